@@ -68,8 +68,9 @@ impl Model {
 
     /// Answers conversations that mention `marker` with `steps`, one step for each request.
     ///
-    /// The marker that occurs latest in the user's messages decides. Retries and new attempts go on down
-    /// the same list, and a second call with the same marker adds to its end.
+    /// The marker that occurs latest in the user's messages decides; failing that, the latest in the
+    /// system messages. Retries and new attempts go on down the same list, and a second call with the
+    /// same marker adds to its end.
     pub fn script(&self, marker: &str, steps: impl IntoIterator<Item = Step>) {
         self.server.scripts().add(marker, steps);
     }
@@ -79,12 +80,12 @@ impl Model {
         self.server.scripts().requests_for(marker)
     }
 
-    /// Every request that offered tools, with or without a script.
+    /// Every request but the side requests, with or without a script.
     pub fn all_requests(&self) -> Vec<Request> {
         self.server.scripts().turn_requests()
     }
 
-    /// The requests that offered no tools: titles, quota probes and compaction.
+    /// The agents' own housekeeping, which takes no step: titles, quota probes and compaction.
     pub fn side_requests(&self) -> Vec<Request> {
         self.server.scripts().side_requests()
     }

@@ -19,6 +19,8 @@ impl Wire for OpenAiResponses {
                 (Some("function_call_output" | "custom_tool_call_output"), _) => {
                     conversation.tool_results.push(text_of(&item["output"]));
                 }
+                // Where Codex lists the tools for its newer models.
+                (Some("additional_tools"), _) => conversation.tools.extend(tool_names(&item["tools"])),
                 (_, Some("system" | "developer")) => conversation.system.push(text_of(&item["content"])),
                 (_, Some("user")) => conversation.user_messages.push(text_of(&item["content"])),
                 _ => {}

@@ -4,6 +4,9 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+/// Claude Code still offers its tools when it compacts, and forbids their use in these words.
+const CLAUDE_COMPACTION_ORDER: &str = "CRITICAL: Respond with TEXT ONLY.";
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub at: Instant,
@@ -34,5 +37,6 @@ impl Request {
     /// Whether the agent asks this for its own housekeeping, and not to work on its task.
     pub(super) fn is_side_request(&self) -> bool {
         self.tools.is_empty()
+            || self.user_messages.last().is_some_and(|message| message.contains(CLAUDE_COMPACTION_ORDER))
     }
 }

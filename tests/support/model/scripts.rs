@@ -47,7 +47,8 @@ impl Scripts {
     }
 
     fn latest_marker(&self, request: &Request) -> Option<String> {
-        request.user_messages.iter().rev().find_map(|message| {
+        // A prompt that a hook delivers reaches the model as a system message.
+        request.user_messages.iter().rev().chain([&request.system]).find_map(|message| {
             // The length breaks ties, so that `task-10` is not taken for `task-1`.
             let found = self.remaining_steps.keys().filter_map(|marker| {
                 let start = message.rfind(marker)?;
