@@ -1,0 +1,102 @@
+//! A writer's hold on its checkout, which keeps other runs' writers out.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::git::Git;
+use crate::model::attempt::AttemptSpec;
+use crate::model::error::Result;
+use crate::model::id::Id;
+use crate::model::text::quoted;
+use crate::process::lock::{self, Lock};
+use crate::process::sweep::Quarry;
+use crate::store::Project;
+use crate::store::files::{self, Durability};
+
+#[derive(Serialize, Deserialize)]
+struct Holder {
+    attempt: Id,
+    description: String,
+}
+
+pub struct Hold {
+    _lock: Lock,
+    note: PathBuf,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.note);
+    }
+}
+
+/// The place where a checkout's writers queue.
+pub struct Turnstile(PathBuf);
+
+impl Turnstile {
+    /// Inside Git's own folder where there is one, so that runs of any project meet at the same lock.
+    pub fn of(checkout: &Path, project: &Project) -> Self {
+        let in_git = checkout.join(".git").exists().then(|| Git(checkout).own_folder().ok()).flatten();
+        let is_writable =
+            |folder: &PathBuf| nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok();
+        Self(match in_git.filter(is_writable) {
+            Some(folder) => folder.join("herdr-subagents-writer"),
+            None => {
+                let key =
+                    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, checkout.as_os_str().as_encoded_bytes());
+                project.runs_folder().join(format!(".writer-{key}"))
+            }
+        })
+    }
+
+    /// Who holds the checkout, unless nobody does or one of `ancestors` does.
+    pub fn holder(mut self, ancestors: &[Id]) -> Option<String> {
+        self.step_inside(ancestors);
+        lock::is_held(&self.lock_path()).then(|| self.describe_holder())
+    }
+
+    /// The hold, or else who has it.
+    pub fn try_pass(&mut self, spec: &AttemptSpec, ancestors: &[Id]) -> Result<Result<Hold, String>> {
+        self.step_inside(ancestors);
+        let Some(lock) = Lock::try_take(&self.lock_path())? else { return Ok(Err(self.describe_holder())) };
+        if let Some(crashed) = self.read_holder() {
+            // Its wrapper died without tidying up, so its agent may still be writing.
+            Quarry { attempt: crashed.attempt, child: None, own_group: false }.end();
+        }
+        let description = format!(
+            "task {} of run {}, which is writing in this checkout",
+            quoted(&spec.task.name),
+            spec.run_id.short()
+        );
+        files::write_json(
+            &self.note_path(),
+            &Holder { attempt: spec.id.clone(), description },
+            Durability::Cached,
+        )?;
+        Ok(Ok(Hold { _lock: lock, note: self.note_path() }))
+    }
+
+    /// A nested run must not wait for its own ancestor. Its writers queue inside that ancestor's hold instead.
+    fn step_inside(&mut self, ancestors: &[Id]) {
+        while let Some(holder) = self.read_holder().filter(|holder| ancestors.contains(&holder.attempt)) {
+            self.0.as_mut_os_string().push(format!("-{}", holder.attempt.short()));
+        }
+    }
+
+    fn describe_holder(&self) -> String {
+        self.read_holder().map_or("another run's writer".into(), |holder| holder.description)
+    }
+
+    fn read_holder(&self) -> Option<Holder> {
+        files::read_json(&self.note_path()).ok().flatten()
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        self.0.with_added_extension("lock")
+    }
+
+    fn note_path(&self) -> PathBuf {
+        self.0.with_added_extension("json")
+    }
+}

@@ -1,0 +1,8 @@
+//! What runs in a pane: the wrapper that owns one attempt, and the child's way of talking to it.
+
+pub mod child;
+pub mod handshake;
+pub mod hold;
+pub mod report;
+pub mod teardown;
+pub mod wrapper;

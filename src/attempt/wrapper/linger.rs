@@ -1,0 +1,71 @@
+//! After the attempt: let go of everything, and stay only to keep the pane for someone who is looking.
+
+use std::io::{BufRead, BufReader};
+use std::net::Shutdown;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use super::Wrapper;
+use super::event_loop::Wake;
+use crate::model::attempt::Ending;
+use crate::model::text::one_line;
+use crate::process::background;
+use crate::process::lock::Lock;
+
+const FOCUS_POLL: Duration = Duration::from_millis(700);
+
+/// Leaves the alternate screen, shows the cursor, and turns off mouse reports and bracketed paste.
+const RESET: &str = "\x1b[?1047l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l";
+
+impl Wrapper {
+    pub(super) async fn leave(mut self, lock: Lock, ending: Ending) {
+        let has_something_to_show = self.conduct.has_go() || matches!(ending, Ending::Failed(_));
+        let stays = self.terminal.is_open_pane()
+            && has_something_to_show
+            && (self.spec.keep_pane || self.terminal.is_focused());
+        (self.conduct.state.closed, self.conduct.state.lingering) = (true, stays);
+        self.publish_state();
+        drop((self.hold.take(), lock));
+        let _ = self.supervisor.shutdown(Shutdown::Both);
+        if stays {
+            self.say_farewell(&ending);
+            self.keep_pane().await;
+        }
+    }
+
+    fn say_farewell(&self, ending: &Ending) {
+        let closing = if self.spec.keep_pane {
+            "Enter closes this pane."
+        } else {
+            "This pane closes when you leave it, or on Enter."
+        };
+        self.terminal.write(RESET.into());
+        self.terminal.say(&format!(
+            "{}: {}\n{closing}",
+            one_line(self.spec.task.title(), 80),
+            one_line(&ending.to_string(), 200)
+        ));
+    }
+
+    async fn keep_pane(&mut self) {
+        if let Some(keyboard) = self.terminal.writer() {
+            let _ = rustix::termios::tcflush(&keyboard, rustix::termios::QueueSelector::IFlush);
+            let wakes = self.senses.sender.clone();
+            let _ = background(move || {
+                let _ = BufReader::new(keyboard).read_until(b'\n', &mut Vec::new());
+                let _ = wakes.send(Wake::Dismissed);
+            });
+        }
+        // The run's folder goes with `cleanup`, and so do its kept panes.
+        while self.dir.path().exists() && (self.spec.keep_pane || self.terminal.is_focused()) {
+            let wake = tokio::time::timeout(FOCUS_POLL, self.senses.wakes.recv()).await;
+            if let Ok(Some(
+                Wake::Dismissed | Wake::Signal(Signal::SIGHUP | Signal::SIGTERM | Signal::SIGINT),
+            )) = wake
+            {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The wrapper: the first process in a pane. It owns one attempt, with or without a supervisor.
+
+mod capture;
+mod conduct;
+mod event_loop;
+mod linger;
+mod sidebar;
+mod steps;
+mod terminal;
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use self::conduct::Conduct;
+use self::event_loop::Senses;
+use self::sidebar::Sidebar;
+use self::terminal::Terminal;
+use super::handshake::Welcome;
+use super::hold::Hold;
+use super::{report, teardown};
+use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::task::ErrorKind;
+use crate::model::vars;
+use crate::process::environment::Environment;
+use crate::process::lock::Lock;
+use crate::process::sweep::{self, Quarry};
+use crate::runner::transcript::Transcript;
+use crate::store::files::{self, Durability};
+use crate::store::{AttemptDir, Verdict};
+
+struct Wrapper {
+    dir: AttemptDir,
+    spec: AttemptSpec,
+    environment: Environment,
+    terminal: Terminal,
+    sidebar: Sidebar,
+    senses: Senses,
+    conduct: Conduct,
+    transcript: Option<Transcript>,
+    supervisor: UnixStream,
+    hold: Option<Hold>,
+    has_processes: bool,
+    saved_state: Option<AttemptState>,
+}
+
+/// Why a step was cut short.
+enum Interruption {
+    Over(Ending),
+    /// The agent booted without its login, which happens to agents that start together.
+    Restart,
+}
+
+impl From<Error> for Interruption {
+    fn from(error: Error) -> Self {
+        Self::Over(Ending::failed(ErrorKind::LaunchFailed, error.message))
+    }
+}
+
+pub fn run(socket: &Path, token: &str) -> Result<()> {
+    // Headless, this takes us out of reach of the caller's terminal. In a pane we lead a session already.
+    let _ = nix::unistd::setsid();
+    let mut supervisor = UnixStream::connect(socket).at("reach the supervisor at", socket)?;
+    supervisor.write_all(format!("{token}\n").as_bytes()).during("greet the supervisor")?;
+    let mut replies = BufReader::new(supervisor.try_clone().during("greet the supervisor")?);
+    let mut line = String::new();
+    replies.read_line(&mut line).during("hear from the supervisor")?;
+    // No welcome means that the launch was called off.
+    let Ok(welcome) = serde_json::from_str::<Welcome>(&line) else { return Ok(()) };
+
+    let dir = AttemptDir::at(welcome.attempt_dir.clone());
+    let Some(lock) = Lock::try_take(&dir.lock_path())? else { return Ok(()) };
+    let spec = dir.spec()?;
+    if spec.id != welcome.attempt_id || !(welcome.gate_only || dir.claim()?) {
+        return Ok(());
+    }
+    crate::process::runtime()?.block_on(async {
+        let mut wrapper = Wrapper::new(dir.clone(), spec.clone(), &welcome, supervisor, replies)
+            .inspect_err(|error| {
+                let _ = report::seal(&dir, &spec, Ending::failed(ErrorKind::LaunchFailed, &error.message));
+            })?;
+        let ending = wrapper.see_through(welcome.gate_only).await;
+        wrapper.leave(lock, ending?).await;
+        Ok(())
+    })
+}
+
+impl Wrapper {
+    fn new(
+        dir: AttemptDir,
+        spec: AttemptSpec,
+        welcome: &Welcome,
+        supervisor: UnixStream,
+        replies: BufReader<UnixStream>,
+    ) -> Result<Self> {
+        let senses = Senses::new(&dir, replies)?;
+        let terminal = Terminal::open(&welcome.pane, welcome.resent)?;
+        let state = AttemptState {
+            wrapper: sweep::identify(std::process::id()),
+            closed: false,
+            lingering: false,
+            ..dir.state()
+        };
+        Ok(Self {
+            environment: child_environment(&dir, &spec, welcome, &terminal),
+            sidebar: Sidebar::new(&welcome.pane, &spec),
+            conduct: Conduct::new(&spec, state),
+            transcript: teardown::own_transcript(&dir, &spec),
+            hold: None,
+            has_processes: false,
+            saved_state: None,
+            dir,
+            spec,
+            terminal,
+            senses,
+            supervisor,
+        })
+    }
+
+    /// Runs the attempt and then its gate. Whatever happens, no process of theirs is left.
+    async fn see_through(&mut self, gate_only: bool) -> Result<Ending> {
+        let prepared = self.prepare_checkout().await;
+        let mut ending = match (prepared, gate_only) {
+            (Ok(()), true) => {
+                self.wait_for_go().await.map_or_else(Interruption::into_ending, |()| Ending::Completed)
+            }
+            (Err(interruption), true) => interruption.into_ending(),
+            (Ok(()), false) => {
+                let ending = self.work().await.unwrap_or_else(Interruption::into_ending);
+                self.conclude(ending)?
+            }
+            (Err(interruption), false) => self.conclude(interruption.into_ending())?,
+        };
+        if let (Some(gate), Verdict::AwaitingGate) = (self.spec.task.gate.clone(), self.dir.verdict(true)) {
+            if ending == Ending::Completed {
+                ending = self.run_gate(&gate).await.unwrap_or_else(Interruption::into_ending);
+            }
+            files::write_json(&self.dir.gate_path(), &ending, Durability::Synced)?;
+        }
+        Ok(ending)
+    }
+
+    fn conclude(&mut self, ending: Ending) -> Result<Ending> {
+        let sealed = report::seal(&self.dir, &self.spec, ending);
+        if self.has_processes {
+            // Before the agent goes, since it takes its screen with it.
+            self.save_screen(self.terminal.screen());
+            self.end_processes();
+        }
+        // A message may have been read in the attempt's last instant.
+        self.read_mail();
+        teardown::salvage(&self.dir, &mut self.conduct.state, self.transcript.as_mut())?;
+        sealed
+    }
+
+    fn end_processes(&mut self) {
+        let quarry = Quarry {
+            attempt: self.spec.id.clone(),
+            child: self.conduct.state.process.take(),
+            own_group: true,
+        };
+        teardown::end_processes(&self.dir, &quarry);
+        self.has_processes = false;
+        self.terminal.restore();
+    }
+
+    /// Best effort: a screen is a hint, and the session or the output holds the same and more.
+    fn save_screen(&self, screen: Option<String>) {
+        if let Some(screen) = screen {
+            let _ = files::write(
+                &self.dir.screen_path(),
+                format!("{}\n", screen.trim_end()).as_bytes(),
+                Durability::Cached,
+            );
+        }
+    }
+}
+
+impl Interruption {
+    fn into_ending(self) -> Ending {
+        match self {
+            Self::Over(ending) => ending,
+            Self::Restart => Ending::failed(ErrorKind::LaunchFailed, "the agent could not be started again"),
+        }
+    }
+}
+
+fn child_environment(
+    dir: &AttemptDir,
+    spec: &AttemptSpec,
+    welcome: &Welcome,
+    terminal: &Terminal,
+) -> Environment {
+    let mut environment = terminal.describe_in(Environment::from_bytes(&welcome.environment));
+    let lineage: Vec<_> = environment.lineage().iter().chain([&spec.id]).map(ToString::to_string).collect();
+    if spec.task.agent().is_none() {
+        // A command's output is its result, and nobody is there to page through it.
+        ["PAGER", "GIT_PAGER"].into_iter().for_each(|name| environment.set(name, "cat"));
+    }
+    environment.set("PWD", &spec.task.cwd);
+    spec.task.env.iter().for_each(|(name, value)| environment.set(name, value));
+    environment.set(vars::BIN, &welcome.program);
+    environment.set(vars::RUN_ID, spec.run_id.as_str());
+    environment.set(vars::ATTEMPT, spec.number.to_string());
+    environment.set(vars::ATTEMPT_DIR, dir.path());
+    environment.set(vars::PROJECT, &spec.project);
+    environment.set(vars::LINEAGE, lineage.join(":"));
+    spec.previous.iter().for_each(|ended| environment.set(vars::PREVIOUS, ended.replace('\0', "")));
+    environment
+}

@@ -1,0 +1,48 @@
+use std::io::{BufRead, BufReader, IsTerminal, Write};
+
+use super::text_or_stdin;
+use crate::attempt::child::Child;
+use crate::cli::{Exit, Session};
+use crate::model::attempt::Answer;
+use crate::model::error::Result;
+use crate::model::id::Id;
+use crate::model::mail::Mail;
+use crate::model::text::printable;
+use crate::process::background;
+
+/// In a child: ask a question, wait, and print the answer
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  answer=$(\"$HERDR_SUBAGENTS_BIN\" ask 'Which region?' --option eu --option us)"
+)]
+pub struct Args {
+    /// The question; `-` is stdin
+    question: String,
+    /// A likely answer
+    #[arg(long = "option", value_name = "TEXT")]
+    options: Vec<String>,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    let (child, id, question) = (Child::current()?, Id::random(), text_or_stdin(args.question)?);
+    offer_in_pane(&child, &id, &question, &args.options)?;
+    let answer = child.ask(id, question, args.options)?;
+    session.out.result(&serde_json::json!({ "answer": answer }), |_| answer.clone());
+    Ok(Exit::Success)
+}
+
+/// Lets a person answer in this very pane. It bypasses stderr, which would end up in the task's result.
+fn offer_in_pane(child: &Child, id: &Id, question: &str, options: &[String]) -> Result<()> {
+    let terminal = std::fs::File::options().read(true).write(true).open("/dev/tty");
+    let Some(mut terminal) = terminal.ok().filter(|_| std::io::stdin().is_terminal()) else { return Ok(()) };
+    let options: String = options.iter().map(|option| format!("\n  - {option}")).collect();
+    let _ = write!(terminal, "\n{}\nanswer: ", printable(&format!("{question}{options}")));
+    let (inbox, question_id) = (child.dir.inbox(), id.clone());
+    background(move || {
+        if let Some(text) =
+            BufReader::new(terminal).lines().map_while(Result::ok).find(|line| !line.trim().is_empty())
+        {
+            let _ = inbox.post(&Mail::Answer { question_id, answer: Answer { id: Id::random(), text } });
+        }
+    })
+}

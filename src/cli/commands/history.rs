@@ -1,0 +1,49 @@
+use std::num::NonZeroUsize;
+
+use crate::cli::{Exit, Session, render};
+use crate::model::error::Result;
+use crate::model::run::RunStatus;
+use crate::model::text::{count, one_line};
+use crate::model::time::Millis;
+use crate::model::view::RunSummary;
+use crate::ops::history::{History, history};
+
+/// List the project's runs, newest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  herdr-subagents history --status failed --limit 20")]
+pub struct Args {
+    /// How many runs to list
+    #[arg(long, value_name = "N", default_value = "10")]
+    limit: NonZeroUsize,
+    /// Go on after an earlier page
+    #[arg(long)]
+    cursor: Option<String>,
+    /// Only runs in this state
+    #[arg(long)]
+    status: Option<RunStatus>,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    let page = history(&session.context()?, args.limit, args.cursor.as_deref(), args.status)?;
+    page.damaged.iter().for_each(|damage| session.out.warning(&damage.message));
+    session.out.result(&page, render_page);
+    Ok(Exit::Success)
+}
+
+fn render_page(page: &History) -> String {
+    let mut lines = render::table(&page.runs.iter().map(row).collect::<Vec<_>>());
+    lines.extend(page.next_cursor.iter().map(|cursor| format!("more with: --cursor {cursor}")));
+    if lines.is_empty() { "no runs".into() } else { lines.join("\n") }
+}
+
+pub fn row(run: &RunSummary) -> Vec<String> {
+    vec![
+        one_line(run.id.short(), 8),
+        run.started_at.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M").to_string(),
+        render::run_status(run.status).to_string(),
+        count(run.task_count, "task"),
+        run.completed_at.map(|ended| Millis::between(run.started_at, ended).brief()).unwrap_or_default(),
+        one_line(&run.label, 60),
+        run.parent_run_id.iter().map(|parent| format!("← {}", parent.short())).collect(),
+    ]
+}

@@ -1,0 +1,18 @@
+use super::text_or_stdin;
+use crate::attempt::child::Child;
+use crate::cli::{Exit, Session};
+use crate::model::error::Result;
+
+/// In a child: post one line on where the task stands
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  \"$HERDR_SUBAGENTS_BIN\" progress 'Migrated 3 of 8 tables'")]
+pub struct Args {
+    /// The line; `-` is stdin
+    text: String,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    Child::current()?.progress(&text_or_stdin(args.text)?)?;
+    session.out.result(&serde_json::json!({ "accepted": true }), |_| String::new());
+    Ok(Exit::Success)
+}

@@ -1,0 +1,23 @@
+use super::{TaskAddress, text_or_stdin};
+use crate::cli::{Exit, Session};
+use crate::model::error::Result;
+use crate::model::text::one_line;
+use crate::ops::message::respond;
+
+/// Answer a task's question
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  herdr-subagents respond last api 'Keep the old endpoint.'")]
+pub struct Args {
+    #[command(flatten)]
+    address: TaskAddress,
+    /// The answer; `-` is stdin
+    text: String,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    let text = text_or_stdin(args.text)?;
+    let question = respond(&args.address.find(session)?, text)?;
+    let reply = serde_json::json!({ "status": "answered", "question": question });
+    session.out.result(&reply, |_| format!("answered: {}", one_line(&question.text, 100)));
+    Ok(Exit::Success)
+}

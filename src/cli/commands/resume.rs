@@ -1,0 +1,19 @@
+use crate::cli::foreground::RunFlags;
+use crate::cli::{Exit, Session};
+use crate::model::error::Result;
+use crate::ops::launch::resume;
+
+/// Take an interrupted run up again; nothing that has finished is repeated
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  herdr-subagents resume last")]
+#[command(mut_arg("model", |model| model.hide(true)))]
+pub struct Args {
+    /// A run's id, a unique prefix of it, its folder name, or `last`
+    run: String,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    args.flags.see_through(resume(&session.context()?, &args.run, &args.flags.overrides())?, session.out)
+}

@@ -1,0 +1,35 @@
+use super::{TaskAddress, text_or_stdin};
+use crate::cli::{Exit, Session};
+use crate::model::attempt::Delivery;
+use crate::model::error::Result;
+use crate::model::mail::SteerMode;
+use crate::model::time::Millis;
+use crate::ops::message::{STEER_PATIENCE, steer};
+
+/// Send a message to a running agent, and learn whether it was read
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  herdr-subagents steer last api 'Skip the generated files.'")]
+pub struct Args {
+    #[command(flatten)]
+    address: TaskAddress,
+    /// The message; `-` is stdin
+    text: String,
+    /// Deliver it after the agent's current step, or after its current work
+    #[arg(long, default_value = "steer")]
+    mode: SteerMode,
+    /// How long to wait to see it read, before saying that it is queued [default: 5s]
+    #[arg(long, value_name = "D")]
+    wait: Option<Millis>,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    let text = text_or_stdin(args.text)?;
+    let steered = steer(
+        &args.address.find(session)?,
+        text,
+        args.mode,
+        args.wait.map_or(STEER_PATIENCE, Millis::duration),
+    )?;
+    session.out.result(&steered, |steered| steered.status.explain().into());
+    Ok(if steered.status == Delivery::Missed { Exit::Failure } else { Exit::Success })
+}

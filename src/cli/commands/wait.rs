@@ -1,0 +1,23 @@
+use crate::cli::{Exit, Session, foreground};
+use crate::model::error::Result;
+use crate::model::time::Millis;
+use crate::ops::wait::Patience;
+use crate::store::Tracker;
+
+/// Wait until a run ends, or until a task needs you (exit 4)
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  herdr-subagents wait last --timeout 5m --json")]
+pub struct Args {
+    /// A run's id, a unique prefix of it, its folder name, or `last`
+    run: String,
+    /// Give up waiting after this long; the run goes on
+    #[arg(long, value_name = "D")]
+    timeout: Option<Millis>,
+}
+
+pub fn run(args: Args, session: &Session) -> Result<Exit> {
+    let tracker = Tracker::open(&session.context()?.project.find_run(&args.run)?)?;
+    let run =
+        foreground::follow(tracker, Patience { timeout: args.timeout, ..Patience::default() }, session.out)?;
+    Ok(foreground::conclude(&run, session.out))
+}

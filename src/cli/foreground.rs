@@ -1,0 +1,121 @@
+//! What `run`, `resume`, `retry`, `continue` and `redo` share: their flags, and seeing a run through.
+
+use std::num::NonZeroUsize;
+
+use super::output::Output;
+use super::progress::Progress;
+use super::{Exit, render};
+use crate::model::error::{IoContext, Result};
+use crate::model::pane::{Layout, MuxChoice};
+use crate::model::run::RunStatus;
+use crate::model::time::Millis;
+use crate::model::view::RunView;
+use crate::ops::launch::Handle;
+use crate::ops::start::Overrides;
+use crate::ops::wait::{self, Patience};
+use crate::store::Tracker;
+
+#[derive(clap::Args)]
+pub struct RunFlags {
+    /// How many tasks run at once
+    #[arg(long, short = 'j', value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    /// Names the run and its tab
+    #[arg(long)]
+    label: Option<String>,
+    /// The model for tasks that name none; it may end in a thinking level, as in sonnet:high
+    #[arg(long)]
+    model: Option<String>,
+    /// What shows the children
+    #[arg(long)]
+    mux: Option<MuxChoice>,
+    /// Panes go in a tab of their own, or beside this one
+    #[arg(long)]
+    layout: Option<Layout>,
+    /// Leave finished panes open
+    #[arg(long)]
+    keep_panes: bool,
+    /// Cancel the rest when a task fails
+    #[arg(long)]
+    fail_fast: bool,
+    /// After this long, live tasks fail and queued ones are cancelled
+    #[arg(long, value_name = "D")]
+    deadline: Option<Millis>,
+    /// Return at once, and go on in the background
+    #[arg(long)]
+    detach: bool,
+    /// Go on in the background, and wait at most this long, or until a task needs you
+    #[arg(long, value_name = "D")]
+    wait: Option<Millis>,
+}
+
+impl RunFlags {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            concurrency: self.concurrency,
+            label: self.label.clone(),
+            model: self.model.clone(),
+            mux: self.mux,
+            layout: self.layout,
+            keep_panes: self.keep_panes,
+            fail_fast: self.fail_fast,
+            deadline: self.deadline,
+        }
+    }
+
+    pub fn see_through(&self, handle: Handle, out: Output) -> Result<Exit> {
+        let tracker = Tracker::open(&handle.dir)?;
+        let (id, notices, directions) = (handle.run.id.clone(), handle.notices.clone(), handle.directions());
+        let announce = move || {
+            out.aside(id.as_str());
+            notices.iter().for_each(|notice| out.warning(notice));
+            directions.iter().for_each(|directions| out.progress(directions));
+        };
+        let in_background = self.detach || self.wait.is_some();
+        let patience = Patience { timeout: self.wait, outlasts_questions: !in_background, pace: None };
+        if in_background || !handle.is_ours_to_supervise() {
+            announce();
+            let dir = handle.detach()?;
+            if self.detach && self.wait.is_none() {
+                out.result(&Tracker::open(&dir)?.view, render::run);
+                return Ok(Exit::Success);
+            }
+            return Ok(conclude(&follow(tracker, patience, out)?, out));
+        }
+        // The display reads the records like any other onlooker, so a slow terminal cannot hold the run up.
+        let mut display = None;
+        let supervised = handle.supervise(|| {
+            announce();
+            display = Some(std::thread::Builder::new().spawn(move || follow(tracker, patience, out)));
+        });
+        let followed = display.transpose().during("start a thread")?.and_then(|display| display.join().ok());
+        supervised?;
+        Ok(followed.transpose()?.map_or(Exit::Failure, |run| conclude(&run, out)))
+    }
+}
+
+pub fn follow(tracker: Tracker, patience: Patience, out: Output) -> Result<RunView> {
+    let progress = Progress::new(out);
+    wait::wait(tracker, Patience { pace: progress.pace(), ..patience }, |run, events| {
+        progress.show(run, events)
+    })
+}
+
+/// Prints the run, and gives the exit code that goes with it.
+pub fn conclude(run: &RunView, out: Output) -> Exit {
+    if let Some(reason) = run.wait_reason {
+        out.progress(&format!("the run has not ended; the wait did ({reason})"));
+    }
+    show(run, out);
+    match run.summary.status {
+        RunStatus::Completed => Exit::Success,
+        RunStatus::Partial | RunStatus::Failed => Exit::Failure,
+        RunStatus::Cancelled => Exit::Cancelled,
+        RunStatus::Running | RunStatus::Interrupted => Exit::ReturnedEarly,
+    }
+}
+
+pub fn show(run: &RunView, out: Output) {
+    run.damaged.iter().for_each(|damage| out.warning(&damage.message));
+    out.result(run, render::run);
+}

@@ -1,0 +1,90 @@
+//! The command line: parse, call `ops`, render.
+
+mod commands;
+mod foreground;
+mod output;
+mod progress;
+mod render;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::commands::Command;
+use self::output::Output;
+use crate::model::error::{Code, Error, Result};
+use crate::ops::Context;
+
+/// Run coding agents side by side in visible panes, and trust the result.
+#[derive(Parser)]
+#[command(
+    name = "herdr-subagents",
+    version,
+    max_term_width = 110,
+    after_help = "RUN is a run's id, a unique prefix of it, its folder name, or `last`. TASK is a name or a number.\n\n\
+                  Example:\n  herdr-subagents run tasks.json --concurrency 3"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result, or the error, as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// The project whose runs are meant [default: the Git top level, else the current folder]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    project: Option<PathBuf>,
+    /// Log every step to stderr
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
+    verbose: u8,
+    /// Print no progress
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    quiet: bool,
+}
+
+/// What every command is given.
+struct Session {
+    out: Output,
+    project: Option<PathBuf>,
+}
+
+impl Session {
+    fn context(&self) -> Result<Context> {
+        Context::discover(self.project.as_deref())
+    }
+}
+
+/// The exit codes that are not an error's. [`Code::exit_code`] has those.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Exit {
+    Success = 0,
+    Failure = 1,
+    ReturnedEarly = 4,
+    Cancelled = 130,
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
+            let text = error.to_string();
+            let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let error = Error::new(Code::Usage, message).hint("`herdr-subagents --help` shows the usage");
+            return Output { json: true, quiet: false }.fail(&error);
+        }
+        Err(error) => error.exit(),
+    };
+    if cli.verbose > 0 {
+        tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_max_level(tracing::Level::DEBUG)
+            .log_internal_errors(false)
+            .init();
+    }
+    let session = Session { out: Output { json: cli.json, quiet: cli.quiet }, project: cli.project };
+    match cli.command.run(&session).and_then(|exit| output::check_stdout().map(|()| exit)) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => session.out.fail(&error),
+    }
+}

@@ -1,0 +1,101 @@
+//! JSON with comments and trailing commas. It reads tokens, not a whole syntax tree, so that limits stop it early.
+
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{Scanner, ScannerOptions};
+
+use super::builder::Builder;
+use super::{Fault, Node, Value};
+use crate::model::text::quoted;
+
+pub fn parse(text: &str) -> Result<Node, Fault> {
+    let scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut parser = Parser { text, scanner, counted: 0, line: 1, tree: Builder::default() };
+    while let Some(token) = parser.next()? {
+        parser.value(Some(token))?;
+    }
+    Ok(parser.tree.finish())
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    scanner: Scanner<'a>,
+    /// The bytes whose line breaks `line` includes.
+    counted: usize,
+    line: usize,
+    tree: Builder,
+}
+
+impl<'a> Parser<'a> {
+    fn next(&mut self) -> Result<Option<Token<'a>>, Fault> {
+        loop {
+            match self
+                .scanner
+                .scan()
+                .map_err(|error| Fault(error.line_display(), format!("invalid JSON: {}", error.kind())))?
+            {
+                Some(Token::CommentLine(_) | Token::CommentBlock(_)) => {}
+                None => return Ok(None),
+                token => {
+                    let start = self.scanner.token_start();
+                    self.line +=
+                        self.text.get(self.counted..start).map_or(0, |passed| passed.matches('\n').count());
+                    self.counted = start;
+                    return Ok(token);
+                }
+            }
+        }
+    }
+
+    fn value(&mut self, token: Option<Token<'a>>) -> Result<(), Fault> {
+        let scalar = match token {
+            Some(Token::OpenBrace) => {
+                return self.container(Value::Map(Vec::new()), &Token::CloseBrace, Self::member);
+            }
+            Some(Token::OpenBracket) => {
+                return self.container(Value::List(Vec::new()), &Token::CloseBracket, Self::value);
+            }
+            Some(Token::String(text)) => Value::Text(text.into_owned()),
+            Some(Token::Number(written)) => Value::Number(written.into()),
+            Some(Token::Boolean(flag)) => Value::Bool(flag),
+            Some(Token::Null) => Value::Null,
+            other => return Err(self.unexpected("a value", other)),
+        };
+        self.tree.scalar(scalar, self.line)
+    }
+
+    fn member(&mut self, token: Option<Token<'a>>) -> Result<(), Fault> {
+        match token {
+            Some(Token::String(key)) => self.tree.key(key.into_owned(), self.line)?,
+            Some(Token::Word(key)) => self.tree.key(key.into(), self.line)?,
+            other => return Err(self.unexpected("a key", other)),
+        }
+        match self.next()? {
+            Some(Token::Colon) => self.next().and_then(|token| self.value(token)),
+            other => Err(self.unexpected("`:`", other)),
+        }
+    }
+
+    fn container(
+        &mut self,
+        empty: Value,
+        end: &Token<'a>,
+        item: fn(&mut Self, Option<Token<'a>>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.tree.open(empty, self.line)?;
+        let mut token = self.next()?;
+        while token.as_ref() != Some(end) {
+            item(self, token)?;
+            token = match self.next()? {
+                Some(Token::Comma) => self.next()?,
+                Some(closing) if closing == *end => Some(closing),
+                other => return Err(self.unexpected(&format!("`,` or `{}`", end.as_str()), other)),
+            };
+        }
+        self.tree.close()
+    }
+
+    fn unexpected(&self, expected: &str, found: Option<Token<'_>>) -> Fault {
+        let found = found.map_or("the end of the file".into(), |token| quoted(token.as_str()));
+        Fault(self.line, format!("invalid JSON: expected {expected}, found {found}"))
+    }
+}

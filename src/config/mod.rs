@@ -1,0 +1,29 @@
+//! From files and settings, as people write them, to fully resolved tasks.
+
+pub mod document;
+pub mod fields;
+mod graph;
+pub mod persona;
+pub mod plan;
+pub mod resolve;
+pub mod settings;
+pub mod task_file;
+
+use std::path::{Path, PathBuf};
+
+/// Pi's folder for the user, which holds ours too.
+pub fn user_folder() -> Option<PathBuf> {
+    let moved = std::env::var("PI_CODING_AGENT_DIR").ok().filter(|path| !path.is_empty());
+    moved
+        .map(|path| path_from(Path::new(""), &path))
+        .or_else(|| Some(std::env::home_dir()?.join(".pi/agent")))
+}
+
+/// A path as written in a file: absolute, under `~`, or relative to `base`.
+pub fn path_from(base: &Path, written: &str) -> PathBuf {
+    let path = match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(written),
+    };
+    std::path::absolute(&path).unwrap_or(path)
+}

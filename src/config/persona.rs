@@ -1,0 +1,194 @@
+//! Personas: Markdown files whose frontmatter tunes an agent and whose body instructs it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::document::{self, Value};
+use super::fields::{FromNode, Names, Reader, fields, value};
+use crate::model::error::{Error, Problem, Result};
+use crate::model::limits;
+use crate::model::spec::{Access, Thinking};
+use crate::model::time::Millis;
+use crate::store::{Project, files};
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("analyst", include_str!("../../agents/analyst.md")),
+    ("explorer", include_str!("../../agents/explorer.md")),
+    ("reviewer", include_str!("../../agents/reviewer.md")),
+    ("worker", include_str!("../../agents/worker.md")),
+];
+
+fields! {
+    Frontmatter {
+        name: String = "name",
+        description: String = "description",
+        access: Access = "access",
+        runner: String = "runner",
+        model: String = "model",
+        thinking: Thinking = "thinking",
+        tools: Names = "tools",
+        exclude_tools: Names = "excludeTools",
+        skills: Names = "skills",
+        extensions: Names = "extensions",
+        timeout: Millis = "timeout",
+        fallback_models: Names = "fallbackModels",
+    }
+}
+
+/// What both a persona file and settings may say of an agent.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Tuning {
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub skills: Option<Vec<String>>,
+    pub extensions: Option<Vec<String>>,
+    /// Of the file that it was read from.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
+}
+
+impl Tuning {
+    pub fn over(self, weaker: Self) -> Self {
+        Self {
+            model: self.model.or(weaker.model),
+            thinking: self.thinking.or(weaker.thinking),
+            skills: self.skills.or(weaker.skills),
+            extensions: self.extensions.or(weaker.extensions),
+            folder: self.folder,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Persona {
+    pub name: String,
+    pub description: String,
+    pub access: Access,
+    pub runner: Option<String>,
+    #[serde(flatten)]
+    pub tuning: Tuning,
+    pub tools: Option<Vec<String>>,
+    pub exclude_tools: Vec<String>,
+    pub fallback_models: Vec<String>,
+    #[serde(rename = "timeoutMs")]
+    pub timeout: Option<Millis>,
+    /// Its file, or `built-in`.
+    pub source: String,
+    pub ignored_fields: Vec<String>,
+    #[serde(skip)]
+    pub warnings: Vec<Problem>,
+    #[serde(skip)]
+    pub prompt: String,
+}
+
+/// Every persona by name. A broken file keeps its place, so that a task never silently gets a weaker namesake.
+pub struct Personas(pub BTreeMap<String, Result<Persona>>);
+
+impl Personas {
+    pub fn load(project: &Project) -> Self {
+        let user = super::user_folder();
+        let mut found = BTreeMap::new();
+        for folder in
+            [Some(project.home().join("agents")), user.map(|user| user.join("herdr-subagents/agents"))]
+                .into_iter()
+                .flatten()
+        {
+            for (name, persona) in read_folder(&folder) {
+                found.entry(name).or_insert(persona);
+            }
+        }
+        for (name, text) in BUILT_IN {
+            found.entry(name.into()).or_insert_with(|| parse(name, "built-in", None, text));
+        }
+        Self(found)
+    }
+}
+
+fn read_folder(folder: &Path) -> BTreeMap<String, Result<Persona>> {
+    let mut found = BTreeMap::<String, Result<Persona>>::new();
+    let is_markdown =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
+    for path in files::list(folder).unwrap_or_default().into_iter().filter(is_markdown) {
+        let (stem, source) =
+            (path.file_stem().unwrap_or_default().to_string_lossy(), path.display().to_string());
+        let text = document::read_file(&path, limits::PROMPT).map_err(Error::from);
+        let mut persona = text.and_then(|text| parse(&stem, &source, Some(folder), &text));
+        let name = persona.as_ref().map_or(stem.into_owned(), |persona| persona.name.clone());
+        if let Some(Ok(twin)) = found.get(&name) {
+            persona =
+                Err(Problem::new(&source, Some(1), format!("its name is also that of {}", twin.source))
+                    .into());
+        }
+        found.insert(name, persona);
+    }
+    found
+}
+
+fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str) -> Result<Persona> {
+    let text = text.replace("\r\n", "\n");
+    let (head, body) = split(&text)
+        .ok_or_else(|| Problem::new(source, Some(1), "the frontmatter has no closing `---` line"))?;
+    let node = document::parse_yaml(source, &head)?;
+    let mut reader = Reader::tolerant(source);
+    let head = if node.value == Value::Null {
+        None
+    } else {
+        Frontmatter::read(&node, "the frontmatter", &mut reader)
+    };
+    reader.check()?;
+    let head = head.unwrap_or_default();
+    let list = |field| value::<Names>(field).map(|names| names.0);
+    let (ignored_fields, warnings) = reader.unknown.into_iter().unzip();
+    Ok(Persona {
+        name: value(&head.name).map_or(stem.into(), |name| name.trim().to_owned()),
+        description: value(&head.description).unwrap_or_default().trim().into(),
+        access: value(&head.access).unwrap_or(Access::Write),
+        runner: value(&head.runner),
+        tuning: Tuning {
+            model: value(&head.model),
+            thinking: value(&head.thinking),
+            skills: list(&head.skills),
+            extensions: list(&head.extensions),
+            folder: folder.map(Path::to_owned),
+        },
+        tools: list(&head.tools),
+        exclude_tools: list(&head.exclude_tools).unwrap_or_default(),
+        fallback_models: list(&head.fallback_models).unwrap_or_default(),
+        timeout: value(&head.timeout),
+        source: source.into(),
+        ignored_fields,
+        warnings,
+        prompt: body.trim().into(),
+    })
+}
+
+/// The frontmatter, on its original lines, and the body. `None` if the frontmatter never ends.
+fn split(text: &str) -> Option<(String, String)> {
+    let lines: Vec<&str> = text.lines().collect();
+    let is_rule = |line: &&str| line.trim_end() == "---";
+    let Some(open) =
+        lines.iter().position(|line| !line.trim().is_empty()).filter(|first| is_rule(&lines[*first]))
+    else {
+        return Some((String::new(), text.into()));
+    };
+    let close = open + 1 + lines[open + 1..].iter().position(is_rule)?;
+    let head: Vec<String> = lines[open + 1..close].iter().map(|line| quote_prose(line)).collect();
+    Some(("\n".repeat(open + 1) + &head.join("\n"), lines[close + 1..].join("\n")))
+}
+
+/// `description: Use when: tests fail` is not YAML, but it is how people write.
+fn quote_prose(line: &str) -> String {
+    match line.split_once(": ") {
+        Some((key, prose))
+            if key.eq_ignore_ascii_case("description")
+                && prose.contains(": ")
+                && !prose.trim_start().starts_with(['"', '\'', '|', '>']) =>
+        {
+            format!("{key}: '{}'", prose.trim().replace('\'', "''"))
+        }
+        _ => line.into(),
+    }
+}

@@ -1,0 +1,213 @@
+//! The agent's part of a task: prompt, runner, model, skills and extensions.
+
+use std::path::{Path, PathBuf};
+
+use super::{Draft, Findings, Resolver};
+use crate::config::fields::value;
+use crate::config::persona::{Persona, Tuning};
+use crate::config::task_file::TaskFields;
+use crate::config::{document, path_from, user_folder};
+use crate::model::limits;
+use crate::model::spec::{Access, AgentSpec, RunnerSpec, Thinking, split_model};
+use crate::model::text::quoted;
+use crate::runner::{self, Feature};
+
+impl Resolver<'_> {
+    pub(super) fn agent(
+        &self,
+        draft: &Draft,
+        defaults: &TaskFields,
+        persona: &Persona,
+        access: Access,
+        findings: &mut Findings<'_>,
+    ) -> AgentSpec {
+        let fields = &draft.fields;
+        let runner = self.runner(draft, persona, findings);
+        let of_fields = |fields: &TaskFields| Tuning {
+            model: value(&fields.model),
+            thinking: value(&fields.thinking),
+            ..Tuning::default()
+        };
+        let written = [
+            of_fields(fields),
+            Tuning { model: self.model_flag.map(str::to_owned), ..Tuning::default() },
+            of_fields(defaults),
+        ];
+        let of_persona: Vec<&Tuning> = self
+            .settings
+            .personas
+            .get(&persona.name)
+            .into_iter()
+            .flatten()
+            .chain([&persona.tuning])
+            .collect();
+        // The `default*` settings name Pi's models and extensions, which mean nothing to another program.
+        let general = (runner == RunnerSpec::Pi).then_some(&self.settings.defaults);
+        let (model, thinking) =
+            model_and_thinking(written.iter().chain(of_persona.iter().copied()).chain(general));
+        let extension_lists =
+            general.into_iter().chain(of_persona.iter().copied().find(|tuning| tuning.extensions.is_some()));
+        let skills = of_persona.iter().find(|tuning| tuning.skills.is_some());
+        let fallback_models =
+            value(&fields.fallback_models).map_or(persona.fallback_models.clone(), |names| names.0);
+        let mut agent = AgentSpec {
+            prompt: self.prompt(draft, findings),
+            persona: persona.name.clone(),
+            persona_prompt: persona.prompt.clone(),
+            runner,
+            model,
+            thinking,
+            fallback_models,
+            tools: persona.tools.clone(),
+            exclude_tools: persona.exclude_tools.clone(),
+            skills: skills.map(|tuning| self.skills(draft, tuning, findings)),
+            extensions: self.extensions(draft, extension_lists, findings),
+        };
+        check_support(draft, &agent, access, findings);
+        if self.ceilings.bound_thinking(&mut agent) {
+            findings.notice(format!(
+                "thinking is lowered to {}, the maxThinking setting",
+                self.ceilings.max_thinking
+            ));
+        }
+        agent
+    }
+
+    fn prompt(&self, draft: &Draft, findings: &mut Findings<'_>) -> String {
+        let (prompt, line) = match (&draft.fields.prompt, &draft.fields.prompt_file) {
+            (Some(prompt), _) => (prompt.value.clone(), prompt.line),
+            (None, Some(file)) => {
+                match document::read_file(&path_from(self.file_folder, &file.value), limits::PROMPT) {
+                    Ok(prompt) => (prompt, file.line),
+                    Err(fault) => {
+                        findings
+                            .problem(draft, file.line, format_args!("has a bad promptFile: {fault}"))
+                            .hint("its path is relative to the task file");
+                        return String::new();
+                    }
+                }
+            }
+            (None, None) => return String::new(),
+        };
+        if prompt.trim().is_empty() {
+            findings.problem(draft, line, "has an empty prompt");
+        } else if prompt.len() > limits::PROMPT {
+            let message = format!("has a prompt over the limit of {}", limits::size(limits::PROMPT));
+            findings
+                .problem(draft, line, message)
+                .hint("put the material in a file and name it in the prompt");
+        }
+        prompt
+    }
+
+    fn runner(&self, draft: &Draft, persona: &Persona, findings: &mut Findings<'_>) -> RunnerSpec {
+        let name = value(&draft.fields.runner).or(persona.runner.clone()).unwrap_or("pi".into());
+        if name != "pi" {
+            let line = draft.fields.runner.as_ref().map_or(draft.line, |at| at.line);
+            findings.problem(draft, line, format_args!("names the unknown runner {}", quoted(&name)));
+        }
+        RunnerSpec::Pi
+    }
+
+    fn skills(&self, draft: &Draft, tuning: &Tuning, findings: &mut Findings<'_>) -> Vec<PathBuf> {
+        let shelves = [
+            Some(self.project.join(".pi/skills")),
+            Some(self.project.join(".agents/skills")),
+            user_folder().map(|user| user.join("skills")),
+            std::env::home_dir().map(|home| home.join(".agents/skills")),
+        ];
+        let find = |skill: &String| {
+            let shelved = shelves
+                .iter()
+                .flatten()
+                .flat_map(|shelf| [shelf.join(skill), shelf.join(format!("{skill}.md"))]);
+            let found = shelved.chain(self.candidates(tuning, skill)).find(|path| path.exists());
+            if found.is_none() {
+                findings
+                    .problem(
+                        draft,
+                        draft.line,
+                        format_args!("needs the skill {}, which was not found", quoted(skill)),
+                    )
+                    .hint("give its name under .pi/skills, or its path");
+            }
+            found
+        };
+        tuning.skills.iter().flatten().filter_map(find).collect()
+    }
+
+    fn extensions<'t>(
+        &self,
+        draft: &Draft,
+        lists: impl Iterator<Item = &'t Tuning>,
+        findings: &mut Findings<'_>,
+    ) -> Vec<String> {
+        let mut extensions = Vec::new();
+        for (tuning, written) in
+            lists.flat_map(|tuning| tuning.extensions.iter().flatten().map(move |written| (tuning, written)))
+        {
+            let extension = match self.candidates(tuning, written).find(|path| path.exists()) {
+                Some(path) => path.display().to_string(),
+                // `npm:…`, `git:…` and `builtin:…` are Pi's to find.
+                None if written.contains(':') => written.clone(),
+                None => {
+                    let message = format!("needs the extension {}, which was not found", quoted(written));
+                    findings
+                        .problem(draft, draft.line, message)
+                        .hint("its path is relative to the file that names it, or to the project");
+                    continue;
+                }
+            };
+            if !extensions.contains(&extension) {
+                extensions.push(extension);
+            }
+        }
+        extensions
+    }
+
+    fn candidates<'s>(&'s self, tuning: &'s Tuning, written: &'s str) -> impl Iterator<Item = PathBuf> + 's {
+        tuning
+            .folder
+            .as_deref()
+            .into_iter()
+            .chain([self.project])
+            .map(move |base: &Path| path_from(base, written))
+    }
+}
+
+/// The strongest model and the strongest thinking level. A level in a model's name counts only with that model.
+fn model_and_thinking<'a>(layers: impl Iterator<Item = &'a Tuning>) -> (Option<String>, Option<Thinking>) {
+    let (mut model, mut thinking) = (None, None);
+    for layer in layers {
+        thinking = thinking.or(layer.thinking);
+        if let (None, Some(written)) =
+            (&model, layer.model.as_deref().filter(|written| !written.trim().is_empty()))
+        {
+            let (name, level) = split_model(written);
+            (model, thinking) = (Some(name.to_owned()), thinking.or(level));
+        }
+    }
+    (model, thinking)
+}
+
+fn check_support(draft: &Draft, agent: &AgentSpec, access: Access, findings: &mut Findings<'_>) {
+    let asked = [
+        (Feature::Model, agent.model.is_some() || !agent.fallback_models.is_empty()),
+        (Feature::Thinking, agent.thinking.is_some()),
+        (Feature::ReadAccess, access == Access::Read),
+        (Feature::Tools, agent.tools.is_some()),
+        (Feature::ExcludeTools, !agent.exclude_tools.is_empty()),
+        (Feature::Skills, agent.skills.as_ref().is_some_and(|skills| !skills.is_empty())),
+        (Feature::Extensions, !agent.extensions.is_empty()),
+    ];
+    let runner = runner::of(&agent.runner);
+    for (feature, _) in asked.into_iter().filter(|(feature, asked)| *asked && !runner.supports(*feature)) {
+        let message = format!(
+            "asks for `{feature}`, which the runner {} does not support",
+            quoted(agent.runner.name())
+        );
+        findings
+            .problem(draft, draft.line, message)
+            .hint("remove it from the task or its persona, or choose another runner");
+    }
+}

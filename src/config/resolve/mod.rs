@@ -1,0 +1,353 @@
+//! Turns a batch of tasks as written into specs that depend on nothing else.
+
+mod agent;
+mod names;
+mod places;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::fields::{At, Reader, value};
+use super::graph;
+use super::persona::{Persona, Personas};
+use super::settings::Settings;
+use super::task_file::{TaskFields, WorktreeChoice};
+use crate::model::id::Id;
+use crate::model::run::Ceilings;
+use crate::model::spec::{Access, CommandLine, TaskSpec, Work};
+use crate::model::template::{self, Placeholder};
+use crate::model::text::{did_you_mean, quoted};
+
+/// Everything outside a batch that its tasks depend on.
+pub struct Resolver<'a> {
+    pub project: &'a Path,
+    /// Where the command was typed.
+    pub cwd: &'a Path,
+    /// What `promptFile` is relative to.
+    pub file_folder: &'a Path,
+    pub run_id: &'a Id,
+    pub settings: &'a Settings,
+    pub personas: &'a Personas,
+    pub ceilings: &'a Ceilings,
+    pub model_flag: Option<&'a str>,
+    /// The values for `{{args.KEY}}`; `None` where placeholders are plain text.
+    pub args: Option<&'a BTreeMap<String, String>>,
+    /// The run's tasks from earlier batches.
+    pub earlier: &'a [TaskSpec],
+}
+
+pub struct Batch {
+    pub specs: Vec<TaskSpec>,
+    /// The line of each task.
+    pub lines: Vec<usize>,
+    pub notices: Vec<String>,
+}
+
+/// A task on its way to a spec.
+struct Draft {
+    fields: TaskFields,
+    name: String,
+    line: usize,
+}
+
+/// What resolving finds out besides the specs.
+struct Findings<'a> {
+    reader: &'a mut Reader,
+    notices: Vec<String>,
+}
+
+impl Findings<'_> {
+    fn problem(
+        &mut self,
+        draft: &Draft,
+        line: usize,
+        message: impl std::fmt::Display,
+    ) -> &mut crate::model::error::Problem {
+        self.reader.problem(line, format!("task {} {message}", quoted(&draft.name)))
+    }
+
+    fn notice(&mut self, text: String) {
+        if !self.notices.contains(&text) {
+            self.notices.push(text);
+        }
+    }
+}
+
+impl Resolver<'_> {
+    /// The specs are sound only if `reader` has no problems afterwards.
+    pub fn batch(&self, tasks: Vec<At<TaskFields>>, defaults: &TaskFields, reader: &mut Reader) -> Batch {
+        let all_was_read = reader.problems.is_empty();
+        let mut findings = Findings { reader, notices: Vec::new() };
+        let drafts = names::name_tasks(tasks, self.earlier, &mut findings);
+        let drafts: Vec<_> = drafts
+            .into_iter()
+            .map(|draft| Draft { fields: draft.fields.with_defaults(defaults), ..draft })
+            .collect();
+        let mut specs: Vec<_> =
+            drafts.iter().map(|draft| self.spec(draft, defaults, all_was_read, &mut findings)).collect();
+        let known: HashSet<&str> = drafts
+            .iter()
+            .map(|draft| draft.name.as_str())
+            .chain(self.earlier.iter().map(|spec| spec.name.as_str()))
+            .collect();
+        for (draft, spec) in drafts.iter().zip(&mut specs) {
+            spec.needs = self.needs(draft, spec, &known, &mut findings);
+        }
+        match graph::order(&specs) {
+            Ok(order) => self.place_in_worktrees(&drafts, &mut specs, &order, &mut findings),
+            Err(cycle) => {
+                let path: Vec<_> =
+                    cycle.iter().chain(cycle.first()).map(|index| quoted(&specs[*index].name)).collect();
+                let line = cycle.first().map_or(1, |first| drafts[*first].line);
+                findings
+                    .reader
+                    .problem(line, format!("tasks need each other in a cycle: {}", path.join(" -> ")))
+                    .hint("remove one of these needs");
+            }
+        }
+        self.check_claims_on_outputs(&drafts, &specs, &mut findings);
+        check_branch_placeholders(&drafts, &mut specs, &mut findings);
+        Batch { specs, lines: drafts.iter().map(|draft| draft.line).collect(), notices: findings.notices }
+    }
+
+    fn spec(
+        &self,
+        draft: &Draft,
+        defaults: &TaskFields,
+        all_was_read: bool,
+        findings: &mut Findings<'_>,
+    ) -> TaskSpec {
+        let fields = &draft.fields;
+        match fields.work_fields().collect::<Vec<_>>()[..] {
+            // A misspelt or mistyped field has been reported already, and is the likelier cause.
+            [] if all_was_read => findings
+                .problem(draft, draft.line, "has nothing to do")
+                .hint("give it one of prompt, promptFile and command"),
+            [(first, _), (second, line), ..] => findings
+                .problem(draft, line, format_args!("has both {first} and {second}"))
+                .hint("keep one of them"),
+            _ => {}
+        }
+        let persona = if fields.command.is_none() { self.persona(draft, findings) } else { None };
+        let access = value(&fields.access).or(persona.map(|persona| persona.access)).unwrap_or(Access::Read);
+        if access > self.ceilings.max_access {
+            findings
+                .problem(draft, draft.line, "would write, but maxAccess is \"read\"")
+                .hint("give it \"access\": \"read\", or a read persona");
+        }
+        let work = match (value(&fields.command), persona) {
+            (Some(command), _) => {
+                for (field, line) in fields.agent_fields() {
+                    findings
+                        .problem(
+                            draft,
+                            line,
+                            format_args!("is a command, so {} does not apply", quoted(field)),
+                        )
+                        .hint("remove that field");
+                }
+                Work::Command(command)
+            }
+            (None, Some(persona)) => {
+                Work::Agent(Box::new(self.agent(draft, defaults, persona, access, findings)))
+            }
+            (None, None) => Work::Command(CommandLine::Argv(Vec::new())),
+        };
+        check_values(draft, findings);
+        let cwd = self.folder(draft, findings);
+        TaskSpec {
+            name: draft.name.clone(),
+            label: value(&fields.label),
+            phase: value(&fields.phase),
+            work,
+            access,
+            checkout: self.checkout_of(&cwd),
+            cwd,
+            env: value(&fields.env).unwrap_or_default(),
+            templated: self.args.is_some(),
+            timeout: value(&fields.timeout).or(persona.and_then(|persona| persona.timeout)),
+            ask_timeout: value(&fields.ask_timeout),
+            retries: value(&fields.retries).unwrap_or(0),
+            needs: Vec::new(),
+            output_schema: value(&fields.output_schema),
+            output: self.output(draft, findings),
+            gate: value(&fields.gate),
+            worktree: None,
+        }
+    }
+
+    fn persona(&self, draft: &Draft, findings: &mut Findings<'_>) -> Option<&Persona> {
+        let (name, line) =
+            draft.fields.agent.as_ref().map_or(("worker", draft.line), |at| (at.value.trim(), at.line));
+        if let Some(allowed) = self
+            .ceilings
+            .allowed_agents
+            .as_ref()
+            .filter(|allowed| !allowed.iter().any(|allowed| allowed == name))
+        {
+            findings
+                .problem(
+                    draft,
+                    line,
+                    format_args!("names the agent {}, which allowedAgents does not allow", quoted(name)),
+                )
+                .hint(format!("allowed here: {}", allowed.join(", ")));
+        }
+        match self.personas.0.get(name) {
+            Some(Ok(persona)) => {
+                persona
+                    .warnings
+                    .iter()
+                    .for_each(|warning| findings.notice(format!("{warning}, which is ignored")));
+                return Some(persona);
+            }
+            Some(Err(broken)) => findings.reader.problems.extend(broken.problems.clone()),
+            None => findings
+                .problem(draft, line, format_args!("names the unknown agent {}", quoted(name)))
+                .hint(format!(
+                    "{}`herdr-subagents agents` lists them all",
+                    did_you_mean(name, self.personas.0.keys().map(String::as_str))
+                )),
+        }
+        None
+    }
+
+    /// The declared needs, and those implied by placeholders and by a shared worktree.
+    fn needs(
+        &self,
+        draft: &Draft,
+        spec: &mut TaskSpec,
+        known: &HashSet<&str>,
+        findings: &mut Findings<'_>,
+    ) -> Vec<String> {
+        let fields = &draft.fields;
+        let mut named: Vec<(String, usize)> = fields
+            .needs
+            .iter()
+            .flat_map(|at| at.value.iter().map(|name| (name.trim().into(), at.line)))
+            .collect();
+        if let Some(At { value: WorktreeChoice::Of(owner), line }) = &fields.worktree {
+            named.push((owner.clone(), *line));
+        }
+        let line = fields.work_fields().next().map_or(draft.line, |(_, line)| line);
+        if let Some(args) = self.args {
+            let shell_lines = fields
+                .command
+                .iter()
+                .map(|at| &at.value)
+                .chain(fields.gate.iter().map(|at| &at.value.command));
+            for text in shell_lines
+                .filter_map(|command| if let CommandLine::Shell(text) = command { Some(text) } else { None })
+            {
+                if template::placeholders(text).next().is_some() {
+                    findings
+                        .problem(draft, line, "has a placeholder in a shell line, where its value could run as code")
+                        .hint("put it in \"env\" and write \"$NAME\", or give the command as a list of arguments");
+                }
+            }
+            let base_ref = fields.base_ref.iter().map(|at| &at.value);
+            for (_, placeholder) in spec
+                .templates_mut()
+                .into_iter()
+                .map(|text| &*text)
+                .chain(base_ref)
+                .flat_map(|text| template::placeholders(text))
+            {
+                match placeholder {
+                    Placeholder::Task(name, _) => named.push((name.into(), line)),
+                    Placeholder::Arg(key) if args.contains_key(key) => {}
+                    Placeholder::Arg(key) => findings
+                        .problem(
+                            draft,
+                            line,
+                            format_args!("uses the argument {}, which was not given", quoted(key)),
+                        )
+                        .hint(format!("add `--arg {key}=VALUE`")),
+                    Placeholder::Malformed(text) => findings
+                        .problem(draft, line, format_args!("has the unknown placeholder {}", quoted(text)))
+                        .hint("a task offers summary, result, resultPath, branch and data.PATH"),
+                }
+            }
+        }
+        let mut seen = HashSet::new();
+        named.retain(|(name, _)| seen.insert(name.clone()));
+        for (name, line) in named.iter().filter(|(name, _)| !known.contains(name.as_str())) {
+            // Searching every name for each of many mistakes would take long, and help nobody.
+            let guess = if findings.reader.problems.len() < 20 {
+                did_you_mean(name, known.iter().copied())
+            } else {
+                String::new()
+            };
+            findings
+                .problem(draft, *line, format_args!("needs the unknown task {}", quoted(name)))
+                .hint(format!("{guess}tasks are needed by name"));
+        }
+        named.into_iter().map(|(name, _)| name).collect()
+    }
+
+    fn check_claims_on_outputs(&self, drafts: &[Draft], specs: &[TaskSpec], findings: &mut Findings<'_>) {
+        let mut claims: HashMap<&PathBuf, &str> = self
+            .earlier
+            .iter()
+            .filter_map(|spec| Some((spec.output.as_ref()?, spec.name.as_str())))
+            .collect();
+        for (draft, spec) in drafts.iter().zip(specs) {
+            if let (Some(path), Some(field)) = (&spec.output, &draft.fields.output)
+                && let Some(rival) = claims.insert(path, &spec.name)
+            {
+                let message =
+                    format!("and task {} both write their output to {}", quoted(rival), path.display());
+                findings.problem(draft, field.line, message).hint("give each its own path");
+            }
+        }
+    }
+}
+
+fn check_values(draft: &Draft, findings: &mut Findings<'_>) {
+    let fields = &draft.fields;
+    if let Some(env) = &fields.env {
+        for (name, _) in env
+            .value
+            .iter()
+            .filter(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'))
+        {
+            findings.problem(
+                draft,
+                env.line,
+                format_args!("has the impossible environment variable {}", quoted(name)),
+            );
+        }
+    }
+    if let Some(timeout) = fields.timeout.as_ref().filter(|timeout| timeout.value.is_zero()) {
+        findings.problem(draft, timeout.line, "has a timeout of zero").hint("leave it out for no limit");
+    }
+    if let Some(schema) = &fields.output_schema
+        && let Err(fault) = jsonschema::validator_for(&schema.value)
+    {
+        findings.problem(draft, schema.line, format_args!("has an invalid outputSchema: {fault}"));
+    }
+}
+
+fn check_branch_placeholders(drafts: &[Draft], specs: &mut [TaskSpec], findings: &mut Findings<'_>) {
+    let branchless: HashSet<&str> = drafts
+        .iter()
+        .filter(|draft| matches!(value(&draft.fields.worktree), None | Some(WorktreeChoice::No)))
+        .map(|draft| draft.name.as_str())
+        .collect();
+    for (draft, spec) in drafts.iter().zip(specs) {
+        for (_, placeholder) in spec.templates_mut().into_iter().flat_map(|text| template::placeholders(text))
+        {
+            if let Placeholder::Task(name, template::Field::Branch) = placeholder
+                && branchless.contains(name)
+            {
+                findings
+                    .problem(
+                        draft,
+                        draft.line,
+                        format_args!("uses the branch of {}, which has none", quoted(name)),
+                    )
+                    .hint("give that task \"worktree\": true");
+            }
+        }
+    }
+}

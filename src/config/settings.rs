@@ -1,0 +1,213 @@
+//! The project's settings over the user's, field by field.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::document::{self, Value};
+use super::fields::{At, FromNode, Names, Reader, fields};
+use super::persona::Tuning;
+use crate::model::error::{Problem, Result};
+use crate::model::limits;
+use crate::model::pane::{LaunchMode, Layout, MuxChoice};
+use crate::model::run::{Ceilings, Patience};
+use crate::model::spec::{Access, CommandLine, Thinking};
+use crate::model::time::Millis;
+
+fields! {
+    SettingsFile {
+        default_concurrency: NonZeroUsize = "defaultConcurrency",
+        max_concurrency: NonZeroUsize = "maxConcurrency",
+        default_model: String = "defaultModel",
+        default_thinking: Thinking = "defaultThinking",
+        default_extensions: Names = "defaultExtensions",
+        stalled_warning: Millis = "stalledWarningSeconds",
+        abort_grace: Millis = "abortGraceSeconds",
+        launch_timeout: Millis = "launchTimeoutSeconds",
+        max_depth: u32 = "maxDepth",
+        mux: MuxChoice = "mux",
+        layout: Layout = "layout",
+        launch: LaunchMode = "launch",
+        prestart: bool = "prestart",
+        worktree_setup: CommandLine = "worktreeSetup",
+        allowed_agents: Names = "allowedAgents",
+        max_access: Access = "maxAccess",
+        max_thinking: Thinking = "maxThinking",
+        personas: BTreeMap<String, PersonaOverride> = "personas",
+    }
+}
+
+fields! {
+    PersonaOverride {
+        model: String = "model",
+        thinking: Thinking = "thinking",
+        skills: Names = "skills",
+        extensions: Names = "extensions",
+    }
+}
+
+pub struct Settings {
+    pub default_concurrency: usize,
+    pub max_concurrency: usize,
+    pub defaults: Tuning,
+    pub patience: Patience,
+    pub ceilings: Ceilings,
+    pub mux: MuxChoice,
+    pub layout: Layout,
+    pub launch: LaunchMode,
+    pub prestart: bool,
+    pub worktree_setup: Option<CommandLine>,
+    /// For each persona, the project's overrides and then the user's.
+    pub personas: BTreeMap<String, Vec<Tuning>>,
+    pub in_effect: BTreeMap<String, InEffect>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct InEffect {
+    pub value: serde_json::Value,
+    /// The file that it comes from, or `default`.
+    pub source: String,
+}
+
+impl Settings {
+    pub fn load(project: &Path) -> Result<Self> {
+        let folders = [Some(project.join(".pi")), super::user_folder()];
+        let mut layers = Layers::default();
+        let mut warnings = Vec::new();
+        for path in folders
+            .into_iter()
+            .flatten()
+            .map(|folder| folder.join("herdr-subagents.json"))
+            .filter(|path| path.exists())
+        {
+            let name = path.display().to_string();
+            let node = document::parse(&name, &document::read_file(&path, limits::TASK_FILE)?)?;
+            // The Pi extension of the same name keeps its own settings in this file.
+            let mut reader = Reader::tolerant(&name);
+            let file = if node.value == Value::Null {
+                None
+            } else {
+                SettingsFile::read(&node, "the file", &mut reader)
+            };
+            reader.check()?;
+            warnings.extend(reader.unknown.into_iter().map(|(_, warning)| warning));
+            layers.files.push((path, file.unwrap_or_default()));
+        }
+        Ok(layers.into_settings(warnings))
+    }
+}
+
+/// The settings files, the strongest first.
+#[derive(Default)]
+struct Layers {
+    files: Vec<(PathBuf, SettingsFile)>,
+    in_effect: BTreeMap<String, InEffect>,
+}
+
+type Field<T> = fn(&SettingsFile) -> &Option<At<T>>;
+
+impl Layers {
+    fn into_settings(mut self, warnings: Vec<Problem>) -> Settings {
+        const SIXTEEN: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+        let extensions_folder =
+            self.first(|file| &file.default_extensions).and_then(|(path, _)| Some(path.parent()?.to_owned()));
+        Settings {
+            default_concurrency: self
+                .or("defaultConcurrency", |file| &file.default_concurrency, NonZeroUsize::MIN)
+                .get(),
+            max_concurrency: self.or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN).get(),
+            defaults: Tuning {
+                model: self.optional("defaultModel", |file| &file.default_model),
+                thinking: self.optional("defaultThinking", |file| &file.default_thinking),
+                extensions: Some(
+                    self.or("defaultExtensions", |file| &file.default_extensions, Names::default()).0,
+                ),
+                skills: None,
+                folder: extensions_folder,
+            },
+            patience: Patience {
+                silence: self.seconds("stalledWarningSeconds", |file| &file.stalled_warning, 300),
+                abort_grace: self.seconds("abortGraceSeconds", |file| &file.abort_grace, 30),
+                launch: self.seconds("launchTimeoutSeconds", |file| &file.launch_timeout, 30),
+            },
+            ceilings: Ceilings {
+                allowed_agents: self
+                    .optional("allowedAgents", |file| &file.allowed_agents)
+                    .map(|names| names.0),
+                max_access: self.or("maxAccess", |file| &file.max_access, Access::Write),
+                max_thinking: self.or("maxThinking", |file| &file.max_thinking, Thinking::Max),
+                max_depth: self.or("maxDepth", |file| &file.max_depth, 1),
+            },
+            mux: self.or("mux", |file| &file.mux, MuxChoice::Auto),
+            layout: self.or("layout", |file| &file.layout, Layout::Tab),
+            launch: self.or("launch", |file| &file.launch, LaunchMode::Direct),
+            prestart: self.or("prestart", |file| &file.prestart, true),
+            worktree_setup: self.optional("worktreeSetup", |file| &file.worktree_setup),
+            personas: self.personas(),
+            in_effect: self.in_effect,
+            warnings,
+        }
+    }
+
+    fn first<T: Clone>(&self, field: Field<T>) -> Option<(&Path, T)> {
+        self.files.iter().find_map(|(path, file)| Some((path.as_path(), field(file).as_ref()?.value.clone())))
+    }
+
+    /// Takes the strongest value, and notes how `shown` puts it and where it came from.
+    fn pick<T: Clone>(
+        &mut self,
+        key: &str,
+        field: Field<T>,
+        shown: impl FnOnce(Option<&T>) -> serde_json::Value,
+    ) -> Option<T> {
+        let (path, value) = self.first(field).unzip();
+        let source = path.map_or("default".into(), |path| path.display().to_string());
+        self.in_effect.insert(key.into(), InEffect { value: shown(value.as_ref()), source });
+        value
+    }
+
+    fn optional<T: Clone + Serialize>(&mut self, key: &str, field: Field<T>) -> Option<T> {
+        self.pick(key, field, |value| serde_json::json!(value))
+    }
+
+    fn or<T: Clone + Serialize>(&mut self, key: &str, field: Field<T>, default: T) -> T {
+        self.pick(key, field, |value| serde_json::json!(value.unwrap_or(&default))).unwrap_or(default)
+    }
+
+    fn seconds(&mut self, key: &str, field: Field<Millis>, default: u32) -> Millis {
+        let default = Millis::seconds(default);
+        let shown = |value: Option<&Millis>| match value.unwrap_or(&default).duration() {
+            whole if whole.subsec_millis() == 0 => whole.as_secs().into(),
+            fractional => fractional.as_secs_f64().into(),
+        };
+        self.pick(key, field, shown).unwrap_or(default)
+    }
+
+    fn personas(&mut self) -> BTreeMap<String, Vec<Tuning>> {
+        use super::fields::value;
+        let mut personas = BTreeMap::<String, Vec<Tuning>>::new();
+        for (path, file) in &self.files {
+            for (name, fields) in file.personas.iter().flat_map(|at| &at.value) {
+                let tuning = Tuning {
+                    model: value(&fields.model),
+                    thinking: value(&fields.thinking),
+                    skills: value(&fields.skills).map(|names| names.0),
+                    extensions: value(&fields.extensions).map(|names| names.0),
+                    folder: path.parent().map(Path::to_owned),
+                };
+                let shown = serde_json::json!(tuning);
+                for (field, value) in
+                    shown.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+                {
+                    let entry = InEffect { value: value.clone(), source: path.display().to_string() };
+                    self.in_effect.entry(format!("personas.{name}.{field}")).or_insert(entry);
+                }
+                personas.entry(name.clone()).or_default().push(tuning);
+            }
+        }
+        personas
+    }
+}

@@ -1,0 +1,237 @@
+//! The shape of a task file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use super::document::{Node, Value};
+use super::fields::{At, FromNode, Names, Reader, fields, parse_flag, same_key, value};
+use crate::model::spec::{Access, CommandLine, Gate, Thinking};
+use crate::model::text::quoted;
+use crate::model::time::Millis;
+use crate::model::words::words;
+
+const DEFAULT_GATE_TIMEOUT: Millis = Millis::seconds(30 * 60);
+
+words! {
+    Context { Fresh = "fresh", Fork = "fork" }
+}
+
+fields! {
+    TaskFile {
+        /// Names the run and its tab.
+        label: String = "label",
+        /// How many tasks run at once.
+        concurrency: NonZeroUsize = "concurrency",
+        /// Fields for every task that they apply to.
+        defaults: TaskFields = "defaults",
+        /// Once spent, nothing new starts.
+        budget: BudgetFields = "budget",
+        /// They start in this order, as slots free up.
+        tasks: Vec<At<TaskFields>> = "tasks",
+    }
+}
+
+fields! {
+    BudgetFields {
+        /// Input and output together.
+        tokens: u64 = "tokens",
+        /// In US dollars.
+        cost: f64 = "cost",
+    }
+}
+
+fields! {
+    TaskFields {
+        /// Unique in the run; made from the prompt or command when absent.
+        name: String = "name" | "key" | "id",
+        /// What the agent is asked to do.
+        prompt: String = "prompt" | "task",
+        /// A file that holds the prompt, relative to the task file.
+        prompt_file: String = "promptFile",
+        /// An argv array or a `sh -c` line to run in place of an agent.
+        command: CommandLine = "command",
+        /// The persona; `worker` by default.
+        agent: String = "agent",
+        /// The agent program; `pi` by default.
+        runner: String = "runner",
+        /// The model, which may end in a thinking level such as `:high`.
+        model: String = "model",
+        /// How hard the model thinks.
+        thinking: Thinking = "thinking",
+        /// Tried in order after a provider error.
+        fallback_models: Names = "fallbackModels",
+        /// `fork` starts from the conversation of the parent Pi.
+        context: Context = "context",
+        /// Shown in place of the name.
+        label: String = "label",
+        /// Groups tasks in views.
+        phase: String = "phase",
+        /// The folder to work in, relative to where the command was typed.
+        cwd: String = "cwd",
+        /// Extra environment variables. They are stored in the run's records.
+        env: BTreeMap<String, String> = "env",
+        /// A writer never overlaps another task in its checkout.
+        access: Access = "access",
+        /// The longest that one attempt may work.
+        timeout: Millis = "timeout",
+        /// After this long with no answer, the agent decides for itself.
+        ask_timeout: Millis = "askTimeout",
+        /// Further attempts after a failure that the task did not itself report.
+        retries: u32 = "retries",
+        /// Tasks that must complete first.
+        needs: Vec<String> = "needs" | "dependsOn",
+        /// A JSON Schema that the report's `data` must match.
+        output_schema: serde_json::Value = "outputSchema",
+        /// A file that also receives the result.
+        output: String = "output",
+        /// A command that must pass after a completed report.
+        gate: Gate = "gate",
+        /// `true` for a checkout and branch of its own, or the name of the task whose worktree to use.
+        worktree: WorktreeChoice = "worktree",
+        /// Where its worktree branches from; HEAD by default.
+        base_ref: String = "baseRef",
+    }
+}
+
+impl TaskFile {
+    /// Reads any of the three forms: an object with `tasks`, a bare array, or one bare task.
+    pub fn from_document(node: &Node, reader: &mut Reader) -> Self {
+        let has = |key: &str| matches!(&node.value, Value::Map(members) if members.iter().any(|member| same_key(&member.key, key)));
+        let has_task_list = matches!(&node.value, Value::Map(members) if members.iter().any(|member| {
+            same_key(&member.key, "task") && matches!(member.node.value, Value::List(_))
+        }));
+        let is_one_task = !has("tasks")
+            && !has_task_list
+            && ["prompt", "task", "promptFile", "command", "name", "agent"].into_iter().any(has);
+        let file = match &node.value {
+            Value::Map(_) if !is_one_task => Self::read(node, "the file", reader),
+            Value::Map(_) | Value::List(_) => {
+                let tasks = Vec::read(node, "tasks", reader).map(|value| At { value, line: node.line });
+                Some(Self { tasks, ..Self::default() })
+            }
+            Value::Null => None,
+            _ => reader.wrong_type(node, "the file", "a task, a list of tasks, or an object with \"tasks\""),
+        };
+        let file = file.unwrap_or_default();
+        if reader.problems.is_empty() && file.tasks.as_ref().is_none_or(|tasks| tasks.value.is_empty()) {
+            reader.problem(node.line, "there are no tasks").hint(r#"write {"tasks": [{"prompt": "…"}]}"#);
+        }
+        file
+    }
+}
+
+impl TaskFields {
+    /// The fields that only an agent has a use for, with the lines of those that are set.
+    pub fn agent_fields(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        given([
+            ("agent", line(&self.agent)),
+            ("runner", line(&self.runner)),
+            ("model", line(&self.model)),
+            ("thinking", line(&self.thinking)),
+            ("fallbackModels", line(&self.fallback_models)),
+            ("context", line(&self.context)),
+        ])
+    }
+
+    pub fn work_fields(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        given([
+            ("prompt", line(&self.prompt)),
+            ("promptFile", line(&self.prompt_file)),
+            ("command", line(&self.command)),
+        ])
+    }
+
+    pub fn check_as_defaults(&self, reader: &mut Reader) {
+        for (field, line) in
+            self.work_fields().chain(given([("name", line(&self.name)), ("output", line(&self.output))]))
+        {
+            reader
+                .problem(line, format!("{} cannot be a default", quoted(field)))
+                .hint("give it to each task");
+        }
+    }
+
+    /// Fills the gaps from `defaults`. Model and thinking are left out: `--model` ranks between the two.
+    pub fn with_defaults(mut self, defaults: &Self) -> Self {
+        macro_rules! inherit {
+            ($($field:ident),+) => {{ $(self.$field = self.$field.or_else(|| defaults.$field.clone());)+ }};
+        }
+        inherit!(label, phase, cwd, access, timeout, ask_timeout, retries, gate, worktree);
+        if self.command.is_none() {
+            inherit!(agent, runner, fallback_models, context, output_schema);
+        }
+        if value(&self.worktree) == Some(WorktreeChoice::Own) {
+            inherit!(base_ref);
+        }
+        if self.needs.is_none() {
+            inherit!(needs);
+            let own_name = value(&self.name);
+            self.needs
+                .iter_mut()
+                .for_each(|needs| needs.value.retain(|need| Some(need) != own_name.as_ref()));
+        }
+        if let Some(mut env) = defaults.env.clone() {
+            env.value.extend(value(&self.env).unwrap_or_default());
+            self.env = Some(env);
+        }
+        self
+    }
+}
+
+fn line<T>(field: &Option<At<T>>) -> Option<usize> {
+    field.as_ref().map(|at| at.line)
+}
+
+fn given<const N: usize>(
+    fields: [(&'static str, Option<usize>); N],
+) -> impl Iterator<Item = (&'static str, usize)> {
+    fields.into_iter().filter_map(|(name, line)| Some((name, line?)))
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum WorktreeChoice {
+    No,
+    Own,
+    Of(String),
+}
+
+impl FromNode for WorktreeChoice {
+    fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
+        let text =
+            node.scalar().or_else(|| reader.wrong_type(node, field, "true, false or a task's name"))?;
+        Some(
+            parse_flag(text)
+                .map_or_else(|| Self::Of(text.into()), |own| if own { Self::Own } else { Self::No }),
+        )
+    }
+
+    fn schema() -> serde_json::Value {
+        serde_json::json!({ "type": ["boolean", "string"] })
+    }
+}
+
+fields! {
+    GateFields {
+        /// An argv array or a `sh -c` line.
+        command: CommandLine = "command",
+        /// 30 minutes by default.
+        timeout: Millis = "timeout",
+    }
+}
+
+impl FromNode for Gate {
+    fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
+        if !matches!(node.value, Value::Map(_)) {
+            return CommandLine::read(node, field, reader)
+                .map(|command| Self { command, timeout: DEFAULT_GATE_TIMEOUT });
+        }
+        let gate = GateFields::read(node, field, reader)?;
+        let command = value(&gate.command)
+            .or_else(|| reader.wrong_type(node, field, "a command, or an object with \"command\""))?;
+        Some(Self { command, timeout: value(&gate.timeout).unwrap_or(DEFAULT_GATE_TIMEOUT) })
+    }
+
+    fn schema() -> serde_json::Value {
+        serde_json::json!({ "anyOf": [CommandLine::schema(), GateFields::schema()] })
+    }
+}

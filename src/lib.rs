@@ -1,0 +1,18 @@
+//! Runs coding agents side by side in visible panes.
+//!
+//! The product's interface is its command line. This library exists for its `main`, and offers nothing else.
+
+mod attempt;
+mod cli;
+mod config;
+mod git;
+mod model;
+mod mux;
+mod ops;
+mod process;
+mod runner;
+mod scheduler;
+mod store;
+mod supervisor;
+
+pub use cli::main;

@@ -1,0 +1,172 @@
+//! One try at a task: what it was given, how it is going, and how it ended.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::id::Id;
+use super::mail::SteerMode;
+use super::run::{Ceilings, Patience};
+use super::spec::TaskSpec;
+use super::task::{ErrorKind, Failure};
+use super::time::Time;
+use super::usage::Usage;
+use super::words::words;
+
+/// All that a wrapper needs, so that it can work on without a supervisor.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptSpec {
+    pub id: Id,
+    pub number: u32,
+    pub run_id: Id,
+    pub order: usize,
+    pub project: PathBuf,
+    /// With its placeholders filled in and this attempt's model.
+    pub task: TaskSpec,
+    /// What the runtime added to the prompt, or sent in its place.
+    pub note: String,
+    /// How the attempt before this one ended.
+    pub previous: Option<String>,
+    /// Whether the conversation that it continues already holds the prompt.
+    pub briefed: bool,
+    /// Where its own part of the session file begins.
+    pub session_offset: u64,
+    pub deadline: Option<Time>,
+    pub patience: Patience,
+    pub keep_pane: bool,
+    pub ceilings: Ceilings,
+    pub depth: u32,
+}
+
+/// The wrapper's running account of its attempt. It informs; it never settles anything.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttemptState {
+    pub wrapper: Option<ProcessId>,
+    pub process: Option<ProcessId>,
+    pub waiting_for: Option<String>,
+    pub attention: Option<String>,
+    pub stalled: bool,
+    pub model: Option<String>,
+    pub tool: Option<String>,
+    pub progress: Option<String>,
+    pub usage: Option<Usage>,
+    pub notices: Vec<String>,
+    pub questions: Vec<Question>,
+    pub messages: Vec<MessageReceipt>,
+    /// Every process of the attempt has been ended, and all that it made is saved.
+    pub closed: bool,
+    /// The wrapper stays to keep the pane open.
+    pub lingering: bool,
+}
+
+impl AttemptState {
+    pub fn open_question(&self) -> Option<&Question> {
+        self.questions.iter().find(|question| question.answer.is_none())
+    }
+}
+
+/// A pid alone may have been given to another process since.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    pub started: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: Id,
+    pub text: String,
+    pub options: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// Lets each of two people who answer at once learn whose answer stood.
+    pub id: Id,
+    pub text: String,
+}
+
+words! {
+    Delivery { Queued = "queued", Delivered = "delivered", Missed = "missed" }
+}
+
+impl Delivery {
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Queued => "queued: it has not been read yet; `status` shows what becomes of it",
+            Self::Delivered => "delivered",
+            Self::Missed => "missed: the task ended before it was read; `continue` picks its conversation up",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MessageReceipt {
+    pub id: Id,
+    pub mode: SteerMode,
+    /// The start of the text.
+    pub preview: String,
+    pub delivery: Delivery,
+}
+
+/// Why an attempt is told to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StopCause {
+    RunCancelled,
+    TaskCancelled,
+    FailFast,
+    Deadline,
+    Redo,
+    ScriptEnded,
+}
+
+impl StopCause {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::RunCancelled => "the run was cancelled",
+            Self::TaskCancelled => "the task was cancelled",
+            Self::FailFast => "another task failed, and the run has --fail-fast",
+            Self::Deadline => "the run's deadline passed",
+            Self::Redo => "it was stopped to start over with new guidance",
+            Self::ScriptEnded => "the script ended without waiting for it",
+        }
+    }
+}
+
+/// How an attempt, or its gate, ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "ending", rename_all = "camelCase")]
+pub enum Ending {
+    Completed,
+    Failed(Failure),
+    /// Ended from outside, through no fault of the work. `resume` gives these a new attempt.
+    CutOff(Failure),
+    Stopped {
+        cause: StopCause,
+    },
+}
+
+impl Ending {
+    pub fn failed(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::Failed(Failure::new(kind, message))
+    }
+
+    pub fn cut_off(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::CutOff(Failure::new(kind, message))
+    }
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Completed => out.write_str("completed"),
+            Self::Failed(failure) | Self::CutOff(failure) => failure.fmt(out),
+            Self::Stopped { cause } => out.write_str(cause.reason()),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The lines of a run's `events.jsonl`.
+
+use serde::{Deserialize, Serialize};
+
+use super::attempt::Question;
+use super::run::RunStatus;
+use super::task::TaskStatus;
+use super::time::Time;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskTag>,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskTag {
+    pub order: usize,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum EventKind {
+    Admitted { count: usize },
+    Notice { text: String },
+    Log { text: String },
+    Started { attempt: u32, pane_id: Option<String> },
+    Waiting { reason: String },
+    Attention { reason: String, pane_id: Option<String> },
+    Stalled,
+    Asked { question: Question },
+    Answered { text: String },
+    Progress { text: String },
+    Requeued { reason: String },
+    Settled { status: TaskStatus, detail: String },
+    Finished { status: RunStatus },
+}

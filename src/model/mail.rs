@@ -1,0 +1,73 @@
+//! Messages to an attempt's wrapper, and from it to the agent.
+
+use serde::{Deserialize, Serialize};
+
+use super::attempt::{Answer, Question, StopCause};
+use super::id::Id;
+use super::words::words;
+
+words! {
+    /// When a message reaches the agent: after its current step, or after its current work.
+    SteerMode { Steer = "steer", FollowUp = "follow-up" }
+}
+
+/// A text for the agent to read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: Id,
+    pub mode: SteerMode,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Mail {
+    // From the supervisor and from people.
+    Stop {
+        cause: StopCause,
+    },
+    Steer(Message),
+    Answer {
+        question_id: Id,
+        answer: Answer,
+    },
+
+    // From the child's tools.
+    Ask(Question),
+    Withdraw {
+        question_id: Id,
+    },
+    Progress {
+        text: String,
+    },
+    ReportRefused {
+        reason: String,
+    },
+
+    // From the agent's hooks, in terms common to every runner.
+    Ready {
+        model: Option<String>,
+        authenticated: bool,
+    },
+    Notice {
+        text: String,
+    },
+    Delivered {
+        id: Id,
+    },
+    Working,
+    /// A sign of life, with no change of state.
+    Activity,
+    Tool {
+        name: Option<String>,
+    },
+    Dialog {
+        title: String,
+    },
+    DialogClosed,
+    TurnEnded,
+    TurnAborted,
+    TurnFailed {
+        error: String,
+    },
+}

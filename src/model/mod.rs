@@ -1,0 +1,20 @@
+//! The vocabulary of the product: plain data, with no I/O.
+
+pub mod attempt;
+pub mod error;
+pub mod event;
+pub mod id;
+pub mod limits;
+pub mod mail;
+pub mod pane;
+pub mod report;
+pub mod run;
+pub mod spec;
+pub mod task;
+pub mod template;
+pub mod text;
+pub mod time;
+pub mod usage;
+pub mod vars;
+pub mod view;
+pub mod words;

@@ -1,0 +1,163 @@
+//! A run's record, and the requests that others may leave for its supervisor.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Code, Error, Result};
+use super::id::Id;
+use super::pane::{LaunchMode, Layout, MuxChoice};
+use super::spec::{Access, AgentSpec, TaskSpec, Thinking};
+use super::task::TaskStatus;
+use super::text::quoted;
+use super::time::{Millis, Time};
+use super::usage::Budget;
+use super::words::words;
+
+pub const FORMAT_VERSION: u64 = 1;
+
+words! {
+    RunStatus {
+        Running = "running", Interrupted = "interrupted",
+        Completed = "completed", Partial = "partial", Failed = "failed", Cancelled = "cancelled",
+    }
+}
+
+impl RunStatus {
+    pub fn is_settled(self) -> bool {
+        !matches!(self, Self::Running | Self::Interrupted)
+    }
+
+    pub fn of_tasks(statuses: impl Iterator<Item = TaskStatus> + Clone) -> Self {
+        let mut completed = statuses.map(|status| status == TaskStatus::Completed);
+        match (completed.clone().all(|done| done), completed.any(|done| done)) {
+            (true, _) => Self::Completed,
+            (false, true) => Self::Partial,
+            (false, false) => Self::Failed,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunRecord {
+    pub format_version: u64,
+    pub id: Id,
+    pub label: String,
+    /// Never `interrupted`: the run's lock tells that.
+    pub status: RunStatus,
+    pub started_at: Time,
+    pub completed_at: Option<Time>,
+    pub requested_concurrency: usize,
+    pub effective_concurrency: usize,
+    /// Raising it admits a batch; task folders beyond it do not count.
+    pub task_count: usize,
+    pub parent_run_id: Option<Id>,
+    pub options: RunOptions,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunOptions {
+    /// Where the command was typed.
+    pub cwd: PathBuf,
+    pub mux: MuxChoice,
+    pub layout: Layout,
+    pub launch: LaunchMode,
+    pub keep_panes: bool,
+    pub fail_fast: bool,
+    pub prestart: bool,
+    pub deadline: Option<Time>,
+    pub budget: Budget,
+    pub args: BTreeMap<String, String>,
+    pub patience: Patience,
+    pub ceilings: Ceilings,
+    /// 1 for a run that no child started.
+    pub depth: u32,
+}
+
+/// How long a child is given before we act.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Patience {
+    pub launch: Millis,
+    pub abort_grace: Millis,
+    /// Zero turns the warning off.
+    pub silence: Millis,
+}
+
+/// Bounds on every task of a run and of the runs nested in it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ceilings {
+    pub allowed_agents: Option<Vec<String>>,
+    pub max_access: Access,
+    pub max_thinking: Thinking,
+    pub max_depth: u32,
+}
+
+impl Ceilings {
+    /// For a task that was resolved earlier, perhaps under other ceilings.
+    pub fn check(&self, task: &TaskSpec) -> Result<()> {
+        let is_allowed = |agent: &AgentSpec| {
+            self.allowed_agents.as_ref().is_none_or(|allowed| allowed.contains(&agent.persona))
+        };
+        let setting = if task.access > self.max_access { "maxAccess" } else { "allowedAgents" };
+        match task.access <= self.max_access && task.agent().is_none_or(is_allowed) {
+            true => Ok(()),
+            false => Err(Error::new(
+                Code::Forbidden,
+                format!("task {} goes beyond the {setting} setting", quoted(&task.name)),
+            )),
+        }
+    }
+
+    /// Keeps an agent's thinking within bounds, and says whether a chosen level had to be lowered.
+    pub fn bound_thinking(&self, agent: &mut AgentSpec) -> bool {
+        let chosen = agent.thinking;
+        if self.max_thinking < Thinking::Max {
+            // Left to itself, the agent might think harder than allowed.
+            agent.thinking = Some(chosen.unwrap_or(Thinking::Medium).min(self.max_thinking));
+        }
+        chosen > agent.thinking
+    }
+
+    pub fn narrowed_by(&self, other: &Self) -> Self {
+        let allowed_agents = match (&self.allowed_agents, &other.allowed_agents) {
+            (Some(ours), Some(theirs)) => {
+                Some(ours.iter().filter(|name| theirs.contains(name)).cloned().collect())
+            }
+            (ours, theirs) => ours.clone().or_else(|| theirs.clone()),
+        };
+        Self {
+            allowed_agents,
+            max_access: self.max_access.min(other.max_access),
+            max_thinking: self.max_thinking.min(other.max_thinking),
+            max_depth: self.max_depth.min(other.max_depth),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Request {
+    CancelRun,
+    CancelTask { order: usize },
+    Redo { order: usize, attempt: u32, guidance: String },
+}
+
+impl Request {
+    pub fn guidance(&self) -> Option<String> {
+        if let Self::Redo { guidance, .. } = self { Some(guidance.clone()) } else { None }
+    }
+
+    /// Requests with one key are one request, which makes repeating them harmless.
+    pub fn key(&self) -> String {
+        match self {
+            Self::CancelRun => "cancel".into(),
+            Self::CancelTask { order } => format!("cancel-{order}"),
+            Self::Redo { order, attempt, .. } => format!("redo-{order}-{attempt}"),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A task's record: its spec, and where it stands.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::id::Id;
+use super::spec::TaskSpec;
+use super::time::Time;
+use super::usage::Usage;
+use super::words::words;
+
+words! {
+    TaskStatus {
+        Queued = "queued", Running = "running", Blocked = "blocked",
+        Completed = "completed", Failed = "failed", Cancelled = "cancelled", Skipped = "skipped",
+    }
+}
+
+impl TaskStatus {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Queued => "·",
+            Self::Running => "●",
+            Self::Blocked => "?",
+            Self::Completed => "✓",
+            Self::Failed => "✗",
+            Self::Cancelled | Self::Skipped => "–",
+        }
+    }
+
+    pub fn is_settled(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running | Self::Blocked)
+    }
+}
+
+words! {
+    ErrorKind {
+        Reported = "reported", MissingReport = "missing_report", InvalidReport = "invalid_report",
+        ProviderError = "provider_error", Aborted = "aborted", Exited = "exited", PaneClosed = "pane_closed",
+        LaunchFailed = "launch_failed", Timeout = "timeout", GateFailed = "gate_failed",
+        DependencyFailed = "dependency_failed", Budget = "budget",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub error_kind: ErrorKind,
+    pub error: String,
+}
+
+impl Failure {
+    pub fn new(error_kind: ErrorKind, error: impl Into<String>) -> Self {
+        Self { error_kind, error: error.into() }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}: {}", self.error_kind, self.error)
+    }
+}
+
+/// How a task ended, once and for good.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "camelCase")]
+pub enum Outcome {
+    Completed,
+    Failed(Failure),
+    Cancelled { reason: String },
+    Skipped(Failure),
+}
+
+impl Outcome {
+    pub fn status(&self) -> TaskStatus {
+        match self {
+            Self::Completed => TaskStatus::Completed,
+            Self::Failed(_) => TaskStatus::Failed,
+            Self::Cancelled { .. } => TaskStatus::Cancelled,
+            Self::Skipped(_) => TaskStatus::Skipped,
+        }
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Completed => None,
+            Self::Failed(failure) | Self::Skipped(failure) => Some(&failure.error),
+            Self::Cancelled { reason } => Some(reason),
+        }
+    }
+
+    pub fn error_kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Failed(failure) | Self::Skipped(failure) => Some(failure.error_kind),
+            Self::Completed | Self::Cancelled { .. } => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskRecord {
+    pub id: Id,
+    pub run_id: Id,
+    /// Counts from 1.
+    pub order: usize,
+    #[serde(flatten)]
+    pub spec: TaskSpec,
+    pub standing: Standing,
+    /// How many attempts were given the go. Raising it is the record of that go.
+    pub attempts: u32,
+    pub retries_used: u32,
+    pub fallbacks_used: u32,
+    /// What `redo` added to the prompt, oldest first.
+    pub guidance: Vec<String>,
+    pub started_at: Option<Time>,
+    /// Of the attempts that have ended.
+    pub usage: Option<Usage>,
+    pub changes: Option<Changes>,
+    /// The run that did the work, for a task that a linked run carried over.
+    pub carried_from: Option<Id>,
+}
+
+impl TaskRecord {
+    pub fn new(run_id: &Id, order: usize, spec: TaskSpec) -> Self {
+        Self {
+            id: Id::random(),
+            run_id: run_id.clone(),
+            order,
+            spec,
+            standing: Standing::Queued { handover: None },
+            attempts: 0,
+            retries_used: 0,
+            fallbacks_used: 0,
+            guidance: Vec::new(),
+            started_at: None,
+            usage: None,
+            changes: None,
+            carried_from: None,
+        }
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.standing {
+            Standing::Settled { outcome, .. } => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn retries_left(&self) -> u32 {
+        self.spec.retries.saturating_sub(self.retries_used)
+    }
+
+    pub fn fallbacks_left(&self) -> u32 {
+        self.spec
+            .agent()
+            .map_or(0, |agent| agent.fallback_models.len() as u32)
+            .saturating_sub(self.fallbacks_used)
+    }
+
+    pub fn settlement_number(&self) -> Option<usize> {
+        if let Standing::Settled { number, .. } = self.standing { Some(number) } else { None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.standing == Standing::Running
+    }
+
+    pub fn is_completed(&self) -> bool {
+        self.outcome() == Some(&Outcome::Completed)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Standing {
+    Queued {
+        handover: Option<Handover>,
+    },
+    Running,
+    Settled {
+        /// Its place among the run's settlements.
+        number: usize,
+        outcome: Outcome,
+        completed_at: Time,
+    },
+}
+
+/// What the next attempt learns from the one before it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    pub ended: String,
+    /// Start the conversation over instead of continuing it.
+    pub fresh: bool,
+}
+
+/// Where a task's changes to files are.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changes {
+    pub files: Vec<PathBuf>,
+    /// The commit that its worktree started from.
+    pub base_commit: Option<String>,
+    /// Why they are still in its worktree and not on its branch.
+    pub unsaved: Option<String>,
+}

@@ -1,0 +1,80 @@
+//! The `{{tasks.NAME.field}}` and `{{args.KEY}}` placeholders. All other braces are plain text.
+
+use std::ops::Range;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Placeholder<'a> {
+    Arg(&'a str),
+    Task(&'a str, Field<'a>),
+    /// Starts with `tasks.` but ends in no known field.
+    Malformed(&'a str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Field<'a> {
+    Summary,
+    Result,
+    ResultPath,
+    Branch,
+    /// A dotted path into the report's `data`; empty for the whole of it.
+    Data(&'a str),
+}
+
+/// Every placeholder in `text`, with the bytes that it covers.
+pub fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, Placeholder<'_>)> {
+    text.match_indices('{').filter_map(|(start, _)| {
+        let rest = text[start..].strip_prefix("{{")?;
+        let inner = &rest[..rest.find(['{', '}', '\n'])?];
+        rest[inner.len()..].starts_with("}}").then_some(())?;
+        Some((start..start + inner.len() + 4, parse(inner.trim())?))
+    })
+}
+
+fn parse(inner: &str) -> Option<Placeholder<'_>> {
+    if let Some(key) = inner.strip_prefix("args.") {
+        return Some(Placeholder::Arg(key));
+    }
+    let path = inner.strip_prefix("tasks.")?;
+    // Names may hold dots, so the field is found by its own name; `data` first, as its path may hold any other.
+    if let Some((name, inside)) = path.split_once(".data.") {
+        return Some(Placeholder::Task(name, Field::Data(inside)));
+    }
+    Some(match path.rsplit_once('.') {
+        Some((name, "summary")) => Placeholder::Task(name, Field::Summary),
+        Some((name, "result")) => Placeholder::Task(name, Field::Result),
+        Some((name, "resultPath")) => Placeholder::Task(name, Field::ResultPath),
+        Some((name, "branch")) => Placeholder::Task(name, Field::Branch),
+        Some((name, "data")) => Placeholder::Task(name, Field::Data("")),
+        _ => Placeholder::Malformed(inner),
+    })
+}
+
+/// Fills placeholders in one pass, so a value that looks like one stays as it is.
+pub fn fill<E>(text: &str, mut value: impl FnMut(Placeholder<'_>) -> Result<String, E>) -> Result<String, E> {
+    let (mut filled, mut copied) = (String::new(), 0);
+    for (range, placeholder) in placeholders(text) {
+        filled.push_str(&text[copied..range.start]);
+        filled.push_str(&value(placeholder)?);
+        copied = range.end;
+    }
+    Ok(filled + &text[copied..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_placeholders_are_filled_and_only_once() {
+        let text = "{{ args.a }} {{other}} {{{args.b}}} ${{ x }} {{args.c";
+        let filled = fill(text, |_| Ok::<_, ()>("{{args.a}}".to_owned()));
+        assert_eq!(filled.unwrap(), "{{args.a}} {{other}} {{{args.a}}} ${{ x }} {{args.c");
+    }
+
+    #[test]
+    fn names_and_data_paths_may_hold_dots() {
+        assert_eq!(parse("tasks.v1.2.summary"), Some(Placeholder::Task("v1.2", Field::Summary)));
+        assert_eq!(parse("tasks.a.data.x.summary"), Some(Placeholder::Task("a", Field::Data("x.summary"))));
+        assert_eq!(parse("tasks.a.sumary"), Some(Placeholder::Malformed("tasks.a.sumary")));
+    }
+}

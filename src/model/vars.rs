@@ -1,0 +1,11 @@
+//! The environment variables that a child is given.
+
+pub const PREFIX: &str = "HERDR_SUBAGENTS_";
+pub const BIN: &str = "HERDR_SUBAGENTS_BIN";
+pub const RUN_ID: &str = "HERDR_SUBAGENTS_RUN_ID";
+pub const ATTEMPT: &str = "HERDR_SUBAGENTS_ATTEMPT";
+pub const ATTEMPT_DIR: &str = "HERDR_SUBAGENTS_ATTEMPT_DIR";
+pub const PROJECT: &str = "HERDR_SUBAGENTS_PROJECT";
+pub const PREVIOUS: &str = "HERDR_SUBAGENTS_PREVIOUS";
+/// The ids of the attempt and of its ancestors, joined by `:`. It marks every process that they start.
+pub const LINEAGE: &str = "HERDR_SUBAGENTS_LINEAGE";

@@ -1,0 +1,215 @@
+//! Runs and tasks as users and programs see them. These shapes are a promise: add, never change.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::attempt::{MessageReceipt, Question};
+use super::error::{Code, Error, Result};
+use super::id::Id;
+use super::report::Document;
+use super::run::RunStatus;
+use super::task::{ErrorKind, TaskStatus};
+use super::text;
+use super::time::{Millis, Time};
+use super::usage::Usage;
+use super::words::words;
+
+words! {
+    WaitReason { Question = "question", Attention = "attention", Timeout = "timeout", Interrupted = "interrupted" }
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSummary {
+    pub id: Id,
+    pub label: String,
+    pub status: RunStatus,
+    pub started_at: Time,
+    #[serialize_always]
+    pub completed_at: Option<Time>,
+    pub task_count: usize,
+    pub parent_run_id: Option<Id>,
+    pub mission: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunView {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    pub requested_concurrency: usize,
+    pub effective_concurrency: usize,
+    pub record_directory: PathBuf,
+    pub usage: Option<Usage>,
+    pub value: Option<Value>,
+    pub error: Option<String>,
+    pub wait_reason: Option<WaitReason>,
+    pub tasks: Vec<TaskView>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub damaged: Vec<Damage>,
+}
+
+/// `RUN TASK` for a command that we suggest. A name that is awkward to type gives way to the task's number.
+pub fn address(run: &Id, name: &str, order: usize) -> String {
+    let is_handy = text::one_line(name, 60) == name && !name.starts_with('-');
+    format!("{} {}", run.short(), if is_handy { text::shell_word(name) } else { order.to_string() })
+}
+
+impl RunView {
+    pub fn empty(summary: RunSummary, record_directory: &std::path::Path) -> Self {
+        Self {
+            summary,
+            requested_concurrency: 1,
+            effective_concurrency: 1,
+            record_directory: record_directory.to_owned(),
+            usage: None,
+            value: None,
+            error: None,
+            wait_reason: None,
+            tasks: Vec::new(),
+            damaged: Vec::new(),
+        }
+    }
+
+    /// Finds a task by its name, else by its number.
+    pub fn task(&self, wanted: &str) -> Result<&TaskView> {
+        let by_name = self.tasks.iter().find(|task| task.name == wanted);
+        by_name.or_else(|| self.tasks.iter().find(|task| wanted.parse() == Ok(task.order))).ok_or_else(|| {
+            let run = self.summary.id.short();
+            let guess = text::did_you_mean(wanted, self.tasks.iter().map(|task| task.name.as_str()));
+            Error::new(Code::UnknownTask, format!("run {run} has no task {}", text::quoted(wanted)))
+                .hint(format!("{guess}`herdr-subagents status {run}` lists its tasks"))
+        })
+    }
+}
+
+/// A record that could not be read.
+#[derive(Debug, Clone, Serialize)]
+pub struct Damage {
+    pub path: PathBuf,
+    pub message: String,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskView {
+    pub order: usize,
+    pub name: String,
+    pub label: Option<String>,
+    pub phase: Option<String>,
+    /// `null` for a command.
+    #[serialize_always]
+    pub agent: Option<String>,
+    pub runner: Option<String>,
+    pub model: Option<String>,
+    pub status: TaskStatus,
+    pub attempts: u32,
+    pub summary: Option<String>,
+    pub documents: Vec<Document>,
+    pub data: Option<Value>,
+    pub error: Option<String>,
+    pub error_kind: Option<ErrorKind>,
+    pub attention: Option<String>,
+    pub warning: Option<String>,
+    pub waiting_for: Option<String>,
+    pub question: Option<Question>,
+    pub progress: Option<String>,
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<MessageReceipt>,
+    pub usage: Option<Usage>,
+    pub result_path: Option<PathBuf>,
+    pub report_path: Option<PathBuf>,
+    pub session_path: Option<PathBuf>,
+    pub screen_path: Option<PathBuf>,
+    pub gate_output_path: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed_files: Vec<PathBuf>,
+    pub branch: Option<String>,
+    /// Present while the folder exists.
+    pub worktree: Option<PathBuf>,
+    /// Why changes are still in `worktree` and not on `branch`.
+    pub unsaved: Option<String>,
+    pub carried_from: Option<Id>,
+    pub pane_id: Option<String>,
+    pub started_at: Option<Time>,
+    pub completed_at: Option<Time>,
+}
+
+impl TaskView {
+    pub fn new(order: usize, name: String, status: TaskStatus) -> Self {
+        Self {
+            order,
+            name,
+            status,
+            label: None,
+            phase: None,
+            agent: None,
+            runner: None,
+            model: None,
+            attempts: 0,
+            summary: None,
+            documents: Vec::new(),
+            data: None,
+            error: None,
+            error_kind: None,
+            attention: None,
+            warning: None,
+            waiting_for: None,
+            question: None,
+            progress: None,
+            tool: None,
+            messages: Vec::new(),
+            usage: None,
+            result_path: None,
+            report_path: None,
+            session_path: None,
+            screen_path: None,
+            gate_output_path: None,
+            changed_files: Vec::new(),
+            branch: None,
+            worktree: None,
+            unsaved: None,
+            carried_from: None,
+            pane_id: None,
+            started_at: None,
+            completed_at: None,
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn elapsed(&self, now: Time) -> Option<Millis> {
+        Some(Millis::between(self.started_at?, self.completed_at.unwrap_or(now)))
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.question.is_some() || self.attention.is_some()
+    }
+
+    /// The one thing most worth knowing about the task right now.
+    pub fn headline(&self) -> String {
+        if let Some(error) = &self.error {
+            return self.error_kind.map_or_else(|| error.clone(), |kind| format!("{kind}: {error}"));
+        }
+        let doing = match (&self.tool, &self.progress) {
+            (Some(tool), Some(progress)) => Some(format!("{progress} · {tool}")),
+            (tool, progress) => progress.clone().or_else(|| tool.clone()),
+        };
+        None.or_else(|| self.question.as_ref().map(|question| format!("asks: {}", question.text)))
+            .or_else(|| self.attention.as_ref().map(|reason| format!("needs you: {reason}")))
+            .or_else(|| self.waiting_for.as_ref().map(|reason| format!("waiting for {reason}")))
+            .or_else(|| self.summary.clone())
+            .or_else(|| self.warning.clone())
+            .or(doing)
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,111 @@
+//! Calls to Herdr: its binary for everything, its socket for the little that the binary cannot do.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::model::error::{Error, Result};
+use crate::model::pane::Server;
+use crate::mux::{CALL_DEADLINE, refused, unavailable};
+use crate::process::call::{call, text};
+use crate::process::environment;
+
+pub struct Client {
+    program: PathBuf,
+    socket: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct HerdrPane {
+    pub pane_id: String,
+    pub tab_id: String,
+    pub workspace_id: String,
+    pub terminal_id: String,
+    #[serde(default)]
+    pub focused: bool,
+}
+
+/// Herdr answered with an error.
+#[derive(Debug, Deserialize)]
+pub struct Refusal {
+    pub code: String,
+    message: String,
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        refused("Herdr", refusal.message)
+    }
+}
+
+impl Client {
+    pub fn new(program: &Path, socket: Option<&Path>) -> Self {
+        Self { program: program.to_owned(), socket: socket.map(Path::to_owned) }
+    }
+
+    pub fn server(&self) -> Server {
+        Server::Herdr { program: self.program.clone(), socket: self.socket.clone() }
+    }
+
+    /// The outer error means that Herdr did not answer.
+    pub fn run_within(&self, args: &[&str], deadline: Duration) -> Result<Result<String, Refusal>> {
+        let mut command = Command::new(&self.program);
+        command.args(args).envs(self.socket.iter().map(|socket| ("HERDR_SOCKET_PATH", socket)));
+        environment::attempt_variables().for_each(|name| _ = command.env_remove(name));
+        let output = call(&mut command, deadline).map_err(|cause| unavailable("Herdr", cause))?;
+        if output.status.success() {
+            return Ok(Ok(text(&output.stdout)));
+        }
+        let reply: Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
+        match Refusal::deserialize(&reply["error"]) {
+            Ok(refusal) if refusal.code == "server_not_running" => Err(unavailable("Herdr", refusal.message)),
+            Ok(refusal) => Ok(Err(refusal)),
+            Err(_) if output.status.code() == Some(2) => {
+                Ok(Err(Refusal { code: "usage".into(), message: text(&output.stderr) }))
+            }
+            Err(_) => Err(unavailable("Herdr", text(&output.stderr))),
+        }
+    }
+
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        Ok(self.run_within(args, CALL_DEADLINE)??)
+    }
+
+    /// Runs a command and reads the part of its result at the JSON `pointer`.
+    pub fn query<T: DeserializeOwned>(&self, args: &[&str], pointer: &str) -> Result<T> {
+        extract(&self.run(args)?, pointer)
+    }
+
+    pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {
+        match self.run_within(&["pane", "get", id], CALL_DEADLINE)? {
+            Err(refusal) if refusal.code == "pane_not_found" => Ok(None),
+            reply => extract(&reply?, "/pane").map(Some),
+        }
+    }
+
+    pub fn request(&self, method: &str, params: Value) -> io::Result<Value> {
+        let mut stream = UnixStream::connect(self.socket.as_ref().ok_or(io::ErrorKind::NotFound)?)?;
+        stream.set_read_timeout(Some(CALL_DEADLINE))?;
+        stream.set_write_timeout(Some(CALL_DEADLINE))?;
+        stream.write_all(
+            format!("{}\n", json!({ "id": "herdr-subagents", "method": method, "params": params }))
+                .as_bytes(),
+        )?;
+        let mut line = String::new();
+        BufReader::new(stream).read_line(&mut line)?;
+        let reply: Value = serde_json::from_str(&line)?;
+        reply.get("result").cloned().ok_or_else(|| io::Error::other(reply["error"].to_string()))
+    }
+}
+
+fn extract<T: DeserializeOwned>(reply: &str, pointer: &str) -> Result<T> {
+    let reply: Value = serde_json::from_str(reply).unwrap_or_default();
+    T::deserialize(reply["result"].pointer(pointer).unwrap_or(&Value::Null))
+        .map_err(|cause| refused("Herdr", format_args!("unexpected reply: {cause}")))
+}

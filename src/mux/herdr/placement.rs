@@ -1,0 +1,204 @@
+//! Opens Herdr panes and keeps them evenly tiled.
+
+use std::io::ErrorKind::{TimedOut, WouldBlock};
+
+use serde_json::json;
+
+use super::client::HerdrPane;
+use super::layout::TabLayout;
+use super::{Herdr, as_argument};
+use crate::model::error::{Code, Result};
+use crate::model::pane::{LaunchMode, Layout};
+use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
+use crate::mux::{PaneRequest, Site, pane_gone, unavailable};
+
+/// A border takes three columns and two rows.
+const LEAST_OUTER_SIZE: (u16, u16) = (MIN_COLUMNS + 3, MIN_ROWS + 2);
+
+/// The pane whose room a new one will share.
+struct Spot {
+    tab: String,
+    pane: String,
+    direction: &'static str,
+}
+
+impl Herdr {
+    pub(super) fn open_pane(&mut self, site: &Site, request: &PaneRequest) -> Result<HerdrPane> {
+        let workspace = self.workspace()?;
+        if site.launch == LaunchMode::Direct
+            && let Some(pane) = self.start_in_new_tab(site, request, &workspace)?
+        {
+            self.place(site, &pane, request.standby)?;
+            return Ok(pane);
+        }
+        let pane = self.open_shell(site, request, &workspace)?;
+        self.standby_by_terminal.insert(pane.terminal_id.clone(), request.standby);
+        self.typed_into.insert(pane.terminal_id.clone());
+        self.type_launch_line(&pane.pane_id, request)?;
+        self.client.run(&["pane", "rename", &pane.pane_id, &request.pane_label()])?;
+        self.even_out(&pane);
+        Ok(pane)
+    }
+
+    /// Starts the argv with no shell. `None` if the socket does not let us.
+    fn start_in_new_tab(
+        &self,
+        site: &Site,
+        request: &PaneRequest,
+        workspace: &str,
+    ) -> Result<Option<HerdrPane>> {
+        // With a `tab_id` this call would replace that tab, so it always makes a new one.
+        let params = json!({
+            "workspace_id": workspace,
+            "tab_label": site.tab_label(request.standby),
+            "focus": false,
+            "root": { "type": "pane", "label": request.pane_label(), "cwd": request.cwd.to_string_lossy(), "command": request.argv },
+        });
+        match self.client.request("layout.apply", params) {
+            Ok(reply) => {
+                let id = reply["layout"]["root"]["pane_id"].as_str().unwrap_or_default();
+                self.client.pane(id)?.ok_or_else(pane_gone).map(Some)
+            }
+            Err(error) if matches!(error.kind(), TimedOut | WouldBlock) => {
+                Err(unavailable("Herdr", "it does not answer"))
+            }
+            Err(error) => {
+                tracing::debug!(%error, "no direct launch; using a shell");
+                Ok(None)
+            }
+        }
+    }
+
+    fn open_shell(&mut self, site: &Site, request: &PaneRequest, workspace: &str) -> Result<HerdrPane> {
+        let cwd = request.cwd.to_string_lossy();
+        if let Some(spot) = self.find_spot(site, workspace, request.standby)? {
+            let split =
+                ["pane", "split", &spot.pane, "--direction", spot.direction, "--cwd", &cwd, "--no-focus"];
+            match self.client.query(&split, "/pane") {
+                // The pane that we meant to split has just closed.
+                Err(error) if error.code == Code::WrongState => {}
+                other => return other,
+            }
+        }
+        let label = as_argument(&site.tab_label(request.standby));
+        self.client.query(
+            &["tab", "create", "--workspace", workspace, "--cwd", &cwd, "--label", &label, "--no-focus"],
+            "/root_pane",
+        )
+    }
+
+    /// Moves a pane in among the others of its kind. Where there is no room, it gets a tab of its own.
+    pub(super) fn place(&mut self, site: &Site, pane: &HerdrPane, standby: bool) -> Result<()> {
+        let was_standby = self.standby_by_terminal.remove(&pane.terminal_id).is_some();
+        // A second try, since the pane that we meant to split may close at any moment.
+        let mut moved = false;
+        for _ in 0..2 {
+            let Some(spot) = self.find_spot(site, &pane.workspace_id, standby)? else { break };
+            let args = [
+                "pane",
+                "move",
+                &pane.pane_id,
+                "--tab",
+                &spot.tab,
+                "--split",
+                spot.direction,
+                "--target-pane",
+                &spot.pane,
+                "--no-focus",
+            ];
+            moved = self.client.query(&args, "/move_result/changed").unwrap_or(false);
+            if moved {
+                break;
+            }
+        }
+        self.standby_by_terminal.insert(pane.terminal_id.clone(), standby);
+        if moved {
+            self.even_out(pane);
+        } else if was_standby {
+            self.client.run(&[
+                "pane",
+                "move",
+                &pane.pane_id,
+                "--new-tab",
+                "--label",
+                &as_argument(&site.label),
+                "--no-focus",
+            ])?;
+        }
+        Ok(())
+    }
+
+    fn our_panes(&mut self, workspace: &str, standby: bool) -> Result<Vec<HerdrPane>> {
+        if self.standby_by_terminal.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut panes: Vec<HerdrPane> =
+            self.client.query(&["pane", "list", "--workspace", workspace], "/panes")?;
+        self.standby_by_terminal.retain(|terminal, _| panes.iter().any(|pane| pane.terminal_id == *terminal));
+        panes.retain(|pane| self.standby_by_terminal.get(&pane.terminal_id) == Some(&standby));
+        Ok(panes)
+    }
+
+    fn find_spot(&mut self, site: &Site, workspace: &str, standby: bool) -> Result<Option<Spot>> {
+        let ours = self.our_panes(workspace, standby)?;
+        if site.layout == Layout::Split
+            && !standby
+            && let Some(caller) = self.caller_pane()?
+            && ours.iter().all(|pane| pane.tab_id != caller.tab_id)
+            && let Some(spot) = self.spot_among(&[&caller])
+        {
+            return Ok(Some(spot));
+        }
+        let mut tabs: Vec<&str> = ours.iter().map(|pane| pane.tab_id.as_str()).collect();
+        tabs.dedup();
+        Ok(tabs.into_iter().find_map(|tab| {
+            self.spot_among(&ours.iter().filter(|pane| pane.tab_id == tab).collect::<Vec<_>>())
+        }))
+    }
+
+    /// Room for one more among these panes of one tab.
+    fn spot_among(&self, panes: &[&HerdrPane]) -> Option<Spot> {
+        let layout = self.layout_around(panes.first()?).filter(|layout| !layout.zoomed)?;
+        let tree = layout.tree()?;
+        let regions = tree.regions(&|id| panes.iter().any(|pane| pane.pane_id == id));
+        let (pane, direction) = regions.into_iter().find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
+        Some(Spot { tab: layout.tab_id.clone(), pane: pane.to_owned(), direction: word(direction, true) })
+    }
+
+    fn layout_around(&self, pane: &HerdrPane) -> Option<TabLayout> {
+        self.client.query(&["pane", "layout", "--pane", &pane.pane_id], "/layout").ok()
+    }
+
+    /// Best effort: uneven panes are no reason to fail a task.
+    fn even_out(&mut self, around: &HerdrPane) {
+        let Some(tree) = self.layout_around(around).and_then(|layout| layout.tree()) else { return };
+        if tree.evening_out().is_empty() {
+            return;
+        }
+        let standby = self.standby_by_terminal.get(&around.terminal_id) == Some(&true);
+        let ours = self.our_panes(&around.workspace_id, standby).unwrap_or_default();
+        let regions = tree.regions(&|id| ours.iter().any(|pane| pane.pane_id == id));
+        for nudge in regions.into_iter().flat_map(|region| region.evening_out()) {
+            let (direction, amount) = (word(nudge.direction, nudge.grow), format!("{:.4}", nudge.amount));
+            let _ = self.client.run(&[
+                "pane",
+                "resize",
+                "--pane",
+                &nudge.pane,
+                "--direction",
+                direction,
+                "--amount",
+                &amount,
+            ]);
+        }
+    }
+}
+
+fn word(direction: Direction, forwards: bool) -> &'static str {
+    match (direction, forwards) {
+        (Direction::Right, true) => "right",
+        (Direction::Right, false) => "left",
+        (Direction::Down, true) => "down",
+        (Direction::Down, false) => "up",
+    }
+}

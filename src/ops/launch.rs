@@ -1,0 +1,195 @@
+//! Brings a run into being or back to life, and gives it a supervisor: here, or in the background.
+
+use std::collections::HashSet;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::Context;
+use super::start::{self, Overrides};
+use crate::attempt::child::Child;
+use crate::attempt::teardown::register_nested_run;
+use crate::config::plan::Concurrency;
+use crate::config::settings::Settings;
+use crate::model::error::{Code, Error, IoContext, Result};
+use crate::model::pane::Server;
+use crate::model::run::RunRecord;
+use crate::model::task::{Standing, TaskRecord};
+use crate::process::lock::Lock;
+use crate::process::{background, own_program};
+use crate::store::{AttemptDir, RunDir, files};
+use crate::supervisor::{self, Duty};
+use crate::{mux, runner};
+
+pub struct Handle {
+    pub dir: RunDir,
+    pub run: RunRecord,
+    pub notices: Vec<String>,
+    /// `None` if the run has settled, or has another supervisor.
+    charge: Option<(Lock, Server)>,
+}
+
+/// A task's record, with the earlier work that it builds on.
+pub struct NewTask {
+    pub record: TaskRecord,
+    /// Becomes its latest attempt if it is carried over, else the one before its first.
+    pub attempt: Option<AttemptDir>,
+    pub conversation: Option<PathBuf>,
+}
+
+impl From<TaskRecord> for NewTask {
+    fn from(record: TaskRecord) -> Self {
+        Self { record, attempt: None, conversation: None }
+    }
+}
+
+pub(super) fn create(
+    context: &Context,
+    mut run: RunRecord,
+    tasks: Vec<NewTask>,
+    notices: Vec<String>,
+) -> Result<Handle> {
+    check_programs(tasks.iter().map(|task| &task.record))?;
+    let server = mux::choose(run.options.mux)?;
+    run.task_count = tasks.len();
+    let draft = context.project.draft_run(&run)?;
+    for NewTask { record, attempt, conversation } in tasks {
+        let dir = draft.dir.task(&record);
+        dir.create(&record)?;
+        if let Some(attempt) = attempt {
+            attempt.copy_to(&dir.attempt(record.attempts))?;
+            record.outcome().map_or(Ok(()), |_| {
+                files::copy_if_present(&attempt.task().report_path(), &dir.report_path())
+            })?;
+        }
+        conversation.map_or(Ok(()), |session| files::copy_if_present(&session, &dir.context_path()))?;
+    }
+    let (dir, lock) = draft.publish()?;
+    Child::enclosing()?.map_or(Ok(()), |parent| register_nested_run(&parent.dir, &dir))?;
+    Ok(Handle { dir, run, notices, charge: Some((lock, server)) })
+}
+
+/// A missing agent is found out before anything starts, and not once for each task.
+fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()> {
+    let mut checked = HashSet::new();
+    for task in tasks.filter(|task| matches!(task.standing, Standing::Queued { .. })) {
+        let path = task.spec.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        if let Some(agent) =
+            task.spec.agent().filter(|agent| checked.insert((agent.runner.name(), path.clone())))
+        {
+            runner::locate(&*runner::of(&agent.runner), path, &task.spec.cwd)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Handle> {
+    let dir = context.project.find_run(run)?;
+    let settings = Settings::load(context.project.root())?;
+    let lock = if dir.load()?.status.is_settled() { None } else { Lock::try_take(&dir.lock_path())? };
+    // Read again: it may have settled before we had its lock.
+    let mut run = dir.load()?;
+    let Some(lock) = lock.filter(|_| !run.status.is_settled()) else {
+        let state = if run.status.is_settled() { "has already ended" } else { "already has a supervisor" };
+        return Ok(Handle {
+            notices: vec![format!("run {} {state}", run.id.short())],
+            dir,
+            run,
+            charge: None,
+        });
+    };
+    start::nesting(&settings)?;
+    if overrides.model.is_some() {
+        return Err(Error::new(Code::Usage, "a run's tasks keep their model")
+            .hint("`retry --model` runs them again with another"));
+    }
+    let mut notices = Vec::new();
+    overrides.apply(&mut run);
+    if let Some(requested) = overrides.concurrency {
+        start::set_concurrency(&mut run, Concurrency::within(&settings, requested.get(), &mut notices));
+    }
+    check_programs(dir.load_tasks(&run)?.iter())?;
+    let server = mux::choose(run.options.mux)?;
+    dir.save(&run)?;
+    Ok(Handle { dir, run, notices, charge: Some((lock, server)) })
+}
+
+impl Handle {
+    pub fn is_ours_to_supervise(&self) -> bool {
+        self.charge.is_some()
+    }
+
+    /// Sees the run through in this process.
+    pub fn supervise(self, on_start: impl FnOnce()) -> Result<()> {
+        self.charge.map_or(Ok(()), |(lock, server)| {
+            supervisor::supervise(&self.dir, lock, Duty::Supervise(server), on_start)
+        })
+    }
+
+    /// How to get to see the panes, when they will not be in view.
+    pub fn directions(&self) -> Option<String> {
+        mux::connect(&self.charge.as_ref()?.1).directions(self.run.id.short())
+    }
+
+    /// Hands the run to a background process. Its lock goes along as standard input, so it is never without a holder.
+    pub fn detach(self) -> Result<RunDir> {
+        let Some((lock, server)) = self.charge else { return Ok(self.dir) };
+        self.dir.set_fault(None);
+        let mut command = Command::new(own_program()?);
+        command
+            .args(["internal", "detach"])
+            .arg(self.dir.path())
+            .arg(serde_json::to_string(&server).during("start a supervisor")?);
+        command
+            .stdin(lock.into_file())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .current_dir("/")
+            .process_group(0);
+        let status = command.status().during("start a supervisor")?;
+        match status.success() {
+            true => Ok(self.dir),
+            false => Err(Error::new(Code::Io, format!("the supervisor could not be started: {status}"))
+                .hint(format!("`herdr-subagents resume {}` tries again", self.run.id.short()))),
+        }
+    }
+}
+
+/// The middle step of detaching. It returns at once, so the supervisor is nobody's descendant,
+/// and a parent agent that ends its shell call's process tree cannot take the run with it.
+pub fn start_orphan_supervisor(run: &Path, server: &str) -> Result<()> {
+    let mut supervisor = Command::new(own_program()?)
+        .args(["internal", "supervise"])
+        .arg(run)
+        .arg(server)
+        .stdout(Stdio::piped())
+        .spawn()
+        .during("start a supervisor")?;
+    // It closes its output once it has a session of its own.
+    supervisor
+        .stdout
+        .take()
+        .map(|mut pipe| std::io::copy(&mut pipe, &mut std::io::sink()))
+        .transpose()
+        .during("start a supervisor")?;
+    background(move || _ = supervisor.wait())
+}
+
+pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
+    let _ = nix::unistd::setsid();
+    let lock = std::io::stdin().as_fd().try_clone_to_owned().during("take over the run's lock")?;
+    let nothing =
+        std::fs::File::options().read(true).write(true).open("/dev/null").during("open /dev/null")?;
+    // No child of ours may inherit the lock.
+    nix::unistd::dup2_stdin(&nothing)
+        .and_then(|()| nix::unistd::dup2_stdout(&nothing))
+        .during("leave the terminal")?;
+    let server = serde_json::from_str(server).during("read the multiplexer's address")?;
+    supervisor::supervise(
+        &RunDir::at(run.to_owned()),
+        Lock::inherited(lock.into()),
+        Duty::Supervise(server),
+        || {},
+    )
+}

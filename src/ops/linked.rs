@@ -1,0 +1,231 @@
+//! New runs that build on an earlier one: `retry`, `continue` and `redo`. The earlier run is never changed.
+
+use std::collections::HashSet;
+
+use super::launch::{self, Handle, NewTask};
+use super::message::check_text;
+use super::start::{self, Overrides};
+use super::{Context, FoundTask, cancel};
+use crate::config::plan::Concurrency;
+use crate::config::settings::Settings;
+use crate::model::error::{Code, Error, Result};
+use crate::model::run::{Request, RunOptions, RunRecord};
+use crate::model::task::{Changes, Handover, Standing, TaskRecord, TaskStatus};
+use crate::model::text::quoted;
+use crate::runner::{self, Feature};
+use crate::store::{RunDir, Tracker, Verdict, files};
+use crate::supervisor::briefing;
+
+/// Runs again what did not complete: the named tasks with their skipped dependants, or else all of it.
+pub fn retry(
+    context: &Context,
+    run: &str,
+    names: &[String],
+    fresh: bool,
+    overrides: &Overrides,
+) -> Result<Handle> {
+    let dir = context.project.find_run(run)?;
+    let (parent, view) = (dir.load()?, Tracker::open(&dir)?.view);
+    let id = parent.id.short();
+    if !parent.status.is_settled() {
+        return Err(Error::new(Code::WrongState, format!("run {id} is {}", view.summary.status))
+            .hint(format!("`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it")));
+    }
+    let tasks = dir.load_tasks(&parent)?;
+    let mut chosen = HashSet::new();
+    for name in names {
+        let task = view.task(name)?;
+        if task.status == TaskStatus::Completed {
+            return Err(Error::new(Code::Usage, format!("task {} completed", quoted(&task.name)))
+                .hint("`redo` or `continue` gives it more work"));
+        }
+        chosen.insert(task.name.as_str());
+    }
+    chosen.extend(
+        tasks
+            .iter()
+            .filter(|task| names.is_empty() && !task.is_completed())
+            .map(|task| task.spec.name.as_str()),
+    );
+    if chosen.is_empty() {
+        return Err(Error::new(Code::Usage, format!("every task of run {id} completed"))
+            .hint("`redo` or `continue` gives a task more work"));
+    }
+    widen_along_needs(&tasks, &mut chosen);
+    let again = |task: &TaskRecord| {
+        if chosen.contains(task.spec.name.as_str()) {
+            another_go(&dir, task, fresh)
+        } else {
+            carried(&dir, task)
+        }
+    };
+    link(context, &parent, tasks.iter().map(again).collect(), overrides)
+}
+
+/// Adds what the chosen tasks still need, and the tasks that were only waiting for them.
+fn widen_along_needs<'a>(tasks: &'a [TaskRecord], chosen: &mut HashSet<&'a str>) {
+    let unfinished: Vec<_> = tasks.iter().filter(|task| !task.is_completed()).collect();
+    let is_unfinished: HashSet<&str> = unfinished.iter().map(|task| task.spec.name.as_str()).collect();
+    loop {
+        let before = chosen.len();
+        for task in &unfinished {
+            let unmet: Vec<&str> = task
+                .spec
+                .needs
+                .iter()
+                .map(String::as_str)
+                .filter(|need| is_unfinished.contains(need))
+                .collect();
+            if chosen.contains(task.spec.name.as_str()) {
+                chosen.extend(unmet);
+            } else if !unmet.is_empty() && unmet.iter().all(|need| chosen.contains(need)) {
+                chosen.insert(&task.spec.name);
+            }
+        }
+        if chosen.len() == before {
+            return;
+        }
+    }
+}
+
+/// Gives a settled task a further prompt in its saved conversation.
+pub fn continue_task(
+    context: &Context,
+    task: &FoundTask,
+    prompt: String,
+    overrides: &Overrides,
+) -> Result<Handle> {
+    check_text(&prompt)?;
+    if !task.record.spec.agent().is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Continuing))
+    {
+        return Err(Error::new(
+            Code::Unsupported,
+            format!("task {} has no conversation to continue", quoted(&task.view.name)),
+        )
+        .hint("`redo` runs it again"));
+    } else if task.record.outcome().is_none() {
+        return Err(task.wrong_state("has not settled").hint("`steer` sends a message to a running task"));
+    }
+    let attempt = task.attempt()?;
+    let session = files::existing(attempt.session_path())
+        .ok_or_else(|| task.wrong_state("saved no conversation").hint("`retry` starts it again"))?;
+    // The attempt's own spec has its placeholders filled in, and the model that it ended with.
+    let mut spec = attempt.spec()?.task;
+    spec.agent_mut().into_iter().for_each(|agent| agent.prompt = prompt.clone());
+    (spec.needs, spec.output_schema, spec.output) = (Vec::new(), None, None);
+    let record = TaskRecord { changes: pinned_base(&task.record), ..TaskRecord::new(&task.run.id, 1, spec) };
+    link(context, &task.run, vec![NewTask { conversation: Some(session), ..record.into() }], overrides)
+}
+
+/// Starts a task over with more guidance: in its own run while it is live, else in a linked one.
+pub fn redo(context: &Context, task: &FoundTask, guidance: String, overrides: &Overrides) -> Result<Handle> {
+    check_text(&guidance)?;
+    if task.record.spec.agent().is_none() {
+        return Err(Error::new(
+            Code::Unsupported,
+            format!("task {} is a command, which takes no guidance", quoted(&task.view.name)),
+        )
+        .hint("`retry` runs it again"));
+    }
+    let attempt = task.record.attempts;
+    if task.record.is_running() {
+        if overrides.model.is_some() {
+            return Err(Error::new(Code::Usage, "a live task keeps its model")
+                .hint("cancel the task first, then redo it with `--model`"));
+        }
+        let request = Request::Redo { order: task.record.order, attempt, guidance: guidance.clone() };
+        cancel::deliver(&task.run_dir, &request, || {
+            task.dir.load().map(|now| !now.is_running() || now.attempts > attempt)
+        })?;
+    }
+    let record = task.dir.load()?;
+    if record.guidance.len() > task.record.guidance.len() {
+        return launch::resume(context, task.run_dir.name(), overrides);
+    } else if record.outcome().is_none() {
+        return Err(task.wrong_state("is not running").hint("redo it once it has started"));
+    }
+    let mut tasks = Vec::new();
+    for need in task
+        .run_dir
+        .load_tasks(&task.run)?
+        .iter()
+        .filter(|other| record.spec.needs.contains(&other.spec.name))
+    {
+        if !need.is_completed() {
+            return Err(task
+                .wrong_state(format_args!("needs {}, which did not complete", quoted(&need.spec.name)))
+                .hint("`retry` runs both again"));
+        }
+        tasks.push(carried(&task.run_dir, need));
+    }
+    tasks.push_mut(another_go(&task.run_dir, &record, true)).record.guidance.push(guidance);
+    link(context, &task.run, tasks, overrides)
+}
+
+fn carried(run: &RunDir, task: &TaskRecord) -> NewTask {
+    let record =
+        TaskRecord { carried_from: task.carried_from.clone().or(Some(task.run_id.clone())), ..task.clone() };
+    NewTask { record, ..earlier_work(run, task) }
+}
+
+fn another_go(run: &RunDir, task: &TaskRecord, fresh: bool) -> NewTask {
+    let earlier = earlier_work(run, task);
+    let handover = earlier.attempt.as_ref().map(|attempt| {
+        let ended = match attempt.verdict(task.spec.gate.is_some()) {
+            Verdict::Ended(ending) => attempt.explain(&ending),
+            _ => "it was cut off".into(),
+        };
+        Handover { ended, fresh: fresh || !briefing::was_briefed(attempt) }
+    });
+    let record = TaskRecord {
+        standing: Standing::Queued { handover },
+        guidance: task.guidance.clone(),
+        changes: pinned_base(task),
+        ..TaskRecord::new(&task.run_id, task.order, task.spec.clone())
+    };
+    NewTask { record, ..earlier }
+}
+
+fn earlier_work(run: &RunDir, task: &TaskRecord) -> NewTask {
+    let dir = run.task(task);
+    let attempt = Some(dir.attempt(task.attempts)).filter(|attempt| attempt.path().exists());
+    NewTask { record: task.clone(), attempt, conversation: files::existing(dir.context_path()) }
+}
+
+fn pinned_base(task: &TaskRecord) -> Option<Changes> {
+    let base_commit = task.changes.as_ref()?.base_commit.clone()?;
+    Some(Changes { base_commit: Some(base_commit), ..Changes::default() })
+}
+
+fn link(
+    context: &Context,
+    parent: &RunRecord,
+    mut tasks: Vec<NewTask>,
+    overrides: &Overrides,
+) -> Result<Handle> {
+    let settings = Settings::load(context.project.root())?;
+    let mut run = start::new_record(context, &settings)?;
+    let RunOptions { cwd, mux, layout, budget, args, .. } = parent.options.clone();
+    run.options = RunOptions { cwd, mux, layout, budget, args, ..run.options };
+    (run.label, run.parent_run_id) = (parent.label.clone(), Some(parent.id.clone()));
+    overrides.apply(&mut run);
+
+    let mut notices = Vec::new();
+    let requested = overrides.concurrency.map_or(parent.effective_concurrency, Into::into);
+    let mut concurrency = Concurrency::within(&settings, requested, &mut notices);
+    concurrency.effective =
+        concurrency.effective.min(tasks.iter().filter(|task| task.record.outcome().is_none()).count());
+    start::set_concurrency(&mut run, concurrency);
+
+    for (NewTask { record, .. }, order) in tasks.iter_mut().zip(1..) {
+        (record.run_id, record.order) = (run.id.clone(), order);
+        if record.outcome().is_none() {
+            run.options.ceilings.check(&record.spec)?;
+            if let Some(agent) = record.spec.agent_mut() {
+                overrides.model.iter().for_each(|model| agent.use_model(model));
+                run.options.ceilings.bound_thinking(agent);
+            }
+        }
+    }
+    launch::create(context, run, tasks, notices)
+}

@@ -1,0 +1,189 @@
+//! Plans a new run from a task file, and creates it.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use super::Context;
+use super::launch::{self, Handle, NewTask};
+use crate::attempt::child::Child;
+use crate::config::document::{self, Node};
+use crate::config::persona::Personas;
+use crate::config::plan::{Concurrency, Plan};
+use crate::config::resolve::Resolver;
+use crate::config::settings::Settings;
+use crate::model::error::{Code, Error, Result};
+use crate::model::id::Id;
+use crate::model::limits;
+use crate::model::pane::{Layout, MuxChoice};
+use crate::model::run::{Ceilings, FORMAT_VERSION, RunOptions, RunRecord, RunStatus};
+use crate::model::spec::TaskSpec;
+use crate::model::task::TaskRecord;
+use crate::model::text::one_line;
+use crate::model::time::{Millis, now};
+use crate::model::usage::Budget;
+
+/// What a user may say about any run, new, resumed or linked. Each beats the file and the settings.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub concurrency: Option<NonZeroUsize>,
+    pub label: Option<String>,
+    pub model: Option<String>,
+    pub mux: Option<MuxChoice>,
+    pub layout: Option<Layout>,
+    pub keep_panes: bool,
+    pub fail_fast: bool,
+    pub deadline: Option<Millis>,
+}
+
+impl Overrides {
+    /// Applies all but the model and the concurrency, which depend on the tasks.
+    pub(super) fn apply(&self, run: &mut RunRecord) {
+        run.label = self.label.clone().unwrap_or_else(|| run.label.clone());
+        let options = &mut run.options;
+        options.mux = self.mux.unwrap_or(options.mux);
+        options.layout = self.layout.unwrap_or(options.layout);
+        options.keep_panes |= self.keep_panes;
+        options.fail_fast |= self.fail_fast;
+        options.deadline = self.deadline.map(|deadline| deadline.after(now())).or(options.deadline);
+    }
+}
+
+/// The tasks as their author gave them.
+pub struct Source {
+    /// For messages.
+    name: String,
+    /// What paths in it are relative to, if not the current folder.
+    folder: Option<PathBuf>,
+    label: Option<String>,
+    document: Node,
+    has_placeholders: bool,
+}
+
+impl Source {
+    pub fn file(path: &Path) -> Result<Self> {
+        let source = Self::text(&path.display().to_string(), &document::read_file(path, limits::TASK_FILE)?)?;
+        let label = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+        Ok(Self { folder: path.parent().map(Path::to_owned), label, ..source })
+    }
+
+    pub fn text(name: &str, text: &str) -> Result<Self> {
+        Ok(Self {
+            name: name.into(),
+            folder: None,
+            label: None,
+            document: document::parse(name, text)?,
+            has_placeholders: true,
+        })
+    }
+
+    /// One task. With no other task to name, braces in it are placeholders only if there are arguments.
+    pub fn prompt(prompt: &str, agent: Option<&str>, has_placeholders: bool) -> Self {
+        let document = Node::from_json(&serde_json::json!({ "prompt": prompt, "agent": agent }), 1);
+        Self { name: "--prompt".into(), folder: None, label: None, document, has_placeholders }
+    }
+}
+
+pub struct Request {
+    pub source: Source,
+    pub overrides: Overrides,
+    pub args: BTreeMap<String, String>,
+}
+
+/// A run that is checked and resolved, and does not exist yet.
+pub struct Planned {
+    pub run: RunRecord,
+    pub tasks: Vec<TaskSpec>,
+    pub notices: Vec<String>,
+}
+
+pub fn plan(context: &Context, Request { source, overrides, args }: Request) -> Result<Planned> {
+    let settings = Settings::load(context.project.root())?;
+    let mut run = new_record(context, &settings)?;
+    let resolver = Resolver {
+        project: context.project.root(),
+        cwd: &context.cwd,
+        file_folder: &context.cwd.join(source.folder.unwrap_or_default()),
+        run_id: &run.id,
+        settings: &settings,
+        personas: &Personas::load(&context.project),
+        ceilings: &run.options.ceilings,
+        model_flag: overrides.model.as_deref(),
+        args: source.has_placeholders.then_some(&args),
+        earlier: &[],
+    };
+    let plan = Plan::new(&source.name, &source.document, &resolver, overrides.concurrency.map(Into::into))?;
+    let first_task = plan.tasks.first().map(|task| one_line(task.title(), 60));
+    run.label = plan.label.or(source.label).or(first_task).unwrap_or_default();
+    set_concurrency(&mut run, plan.concurrency);
+    (run.options.budget, run.options.args) = (plan.budget, args);
+    overrides.apply(&mut run);
+    let notices = settings
+        .warnings
+        .iter()
+        .map(|warning| format!("{warning}, which is ignored"))
+        .chain(plan.notices)
+        .collect();
+    Ok(Planned { run, tasks: plan.tasks, notices })
+}
+
+pub fn start(context: &Context, Planned { run, tasks, notices }: Planned) -> Result<Handle> {
+    let tasks = tasks
+        .into_iter()
+        .zip(1..)
+        .map(|(spec, order)| NewTask::from(TaskRecord::new(&run.id, order, spec)))
+        .collect();
+    launch::create(context, run, tasks, notices)
+}
+
+pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency) {
+    (run.requested_concurrency, run.effective_concurrency) = (concurrency.requested, concurrency.effective);
+}
+
+/// A run with no tasks yet, as the settings and the enclosing attempt would have it.
+pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRecord> {
+    let (depth, ceilings) = nesting(settings)?;
+    Ok(RunRecord {
+        format_version: FORMAT_VERSION,
+        id: Id::random(),
+        label: String::new(),
+        status: RunStatus::Running,
+        started_at: now(),
+        completed_at: None,
+        requested_concurrency: 1,
+        effective_concurrency: 1,
+        task_count: 0,
+        parent_run_id: None,
+        options: RunOptions {
+            cwd: context.cwd.clone(),
+            mux: settings.mux,
+            layout: settings.layout,
+            launch: settings.launch,
+            keep_panes: false,
+            fail_fast: false,
+            prestart: settings.prestart,
+            deadline: None,
+            budget: Budget::default(),
+            args: BTreeMap::new(),
+            patience: settings.patience,
+            ceilings,
+            depth,
+        },
+    })
+}
+
+/// How deep a run started from here would be, and its ceilings. A child can only narrow its parent's.
+pub(super) fn nesting(settings: &Settings) -> Result<(u32, Ceilings)> {
+    let (depth, ceilings) = match Child::enclosing()? {
+        Some(parent) => (parent.spec.depth + 1, settings.ceilings.narrowed_by(&parent.spec.ceilings)),
+        None => (1, settings.ceilings.clone()),
+    };
+    if depth > ceilings.max_depth {
+        return Err(Error::new(
+            Code::Forbidden,
+            format!("this run would be nested {depth} deep, and maxDepth is {}", ceilings.max_depth),
+        )
+        .hint("do the work in this task, or raise maxDepth in the settings before the outer run starts"));
+    }
+    Ok((depth, ceilings))
+}

@@ -1,0 +1,58 @@
+//! Pseudo-terminals.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Size {
+    pub columns: u16,
+    pub rows: u16,
+}
+
+impl Size {
+    pub const DEFAULT: Self = Self { columns: 120, rows: 40 };
+
+    pub fn of(terminal: impl AsFd) -> Self {
+        match termios::tcgetwinsize(terminal) {
+            Ok(size) if size.ws_col > 1 && size.ws_row > 1 => {
+                Self { columns: size.ws_col, rows: size.ws_row }
+            }
+            _ => Self::DEFAULT,
+        }
+    }
+
+    pub fn apply(self, terminal: impl AsFd) -> io::Result<()> {
+        Ok(termios::tcsetwinsize(
+            terminal,
+            Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 },
+        )?)
+    }
+}
+
+pub struct Pty {
+    pub master: File,
+    pub slave: OwnedFd,
+}
+
+impl Pty {
+    pub fn open(size: Size) -> io::Result<Self> {
+        let pair = nix::pty::openpty(None, None)?;
+        for end in [&pair.master, &pair.slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        }
+        size.apply(&pair.master)?;
+        Ok(Self { master: pair.master.into(), slave: pair.slave })
+    }
+
+    /// Lets output through byte for byte, with no carriage returns added.
+    pub fn verbatim(self) -> io::Result<Self> {
+        let mut modes = termios::tcgetattr(&self.slave)?;
+        modes.output_modes.remove(OutputModes::OPOST);
+        termios::tcsetattr(&self.slave, OptionalActions::Now, &modes)?;
+        Ok(self)
+    }
+}

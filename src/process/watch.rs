@@ -1,0 +1,71 @@
+//! Wakes a reader when a folder changes. It only triggers a re-read; a slow timer covers what it misses.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+
+pub struct Watcher {
+    /// `None` when the system has no watches left to give.
+    inner: Option<RecommendedWatcher>,
+    missing_a_watch: bool,
+}
+
+impl Watcher {
+    /// Calls `changed` with each path that was written, except temporary files.
+    pub fn new(changed: impl Fn(PathBuf) + Send + 'static) -> Self {
+        let handler = move |event: notify::Result<notify::Event>| {
+            let paths = event.into_iter().flat_map(|event| event.paths);
+            paths.filter(|path| !is_hidden(path)).for_each(&changed);
+        };
+        let kinds = EventKindMask::CREATE | EventKindMask::MODIFY_DATA | EventKindMask::MODIFY_NAME;
+        let inner = RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds)).ok();
+        Self { missing_a_watch: inner.is_none(), inner }
+    }
+
+    pub fn watch(&mut self, folder: &Path) {
+        let watched =
+            self.inner.as_mut().is_some_and(|inner| inner.watch(folder, RecursiveMode::NonRecursive).is_ok());
+        self.missing_a_watch |= !watched;
+    }
+
+    pub fn unwatch(&mut self, folder: &Path) {
+        if let Some(inner) = &mut self.inner {
+            let _ = inner.unwatch(folder);
+        }
+    }
+
+    /// How often to look even though nothing woke us.
+    pub fn fallback_interval(&self) -> Duration {
+        Duration::from_millis(if self.missing_a_watch { 100 } else { 2000 })
+    }
+}
+
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A [`Watcher`] for code that blocks.
+pub struct Changes {
+    watcher: Watcher,
+    woken: mpsc::Receiver<()>,
+}
+
+impl Changes {
+    pub fn of(folder: &Path) -> Self {
+        let (wake, woken) = mpsc::sync_channel(1);
+        let mut watcher = Watcher::new(move |_| {
+            let _ = wake.try_send(());
+        });
+        watcher.watch(folder);
+        Self { watcher, woken }
+    }
+
+    pub fn wait(&self, at_most: Duration) {
+        let interval = at_most.min(self.watcher.fallback_interval());
+        if self.woken.recv_timeout(interval) == Err(mpsc::RecvTimeoutError::Disconnected) {
+            std::thread::sleep(interval);
+        }
+    }
+}

@@ -1,0 +1,263 @@
+// The child's side of herdr-subagents. It carries messages between Pi and the wrapper, and decides nothing.
+
+import { spawn } from "node:child_process";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import {
+	type ExtensionAPI,
+	type ExtensionContext,
+	getAgentDir,
+	ProjectTrustStore,
+	SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import { Type } from "typebox";
+
+type Mail = { kind: string } & Record<string, unknown>;
+type Message = { id: string; mode: "steer" | "follow-up"; text: string };
+type Reply = { ok: boolean; text: string };
+
+const binary: string = process.env.HERDR_SUBAGENTS_BIN ?? "herdr-subagents";
+const attemptDir: string = process.env.HERDR_SUBAGENTS_ATTEMPT_DIR ?? "";
+const inbox: string = path.join(attemptDir, "inbox");
+const outbox: string = path.join(attemptDir, "outbox");
+const OWN_ANSWER = "Type an answer…";
+
+let lastStamp = 0;
+
+/** Posts to the wrapper. File names are microseconds, which keeps mail in order. */
+function post(mail: Mail): void {
+	lastStamp = Math.max(lastStamp + 1, Date.now() * 1000);
+	const name = `${String(lastStamp).padStart(17, "0")}-${process.pid}.json`;
+	try {
+		fs.writeFileSync(path.join(inbox, `.${name}`), wellFormedJson(mail), { mode: 0o600 });
+		fs.renameSync(path.join(inbox, `.${name}`), path.join(inbox, name));
+	} catch {
+		// State is only a hint, so a full disk must not stop the work.
+	}
+}
+
+/** A model may cut an emoji in half, and strict JSON readers refuse the remains. */
+function wellFormedJson(value: unknown): string {
+	return JSON.stringify(value, (_key, item: unknown) => (typeof item === "string" ? item.toWellFormed() : item));
+}
+
+/** Takes the oldest waiting message that is wanted. Removing its file makes it ours, once, even across a reload. */
+function takeMessage(wanted: (message: Message) => boolean): Message | undefined {
+	try {
+		for (const name of fs.readdirSync(outbox).sort()) {
+			if (name.startsWith(".")) continue;
+			const message: Message = JSON.parse(fs.readFileSync(path.join(outbox, name), "utf8"));
+			if (!wanted(message)) continue;
+			fs.unlinkSync(path.join(outbox, name));
+			return message;
+		}
+	} catch {
+		// The wrapper took it back because the attempt has ended.
+	}
+	return undefined;
+}
+
+function callBinary(args: string[], input: unknown, cwd: string, signal?: AbortSignal): Promise<Reply> {
+	return new Promise((resolve) => {
+		const child = spawn(binary, args, { cwd: fs.existsSync(cwd) ? cwd : "/", signal });
+		const said: Buffer[] = [];
+		child.stdout.on("data", (chunk: Buffer) => said.push(chunk));
+		child.stderr.on("data", (chunk: Buffer) => said.push(chunk));
+		child.on("error", (error) => resolve({ ok: false, text: error.message }));
+		child.on("close", (code) => resolve({ ok: code === 0, text: Buffer.concat(said).toString().trim() }));
+		child.stdin.on("error", () => {}).end(wellFormedJson(input));
+	});
+}
+
+/** Runs one of our tools in the binary, where validation and the atomic write live. */
+async function runTool(name: string, input: unknown, cwd: string, signal?: AbortSignal) {
+	const reply = await callBinary(["internal", "tool", name], input, cwd, signal);
+	if (!reply.ok) throw new Error(reply.text);
+	return { content: [{ type: "text" as const, text: reply.text }], details: {} };
+}
+
+/** Lets a person answer in this very pane, until the signal says that someone else has. */
+async function askInPane(ctx: ExtensionContext, question: string, options: string[], signal: AbortSignal) {
+	const printable = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "");
+	const choices = options.map(printable);
+	const choice = choices.length ? await ctx.ui.select(printable(question), [...choices, OWN_ANSWER], { signal }) : OWN_ANSWER;
+	return choice === OWN_ANSWER ? ctx.ui.input(printable(question), undefined, { signal }) : choice;
+}
+
+function answerTrust(pi: ExtensionAPI): void {
+	pi.on("project_trust", (event) => {
+		// A worktree is the project under another path, so the project's decision holds for it.
+		const store = new ProjectTrustStore(getAgentDir());
+		const saved = store.get(process.env.HERDR_SUBAGENTS_TRUST_AS ?? event.cwd);
+		if (saved !== null) return { trusted: saved ? "yes" : "no" };
+		const settings = SettingsManager.create(event.cwd, getAgentDir(), { projectTrusted: false });
+		if (store.get(event.cwd) !== null || settings.getDefaultProjectTrust() !== "ask") return { trusted: "undecided" };
+		post({
+			kind: "notice",
+			text: "Pi runs untrusted here, without the project's .pi settings, skills and extensions; use /trust in Pi to change that",
+		});
+		return { trusted: "no" };
+	});
+}
+
+export default function (pi: ExtensionAPI): void {
+	let reported = false;
+	let asking = 0;
+	let failure: string | undefined;
+	let lastActivity = 0;
+	/** Sent to an idle Pi, and not yet seen in its conversation. */
+	let starting: Message | undefined;
+	let stopWatching = (): void => {};
+
+	const wakeIfIdle = (ctx: ExtensionContext): void => {
+		if (reported || starting || !ctx.isIdle()) return;
+		starting = takeMessage(() => true);
+		if (starting) pi.sendUserMessage(starting.text, { deliverAs: "steer" });
+	};
+
+	// A busy Pi is handed messages at its turn boundaries and not through its own queue,
+	// which Esc would empty into the editor and a report would not stop.
+	const handOver = (wanted: (message: Message) => boolean) => {
+		const entries = [];
+		for (let message = takeMessage(wanted); message; message = takeMessage(wanted)) {
+			entries.push({ type: "custom_message" as const, customType: "parent", content: message.text, display: true });
+			post({ kind: "delivered", id: message.id });
+		}
+		return entries;
+	};
+
+	const showActivity = (): void => {
+		if (Date.now() - lastActivity < 500) return;
+		lastActivity = Date.now();
+		post({ kind: "activity" });
+	};
+
+	answerTrust(pi);
+
+	pi.on("session_start", (_event, ctx) => {
+		const timer = setInterval(() => wakeIfIdle(ctx), 1000);
+		let watcher: fs.FSWatcher | undefined;
+		try {
+			watcher = fs.watch(outbox, () => wakeIfIdle(ctx)).on("error", () => {});
+		} catch {
+			// Out of watches; the timer still delivers.
+		}
+		stopWatching = () => {
+			clearInterval(timer);
+			watcher?.close();
+		};
+		const model = ctx.model;
+		const authenticated = model !== undefined && ctx.modelRegistry.hasConfiguredAuth(model);
+		post({ kind: "ready", model: model && `${model.provider}/${model.id}`, authenticated });
+	});
+	pi.on("session_shutdown", () => stopWatching());
+
+	pi.on("agent_start", () => post({ kind: "working" }));
+	pi.on("session_before_compact", showActivity);
+	pi.on("message_update", showActivity);
+	pi.on("tool_execution_update", showActivity);
+	pi.on("tool_execution_start", (event) => post({ kind: "tool", name: event.toolName }));
+	pi.on("tool_execution_end", () => post({ kind: "tool" }));
+	pi.on("ui_prompt_start", (event) => {
+		if (!asking) post({ kind: "dialog", title: event.title ?? event.kind });
+	});
+	pi.on("ui_prompt_end", () => post({ kind: "dialog_closed" }));
+
+	pi.on("message_end", ({ message }) => {
+		if (message.role === "user" && starting) {
+			post({ kind: "delivered", id: starting.id });
+			starting = undefined;
+		} else if (message.role === "assistant") {
+			failure = message.stopReason === "error" ? (message.errorMessage ?? "the model request failed") : undefined;
+		}
+	});
+
+	pi.on("turn_end", (event, ctx) => {
+		if (reported) {
+			// Pi stops by itself only if the report was the turn's one tool call.
+			if (event.toolResults.length > 1) ctx.abort();
+			return undefined;
+		}
+		const entries = event.outcome === "completed" ? handOver((message) => message.mode === "steer") : [];
+		return entries.length ? { entries: [...event.entries, ...entries], continue: true } : undefined;
+	});
+
+	pi.on("agent_before_settle", (event) => {
+		const entries = !reported && event.outcome === "completed" ? handOver(() => true) : [];
+		return entries.length ? { entries: [...event.entries, ...entries], continue: true } : undefined;
+	});
+
+	pi.on("agent_settled", (event) => {
+		starting = undefined;
+		if (event.aborted) post({ kind: "turn_aborted" });
+		else post(failure === undefined ? { kind: "turn_ended" } : { kind: "turn_failed", error: failure });
+	});
+
+	pi.registerTool({
+		name: "subagent_report",
+		label: "Report",
+		description: "Hand in your finished task. Call it once, last: it ends your work, and only what it carries is passed on.",
+		parameters: Type.Object({
+			status: Type.String({ enum: ["completed", "failed"], description: "failed if the task was not achieved" }),
+			summary: Type.String({ description: "The outcome in one to three sentences" }),
+			result: Type.String({ description: "The full deliverable, in Markdown" }),
+			error: Type.Optional(Type.String({ description: "What stopped you, when failed" })),
+			documents: Type.Optional(
+				Type.Array(Type.Object({ path: Type.String(), description: Type.String() }), {
+					description: "Files worth opening",
+				}),
+			),
+			data: Type.Optional(Type.Unknown({ description: "Structured JSON, when your instructions ask for it" })),
+		}),
+		async execute(_id, params, _signal, _onUpdate, ctx) {
+			const result = await runTool("report", params, ctx.cwd);
+			reported = true;
+			return { ...result, terminate: true };
+		},
+	});
+
+	pi.registerTool({
+		name: "subagent_ask",
+		label: "Ask",
+		description: "Ask whoever gave you the task, and wait for the answer. Only for a decision that you cannot make yourself.",
+		parameters: Type.Object({
+			question: Type.String({ description: "Self-contained: its reader has not followed your work" }),
+			options: Type.Optional(Type.Array(Type.String(), { description: "Likely answers" })),
+		}),
+		async execute(_id, params, signal, _onUpdate, ctx) {
+			const id = crypto.randomUUID();
+			const settled = new AbortController();
+			asking += 1;
+			const answer = runTool("ask", { ...params, id }, ctx.cwd, signal);
+			askInPane(ctx, params.question, params.options ?? [], settled.signal).then(
+				(text) => text && post({ kind: "answer", questionId: id, answer: { id: crypto.randomUUID(), text } }),
+				() => {},
+			);
+			try {
+				return await answer;
+			} finally {
+				settled.abort();
+				asking -= 1;
+				post({ kind: "withdraw", questionId: id });
+			}
+		},
+	});
+
+	pi.registerTool({
+		name: "subagent_progress",
+		label: "Progress",
+		description: "Post one line on where you stand, at milestones of a long task. It does not wait for a reply.",
+		parameters: Type.Object({ text: Type.String() }),
+		execute: (_id, params, _signal, _onUpdate, ctx) => runTool("progress", params, ctx.cwd),
+	});
+
+	const jumpToParent = {
+		description: "Go to the pane that started this task",
+		handler: async (ctx: ExtensionContext): Promise<void> => {
+			const reply = await callBinary(["internal", "parent"], null, ctx.cwd);
+			if (!reply.ok) ctx.ui.notify(reply.text, "warning");
+		},
+	};
+	pi.registerShortcut("alt+p", jumpToParent);
+	pi.registerCommand("parent", { ...jumpToParent, handler: (_args, ctx) => jumpToParent.handler(ctx) });
+}

@@ -1,0 +1,106 @@
+//! Hands out slots.
+
+use std::collections::HashSet;
+
+use super::{Effect, Occupancy, Phase, Scheduler, TaskIndex};
+use crate::model::time::Time;
+
+impl Scheduler {
+    pub(super) fn dispatch(&mut self, now: Time) {
+        while let Some(&(_, index)) = self.backing_off.first().filter(|(due, _)| *due <= now) {
+            self.backing_off.pop_first();
+            self.ready.insert(index);
+        }
+        if self.held {
+            self.standby.clone().into_iter().for_each(|index| self.discard_standby(index));
+            return;
+        }
+        while let Some(index) = self.next_to_start() {
+            self.ready.remove(&index);
+            self.occupy(index);
+            let was_waiting = self.standby.remove(&index);
+            self.effects.push(if was_waiting { Effect::Promote(index) } else { Effect::Launch(index) });
+        }
+        self.keep_standbys();
+    }
+
+    /// The first ready task that may run. One that must wait for its checkout keeps later
+    /// tasks out of that checkout, or a stream of readers would starve a writer.
+    fn next_to_start(&self) -> Option<TaskIndex> {
+        if self.active >= self.concurrency {
+            return None;
+        }
+        let mut reserved = HashSet::new();
+        self.ready.iter().copied().find(|index| {
+            let (job, occupancy) = (&self.tasks[*index].job, self.occupancy(*index));
+            let clashes = occupancy.writing || job.writes && occupancy.active > 0;
+            if clashes || self.leaving.contains(index) {
+                reserved.insert(&job.checkout);
+            }
+            !reserved.contains(&job.checkout)
+        })
+    }
+
+    /// Boots the agents next in line, at most one for each slot.
+    fn keep_standbys(&mut self) {
+        let stale: Vec<_> =
+            self.standby.iter().copied().filter(|index| self.writer_goes_first(*index)).collect();
+        stale.into_iter().for_each(|index| self.discard_standby(index));
+        let next_in_line: Vec<_> = self.ready.iter().copied().take(self.concurrency).collect();
+        for index in next_in_line {
+            let job = &self.tasks[index].job;
+            let has_room = self.standby.len() + self.leaving.len() < self.concurrency;
+            let may_wait = job.can_prestart && !job.writes && !self.writer_goes_first(index);
+            if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index) {
+                self.effects.push(Effect::Prestart(index));
+            }
+        }
+    }
+
+    /// An agent reads its project's instructions as it boots, so it must not boot ahead of a writer.
+    fn writer_goes_first(&self, index: TaskIndex) -> bool {
+        let occupancy = self.occupancy(index);
+        occupancy.writing || occupancy.unsettled_writers.first().is_some_and(|writer| *writer < index)
+    }
+
+    pub(super) fn discard_standby(&mut self, index: TaskIndex) {
+        if self.standby.remove(&index) {
+            self.leaving.insert(index);
+            self.effects.push(Effect::Discard(index));
+        }
+    }
+
+    pub(super) fn standby_gone(&mut self, index: TaskIndex) {
+        // Whatever killed it would kill the next one too; an ordinary launch will tell the cause.
+        if self.standby.remove(&index) {
+            self.tasks[index].job.can_prestart = false;
+        }
+        self.leaving.remove(&index);
+    }
+
+    pub(super) fn occupy(&mut self, index: TaskIndex) {
+        self.tasks[index].phase = Phase::Active { stopping: None };
+        self.active += 1;
+        let writes = self.tasks[index].job.writes;
+        let occupancy = self.occupancy_mut(index);
+        occupancy.active += 1;
+        occupancy.writing |= writes;
+    }
+
+    pub(super) fn vacate(&mut self, index: TaskIndex) {
+        self.tasks[index].phase = Phase::Queued;
+        self.active -= 1;
+        let writes = self.tasks[index].job.writes;
+        let occupancy = self.occupancy_mut(index);
+        occupancy.active -= 1;
+        occupancy.writing &= !writes;
+    }
+
+    fn occupancy(&self, index: TaskIndex) -> &Occupancy {
+        &self.checkouts[&self.tasks[index].job.checkout]
+    }
+
+    pub(super) fn occupancy_mut(&mut self, index: TaskIndex) -> &mut Occupancy {
+        self.checkouts.entry(self.tasks[index].job.checkout.clone()).or_default()
+    }
+}

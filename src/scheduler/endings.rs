@@ -1,0 +1,171 @@
+//! What follows when an attempt ends or a stop is asked for.
+
+use super::{Again, Effect, Phase, Scheduler, TaskIndex};
+use crate::model::attempt::{Ending, StopCause};
+use crate::model::task::{ErrorKind, Failure, Outcome};
+use crate::model::text::quoted;
+use crate::model::time::{Millis, Time};
+
+const LONGEST_BACKOFF_SECONDS: u32 = 60;
+
+impl Scheduler {
+    pub(super) fn attempt_ended(&mut self, index: TaskIndex, ending: Ending, now: Time) {
+        let Phase::Active { stopping } = self.tasks[index].phase else { return };
+        self.vacate(index);
+        match (ending, stopping) {
+            (Ending::Completed, _) => self.settle(index, Outcome::Completed),
+            (_, Some(StopCause::Redo)) | (Ending::Stopped { cause: StopCause::Redo }, None) => {
+                self.requeue(index, Again::Redo, now);
+            }
+            (Ending::Failed(failure), Some(_)) => self.settle(index, Outcome::Failed(failure)),
+            (_, Some(cause)) | (Ending::Stopped { cause }, None) => {
+                self.settle(index, stopped_in_flight(cause))
+            }
+            (Ending::Failed(failure) | Ending::CutOff(failure), None) => {
+                match self.another_try(index, &failure) {
+                    Some(again) => self.requeue(index, again, now),
+                    None => self.settle(index, Outcome::Failed(failure)),
+                }
+            }
+        }
+    }
+
+    pub(super) fn attempt_lost(&mut self, index: TaskIndex, now: Time) {
+        let Phase::Active { stopping } = self.tasks[index].phase else { return };
+        self.vacate(index);
+        match stopping {
+            None => self.requeue(index, Again::Lost, now),
+            Some(StopCause::Redo) => self.requeue(index, Again::Redo, now),
+            Some(cause) => self.settle(index, cancelled(cause)),
+        }
+    }
+
+    fn another_try(&mut self, index: TaskIndex, failure: &Failure) -> Option<Again> {
+        let task = &mut self.tasks[index];
+        if self.budget_spent || failure.error_kind == ErrorKind::Reported {
+            return None;
+        }
+        if failure.error_kind == ErrorKind::ProviderError && task.job.fallbacks_left > 0 {
+            task.job.fallbacks_left -= 1;
+            return Some(Again::Fallback);
+        }
+        task.job.retries_left = task.job.retries_left.checked_sub(1)?;
+        let seconds = 2_u32.saturating_pow(task.retries_made).min(LONGEST_BACKOFF_SECONDS);
+        task.retries_made += 1;
+        Some(Again::Retry { after: Millis::seconds(seconds) })
+    }
+
+    fn requeue(&mut self, index: TaskIndex, again: Again, now: Time) {
+        if self.budget_spent {
+            return self.settle(index, over_budget());
+        }
+        match again {
+            Again::Retry { after } => self.backing_off.insert((after.after(now), index)),
+            _ => self.ready.insert(index),
+        };
+        self.effects.push(Effect::Requeue(index, again));
+    }
+
+    pub(super) fn stop_run(&mut self, cause: StopCause) {
+        let cause = *self.stopping.get_or_insert(cause);
+        self.clear_queue_if_over(0);
+        (0..self.tasks.len()).for_each(|index| self.stop_task(index, cause));
+    }
+
+    pub(super) fn stop_task(&mut self, index: TaskIndex, cause: StopCause) {
+        match self.tasks[index].phase {
+            Phase::Queued if cause != StopCause::Redo => self.settle(index, cancelled(cause)),
+            // A stop only escalates: any other cause overrides a redo, and nothing overrides the others.
+            Phase::Active { stopping: earlier @ (None | Some(StopCause::Redo)) } => {
+                self.tasks[index].phase = Phase::Active { stopping: Some(cause) };
+                self.effects.extend(earlier.is_none().then_some(Effect::Stop(index, cause)));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn spend_budget(&mut self) {
+        if !std::mem::replace(&mut self.budget_spent, true) {
+            self.clear_queue_if_over(0);
+        }
+    }
+
+    /// Settles the queued tasks from `first` on, if the run is to start nothing more.
+    pub(super) fn clear_queue_if_over(&mut self, first: TaskIndex) {
+        let Some(outcome) = self.stopping.map(cancelled).or_else(|| self.budget_spent.then(over_budget))
+        else {
+            return;
+        };
+        for index in first..self.tasks.len() {
+            if self.tasks[index].phase == Phase::Queued {
+                self.record(index, outcome.clone());
+            }
+        }
+    }
+
+    pub(super) fn skip_if_doomed(&mut self, index: TaskIndex) {
+        let task = &self.tasks[index];
+        let failed_need = task
+            .job
+            .needs
+            .iter()
+            .find(|need| self.tasks[**need].phase == Phase::Settled { completed: false });
+        if let (Phase::Queued, Some(&need)) = (task.phase, failed_need) {
+            self.settle(index, self.skipped_for(need));
+        }
+    }
+
+    /// Settles a task, and with it whatever can no longer run.
+    fn settle(&mut self, index: TaskIndex, outcome: Outcome) {
+        let failed = matches!(outcome, Outcome::Failed(_));
+        self.record(index, outcome);
+        let mut just_settled = vec![index];
+        while let Some(need) = just_settled.pop() {
+            for dependant in std::mem::take(&mut self.tasks[need].dependants) {
+                if self.tasks[dependant].phase != Phase::Queued {
+                    continue;
+                }
+                if self.tasks[need].phase == (Phase::Settled { completed: true }) {
+                    self.tasks[dependant].unmet_needs -= 1;
+                    self.ready.extend((self.tasks[dependant].unmet_needs == 0).then_some(dependant));
+                } else {
+                    self.record(dependant, self.skipped_for(need));
+                    just_settled.push(dependant);
+                }
+            }
+        }
+        if failed && self.fail_fast && self.stopping.is_none() {
+            self.stop_run(StopCause::FailFast);
+        }
+    }
+
+    fn record(&mut self, index: TaskIndex, outcome: Outcome) {
+        self.discard_standby(index);
+        self.ready.remove(&index);
+        self.backing_off.retain(|(_, waiting)| *waiting != index);
+        self.occupancy_mut(index).unsettled_writers.remove(&index);
+        self.tasks[index].phase = Phase::Settled { completed: outcome == Outcome::Completed };
+        self.unsettled -= 1;
+        self.effects.push(Effect::Settle(index, outcome));
+    }
+
+    fn skipped_for(&self, need: TaskIndex) -> Outcome {
+        let message = format!("it needs {}, which did not complete", quoted(&self.tasks[need].job.name));
+        Outcome::Skipped(Failure::new(ErrorKind::DependencyFailed, message))
+    }
+}
+
+fn cancelled(cause: StopCause) -> Outcome {
+    Outcome::Cancelled { reason: cause.reason().into() }
+}
+
+fn stopped_in_flight(cause: StopCause) -> Outcome {
+    match cause {
+        StopCause::Deadline => Outcome::Failed(Failure::new(ErrorKind::Timeout, cause.reason())),
+        _ => cancelled(cause),
+    }
+}
+
+fn over_budget() -> Outcome {
+    Outcome::Skipped(Failure::new(ErrorKind::Budget, "the run's budget is spent"))
+}

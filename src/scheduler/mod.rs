@@ -1,0 +1,197 @@
+//! Decides what starts when, and how each task settles. Pure: no clock, file or thread.
+
+mod dispatch;
+mod endings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use crate::model::attempt::{Ending, StopCause};
+use crate::model::task::Outcome;
+use crate::model::time::{Millis, Time};
+
+/// A task's place in the run, from 0.
+pub type TaskIndex = usize;
+
+/// What the scheduler needs to know of a task.
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub name: String,
+    pub checkout: PathBuf,
+    pub writes: bool,
+    pub needs: Vec<TaskIndex>,
+    pub retries_left: u32,
+    pub fallbacks_left: u32,
+    pub can_prestart: bool,
+    pub arrival: Arrival,
+}
+
+/// Where a task stood when it was admitted; a resumed run brings all three.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Arrival {
+    Queued,
+    Active,
+    Completed,
+    Failed,
+    /// Settled with no result, through no failure in this run.
+    Dropped,
+}
+
+#[derive(Debug, Clone)]
+pub enum Event {
+    Admit(Vec<Job>),
+    /// No more tasks will come.
+    Close,
+    /// Starts nothing until further notice, and leaves the queue as it is.
+    Hold(bool),
+    /// The attempt's processes are gone and its changes are saved.
+    Ended(TaskIndex, Ending),
+    /// The attempt never began, or was lost while nobody supervised it. It costs no retry.
+    Lost(TaskIndex),
+    /// A pre-started agent is gone, whether it was discarded or died.
+    StandbyGone(TaskIndex),
+    StopRun(StopCause),
+    StopTask(TaskIndex, StopCause),
+    BudgetSpent,
+    Tick,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    /// Prepare an attempt, and give it the go as soon as it is ready.
+    Launch(TaskIndex),
+    /// Prepare an attempt, and let it wait.
+    Prestart(TaskIndex),
+    /// Give a waiting attempt the go.
+    Promote(TaskIndex),
+    Discard(TaskIndex),
+    Stop(TaskIndex, StopCause),
+    Requeue(TaskIndex, Again),
+    Settle(TaskIndex, Outcome),
+    Finish,
+}
+
+/// Why a task gets another attempt.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Again {
+    Retry { after: Millis },
+    Fallback,
+    Redo,
+    Lost,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Phase {
+    Queued,
+    Active { stopping: Option<StopCause> },
+    Settled { completed: bool },
+}
+
+#[derive(Debug)]
+struct Task {
+    job: Job,
+    phase: Phase,
+    unmet_needs: usize,
+    dependants: Vec<TaskIndex>,
+    retries_made: u32,
+}
+
+/// Who is in one checkout right now.
+#[derive(Debug, Default)]
+struct Occupancy {
+    active: usize,
+    writing: bool,
+    unsettled_writers: BTreeSet<TaskIndex>,
+}
+
+#[derive(Debug, Default)]
+pub struct Scheduler {
+    concurrency: usize,
+    fail_fast: bool,
+    tasks: Vec<Task>,
+    /// Queued tasks that wait only for a slot or their checkout.
+    ready: BTreeSet<TaskIndex>,
+    backing_off: BTreeSet<(Time, TaskIndex)>,
+    standby: BTreeSet<TaskIndex>,
+    /// Discarded standbys that are not gone yet.
+    leaving: BTreeSet<TaskIndex>,
+    checkouts: HashMap<PathBuf, Occupancy>,
+    active: usize,
+    unsettled: usize,
+    stopping: Option<StopCause>,
+    budget_spent: bool,
+    held: bool,
+    closed: bool,
+    finished: bool,
+    effects: Vec<Effect>,
+}
+
+impl Scheduler {
+    pub fn new(concurrency: usize, fail_fast: bool) -> Self {
+        Self { concurrency, fail_fast, ..Self::default() }
+    }
+
+    pub fn step(&mut self, event: Event, now: Time) -> Vec<Effect> {
+        match event {
+            Event::Admit(jobs) => self.admit(jobs),
+            Event::Close => self.closed = true,
+            Event::Hold(held) => self.held = held,
+            Event::Ended(index, ending) => self.attempt_ended(index, ending, now),
+            Event::Lost(index) => self.attempt_lost(index, now),
+            Event::StandbyGone(index) => self.standby_gone(index),
+            Event::StopRun(cause) => self.stop_run(cause),
+            Event::StopTask(index, cause) => self.stop_task(index, cause),
+            Event::BudgetSpent => self.spend_budget(),
+            Event::Tick => {}
+        }
+        self.dispatch(now);
+        if self.closed && self.unsettled == 0 && self.leaving.is_empty() && !self.finished {
+            self.finished = true;
+            self.effects.push(Effect::Finish);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the next [`Event::Tick`] is due.
+    pub fn wake_at(&self) -> Option<Time> {
+        self.backing_off.first().map(|(time, _)| *time)
+    }
+
+    fn admit(&mut self, jobs: Vec<Job>) {
+        let first = self.tasks.len();
+        for (index, job) in (first..).zip(jobs) {
+            let phase = match job.arrival {
+                Arrival::Queued | Arrival::Active => Phase::Queued,
+                settled => Phase::Settled { completed: settled == Arrival::Completed },
+            };
+            if phase == Phase::Queued {
+                self.unsettled += 1;
+                let occupancy = self.checkouts.entry(job.checkout.clone()).or_default();
+                occupancy.unsettled_writers.extend(job.writes.then_some(index));
+            }
+            self.tasks.push(Task { job, phase, unmet_needs: 0, dependants: Vec::new(), retries_made: 0 });
+        }
+        let admitted = first..self.tasks.len();
+        admitted.clone().for_each(|index| self.link(index));
+        admitted.clone().for_each(|index| self.skip_if_doomed(index));
+        if self.fail_fast && self.tasks[admitted].iter().any(|task| task.job.arrival == Arrival::Failed) {
+            self.stop_run(StopCause::FailFast);
+        }
+        self.clear_queue_if_over(first);
+    }
+
+    fn link(&mut self, index: TaskIndex) {
+        for need in self.tasks[index].job.needs.clone() {
+            self.tasks[need].dependants.push(index);
+            self.tasks[index].unmet_needs +=
+                usize::from(self.tasks[need].phase != Phase::Settled { completed: true });
+        }
+        match self.tasks[index].job.arrival {
+            Arrival::Active => self.occupy(index),
+            Arrival::Queued if self.tasks[index].unmet_needs == 0 => drop(self.ready.insert(index)),
+            _ => {}
+        }
+    }
+}

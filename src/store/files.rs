@@ -1,0 +1,182 @@
+//! Private files that appear whole or not at all.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::error::{Code, Error, IoContext, Result};
+use crate::process::watch::is_hidden;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// On the disk before it has its name.
+    Synced,
+    /// For what can be derived again, or matters only while its writer lives.
+    Cached,
+}
+
+pub fn write(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
+    let put = || -> io::Result<()> {
+        let mut draft =
+            tempfile::Builder::new().prefix(".draft-").tempfile_in(path.parent().unwrap_or(path))?;
+        draft.as_file_mut().write_all(bytes)?;
+        if durability == Durability::Synced {
+            draft.as_file().sync_all()?;
+        }
+        draft.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    put().at("write", path)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
+    let mut bytes = serde_json::to_vec_pretty(value).at("encode", path)?;
+    bytes.push(b'\n');
+    write(path, &bytes, durability)
+}
+
+/// `None` when there is no such file.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).at("read", path),
+    }
+}
+
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    Ok(read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read(path)?.map(|bytes| serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause))).transpose()
+}
+
+pub fn require_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    read_json(path)?.ok_or_else(|| damaged(path, "it is missing"))
+}
+
+pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::DamagedRecord, format!("{} is damaged: {cause}", path.display()))
+        .hint("restore the file, or remove its run with `herdr-subagents cleanup --force RUN`")
+}
+
+pub fn copy_if_present(from: &Path, to: &Path) -> Result<()> {
+    read(from)?.map_or(Ok(()), |bytes| write(to, &bytes, Durability::Synced))
+}
+
+pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    if !from.is_dir() {
+        return copy_if_present(from, to);
+    }
+    create_dir(to)?;
+    fs::read_dir(from)
+        .at("list", from)?
+        .flatten()
+        .try_for_each(|entry| copy_tree(&entry.path(), &to.join(entry.file_name())))
+}
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
+}
+
+pub fn remove_dir(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other.at("remove", path),
+    }
+}
+
+pub fn open_for_append(path: &Path) -> Result<File> {
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path).at("open", path)
+}
+
+/// The entries of a folder in name order, without drafts. A missing folder has none.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other.at("list", folder)?,
+    };
+    let mut paths: Vec<_> =
+        entries.flatten().map(|entry| entry.path()).filter(|path| !is_hidden(path)).collect();
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(paths)
+}
+
+pub fn existing(path: PathBuf) -> Option<PathBuf> {
+    path.exists().then_some(path)
+}
+
+/// Follows a growing file line by line. A half-written last line waits for the next read.
+#[derive(Debug, Clone)]
+pub struct Tail {
+    path: PathBuf,
+    offset: u64,
+}
+
+impl Tail {
+    pub fn new(path: PathBuf, offset: u64) -> Self {
+        Self { path, offset }
+    }
+
+    pub fn for_each_new_line(&mut self, each: impl FnMut(&[u8])) {
+        self.read_lines(false, each);
+    }
+
+    /// For a file that will not grow again, whose last line may have no end.
+    pub fn for_the_rest(&mut self, each: impl FnMut(&[u8])) {
+        self.read_lines(true, each);
+    }
+
+    fn read_lines(&mut self, unfinished_too: bool, mut each: impl FnMut(&[u8])) {
+        let Ok(mut reader) = File::open(&self.path).map(BufReader::new) else { return };
+        if reader.seek(SeekFrom::Start(self.offset)).is_err() {
+            return;
+        }
+        let mut line = Vec::new();
+        while reader.read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
+            && (unfinished_too || line.ends_with(b"\n"))
+        {
+            self.offset += line.len() as u64;
+            each(&line);
+            line.clear();
+        }
+    }
+
+    /// The new lines that parse; a line torn by a crash is passed over.
+    pub fn new_records<T: DeserializeOwned>(&mut self) -> Vec<T> {
+        let mut records = Vec::new();
+        self.for_each_new_line(|line| records.extend(serde_json::from_slice(line).ok()));
+        records
+    }
+}
+
+/// A JSON Lines file that one process appends to.
+#[derive(Debug)]
+pub struct Journal {
+    path: PathBuf,
+    file: File,
+}
+
+impl Journal {
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let mut file = open_for_append(&path)?;
+        // A crash may have torn the last line; ours must not be joined to it.
+        if read(&path)?.is_some_and(|bytes| bytes.last().is_some_and(|last| *last != b'\n')) {
+            file.write_all(b"\n").at("write", &path)?;
+        }
+        Ok(Self { path, file })
+    }
+
+    pub fn append(&mut self, record: &impl Serialize, durability: Durability) -> Result<()> {
+        let mut line = serde_json::to_vec(record).at("encode", &self.path)?;
+        line.push(b'\n');
+        self.file.write_all(&line).at("write", &self.path)?;
+        if durability == Durability::Synced {
+            self.file.sync_data().at("write", &self.path)?;
+        }
+        Ok(())
+    }
+}

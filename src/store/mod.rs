@@ -1,0 +1,19 @@
+//! Run records on disk. `docs/records.md` describes the layout.
+
+mod attempt_dir;
+mod events;
+pub mod files;
+mod legacy;
+pub mod mailbox;
+mod project;
+mod run_dir;
+pub mod snapshot;
+mod task_dir;
+mod tracker;
+
+pub use attempt_dir::{AttemptDir, Verdict};
+pub use events::EventLog;
+pub use project::Project;
+pub use run_dir::{RunDir, Stored};
+pub use task_dir::TaskDir;
+pub use tracker::Tracker;

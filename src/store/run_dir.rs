@@ -1,0 +1,171 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::files::{self, Durability};
+use super::legacy::LegacyRun;
+use super::{Project, TaskDir};
+use crate::model::error::{Code, Error, Result};
+use crate::model::pane::Pane;
+use crate::model::run::{FORMAT_VERSION, Request, RunRecord};
+use crate::model::task::TaskRecord;
+use crate::process::lock;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct RunDir(PathBuf);
+
+pub enum Stored {
+    Ours(Box<RunRecord>),
+    /// Left by the Pi extension that shares our folder. We only read these.
+    Legacy(LegacyRun),
+}
+
+impl RunDir {
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn is_name(name: &str) -> bool {
+        name.starts_with(|first: char| first.is_ascii_digit()) && name.contains("Z-")
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    pub fn short_id(&self) -> &str {
+        self.name().split_once("Z-").map_or(self.name(), |(_, id)| id)
+    }
+
+    pub fn project(&self) -> Project {
+        Project::at(self.0.ancestors().nth(4).unwrap_or(&self.0).to_owned())
+    }
+
+    pub fn lock_path(&self) -> PathBuf {
+        self.0.join("lock")
+    }
+
+    pub fn events_path(&self) -> PathBuf {
+        self.0.join("events.jsonl")
+    }
+
+    pub fn requests_folder(&self) -> PathBuf {
+        self.0.join("requests")
+    }
+
+    fn record_path(&self) -> PathBuf {
+        self.0.join("run.json")
+    }
+
+    pub fn is_supervised(&self) -> bool {
+        lock::is_held(&self.lock_path())
+    }
+
+    pub(super) fn stored_id(&self) -> Option<String> {
+        Some(files::require_json::<Value>(&self.record_path()).ok()?["id"].as_str()?.to_owned())
+    }
+
+    pub fn load_any(&self) -> Result<Stored> {
+        let path = self.record_path();
+        let json: Value = files::require_json(&path)?;
+        let stored = match json.get("formatVersion").map(Value::as_u64) {
+            None => serde_json::from_value(json).map(Stored::Legacy),
+            Some(Some(version)) if version > FORMAT_VERSION => {
+                let message = format!(
+                    "{} has formatVersion {version}; this release reads up to {FORMAT_VERSION}",
+                    path.display()
+                );
+                return Err(Error::new(Code::NewerFormat, message).hint("upgrade herdr-subagents to open it"));
+            }
+            Some(_) => serde_json::from_value(json).map(Stored::Ours),
+        };
+        stored.map_err(|cause| files::damaged(&path, cause))
+    }
+
+    pub fn load(&self) -> Result<RunRecord> {
+        match self.load_any()? {
+            Stored::Ours(record) => Ok(*record),
+            Stored::Legacy(_) => Err(Error::new(
+                Code::Unsupported,
+                format!("run {} belongs to the Pi extension", self.short_id()),
+            )
+            .hint("`history`, `status`, `result` and `cleanup` work on it; control it from Pi")),
+        }
+    }
+
+    pub fn save(&self, record: &RunRecord) -> Result<()> {
+        files::write_json(&self.record_path(), record, Durability::Synced)
+    }
+
+    pub fn task(&self, task: &TaskRecord) -> TaskDir {
+        TaskDir::at(self.0.join("tasks").join(format!("{:02}-{}", task.order, task.id.short())))
+    }
+
+    /// Every task folder, in order, admitted or not.
+    pub fn task_dirs(&self) -> Result<Vec<TaskDir>> {
+        let mut dirs: Vec<_> = files::list(&self.0.join("tasks"))?
+            .into_iter()
+            .map(TaskDir::at)
+            .filter(|dir| dir.order() > 0)
+            .collect();
+        dirs.sort_by_cached_key(TaskDir::order);
+        Ok(dirs)
+    }
+
+    /// One entry for each admitted task after the first `known`, so that a damaged one hides no other.
+    pub fn each_task(
+        &self,
+        run: &RunRecord,
+        known: usize,
+    ) -> Result<impl Iterator<Item = Result<TaskRecord>> + use<>> {
+        let dirs = self.task_dirs()?;
+        let folder = self.0.join("tasks");
+        Ok((known + 1..=run.task_count.min(crate::model::limits::TASKS)).map(move |order| {
+            match dirs.binary_search_by_key(&order, TaskDir::order) {
+                Ok(at) => dirs[at].load(),
+                Err(_) => Err(files::damaged(&folder, format_args!("task {order} is missing"))),
+            }
+        }))
+    }
+
+    pub fn load_tasks(&self, run: &RunRecord) -> Result<Vec<TaskRecord>> {
+        self.each_task(run, 0)?.collect()
+    }
+
+    pub fn request(&self, request: &Request) -> Result<()> {
+        files::create_dir(&self.requests_folder())?;
+        files::write_json(&self.requests_folder().join(request.key() + ".json"), request, Durability::Synced)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        let paths = files::list(&self.requests_folder()).unwrap_or_default();
+        paths.iter().filter_map(|path| files::read_json(path).ok().flatten()).collect()
+    }
+
+    /// The pane from which the run was last started or resumed.
+    pub fn caller_pane(&self) -> Option<Pane> {
+        files::read_json(&self.0.join("caller.json")).ok().flatten()
+    }
+
+    pub fn save_caller_pane(&self, pane: &Pane) -> Result<()> {
+        files::write_json(&self.0.join("caller.json"), pane, Durability::Cached)
+    }
+
+    /// Why the last supervisor gave up, for whoever waits on a run in the background.
+    pub fn fault(&self) -> Option<Error> {
+        files::read_json(&self.0.join("fault.json")).ok().flatten()
+    }
+
+    /// Best effort: the fault may well be that nothing can be written.
+    pub fn set_fault(&self, fault: Option<&Error>) {
+        let path = self.0.join("fault.json");
+        match fault {
+            Some(fault) => drop(files::write_json(&path, fault, Durability::Cached)),
+            None => drop(std::fs::remove_file(path)),
+        }
+    }
+}

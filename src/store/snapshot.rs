@@ -1,0 +1,145 @@
+//! Builds views from records. It needs no supervisor, and changes nothing.
+
+use super::files::existing;
+use super::{AttemptDir, RunDir, Stored, TaskDir, Verdict};
+use crate::model::attempt::Ending;
+use crate::model::error::Result;
+use crate::model::run::{RunRecord, RunStatus};
+use crate::model::task::{ErrorKind, Outcome, Standing, TaskRecord, TaskStatus};
+use crate::model::usage::Usage;
+use crate::model::view::{RunSummary, TaskView};
+
+pub fn summary(run: &RunDir) -> Result<RunSummary> {
+    Ok(match load(run)? {
+        Stored::Ours(record) => summary_of(&record),
+        Stored::Legacy(legacy) => legacy.summary(),
+    })
+}
+
+/// The run's record, with `interrupted` worked out from its lock.
+pub(super) fn load(run: &RunDir) -> Result<Stored> {
+    let is_running =
+        |stored: &Stored| matches!(stored, Stored::Ours(record) if record.status == RunStatus::Running);
+    let stored = run.load_any()?;
+    if !is_running(&stored) || run.is_supervised() {
+        return Ok(stored);
+    }
+    // The supervisor may have finished between our two looks.
+    let mut stored = run.load_any()?;
+    if let (true, Stored::Ours(record)) = (is_running(&stored), &mut stored) {
+        record.status = RunStatus::Interrupted;
+    }
+    Ok(stored)
+}
+
+pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
+    RunSummary {
+        id: record.id.clone(),
+        label: record.label.clone(),
+        status: record.status,
+        started_at: record.started_at,
+        completed_at: record.completed_at,
+        task_count: record.task_count,
+        parent_run_id: record.parent_run_id.clone(),
+        mission: None,
+    }
+}
+
+pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView {
+    let (spec, agent) = (&task.spec, task.spec.agent());
+    let changes = task.changes.clone().unwrap_or_default();
+    let worktree = spec.worktree.as_ref().filter(|_| changes.base_commit.is_some());
+    let mut view = TaskView {
+        label: spec.label.clone(),
+        phase: spec.phase.clone(),
+        agent: agent.map(|agent| agent.persona.clone()),
+        runner: agent.map(|agent| agent.runner.name().to_owned()),
+        model: agent.and_then(|agent| agent.model.clone()),
+        attempts: task.attempts,
+        usage: task.usage,
+        changed_files: changes.files,
+        branch: worktree.map(|worktree| worktree.branch.clone()),
+        worktree: worktree.and_then(|worktree| existing(worktree.path.clone())),
+        unsaved: changes.unsaved,
+        carried_from: task.carried_from.clone(),
+        started_at: task.started_at,
+        ..TaskView::new(task.order, spec.name.clone(), TaskStatus::Queued)
+    };
+    let attempt = dir.attempt(task.attempts);
+    match &task.standing {
+        Standing::Queued { .. } => view.waiting_for = dir.attempt(task.attempts + 1).state().waiting_for,
+        Standing::Running => {
+            add_work(&mut view, &attempt);
+            add_live_state(&mut view, &attempt, task, supervised);
+        }
+        Standing::Settled { outcome, completed_at, .. } => {
+            if task.attempts > 0 {
+                add_work(&mut view, &attempt);
+            }
+            add_outcome(&mut view, outcome);
+            view.completed_at = Some(*completed_at);
+            view.report_path = existing(dir.report_path());
+            for document in view.documents.iter_mut().filter(|document| !document.path.exists()) {
+                let copy = worktree
+                    .and_then(|worktree| attempt.document_copy(&document.path, worktree))
+                    .and_then(existing);
+                document.path = copy.unwrap_or_else(|| document.path.clone());
+            }
+        }
+    }
+    view
+}
+
+fn add_work(view: &mut TaskView, attempt: &AttemptDir) {
+    let state = attempt.state();
+    view.model = state.model.or(view.model.take());
+    view.messages = state.messages;
+    view.progress = state.progress;
+    view.pane_id = attempt.pane().map(|pane| pane.id);
+    view.result_path = existing(attempt.result_path());
+    view.session_path = existing(attempt.session_path());
+    view.screen_path = existing(attempt.screen_path());
+    view.gate_output_path = existing(attempt.gate_output_path());
+    if let Some(report) = attempt.report() {
+        view.report_path = Some(attempt.report_path());
+        view.summary = Some(report.summary);
+        view.documents = report.documents;
+        view.data = report.data;
+    }
+}
+
+fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, supervised: bool) {
+    let alive = attempt.has_wrapper();
+    let state = attempt.state();
+    view.status = TaskStatus::Running;
+    view.usage = Usage::total([task.usage, state.usage]);
+    match attempt.verdict(task.spec.gate.is_some()) {
+        Verdict::Open if alive => {
+            view.question = state.open_question().cloned();
+            view.status = if view.question.is_some() { TaskStatus::Blocked } else { TaskStatus::Running };
+            view.attention = state.attention;
+            view.warning = state.stalled.then(|| "silent for a long time".into());
+            view.tool = state.tool;
+        }
+        Verdict::AwaitingGate => view.waiting_for = Some("its gate".into()),
+        _ if supervised => {}
+        // With no supervisor to record it, show the outcomes that nothing can change any more.
+        Verdict::Ended(Ending::Completed) => add_outcome(view, &Outcome::Completed),
+        Verdict::Ended(Ending::Failed(failure)) if is_final(task, failure.error_kind) => {
+            add_outcome(view, &Outcome::Failed(failure));
+        }
+        Verdict::Ended(ending) => view.waiting_for = Some(format!("`resume` ({ending})")),
+        Verdict::Open => view.waiting_for = Some("`resume` (its processes are gone)".into()),
+    }
+}
+
+fn is_final(task: &TaskRecord, kind: ErrorKind) -> bool {
+    let has_fallback = kind == ErrorKind::ProviderError && task.fallbacks_left() > 0;
+    kind == ErrorKind::Reported || task.retries_left() == 0 && !has_fallback
+}
+
+fn add_outcome(view: &mut TaskView, outcome: &Outcome) {
+    view.status = outcome.status();
+    view.error = outcome.error().map(str::to_owned);
+    view.error_kind = outcome.error_kind();
+}

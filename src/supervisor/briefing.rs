@@ -1,0 +1,211 @@
+//! Everything that the runtime tells a child, beyond its author's words.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::attempt::teardown::own_transcript;
+use crate::model::attempt::AttemptSpec;
+use crate::model::limits;
+use crate::model::report::Report;
+use crate::model::spec::{Access, AgentSpec, TaskSpec, Work};
+use crate::model::task::{Handover, TaskRecord};
+use crate::model::template::{self, Field, Placeholder};
+use crate::model::text::quoted;
+use crate::store::{AttemptDir, TaskDir, files};
+
+const PROTOCOL: &str = "\
+# Working as a subagent
+
+You have been handed one task. Whoever handed it to you is not reading along, and receives nothing but your report.
+
+- End by calling `subagent_report`, once, as your last action. An answer in prose reaches nobody.
+- `summary` is the outcome in a few sentences. `result` is the whole deliverable, and must make sense on its own.
+- Report `completed` only if the task is really done. Otherwise report `failed`, with the cause in `error` and what you \
+learned in `result`. Never claim a check that you did not run.
+- Settle small uncertainties yourself, and state your assumptions. Use `subagent_ask` only for a decision that is not \
+yours to make and that the work depends on.
+- On a long task, post milestones with `subagent_progress`.
+- Processes that you leave running are ended when you report.";
+
+const READ_ONLY: &str = "This task is read-only, and other agents may be working in this checkout. Do not create, change or \
+delete files in it, through the shell either, and leave Git's state as it is.";
+
+/// A completed task that another one needs.
+pub struct Upstream {
+    name: String,
+    report: Option<Report>,
+    result_path: PathBuf,
+    branch: Option<String>,
+}
+
+impl Upstream {
+    pub fn of(dir: &TaskDir, task: &TaskRecord) -> Self {
+        let attempt = dir.attempt(task.attempts);
+        let branch = task.spec.worktree.as_ref().map(|worktree| worktree.branch.clone());
+        Self {
+            name: task.spec.name.clone(),
+            report: attempt.report(),
+            result_path: attempt.result_path(),
+            branch,
+        }
+    }
+
+    fn summary(&self) -> &str {
+        self.report.as_ref().map_or("", |report| &report.summary)
+    }
+
+    fn value(&self, field: Field<'_>) -> Result<String, String> {
+        let name = quoted(&self.name);
+        match field {
+            Field::Summary => Ok(self.summary().into()),
+            Field::Result => {
+                Ok(files::read_text(&self.result_path).map_err(|error| error.message)?.unwrap_or_default())
+            }
+            Field::ResultPath => Ok(self.result_path.display().to_string()),
+            Field::Branch => self.branch.clone().ok_or_else(|| format!("{name} has no branch")),
+            Field::Data(path) => {
+                let data = self.report.as_ref().and_then(|report| report.data.as_ref());
+                let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
+                let found = data.and_then(|data| {
+                    keys.try_fold(data, |value, key| {
+                        value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?))
+                    })
+                });
+                match found.ok_or_else(|| format!("the report of {name} has no data at {}", quoted(path)))? {
+                    Value::String(text) => Ok(text.clone()),
+                    other => Ok(other.to_string()),
+                }
+            }
+        }
+    }
+}
+
+pub fn fill_placeholders(
+    spec: &mut TaskSpec,
+    upstream: &[Upstream],
+    args: &BTreeMap<String, String>,
+) -> Result<(), String> {
+    let filled = spec
+        .templates_mut()
+        .into_iter()
+        .try_for_each(|text| fill(text, upstream, args).map(|filled| *text = filled));
+    spec.templated = false;
+    filled.map_err(|fault| format!("a placeholder cannot be filled: {fault}"))
+}
+
+fn fill(text: &str, upstream: &[Upstream], args: &BTreeMap<String, String>) -> Result<String, String> {
+    let mut size = 0;
+    template::fill(text, |placeholder| {
+        let value = match placeholder {
+            Placeholder::Arg(key) => {
+                args.get(key).cloned().ok_or_else(|| format!("the argument {} was not given", quoted(key)))?
+            }
+            Placeholder::Task(name, field) => upstream
+                .iter()
+                .find(|task| task.name == name)
+                .ok_or_else(|| format!("there is no task {}", quoted(name)))?
+                .value(field)?,
+            Placeholder::Malformed(text) => format!("{{{{{text}}}}}"),
+        };
+        size += value.len();
+        match size + text.len() > limits::PROMPT {
+            true => Err(format!(
+                "the text would be over the limit of {}; pass resultPath instead",
+                limits::size(limits::PROMPT)
+            )),
+            false => Ok(value),
+        }
+    })
+}
+
+/// Whether the attempt's conversation holds the task's prompt, and so is worth continuing.
+pub fn was_briefed(attempt: &AttemptDir) -> bool {
+    let is_briefed = |spec: AttemptSpec| {
+        spec.briefed
+            || own_transcript(attempt, &spec).is_some_and(|transcript| transcript.caught_up().has_prompt)
+    };
+    attempt.session_path().exists() && attempt.spec().is_ok_and(is_briefed)
+}
+
+pub fn system_prompt(task: &TaskSpec, agent: &AgentSpec) -> String {
+    paragraphs([agent.persona_prompt.clone(), runtime_instructions(task)]) + "\n"
+}
+
+fn runtime_instructions(task: &TaskSpec) -> String {
+    let worktree = task.worktree.as_ref().map(|worktree| {
+        format!(
+            "You work in a Git worktree on the branch `{}`; `git diff {}` shows all that was changed in it. Stay in this \
+             folder and on this branch. Changes are committed for you when you finish.",
+            worktree.branch, worktree.base
+        )
+    });
+    let schema = task.output_schema.as_ref().map(|schema| format!("A `completed` report must carry `data` that matches this JSON Schema:\n\n```json\n{schema:#}\n```"));
+    let gate = task.gate.as_ref().map(|gate| {
+        format!(
+            "After a `completed` report this check is run in your folder, and must pass:\n\n```sh\n{}\n```",
+            gate.command
+        )
+    });
+    paragraphs(
+        [
+            Some(PROTOCOL.into()),
+            (task.access == Access::Read).then(|| READ_ONLY.into()),
+            worktree,
+            schema,
+            gate,
+        ]
+        .into_iter()
+        .flatten(),
+    )
+}
+
+/// What follows the prompt, or stands in for it when the conversation has it already.
+pub fn note(task: &TaskRecord, upstream: &[Upstream], handover: Option<&Handover>, briefed: bool) -> String {
+    let Some(agent) = task.spec.agent() else { return String::new() };
+    let previous =
+        handover.map(|handover| format!("The previous attempt at this task ended: {}", handover.ended));
+    if briefed {
+        let go_on = "Carry on from where this conversation stands. Check the state of the files before you repeat a step. End with subagent_report.";
+        return paragraphs(previous.into_iter().chain([go_on.into()]));
+    }
+    let quotes = |name: &str| {
+        task.spec.templated
+            && template::placeholders(&agent.prompt)
+                .any(|(_, found)| matches!(found, Placeholder::Task(quoted, _) if quoted == name))
+    };
+    let unquoted = upstream.iter().filter(|task| !quotes(&task.name)).map(|task| {
+        let branch = task.branch.as_ref().map(|branch| format!("\nIts branch: {branch}")).unwrap_or_default();
+        format!(
+            "This task builds on the task \"{}\", which reported: {}\nIts full result: {}{branch}",
+            task.name,
+            task.summary(),
+            task.result_path.display()
+        )
+    });
+    let previous = previous
+        .map(|text| format!("{text}\n\nYou are starting over, but files that it changed are still changed."));
+    paragraphs(
+        unquoted
+            .chain(previous)
+            .chain(task.guidance.iter().map(|guidance| format!("Further guidance:\n{guidance}"))),
+    )
+}
+
+/// The attempt's `task.md`. A prompt with nothing added is its author's, byte for byte.
+pub fn message(attempt: &AttemptSpec) -> String {
+    if attempt.briefed { attempt.note.clone() } else { everything_said(attempt) }
+}
+
+pub fn everything_said(attempt: &AttemptSpec) -> String {
+    match &attempt.task.work {
+        Work::Command(command) => format!("{command}\n"),
+        Work::Agent(agent) if attempt.note.is_empty() => agent.prompt.clone(),
+        Work::Agent(agent) => format!("{}\n\n---\n\n{}", agent.prompt, attempt.note),
+    }
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,281 @@
+//! The event loop that owns a run. It gathers events, asks the scheduler, and carries out the answer.
+
+pub mod briefing;
+mod door;
+mod launch;
+mod panes;
+mod prepare;
+mod recover;
+mod settle;
+mod wind_up;
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use self::door::Door;
+use self::launch::Launch;
+use self::panes::{Nudged, Panes};
+use self::wind_up::WoundUp;
+use crate::model::attempt::StopCause;
+use crate::model::error::{Error, IoContext, Result};
+use crate::model::event::EventKind;
+use crate::model::pane::{Pane, Server};
+use crate::model::run::{Request, RunRecord};
+use crate::model::task::TaskRecord;
+use crate::model::time::{Millis, now};
+use crate::process::lock::Lock;
+use crate::process::watch::Watcher;
+use crate::scheduler::{self, Effect, Scheduler, TaskIndex};
+use crate::store::{EventLog, RunDir};
+
+pub enum Duty {
+    /// See the run through, with panes in this multiplexer.
+    Supervise(Server),
+    /// Carry out the waiting requests and settle what has ended, but start nothing.
+    Errand,
+}
+
+/// Names one launch, so that news of an earlier one cannot be taken for news of the next.
+type Token = String;
+
+enum Event {
+    Tick,
+    Interrupt,
+    Changed(PathBuf),
+    Opened(Token, Result<Pane>),
+    Nudged(Token, Nudged),
+    Knocked(Token, UnixStream),
+    Ready(Token),
+    HungUp(Token),
+    WoundUp(Token, Result<WoundUp>),
+}
+
+type Sender = mpsc::UnboundedSender<Event>;
+
+struct Supervisor {
+    dir: RunDir,
+    run: RunRecord,
+    tasks: Vec<TaskRecord>,
+    index_by_name: HashMap<String, TaskIndex>,
+    scheduler: Scheduler,
+    /// What the scheduler is still to be told. Effects add to it, so it never runs inside itself.
+    untold: VecDeque<scheduler::Event>,
+    launches: BTreeMap<TaskIndex, Launch>,
+    /// `None` on an errand.
+    launcher: Option<(Door, Panes)>,
+    log: EventLog,
+    watcher: Watcher,
+    sender: Sender,
+    requests_seen: HashMap<String, Request>,
+    notices_seen: HashSet<String>,
+    settlements: usize,
+    deadline_passed: bool,
+    /// Why nothing more can be started. The run is left to be resumed.
+    fault: Option<Error>,
+}
+
+/// Runs until the run has settled, or until there is nothing left that `duty` can do.
+/// `on_start` is called once Ctrl-C would cancel the run.
+pub fn supervise(dir: &RunDir, lock: Lock, duty: Duty, on_start: impl FnOnce()) -> Result<()> {
+    let keeps_fault = matches!(duty, Duty::Errand);
+    let outcome = crate::process::runtime()?.block_on(async {
+        let (sender, events) = mpsc::unbounded_channel();
+        if let Duty::Supervise(_) = duty {
+            // A hang-up is not handled: like a crash, it leaves the children working and the run to be resumed.
+            listen_for([SignalKind::interrupt(), SignalKind::terminate()], &sender)?;
+            dir.set_fault(None);
+        }
+        on_start();
+        let run = dir.load()?;
+        if run.status.is_settled() {
+            return Ok(());
+        }
+        Supervisor::take_over(dir.clone(), run, duty, sender)?.run(events).await
+    });
+    if let (Err(fault), false) = (&outcome, keeps_fault) {
+        dir.set_fault(Some(fault));
+    }
+    drop(lock);
+    outcome
+}
+
+fn listen_for(kinds: [SignalKind; 2], sender: &Sender) -> Result<()> {
+    for kind in kinds {
+        let (mut stream, sender) = (signal(kind).during("listen for signals")?, sender.clone());
+        tokio::spawn(async move {
+            while stream.recv().await.is_some() && sender.send(Event::Interrupt).is_ok() {}
+        });
+    }
+    Ok(())
+}
+
+impl Supervisor {
+    async fn run(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> Result<()> {
+        let mut next_look = Instant::now() + self.watcher.fallback_interval();
+        loop {
+            self.tell_scheduler()?;
+            if self.run.status.is_settled() {
+                return Ok(());
+            } else if self.has_nothing_left_to_do() {
+                return self.fault.take().map_or(Ok(()), Err);
+            }
+            let due = self.next_deadline().map_or(next_look, |deadline| deadline.min(next_look));
+            // Checked first, or a steady stream of events would starve the timers.
+            let event = match due <= Instant::now() {
+                true => Event::Tick,
+                false => tokio::time::timeout_at(due.into(), events.recv())
+                    .await
+                    .ok()
+                    .flatten()
+                    .unwrap_or(Event::Tick),
+            };
+            if let Event::Tick = event {
+                next_look = Instant::now() + self.watcher.fallback_interval();
+            }
+            self.handle(event)?;
+        }
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Tick => {
+                self.read_requests();
+                self.check_deadline();
+                self.untold.push_back(scheduler::Event::Tick);
+                self.launches
+                    .keys()
+                    .copied()
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .try_for_each(|index| self.look_after(index))
+            }
+            Event::Interrupt => self.dir.request(&Request::CancelRun).map(|()| self.read_requests()),
+            Event::Changed(path) if path.starts_with(self.dir.requests_folder()) => Ok(self.read_requests()),
+            Event::Changed(path) => {
+                let changed = self
+                    .launches
+                    .iter()
+                    .find(|(_, launch)| path == launch.dir.state_path())
+                    .map(|(index, _)| *index);
+                changed.map_or(Ok(()), |index| self.relay_state(index))
+            }
+            Event::Opened(token, pane) => self.with_launch(&token, |this, index| this.opened(index, pane)),
+            Event::Nudged(token, nudged) => {
+                self.with_launch(&token, |this, index| this.nudged(index, nudged))
+            }
+            Event::Knocked(token, stream) => self.knocked(&token, stream),
+            Event::Ready(token) => self.with_launch(&token, Self::ready),
+            Event::HungUp(token) => self.with_launch(&token, Self::hung_up),
+            Event::WoundUp(token, wound_up) => {
+                self.with_launch(&token, |this, index| this.wound_up(index, wound_up?))
+            }
+        }
+    }
+
+    fn with_launch(
+        &mut self,
+        token: &str,
+        act: impl FnOnce(&mut Self, TaskIndex) -> Result<()>,
+    ) -> Result<()> {
+        let index = self.launches.iter().find(|(_, launch)| launch.token == token).map(|(index, _)| *index);
+        index.map_or(Ok(()), |index| act(self, index))
+    }
+
+    fn tell_scheduler(&mut self) -> Result<()> {
+        while let Some(event) = self.untold.pop_front() {
+            tracing::debug!(?event, "scheduler");
+            for effect in self.scheduler.step(event, now()) {
+                tracing::debug!(?effect, "scheduler");
+                match effect {
+                    Effect::Launch(index) => self.launch(index, false)?,
+                    Effect::Prestart(index) => self.launch(index, true)?,
+                    Effect::Promote(index) => self.promote(index)?,
+                    Effect::Discard(index) => self.stop(index, StopCause::TaskCancelled)?,
+                    Effect::Stop(index, cause) => self.stop(index, cause)?,
+                    Effect::Requeue(index, again) => self.requeue(index, again)?,
+                    Effect::Settle(index, outcome) => self.settle(index, outcome)?,
+                    Effect::Finish => self.finish()?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_requests(&mut self) {
+        for request in self.dir.requests() {
+            if self.requests_seen.insert(request.key(), request.clone()).is_some() {
+                continue;
+            }
+            let task = |order: usize| order.checked_sub(1).filter(|index| *index < self.tasks.len());
+            self.untold.extend(match request {
+                Request::CancelRun => Some(scheduler::Event::StopRun(StopCause::RunCancelled)),
+                Request::CancelTask { order } => {
+                    task(order).map(|index| scheduler::Event::StopTask(index, StopCause::TaskCancelled))
+                }
+                Request::Redo { order, attempt, .. } => {
+                    let is_current = |index: &TaskIndex| {
+                        self.tasks[*index].is_running() && self.tasks[*index].attempts == attempt
+                    };
+                    task(order)
+                        .filter(is_current)
+                        .map(|index| scheduler::Event::StopTask(index, StopCause::Redo))
+                }
+            });
+        }
+    }
+
+    fn check_deadline(&mut self) {
+        if !self.deadline_passed && self.run.options.deadline.is_some_and(|deadline| deadline <= now()) {
+            self.deadline_passed = true;
+            self.untold.push_back(scheduler::Event::StopRun(StopCause::Deadline));
+        }
+    }
+
+    fn check_budget(&mut self) {
+        let ended =
+            self.tasks.iter().filter(|task| task.carried_from.is_none()).filter_map(|task| task.usage);
+        if self
+            .run
+            .options
+            .budget
+            .is_spent(ended.chain(self.launches.values().filter_map(|launch| launch.seen.usage)))
+        {
+            self.untold.push_back(scheduler::Event::BudgetSpent);
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        let run_deadline = self.run.options.deadline.filter(|_| !self.deadline_passed);
+        let by_calendar = run_deadline.into_iter().chain(self.scheduler.wake_at());
+        let by_calendar = by_calendar.map(|time| Instant::now() + Millis::between(now(), time).duration());
+        by_calendar.chain(self.launches.values().filter_map(Launch::next_deadline)).min()
+    }
+
+    fn has_nothing_left_to_do(&self) -> bool {
+        match self.launcher {
+            Some(_) => self.fault.is_some() && self.launches.is_empty(),
+            None => self.launches.values().all(Launch::is_left_working),
+        }
+    }
+
+    fn note(&mut self, index: TaskIndex, kind: EventKind) -> Result<()> {
+        self.log.record(Some(&self.tasks[index]), kind)
+    }
+
+    /// Each distinct notice is given once, however many tasks it concerns.
+    fn notice(&mut self, text: String) -> Result<()> {
+        match self.notices_seen.insert(text.clone()) {
+            true => self.log.record(None, EventKind::Notice { text }),
+            false => Ok(()),
+        }
+    }
+
+    fn save_task(&self, index: TaskIndex) -> Result<()> {
+        self.dir.task(&self.tasks[index]).save(&self.tasks[index])
+    }
+}

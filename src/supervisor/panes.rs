@@ -1,0 +1,117 @@
+//! Makes the supervisor's calls to the multiplexer, in order and on a thread of their own.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use super::{Event, Sender, Token};
+use crate::model::error::{Code, Error, Result};
+use crate::model::pane::Pane;
+use crate::mux::{Mux, PaneRequest, Site};
+use crate::process::background;
+
+/// A wrapper that has let go of its attempt is gone well within this.
+const VANISHING: Duration = Duration::from_millis(500);
+const LAST_CALLS: Duration = Duration::from_secs(3);
+
+pub enum Job {
+    Open(Token, PaneRequest),
+    /// No wrapper has knocked yet: see that the pane is there, and type its line again.
+    Nudge(Token, Pane, PaneRequest),
+    Promote(Pane, String),
+    Adopt(Pane),
+    /// Lets a finished pane go, so that the next one takes its room.
+    Release(Pane),
+    Notify {
+        title: String,
+        body: String,
+    },
+}
+
+pub enum Nudged {
+    Resent,
+    Unchanged,
+    Gone,
+}
+
+pub struct Panes {
+    jobs: Option<mpsc::Sender<Job>>,
+    stopped: mpsc::Receiver<()>,
+}
+
+impl Panes {
+    pub fn start(mux: Box<dyn Mux>, site: Site, events: Sender) -> Result<Self> {
+        let ((jobs, pending), (running, stopped)) = (mpsc::channel(), mpsc::channel());
+        let mut worker = Worker { mux, site, events, fault: None };
+        background(move || {
+            pending.into_iter().for_each(|job| worker.carry_out(job));
+            drop(running);
+        })?;
+        Ok(Self { jobs: Some(jobs), stopped })
+    }
+
+    pub fn send(&self, job: Job) {
+        let _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+    }
+}
+
+impl Drop for Panes {
+    fn drop(&mut self) {
+        self.jobs = None;
+        let _ = self.stopped.recv_timeout(LAST_CALLS);
+    }
+}
+
+struct Worker {
+    mux: Box<dyn Mux>,
+    site: Site,
+    events: Sender,
+    /// Once an open has found the multiplexer unreachable, no other call waits out the same deadline.
+    fault: Option<Error>,
+}
+
+impl Worker {
+    fn carry_out(&mut self, job: Job) {
+        let event = match job {
+            Job::Open(token, request) => {
+                let opened = self.fault.clone().map_or_else(|| self.mux.open(&self.site, &request), Err);
+                self.fault =
+                    opened.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
+                Event::Opened(token, opened)
+            }
+            Job::Nudge(token, ..) if self.fault.is_some() => Event::Nudged(token, Nudged::Unchanged),
+            Job::Nudge(token, pane, request) => Event::Nudged(token, self.nudge(&pane, &request)),
+            _ if self.fault.is_some() => return,
+            Job::Promote(pane, title) => return log(self.mux.promote(&self.site, &pane, &title)),
+            Job::Adopt(pane) => return self.mux.adopt(&pane),
+            Job::Release(pane) => return log(self.release(&pane)),
+            Job::Notify { title, body } => return log(self.mux.notify(&title, &body)),
+        };
+        let _ = self.events.send(event);
+    }
+
+    fn nudge(&mut self, pane: &Pane, request: &PaneRequest) -> Nudged {
+        match self.mux.inspect(pane) {
+            Ok(None) => Nudged::Gone,
+            // A call that failed may still have typed the line.
+            Ok(Some(_)) if self.mux.resend(pane, request).unwrap_or(true) => Nudged::Resent,
+            _ => Nudged::Unchanged,
+        }
+    }
+
+    fn release(&self, pane: &Pane) -> Result<()> {
+        let started = Instant::now();
+        while self.mux.inspect(pane)?.is_some() {
+            if started.elapsed() > VANISHING {
+                return self.mux.close(pane);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+}
+
+fn log(outcome: Result<()>) {
+    if let Err(error) = outcome {
+        tracing::debug!(%error, "a call to the multiplexer failed");
+    }
+}

@@ -1,0 +1,145 @@
+//! Takes a run over from its records. A new run is the case in which nothing has happened yet.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use super::door::Door;
+use super::launch::{Launch, Stage};
+use super::panes::{self, Panes};
+use super::{Duty, Event, Sender, Supervisor};
+use crate::model::attempt::{Ending, StopCause};
+use crate::model::error::Result;
+use crate::model::pane::Server;
+use crate::model::run::RunRecord;
+use crate::model::spec::Access;
+use crate::model::task::{Outcome, Standing, TaskRecord};
+use crate::model::text::one_line;
+use crate::mux::{self, Site};
+use crate::process::watch::Watcher;
+use crate::runner::{self, Style};
+use crate::scheduler::{self, Arrival, Job, Scheduler, TaskIndex};
+use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
+
+impl Supervisor {
+    pub(super) fn take_over(dir: RunDir, run: RunRecord, duty: Duty, sender: Sender) -> Result<Self> {
+        let tasks = dir.load_tasks(&run)?;
+        let to_loop = sender.clone();
+        let mut watcher = Watcher::new(move |path| _ = to_loop.send(Event::Changed(path)));
+        watcher.watch(&dir.requests_folder());
+        Door::clear_stale(&run.id);
+        let mut supervisor = Self {
+            scheduler: Scheduler::new(run.effective_concurrency.max(1), run.options.fail_fast),
+            // Nothing starts until the scheduler has heard all that happened while nobody listened.
+            untold: VecDeque::from([scheduler::Event::Hold(true)]),
+            settlements: tasks.iter().filter_map(TaskRecord::settlement_number).max().unwrap_or(0),
+            log: EventLog::open(&dir)?,
+            tasks: Vec::new(),
+            index_by_name: HashMap::new(),
+            launches: BTreeMap::new(),
+            launcher: None,
+            requests_seen: HashMap::new(),
+            notices_seen: HashSet::new(),
+            deadline_passed: false,
+            fault: None,
+            dir,
+            run,
+            watcher,
+            sender,
+        };
+        if let Duty::Supervise(server) = duty {
+            supervisor.open_for_launches(&server)?;
+        }
+        supervisor.admit(tasks);
+        (0..supervisor.tasks.len()).try_for_each(|index| supervisor.adopt(index))?;
+        supervisor.read_requests();
+        supervisor.check_deadline();
+        supervisor.check_budget();
+        supervisor
+            .untold
+            .extend([scheduler::Event::Hold(supervisor.launcher.is_none()), scheduler::Event::Close]);
+        Ok(supervisor)
+    }
+
+    fn open_for_launches(&mut self, server: &Server) -> Result<()> {
+        let (mux, options) = (mux::connect(server), &self.run.options);
+        let site = Site {
+            label: one_line(&self.run.label, 40),
+            short_id: self.run.id.short().into(),
+            layout: options.layout,
+            launch: options.launch,
+        };
+        mux.caller().map_or(Ok(()), |caller| self.dir.save_caller_pane(&caller))?;
+        self.launcher = Some((
+            Door::open(&self.run.id, self.sender.clone())?,
+            Panes::start(mux, site, self.sender.clone())?,
+        ));
+        Ok(())
+    }
+
+    /// Hands recorded tasks to the scheduler.
+    pub(super) fn admit(&mut self, batch: Vec<TaskRecord>) {
+        let first = self.tasks.len();
+        self.index_by_name.extend(batch.iter().map(|task| task.spec.name.clone()).zip(first..));
+        self.tasks.extend(batch);
+        let jobs = self.tasks[first..].iter().map(|task| self.job(task)).collect();
+        self.untold.push_back(scheduler::Event::Admit(jobs));
+    }
+
+    fn job(&self, task: &TaskRecord) -> Job {
+        let spec = &task.spec;
+        let boots_idle =
+            spec.agent().is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
+        Job {
+            name: spec.name.clone(),
+            checkout: spec.checkout.clone(),
+            writes: spec.access == Access::Write,
+            needs: spec.needs.iter().filter_map(|name| self.index_by_name.get(name).copied()).collect(),
+            retries_left: task.retries_left(),
+            fallbacks_left: task.fallbacks_left(),
+            can_prestart: self.run.options.prestart && boots_idle && spec.worktree.is_none(),
+            arrival: match &task.standing {
+                Standing::Settled { outcome: Outcome::Completed, .. } => Arrival::Completed,
+                Standing::Settled { outcome: Outcome::Failed(_), .. } if task.carried_from.is_none() => {
+                    Arrival::Failed
+                }
+                Standing::Settled { .. } => Arrival::Dropped,
+                Standing::Queued { .. } if !self.leftover(task).path().exists() => Arrival::Queued,
+                // A prepared attempt holds its place until it has been cleared away.
+                Standing::Queued { .. } | Standing::Running => Arrival::Active,
+            },
+        }
+    }
+
+    /// The folder of an attempt that was prepared and never had its go.
+    fn leftover(&self, task: &TaskRecord) -> AttemptDir {
+        self.dir.task(task).attempt(task.attempts + 1)
+    }
+
+    fn adopt(&mut self, index: TaskIndex) -> Result<()> {
+        let task = &self.tasks[index];
+        let begun = task.is_running();
+        let dir = if begun { self.dir.task(task).attempt(task.attempts) } else { self.leftover(task) };
+        if !begun && !dir.path().exists() {
+            return Ok(());
+        }
+        let spec = match dir.spec() {
+            Ok(spec) if begun || task.outcome().is_none() => spec,
+            Err(error) if begun => return Err(error),
+            // No pane opens before its folder is whole, and a standby ends with its supervisor.
+            _ => {
+                return files::remove_dir(dir.path())
+                    .map(|()| self.untold.push_back(scheduler::Event::Lost(index)));
+            }
+        };
+        let was_cut_off = matches!(dir.verdict(task.spec.gate.is_some()), Verdict::Ended(Ending::CutOff(_)));
+        let mut launch = Launch::new(dir.clone(), spec.id, Stage::Ending);
+        (launch.begun, launch.pane) = (begun, dir.pane());
+        launch.orphaned = !begun || was_cut_off || !dir.has_wrapper();
+        if let (Some(pane), Some((_, panes)), false) = (&launch.pane, &self.launcher, launch.orphaned) {
+            panes.send(panes::Job::Adopt(pane.clone()));
+        }
+        self.watcher.watch(dir.path());
+        self.launches.insert(index, launch);
+        self.wind_up(index, None)?;
+        if begun { self.relay_state(index) } else { self.stop(index, StopCause::TaskCancelled) }
+    }
+}

@@ -1,0 +1,172 @@
+//! Between an attempt's end and the scheduler hearing of it: nothing of it may still run, and its changes are saved.
+//!
+//! Every step here can be done again, so a crash in the middle loses nothing.
+
+use super::launch::{Launch, Stage};
+use super::panes::Job;
+use super::{Event, Supervisor};
+use crate::attempt::{report, teardown};
+use crate::git::{Git, worktree};
+use crate::model::attempt::{AttemptSpec, Ending};
+use crate::model::error::Result;
+use crate::model::pane::{Pane, Server};
+use crate::model::spec::{Access, Worktree};
+use crate::model::task::{Changes, ErrorKind};
+use crate::model::text::{last_lines, one_line, printable};
+use crate::model::usage::Usage;
+use crate::mux;
+use crate::process::sweep::Quarry;
+use crate::process::{background, lock};
+use crate::scheduler::{self, TaskIndex};
+use crate::store::files::{self, Durability};
+use crate::store::{AttemptDir, Verdict};
+
+const CHANGED_FILES_KEPT: usize = 200;
+
+pub struct WoundUp {
+    ending: Ending,
+    changes: Option<Changes>,
+}
+
+impl Supervisor {
+    /// `called_off` says why, for an attempt whose wrapper never began.
+    pub(super) fn wind_up(&mut self, index: TaskIndex, called_off: Option<Ending>) -> Result<()> {
+        let Some(launch) = self.launches.get_mut(&index) else { return Ok(()) };
+        launch.stage = Stage::Ending;
+        let (dir, pane, token, sender) =
+            (launch.dir.clone(), launch.pane.clone(), launch.token.clone(), self.sender.clone());
+        background(move || _ = sender.send(Event::WoundUp(token, wind_up(&dir, pane.as_ref(), called_off))))
+    }
+
+    pub(super) fn wound_up(&mut self, index: TaskIndex, WoundUp { ending, changes }: WoundUp) -> Result<()> {
+        self.relay_state(index)?;
+        let Some(launch) = self.launches.remove(&index) else { return Ok(()) };
+        self.watcher.unwatch(launch.dir.path());
+        if let (Some((_, panes)), Some(pane), false) = (&self.launcher, &launch.pane, launch.seen.lingering) {
+            (pane.server != Server::Headless).then(|| panes.send(Job::Release(pane.clone())));
+        }
+        let was_lost = launch.orphaned && matches!(ending, Ending::CutOff(_));
+        if was_lost && launch.stop.is_none() && launch.dir.seal() == Some(Ending::Completed) {
+            return Ok(self.rerun_gate(index, launch));
+        }
+        let task = &mut self.tasks[index];
+        task.changes = changes.or(task.changes.take());
+        if !launch.begun && (launch.standby || launch.orphaned || launch.stop.is_some()) {
+            // It was never told its task, so it is no attempt, and its number is free again.
+            files::remove_dir(launch.dir.path())?;
+            self.untold.push_back(if launch.standby {
+                scheduler::Event::StandbyGone(index)
+            } else {
+                scheduler::Event::Lost(index)
+            });
+            return Ok(());
+        }
+        // These reach the disk together with what the scheduler decides, so a crash cannot count them twice.
+        task.attempts += u32::from(!launch.begun);
+        task.usage = Usage::total([task.usage, launch.seen.usage]);
+        self.check_budget();
+        self.read_requests();
+        self.untold.push_back(if was_lost {
+            scheduler::Event::Lost(index)
+        } else {
+            scheduler::Event::Ended(index, ending)
+        });
+        Ok(())
+    }
+
+    fn rerun_gate(&mut self, index: TaskIndex, cut_off: Launch) {
+        if self.launcher.is_some() && self.fault.is_none() {
+            let _ = std::fs::remove_file(cut_off.dir.gate_path());
+            let mut launch = Launch::new(cut_off.dir, cut_off.attempt_id, Stage::Preparing);
+            (launch.gate_only, launch.begun, launch.seen) = (true, true, cut_off.seen);
+            self.launches.insert(index, launch);
+            self.open_pane(index);
+        }
+    }
+}
+
+fn wind_up(dir: &AttemptDir, pane: Option<&Pane>, called_off: Option<Ending>) -> Result<WoundUp> {
+    // If no wrapper has claimed the attempt by now, none ever will.
+    dir.claim()?;
+    lock::wait_until_free(&dir.lock_path());
+    let spec = dir.spec()?;
+    let ending = match dir.verdict(spec.task.gate.is_some()) {
+        Verdict::Ended(ending) if dir.state().closed => ending,
+        _ => finish_for_wrapper(dir, &spec, pane, called_off)?,
+    };
+    let changes = match &spec.task.worktree {
+        Some(worktree) => worktree::tip(worktree).map(|_| save_worktree(dir, &spec, worktree)),
+        // What a writer left half done is worth pointing to.
+        None if spec.task.access == Access::Write
+            && ending != Ending::Completed
+            && spec.task.checkout.join(".git").exists() =>
+        {
+            let files = Git(&spec.task.checkout).uncommitted().unwrap_or_default();
+            Some(Changes {
+                files: files.into_iter().take(CHANGED_FILES_KEPT).collect(),
+                ..Changes::default()
+            })
+        }
+        None => None,
+    };
+    Ok(WoundUp { ending, changes })
+}
+
+/// Does what the wrapper would have done, had it started and not been killed.
+fn finish_for_wrapper(
+    dir: &AttemptDir,
+    spec: &AttemptSpec,
+    pane: Option<&Pane>,
+    called_off: Option<Ending>,
+) -> Result<Ending> {
+    let mut state = dir.state();
+    if state.wrapper.is_some() {
+        teardown::end_processes(
+            dir,
+            &Quarry { attempt: spec.id.clone(), child: state.process, own_group: false },
+        );
+    }
+    let mut ending =
+        called_off.unwrap_or_else(|| Ending::cut_off(ErrorKind::Exited, "its wrapper was killed"));
+    if let Some(pane) = pane.filter(|pane| pane.server != Server::Headless) {
+        let mux = mux::connect(&pane.server);
+        if let (Ending::Failed(failure), Ok(screen)) = (&mut ending, mux.read_screen(pane)) {
+            files::write(&dir.screen_path(), screen.as_bytes(), Durability::Cached)?;
+            failure.error = format!("{}; it showed:\n{}", failure.error, last_lines(&printable(&screen), 8));
+        }
+        let _ = mux.close(pane);
+    }
+    let sealed = report::seal(dir, spec, ending.clone())?;
+    teardown::salvage(dir, &mut state, teardown::own_transcript(dir, spec).as_mut())?;
+    match dir.verdict(spec.task.gate.is_some()) {
+        Verdict::AwaitingGate => files::write_json(&dir.gate_path(), &ending, Durability::Synced)?,
+        Verdict::Ended(recorded) => ending = recorded,
+        Verdict::Open => ending = sealed,
+    }
+    (state.closed, state.lingering) = (true, false);
+    dir.save_state(&state)?;
+    Ok(ending)
+}
+
+fn save_worktree(dir: &AttemptDir, spec: &AttemptSpec, worktree: &Worktree) -> Changes {
+    let report = dir.report();
+    // The worktree will be removed, and Git does not keep what it ignores.
+    for document in report.iter().flat_map(|report| &report.documents) {
+        if let Some(copy) = dir.document_copy(&document.path, worktree).filter(|_| document.path.is_file()) {
+            let _ =
+                copy.parent().map(files::create_dir).map(|_| files::copy_if_present(&document.path, &copy));
+        }
+    }
+    let summary = report.map_or("unfinished work".into(), |report| report.summary);
+    let subject = one_line(&format!("{}: {summary}", spec.task.name), 72);
+    let message =
+        format!("{subject}\n\n{}\n\nRun {}, attempt {}.", printable(&summary), spec.run_id, spec.number);
+    let unsaved = worktree::save(worktree, &message).err().map(|error| error.message);
+    let files =
+        Git(&worktree.repository).changed_between(&worktree.base, &worktree.branch).unwrap_or_default();
+    Changes {
+        files: files.into_iter().take(CHANGED_FILES_KEPT).collect(),
+        base_commit: Some(worktree.base.clone()),
+        unsaved,
+    }
+}
