@@ -33,7 +33,11 @@ pub fn order(specs: &[TaskSpec]) -> Result<Vec<usize>, Vec<usize>> {
             match needs.next().map(|need| (*need, marks[*need])) {
                 Some((need, Mark::New)) => path.push((need, edges[need].iter())),
                 Some((need, Mark::OnPath)) => {
-                    return Err(path.iter().map(|(task, _)| *task).skip_while(|task| *task != need).collect());
+                    return Err(path
+                        .iter()
+                        .map(|(task, _)| *task)
+                        .skip_while(|task| *task != need)
+                        .collect());
                 }
                 Some((_, Mark::Done)) => {}
                 None => {

@@ -77,6 +77,15 @@ pub struct RunOptions {
     pub depth: u32,
 }
 
+/// The Pi that started a run, when one did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Parent {
+    /// For Pi children that are given no other.
+    pub model: Option<String>,
+    /// Its conversation, for tasks that fork it.
+    pub session: Option<PathBuf>,
+}
+
 /// How long a child is given before we act.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -102,6 +102,8 @@ pub struct AgentSpec {
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
     pub fallback_models: Vec<String>,
+    /// It starts from a copy of its parent's conversation.
+    pub forks: bool,
     pub tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
     pub skills: Option<Vec<PathBuf>>,

@@ -16,7 +16,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::limits;
 use crate::model::pane::{Layout, MuxChoice};
-use crate::model::run::{Ceilings, FORMAT_VERSION, RunOptions, RunRecord, RunStatus};
+use crate::model::run::{Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus};
 use crate::model::spec::TaskSpec;
 use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
@@ -88,6 +88,7 @@ pub struct Request {
     pub source: Source,
     pub overrides: Overrides,
     pub args: BTreeMap<String, String>,
+    pub parent: Parent,
 }
 
 /// A run that is checked and resolved, and does not exist yet.
@@ -95,9 +96,10 @@ pub struct Planned {
     pub run: RunRecord,
     pub tasks: Vec<TaskSpec>,
     pub notices: Vec<String>,
+    parent: Parent,
 }
 
-pub fn plan(context: &Context, Request { source, overrides, args }: Request) -> Result<Planned> {
+pub fn plan(context: &Context, Request { source, overrides, args, parent }: Request) -> Result<Planned> {
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
     let resolver = Resolver {
@@ -110,6 +112,7 @@ pub fn plan(context: &Context, Request { source, overrides, args }: Request) -> 
         ceilings: &run.options.ceilings,
         model_flag: overrides.model.as_deref(),
         args: source.has_placeholders.then_some(&args),
+        parent: &parent,
         earlier: &[],
     };
     let plan = Plan::new(&source.name, &source.document, &resolver, overrides.concurrency.map(Into::into))?;
@@ -124,15 +127,15 @@ pub fn plan(context: &Context, Request { source, overrides, args }: Request) -> 
         .map(|warning| format!("{warning}, which is ignored"))
         .chain(plan.notices)
         .collect();
-    Ok(Planned { run, tasks: plan.tasks, notices })
+    Ok(Planned { run, tasks: plan.tasks, notices, parent })
 }
 
-pub fn start(context: &Context, Planned { run, tasks, notices }: Planned) -> Result<Handle> {
-    let tasks = tasks
-        .into_iter()
-        .zip(1..)
-        .map(|(spec, order)| NewTask::from(TaskRecord::new(&run.id, order, spec)))
-        .collect();
+pub fn start(context: &Context, Planned { run, tasks, notices, parent }: Planned) -> Result<Handle> {
+    let new_task = |(spec, order): (TaskSpec, usize)| NewTask {
+        conversation: parent.session.clone().filter(|_| spec.agent().is_some_and(|agent| agent.forks)),
+        ..TaskRecord::new(&run.id, order, spec).into()
+    };
+    let tasks = tasks.into_iter().zip(1..).map(new_task).collect();
     launch::create(context, run, tasks, notices)
 }
 

@@ -3,4 +3,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod control;
+mod dashboard;
+mod docs;
+mod input;
+mod messages;
+mod missions;
+mod panes;
+mod parents;
 mod pi;
+mod pipelines;
+mod records;
+mod recovery;
+mod runners;
+mod schedules;
+mod scripts;
+mod setup;

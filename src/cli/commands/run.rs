@@ -9,6 +9,7 @@ use crate::cli::{Exit, Session, render};
 use crate::config::document;
 use crate::model::error::{Code, Error, Result};
 use crate::model::limits;
+use crate::model::run::Parent;
 use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
 use crate::model::text::{count, one_line, quoted};
 use crate::ops::start::{self, Planned, Request, Source};
@@ -36,6 +37,12 @@ pub struct Args {
     /// Check everything and show the plan, but start nothing
     #[arg(long)]
     dry_run: bool,
+    /// For the extension of a parent Pi: its model, which children inherit
+    #[arg(long, hide = true)]
+    parent_model: Option<String>,
+    /// For the extension of a parent Pi: its session file, which children may fork
+    #[arg(long, hide = true)]
+    parent_session: Option<PathBuf>,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -53,7 +60,9 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             !values.is_empty(),
         ),
     };
-    let planned = start::plan(&context, Request { source, overrides: args.flags.overrides(), args: values })?;
+    let parent = Parent { model: args.parent_model, session: args.parent_session };
+    let planned =
+        start::plan(&context, Request { source, overrides: args.flags.overrides(), args: values, parent })?;
     if args.dry_run {
         planned.notices.iter().for_each(|notice| session.out.warning(notice));
         session.out.result(&DryRun::of(&planned), DryRun::render);

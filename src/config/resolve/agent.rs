@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Draft, Findings, Resolver};
 use crate::config::fields::value;
 use crate::config::persona::{Persona, Tuning};
-use crate::config::task_file::TaskFields;
+use crate::config::task_file::{Context, TaskFields};
 use crate::config::{document, path_from, user_folder};
 use crate::model::limits;
 use crate::model::spec::{Access, AgentSpec, RunnerSpec, Thinking, split_model};
@@ -43,8 +43,9 @@ impl Resolver<'_> {
             .collect();
         // The `default*` settings name Pi's models and extensions, which mean nothing to another program.
         let general = (runner == RunnerSpec::Pi).then_some(&self.settings.defaults);
-        let (model, thinking) =
-            model_and_thinking(written.iter().chain(of_persona.iter().copied()).chain(general));
+        let inherited = Tuning { model: general.and(self.parent.model.clone()), ..Tuning::default() };
+        let layers = written.iter().chain(of_persona.iter().copied()).chain(general).chain([&inherited]);
+        let (model, thinking) = model_and_thinking(layers);
         let extension_lists =
             general.into_iter().chain(of_persona.iter().copied().find(|tuning| tuning.extensions.is_some()));
         let skills = of_persona.iter().find(|tuning| tuning.skills.is_some());
@@ -58,6 +59,7 @@ impl Resolver<'_> {
             model,
             thinking,
             fallback_models,
+            forks: self.forks(draft, findings),
             tools: persona.tools.clone(),
             exclude_tools: persona.exclude_tools.clone(),
             skills: skills.map(|tuning| self.skills(draft, tuning, findings)),
@@ -98,6 +100,18 @@ impl Resolver<'_> {
                 .hint("put the material in a file and name it in the prompt");
         }
         prompt
+    }
+
+    fn forks(&self, draft: &Draft, findings: &mut Findings<'_>) -> bool {
+        let fork = draft.fields.context.as_ref().filter(|context| context.value == Context::Fork);
+        if let Some(fork) =
+            fork.filter(|_| !self.parent.session.as_ref().is_some_and(|session| session.is_file()))
+        {
+            findings
+                .problem(draft, fork.line, "wants to fork its parent's conversation, and there is none")
+                .hint("only a parent Pi with a saved session can be forked; leave \"context\" out");
+        }
+        fork.is_some()
     }
 
     fn runner(&self, draft: &Draft, persona: &Persona, findings: &mut Findings<'_>) -> RunnerSpec {
@@ -198,6 +212,7 @@ fn check_support(draft: &Draft, agent: &AgentSpec, access: Access, findings: &mu
         (Feature::Tools, agent.tools.is_some()),
         (Feature::ExcludeTools, !agent.exclude_tools.is_empty()),
         (Feature::Skills, agent.skills.as_ref().is_some_and(|skills| !skills.is_empty())),
+        (Feature::Forking, agent.forks),
         (Feature::Extensions, !agent.extensions.is_empty()),
     ];
     let runner = runner::of(&agent.runner);

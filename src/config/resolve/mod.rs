@@ -13,7 +13,7 @@ use super::persona::{Persona, Personas};
 use super::settings::Settings;
 use super::task_file::{TaskFields, WorktreeChoice};
 use crate::model::id::Id;
-use crate::model::run::Ceilings;
+use crate::model::run::{Ceilings, Parent};
 use crate::model::spec::{Access, CommandLine, TaskSpec, Work};
 use crate::model::template::{self, Placeholder};
 use crate::model::text::{did_you_mean, quoted};
@@ -30,6 +30,7 @@ pub struct Resolver<'a> {
     pub personas: &'a Personas,
     pub ceilings: &'a Ceilings,
     pub model_flag: Option<&'a str>,
+    pub parent: &'a Parent,
     /// The values for `{{args.KEY}}`; `None` where placeholders are plain text.
     pub args: Option<&'a BTreeMap<String, String>>,
     /// The run's tasks from earlier batches.
