@@ -1,0 +1,20 @@
+//! Ctrl-C must not end the lab on the spot, or its private servers and folders would stay behind.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+static CAME: AtomicBool = AtomicBool::new(false);
+
+pub fn catch() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()).unwrap() });
+    std::thread::spawn(move || {
+        runtime.block_on(interrupts.recv());
+        CAME.store(true, Ordering::SeqCst);
+    });
+}
+
+pub fn came() -> bool {
+    CAME.load(Ordering::SeqCst)
+}
