@@ -5,6 +5,7 @@
 mod attempt;
 mod cli;
 mod config;
+mod dashboard;
 mod git;
 mod model;
 mod mux;

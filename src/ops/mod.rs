@@ -3,9 +3,11 @@
 pub mod audit;
 pub mod cancel;
 pub mod cleanup;
+pub mod fleet;
 pub mod history;
 pub mod launch;
 pub mod linked;
+pub mod log_tail;
 pub mod merge;
 pub mod message;
 pub mod results;

@@ -46,10 +46,12 @@ mod run;
 mod status;
 mod steer;
 mod wait;
+mod watch;
 
 commands! {
     Run => run,
     Status => status,
+    Watch => watch,
     History => history,
     Result => result,
     Wait => wait,

@@ -1,0 +1,102 @@
+//! What keys and clicks ask for.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::detail::Tab;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Command {
+    Move(isize),
+    /// A row of the roster as it was last drawn.
+    Select(usize),
+    NextQuestion,
+    Fold,
+    Unfold,
+    ToggleFold,
+    Scroll(isize),
+    ScrollPages(isize),
+    Show(Tab),
+    CycleTab(isize),
+    CyclePromptView,
+    Zoom,
+    /// A task's pane, or a run's tasks.
+    Open,
+    /// With this option of the question filled in.
+    Answer(Option<usize>),
+    Steer,
+    Redo,
+    Continue,
+    Stop,
+    Copy,
+    Reload,
+    Help,
+    /// Sends what was typed, or agrees to a stop.
+    Accept,
+    ToggleSteerMode,
+    Dismiss,
+    Quit,
+}
+
+pub const HELP: &[(&str, &str)] = &[
+    ("↑ ↓ j k", "select"),
+    ("g G", "first, last row"),
+    ("n", "next question"),
+    ("← → Space", "fold, unfold run"),
+    ("Tab", "next view"),
+    ("v", "part of prompt"),
+    ("PgUp PgDn", "scroll a page"),
+    ("K J", "scroll a line"),
+    ("Home End", "top, bottom"),
+    ("z", "zoom the view"),
+    ("Enter f", "focus its pane"),
+    ("a 1-9", "answer"),
+    ("s", "steer"),
+    ("r", "redo"),
+    ("c", "continue"),
+    ("x", "stop task or run"),
+    ("y", "copy the view"),
+    ("Ctrl-L", "reload"),
+    ("?", "this help"),
+    ("q Ctrl-C", "quit; runs go on"),
+];
+
+impl Command {
+    /// What a key means while nothing is being typed or confirmed.
+    pub fn of(key: KeyEvent) -> Option<Self> {
+        if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
+            return (key.code == KeyCode::Char('l')).then_some(Self::Reload);
+        }
+        Some(match key.code {
+            KeyCode::Up | KeyCode::Char('k') => Self::Move(-1),
+            KeyCode::Down | KeyCode::Char('j') => Self::Move(1),
+            KeyCode::Char('g') => Self::Move(isize::MIN),
+            KeyCode::Char('G') => Self::Move(isize::MAX),
+            KeyCode::Char('n') => Self::NextQuestion,
+            KeyCode::Left | KeyCode::Char('h') => Self::Fold,
+            KeyCode::Right | KeyCode::Char('l') => Self::Unfold,
+            KeyCode::Char(' ') => Self::ToggleFold,
+            KeyCode::Char('K') => Self::Scroll(-1),
+            KeyCode::Char('J') => Self::Scroll(1),
+            KeyCode::PageUp => Self::ScrollPages(-1),
+            KeyCode::PageDown => Self::ScrollPages(1),
+            KeyCode::Home => Self::Scroll(isize::MIN),
+            KeyCode::End => Self::Scroll(isize::MAX),
+            KeyCode::Tab => Self::CycleTab(1),
+            KeyCode::BackTab => Self::CycleTab(-1),
+            KeyCode::Char('v') => Self::CyclePromptView,
+            KeyCode::Char('z') => Self::Zoom,
+            KeyCode::Enter | KeyCode::Char('f') => Self::Open,
+            KeyCode::Char('a') => Self::Answer(None),
+            KeyCode::Char(digit @ '1'..='9') => Self::Answer(Some(digit as usize - '1' as usize)),
+            KeyCode::Char('s') => Self::Steer,
+            KeyCode::Char('r') => Self::Redo,
+            KeyCode::Char('c') => Self::Continue,
+            KeyCode::Char('x') => Self::Stop,
+            KeyCode::Char('y') => Self::Copy,
+            KeyCode::Char('?') => Self::Help,
+            KeyCode::Esc => Self::Dismiss,
+            KeyCode::Char('q') => Self::Quit,
+            _ => return None,
+        })
+    }
+}
