@@ -1,5 +1,8 @@
 //! What `scripts/soak`, `demo`, `bench` and `check-install` run, each in the tests' private world.
 
+mod bench;
+mod demo;
+mod installed;
 mod interrupt;
 mod soak;
 #[path = "../support/mod.rs"]
@@ -14,13 +17,24 @@ use clap::Parser;
 enum Lab {
     #[command(bin_name = "scripts/soak")]
     Soak(soak::Args),
+    /// Show three real Pi children in panes, against a scripted model
+    #[command(bin_name = "scripts/demo")]
+    Demo,
+    #[command(bin_name = "scripts/bench")]
+    Bench(bench::Args),
+    Installed(installed::Args),
 }
 
+/// Like a test, each of these panics when something that it relies on goes wrong.
 fn main() -> ExitCode {
     let lab = Lab::parse();
     interrupt::catch();
-    let passed = match lab {
-        Lab::Soak(args) => soak::run(&args),
-    };
+    let mut passed = true;
+    match lab {
+        Lab::Soak(args) => passed = soak::run(&args),
+        Lab::Demo => passed = demo::run(),
+        Lab::Bench(args) => bench::run(&args),
+        Lab::Installed(args) => installed::check(&args),
+    }
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

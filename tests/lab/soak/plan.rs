@@ -72,8 +72,8 @@ impl Plan {
             shell_launch: mux == Mux::Herdr && dice.percent(25),
             in_background: dice.percent(20),
             concurrency: dice.roll(2..=4),
-            tasks: (0..dice.roll(3..=6)).map(|index| Task::roll(dice, index, with_pi)).collect(),
-            strikes: (0..dice.roll(2..=5)).map(|_| Strike::roll(dice, &victims)).collect(),
+            tasks: (0..dice.roll(5..=8)).map(|index| Task::roll(dice, index, with_pi)).collect(),
+            strikes: (0..dice.roll(2..=6)).map(|_| Strike::roll(dice, &victims)).collect(),
         }
     }
 

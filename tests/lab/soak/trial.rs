@@ -135,6 +135,10 @@ impl Trial {
             }),
         };
         self.note(&format!("kill {:?}: {}", strike.victim, killed.as_deref().unwrap_or("missed")));
+        if strike.victim == Victim::Supervisor {
+            // Its command takes a moment to end, and until then the next strike would start no `resume`.
+            self.stalk(|_| None::<()>);
+        }
         let during_resume = self.has_resumed && was_attended;
         self.blows.push(Blow { victim: strike.victim, hit: killed.is_some(), during_resume });
     }

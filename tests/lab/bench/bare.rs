@@ -1,0 +1,58 @@
+//! The baseline: an interactive Pi on a terminal, with nothing of ours around it.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::time::Instant;
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::pty::{Winsize, openpty};
+use nix::sys::signal::Signal;
+
+use crate::support::model::Step;
+use crate::support::process;
+use crate::support::sandbox::Sandbox;
+
+const ANSWER: &str = "TURN-IS-OVER";
+/// Pi asks what its terminal is. Left without an answer, it might wait, which would flatter us.
+const TERMINAL_QUERY: &str = "\x1b[c";
+const TERMINAL_REPLY: &str = "\x1b[?62c";
+
+/// Runs Pi for one step, ends it as soon as it shows its answer, and returns the seconds until its request.
+pub fn one_step(sandbox: &Sandbox) -> f64 {
+    let prompt = format!("BARE-{}", uuid::Uuid::new_v4());
+    sandbox.model.script(&prompt, [Step::say(ANSWER)]);
+    let size = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
+    let terminal = openpty(&size, None).unwrap();
+    for end in [&terminal.master, &terminal.slave] {
+        fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
+    }
+    let end = || terminal.slave.try_clone().unwrap();
+    let started = Instant::now();
+    let mut pi = (sandbox.program("pi").args(["--no-extensions", &prompt]))
+        .stdin(end())
+        .stdout(end())
+        .stderr(end())
+        .spawn()
+        .unwrap();
+    drop(terminal.slave);
+
+    let mut master = File::from(terminal.master);
+    read_until_answered(&mut master);
+    process::send(pi.id(), Signal::SIGTERM);
+    // Its last words must be read, or it could not finish writing them.
+    std::thread::spawn(move || std::io::copy(&mut master, &mut std::io::sink()));
+    pi.wait().unwrap();
+    (sandbox.wait_for_request(&prompt, 1).at - started).as_secs_f64()
+}
+
+fn read_until_answered(master: &mut File) {
+    let (mut shown, mut chunk, mut replies) = (String::new(), [0; 16 * 1024], 0);
+    while !shown.contains(ANSWER) {
+        let length = master.read(&mut chunk).unwrap_or(0);
+        assert!(length > 0, "Pi ended before it answered:\n{}", shown.escape_debug());
+        shown += &String::from_utf8_lossy(&chunk[..length]);
+        let queries = shown.matches(TERMINAL_QUERY).count();
+        master.write_all(TERMINAL_REPLY.repeat(queries - replies).as_bytes()).unwrap();
+        replies = queries;
+    }
+}

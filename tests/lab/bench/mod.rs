@@ -1,0 +1,135 @@
+//! What orchestration costs. Each figure is measured in turns with its baseline, and medians are compared.
+
+mod bare;
+mod batch;
+mod cancel;
+mod gauge;
+mod hand_off;
+mod history;
+mod idle;
+mod recipe;
+mod scale;
+mod table;
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+use self::table::Row;
+use crate::interrupt;
+use crate::support::model::Step;
+use crate::support::sandbox::Sandbox;
+use crate::venue::{Mux, has_real_herdr};
+
+/// Measure what orchestration costs, each figure beside its baseline; a missed target does not fail
+#[derive(clap::Args)]
+#[command(after_help = "If HERDR_TEST_BIN names a real Herdr, it is measured too.")]
+pub struct Args {
+    /// All of them by default
+    #[arg(value_name = "NAME")]
+    names: Vec<Benchmark>,
+    /// Small sizes and no repeats: shows that the benchmarks work, and measures nothing worth quoting
+    #[arg(long)]
+    quick: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Benchmark {
+    /// One-step Pi tasks against bare Pis
+    Batch,
+    /// From one task's report to the next one's first request
+    HandOff,
+    /// Many command tasks
+    Scale,
+    /// Processor time and memory while children wait
+    Idle,
+    /// `history` and `status` with many runs on disk
+    History,
+    /// `cancel` against closing panes
+    Cancel,
+}
+
+struct Setup {
+    muxes: Vec<Mux>,
+    quick: bool,
+}
+
+impl Setup {
+    fn size(&self, full: usize, quick: usize) -> usize {
+        if self.quick { quick } else { full }
+    }
+
+    /// The numbers of the repeats, for as long as nobody has pressed Ctrl-C.
+    fn repeats(&self, full: usize) -> impl Iterator<Item = usize> {
+        (0..self.size(full, 1)).inspect(|_| assert!(!interrupt::came(), "interrupted"))
+    }
+}
+
+pub fn run(args: &Args) {
+    let muxes = [Mux::Tmux, Mux::Headless].into_iter().chain(has_real_herdr().then_some(Mux::Herdr));
+    let setup = Setup { muxes: muxes.collect(), quick: args.quick };
+    table::print_head(args.quick);
+    for benchmark in Benchmark::value_variants() {
+        if args.names.is_empty() || args.names.contains(benchmark) {
+            let rows = match benchmark {
+                Benchmark::Batch => batch::measure(&setup),
+                Benchmark::HandOff => hand_off::measure(&setup),
+                Benchmark::Scale => scale::measure(&setup),
+                Benchmark::Idle => idle::measure(&setup),
+                Benchmark::History => history::measure(&setup),
+                Benchmark::Cancel => cancel::measure(&setup),
+            };
+            rows.iter().for_each(Row::print);
+        }
+    }
+}
+
+fn seconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+/// Runs the product to its end. Unlike the tests' helpers, this neither polls nor gives up.
+fn complete(command: &mut Command) {
+    let output = command.stdin(Stdio::null()).output().unwrap();
+    assert!(output.status.success(), "{command:?}:\n{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// A task file of `count` Pi tasks that each take `step`, and the marker of their requests.
+fn pi_tasks(sandbox: &Sandbox, count: usize, concurrency: usize, step: Step) -> (String, String) {
+    let marker = format!("BENCH-{}", uuid::Uuid::new_v4());
+    sandbox.model.script(&marker, vec![step; count]);
+    (task_file(sandbox, count, concurrency, &json!({ "agent": "explorer", "prompt": marker })), marker)
+}
+
+fn task_file(sandbox: &Sandbox, count: usize, concurrency: usize, task: &Value) -> String {
+    let named = (1..=count).map(|number| {
+        let mut task = task.clone();
+        task["name"] = format!("task-{number}").into();
+        task
+    });
+    sandbox.tasks(json!({ "concurrency": concurrency, "tasks": named.collect::<Value>() }))
+}
+
+fn report() -> Step {
+    Step::report("Done", "Done.")
+}
+
+/// Fills the caches of Pi and of our extension, as a first use would have.
+fn warm_up(sandbox: &Sandbox) {
+    complete(&mut sandbox.command(&["run", &pi_tasks(sandbox, 1, 1, report()).0]));
+}
+
+/// Does `work` `count` times, `at_a_time` at once, each starting as soon as another has ended.
+fn in_slots(count: usize, at_a_time: usize, work: impl Fn(usize) + Sync) {
+    let queue = std::sync::Mutex::new(0..count);
+    let next = || queue.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..at_a_time {
+            scope.spawn(|| std::iter::from_fn(next).for_each(&work));
+        }
+    });
+}

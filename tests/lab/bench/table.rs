@@ -1,0 +1,114 @@
+//! The results, as a Markdown table.
+
+use sysinfo::System;
+
+use crate::venue::Mux;
+
+#[derive(Default, Clone)]
+pub struct Samples(pub Vec<f64>);
+
+impl Samples {
+    pub fn median(&self) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+    }
+
+    /// Seconds: the median, and the range that it came from.
+    fn describe(&self) -> String {
+        let (scale, unit, digits) = if self.median() < 1.0 { (1000.0, "ms", 1) } else { (1.0, "s", 2) };
+        let extreme = |pick: fn(f64, f64) -> f64| self.0.iter().copied().reduce(pick).unwrap() * scale;
+        let (median, least, most) = (self.median() * scale, extreme(f64::min), extreme(f64::max));
+        format!("{median:.digits$} {unit} ({least:.digits$}–{most:.digits$}, n={})", self.0.len())
+    }
+}
+
+pub struct Row {
+    work: String,
+    place: &'static str,
+    figure: String,
+    baseline: String,
+    ratio: String,
+    target: String,
+    is_met: Option<bool>,
+}
+
+impl Row {
+    /// Two times, whose ratio is to be at most `limit`.
+    pub fn ratio(
+        work: &str,
+        mux: Option<Mux>,
+        figure: &Samples,
+        baseline: (&str, &Samples),
+        limit: Option<f64>,
+    ) -> Self {
+        let ratio = figure.median() / baseline.1.median();
+        Self {
+            work: work.into(),
+            place: mux.map_or("", Mux::name),
+            figure: figure.describe(),
+            baseline: format!("{}: {}", baseline.0, baseline.1.describe()),
+            ratio: format!("{ratio:.2}"),
+            target: limit.map_or("none".into(), |limit| format!("≤ {limit}")),
+            is_met: limit.map(|limit| ratio <= limit),
+        }
+    }
+
+    /// Two times, of which the figure is to be at least `factor` times as fast.
+    pub fn speed_up(work: &str, mux: Mux, figure: &Samples, baseline: (&str, &Samples), factor: f64) -> Self {
+        let speed_up = baseline.1.median() / figure.median();
+        Self {
+            ratio: format!("{speed_up:.2} times as fast"),
+            target: format!("≥ {factor}"),
+            is_met: Some(speed_up >= factor),
+            ..Self::ratio(work, Some(mux), figure, baseline, None)
+        }
+    }
+
+    /// An amount that is to stay under `limit`. `beside` gives it a scale.
+    pub fn amount(
+        work: &str,
+        mux: Mux,
+        (figure, limit, unit): (f64, f64, &str),
+        beside: (&str, f64),
+    ) -> Self {
+        Self {
+            work: work.into(),
+            place: mux.name(),
+            figure: format!("{figure:.2}{unit}"),
+            baseline: format!("{}: {:.2}{unit}", beside.0, beside.1),
+            ratio: String::new(),
+            target: format!("< {limit}{unit}"),
+            is_met: Some(figure < limit),
+        }
+    }
+
+    pub fn and_nothing_survives(mut self, survivors: usize) -> Self {
+        self.figure += &format!(", {survivors} survivors");
+        self.target = self.is_met.map_or("no survivor".into(), |_| format!("{}, no survivor", self.target));
+        self.is_met = Some(self.is_met != Some(false) && survivors == 0);
+        self
+    }
+
+    pub fn print(&self) {
+        let Self { work, place, figure, baseline, ratio, target, is_met } = self;
+        let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "missed" });
+        println!("| {work} | {place} | {figure} | {baseline} | {ratio} | {target} | {verdict} |");
+    }
+}
+
+pub fn print_head(is_quick: bool) {
+    let machine = System::new_all().unwrap();
+    println!(
+        "{}, {} cores, {:.0} GB, {}; load {:.1} at the start. Times are medians, with their range.",
+        machine.cpus().first().map_or("unknown processor", |cpu| cpu.brand()),
+        std::thread::available_parallelism().map_or(1, usize::from),
+        machine.total_memory() as f64 / 1e9,
+        std::env::consts::OS,
+        System::load_average().unwrap().one,
+    );
+    if is_quick || cfg!(debug_assertions) {
+        println!("This is a quick run or a debug build: do not quote its figures.");
+    }
+    println!("\n| Work | In | Figure | Baseline | Ratio | Target | Verdict |\n|---|---|---|---|---|---|---|");
+}
