@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod dashboard;
 mod git;
+mod mcp;
 mod model;
 mod mux;
 mod ops;

@@ -3,8 +3,10 @@
 pub mod audit;
 pub mod cancel;
 pub mod cleanup;
+pub mod doctor;
 pub mod fleet;
 pub mod history;
+pub mod init;
 pub mod launch;
 pub mod linked;
 pub mod log_tail;

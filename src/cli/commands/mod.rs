@@ -26,13 +26,17 @@ mod agents;
 mod ask;
 mod cancel;
 mod cleanup;
+mod completions;
 mod config;
 mod continue_task;
 mod diff;
+mod doctor;
 mod focus;
 mod history;
+mod init;
 mod internal;
 mod logs;
+mod mcp;
 mod merge;
 mod progress;
 mod prompt;
@@ -43,6 +47,7 @@ mod result;
 mod resume;
 mod retry;
 mod run;
+mod schema;
 mod status;
 mod steer;
 mod wait;
@@ -70,6 +75,11 @@ commands! {
     Cleanup => cleanup,
     Agents => agents,
     Config => config,
+    Init => init,
+    Doctor => doctor,
+    Schema => schema,
+    Completions => completions,
+    Mcp => mcp,
     Report => report,
     Ask => ask,
     Progress => progress,

@@ -1,0 +1,89 @@
+//! Serves a set of blocking tools on stdin and stdout.
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::Value;
+
+use crate::model::error::{Code, Error, Result};
+use crate::model::text::quoted;
+
+pub trait Toolbox: Send + Sync + 'static {
+    /// What the client's model is told about the tools as a whole.
+    fn instructions(&self) -> &str;
+
+    fn tools(&self) -> Vec<Tool>;
+
+    /// Runs one of [`Self::tools`] on a thread of its own. Either text goes to the model.
+    fn call(&self, call: Call<'_>) -> Result<String, String>;
+}
+
+pub struct Call<'a> {
+    pub tool: &'a str,
+    pub arguments: Value,
+    /// Whether the client has stopped waiting for the reply.
+    pub is_abandoned: &'a dyn Fn() -> bool,
+}
+
+/// Returns when the client hangs up.
+pub fn serve(toolbox: impl Toolbox) -> Result<()> {
+    let runtime = crate::process::runtime()?;
+    let served = runtime.block_on(async {
+        match Server(Arc::new(toolbox)).serve(rmcp::transport::stdio()).await {
+            Ok(session) => session.waiting().await.map(drop).map_err(|fault| fault.to_string()),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(fault) => Err(fault.to_string()),
+        }
+    });
+    // A call that still waits has nobody left to answer.
+    runtime.shutdown_background();
+    served.map_err(|fault| {
+        Error::new(Code::Usage, format!("the MCP session failed: {fault}"))
+            .hint("an MCP client starts this command; `herdr-subagents mcp --help` shows how")
+    })
+}
+
+struct Server<T>(Arc<T>);
+
+impl<T: Toolbox> ServerHandler for Server<T> {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")))
+            .with_instructions(self.0.instructions())
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.0.tools()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if !self.0.tools().iter().any(|tool| tool.name == request.name) {
+            return Err(ErrorData::invalid_params(format!("unknown tool {}", quoted(&request.name)), None));
+        }
+        let toolbox = Arc::clone(&self.0);
+        let reply = tokio::task::spawn_blocking(move || {
+            toolbox.call(Call {
+                tool: &request.name,
+                arguments: request.arguments.unwrap_or_default().into(),
+                is_abandoned: &|| context.ct.is_cancelled(),
+            })
+        });
+        Ok(match reply.await.map_err(|fault| ErrorData::internal_error(fault.to_string(), None))? {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
+        })
+    }
+}
