@@ -147,7 +147,7 @@ fn completions_offer_what_help_shows_and_nothing_hidden() {
     let complete = |line: &str| {
         let script = format!(
             r#"eval "$(herdr-subagents completions bash)"; COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
-            _herdr-subagents herdr-subagents "${{COMP_WORDS[COMP_CWORD]}}" "${{COMP_WORDS[COMP_CWORD - 1]}}"
+            _herdr__subagents herdr-subagents "${{COMP_WORDS[COMP_CWORD]}}" "${{COMP_WORDS[COMP_CWORD - 1]}}"
             echo "${{COMPREPLY[@]}}""#
         );
         String::from_utf8(sandbox.program("/bin/bash").args(["-c", &script]).output().unwrap().stdout)

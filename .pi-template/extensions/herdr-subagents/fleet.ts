@@ -112,6 +112,7 @@ export class Fleet {
 	async close(isReload: boolean): Promise<void> {
 		const { cwd } = this.ctx;
 		const doomed = [...this.members.values()].filter((member) => member.foreground && !isReload);
+		for (const member of doomed) this.remember({ ...member, told: [ENDED] });
 		this.closing.abort();
 		await Promise.allSettled(doomed.map(({ runId }) => call(cwd, ["cancel", runId])));
 		for (const member of this.members.values()) this.tellListeners(member, "The session has closed.");

@@ -47,11 +47,11 @@ export function describeRun(run: Run): string {
 	const lines = [
 		`Run ${run.id} "${run.label}": ${run.status}`,
 		...run.tasks.filter((task) => shown.has(task)).map(describeTask),
-		run.tasks.length > shown.size && `${run.tasks.length - shown.size} more tasks are not shown.`,
-		run.error && `error: ${brief(run.error)}`,
-		run.value !== undefined && `value: ${brief(JSON.stringify(run.value))}`,
-		run.tasks.some((task) => task.question) && 'Answer with herdr_subagents_control, action "respond".',
-		run.status === "interrupted" && `Its supervisor is gone. \`herdr-subagents resume ${run.id} --detach\` goes on.`,
+		run.tasks.length > shown.size && `\n${run.tasks.length - shown.size} more tasks are not shown.`,
+		run.error && `\nerror: ${brief(run.error)}`,
+		run.value !== undefined && `\nvalue: ${brief(JSON.stringify(run.value))}`,
+		run.tasks.some((task) => task.question) && '\nAnswer with herdr_subagents_control, action "respond".',
+		run.status === "interrupted" && `\nIts supervisor is gone. \`herdr-subagents resume ${run.id} --detach\` goes on.`,
 	];
 	return lines.filter(Boolean).join("\n");
 }

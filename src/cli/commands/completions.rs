@@ -24,9 +24,10 @@ pub fn run(Args { shell }: Args, session: &Session) -> Result<Exit> {
     let mut script = Vec::new();
     let mut command = visible_part(&COMMAND_LINE).version(env!("CARGO_PKG_VERSION"));
     clap_complete::generate(shell, &mut command, PROGRAM, &mut script);
-    let script = String::from_utf8_lossy(&script);
+    // For Bash, the generator spells a dash in the program's name in two ways, and then no subcommand matches.
+    let script = String::from_utf8_lossy(&script).replace("herdr__subcmd__subagents", "herdr__subagents");
     let reply = serde_json::json!({ "shell": shell.to_string(), "script": script });
-    session.out.result(&reply, |_| script.to_string());
+    session.out.result(&reply, |_| script);
     Ok(Exit::Success)
 }
 
