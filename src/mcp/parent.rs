@@ -179,7 +179,9 @@ impl Tools {
             (None, ..) if defaults.is_some() || budget.is_some() => {
                 Err(arguments::refusal(r#""defaults" and "budget" go with "tasks""#))
             }
-            //SCRIPTS
+            (None, Some(_), None) | (None, None, Some(_)) => {
+                Err(arguments::refusal("scripts are not supported"))
+            }
             _ => Err(arguments::refusal(r#"give exactly one of "tasks", "script" and "workflow""#)),
         }
     }

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::thread::Builder;
 use std::time::Duration;
 
 use super::{Check, Health};
-use crate::config::settings::Settings;
 use crate::model::pane::{MuxChoice, Server};
 use crate::model::text::last_lines;
 use crate::mux;
-use crate::ops::Context;
 use crate::process::call::{call, text};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -87,19 +86,13 @@ pub fn git() -> Check {
     }
 }
 
-pub fn agents(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
+pub fn agents() -> Vec<Check> {
     // Each takes about a second to start.
     let mut checks: Vec<Check> = std::thread::scope(|scope| {
-        let started = AGENTS
-            .each_ref()
-            .map(|agent| (agent, std::thread::Builder::new().spawn_scoped(scope, || agent.check())));
-        let finish =
-            |(agent, thread): (&Agent, std::io::Result<std::thread::ScopedJoinHandle<'_, Vec<Check>>>)| {
-                thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| agent.check())
-            };
-        started.into_iter().flat_map(finish).collect()
+        let threads = AGENTS.each_ref().map(|agent| Builder::new().spawn_scoped(scope, || agent.check()));
+        let finished = threads.into_iter().map(|thread| thread.ok()?.join().ok());
+        finished.zip(&AGENTS).flat_map(|(checks, agent)| checks.unwrap_or_else(|| agent.check())).collect()
     });
-    //CUSTOM
     // Without the default agent, a task that names no runner fails; without any, every agent task does.
     let has_another =
         checks.iter().any(|check| check.subject != AGENTS[0].name && check.status == Health::Ok);
