@@ -8,6 +8,7 @@ typed() {
 
 echo "Three real Pi agents review a small throwaway project."
 echo "The model is scripted: every answer is canned, and no key is used."
+echo "In a small window, a pane that has no room opens in another tab."
 sleep 2
 typed run "$1" --layout split || exit
 typed result last

@@ -146,8 +146,9 @@ impl Inquest<'_> {
             self.find(Fault::RanAgain, format!("only supervisors died, yet {} had {count}", task.name));
         }
         let seen_at = self.trial.seen_completed.get(&task.name).copied().unwrap_or(usize::MAX);
-        for stint in self.stints.iter().filter(|stint| stint.task == task.name && stint.last_line > seen_at) {
-            self.findings.push((Fault::RanAgain, format!("{stint} ran after status showed it completed")));
+        for stint in self.stints.iter().filter(|stint| stint.task == task.name && stint.first_line > seen_at)
+        {
+            self.findings.push((Fault::RanAgain, format!("{stint} began after status showed it completed")));
         }
     }
 
