@@ -13,7 +13,7 @@ use super::herdr::Herdr;
 use super::model::{Model, Request};
 use super::process::{self, Finished, Process, Running};
 use super::tmux::Tmux;
-use super::{patience, wait_for, wait_until};
+use super::{patience, text, wait_for, wait_until};
 
 pub struct Sandbox {
     pub project: PathBuf,
@@ -194,6 +194,14 @@ impl Sandbox {
         self.cli(&[args, &["--json"]].concat()).exits(code).json()
     }
 
+    /// Runs a command that must fail with this exit code and error code, and returns its message and hint.
+    #[track_caller]
+    pub fn refusal(&self, args: &[&str], exit: i32, code: &str) -> String {
+        let error = self.json(args, exit)["error"].take();
+        assert_eq!(error["code"], code, "{error}");
+        format!("{}\n{}", text(&error["message"]), error["hint"].as_str().unwrap_or_default())
+    }
+
     /// Runs tasks to their end.
     #[track_caller]
     pub fn run(&self, tasks: Value, code: i32) -> Value {
@@ -211,6 +219,18 @@ impl Sandbox {
         wait_until("the run's id", || run.stderr().contains('\n') || !run.stdout().is_empty());
         assert!(!run.stdout().contains("\"problems\""), "{}", run.stdout());
         run
+    }
+
+    /// Starts a run in the background, and returns it.
+    #[track_caller]
+    pub fn detach(&self, tasks: Value, flags: &[&str]) -> Value {
+        self.json(&[&["run", &self.tasks(tasks), "--detach"], flags].concat(), 0)
+    }
+
+    /// The result of a task of the newest run.
+    #[track_caller]
+    pub fn result(&self, task: &str) -> String {
+        self.cli(&["result", "last", task]).exits(0).stdout
     }
 
     /// The newest run.
@@ -293,6 +313,31 @@ impl Drop for Sandbox {
 /// The `field` of every task of a run.
 pub fn column(run: &Value, field: &str) -> Value {
     run["tasks"].as_array().unwrap().iter().map(|task| task[field].clone()).collect()
+}
+
+/// Every file and folder below `folder`, in order.
+pub fn paths_below(folder: impl AsRef<Path>) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> = entries.flat_map(|path| [paths_below(&path), vec![path]].concat()).collect();
+    paths.sort();
+    paths
+}
+
+/// Every file below `folder` with its content, to show that nothing there has changed.
+pub fn contents(folder: impl AsRef<Path>) -> Vec<(PathBuf, String)> {
+    let read = |path: PathBuf| Some((path.clone(), String::from_utf8_lossy(&fs::read(path).ok()?).into()));
+    paths_below(folder).into_iter().filter_map(read).collect()
+}
+
+/// A task of this name that runs [`held_command`].
+pub fn held_task(name: &str) -> Value {
+    json!({ "name": name, "command": held_command(name) })
+}
+
+/// `object` with more fields.
+pub fn with(mut object: Value, fields: Value) -> Value {
+    object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    object
 }
 
 /// A shell line that notes that it has begun, as the file `NAME.began`, and ends once the file `NAME.go` exists.

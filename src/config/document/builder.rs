@@ -89,6 +89,8 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> Node {
+        // A `---` after the last YAML document begins an empty one.
+        self.roots.retain(|root| root.value != Value::Null);
         match self.roots.len() {
             0 => Node { line: 1, value: Value::Null },
             1 => self.roots.remove(0),

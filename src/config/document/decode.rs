@@ -53,7 +53,9 @@ fn decode(bytes: Vec<u8>) -> Result<String, usize> {
                 .count()
         })?,
     };
-    Ok(if text.starts_with('\u{feff}') { text.trim_start_matches('\u{feff}').to_owned() } else { text })
+    let text = if text.starts_with('\u{feff}') { text.trim_start_matches('\u{feff}').into() } else { text };
+    // Lines that end in CR alone would be taken for one, and a leading comment would swallow them all.
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
@@ -66,8 +68,11 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
 
 /// Keeps only what is inside a Markdown fence, if there is one, on its original lines.
 /// A fence inside a prompt is never at the start of a line: JSON quotes it and YAML indents it.
-pub(super) fn unfence(text: &str) -> Result<Cow<'_, str>, Fault> {
-    let is_fence = |line: &str| line.starts_with("```") || line.starts_with("~~~");
+pub(super) fn unfence(text: &str, may_be_yaml: bool) -> Result<Cow<'_, str>, Fault> {
+    let is_fence = |line: &str| {
+        let line = if may_be_yaml { line } else { line.trim_start() };
+        line.starts_with("```") || line.starts_with("~~~")
+    };
     let fences: Vec<usize> =
         text.lines().enumerate().filter(|(_, line)| is_fence(line)).map(|(index, _)| index).take(3).collect();
     let (open, close) = match fences[..] {

@@ -44,10 +44,10 @@ pub fn parse(file: &str, text: &str) -> Result<Node, Problem> {
     let named = |extensions: &[&str]| {
         extensions.iter().any(|extension| file.to_ascii_lowercase().ends_with(extension))
     };
-    let parsed = decode::unfence(text).and_then(|text| {
+    let named_json = named(&[".json", ".jsonc", ".jsonl"]);
+    let parsed = decode::unfence(text, !named_json).and_then(|text| {
         let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
-        let is_json =
-            !named(&[".yaml", ".yml"]) && (looks_like_json || named(&[".json", ".jsonc", ".jsonl"]));
+        let is_json = !named(&[".yaml", ".yml"]) && (looks_like_json || named_json);
         if is_json { json::parse(&text) } else { yaml::parse(&text) }
     });
     parsed.map_err(|fault| fault.in_file(file))

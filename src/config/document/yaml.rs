@@ -1,10 +1,11 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
 use super::builder::Builder;
-use super::{Fault, Node, Value};
+use super::{Fault, Member, Node, Value};
 use crate::model::limits;
+use crate::model::text::quoted;
 
 pub fn parse(text: &str) -> Result<Node, Fault> {
     let mut tree = Builder::default();
@@ -19,6 +20,8 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
             Event::Scalar { value, .. } if tree.expects_key() => tree.key(value.into_owned(), line)?,
             Event::Scalar { value, style, anchor_id, .. } => {
                 let value = if matches!(style, ScalarStyle::Plain { .. }) {
+                    let rest = span.end.byte_offset().and_then(|end| text.get(end..));
+                    check_is_whole(&value, rest.unwrap_or_default(), span.end.line())?;
                     plain(&value)
                 } else {
                     Value::Text(value.into_owned())
@@ -50,6 +53,26 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
     let mut root = tree.finish();
     apply_merge_keys(&mut root);
     Ok(root)
+}
+
+/// In `prompt: Fix issue #12`, YAML sees a comment where its author sees the point of the task.
+fn check_is_whole(value: &str, rest: &str, line: usize) -> Result<(), Fault> {
+    let is_prose = value.contains(' ');
+    let goes_on = |next: char| next.is_ascii_digit() || is_prose && next.is_alphabetic();
+    match rest
+        .trim_start_matches([' ', '\t'])
+        .strip_prefix('#')
+        .filter(|comment| comment.starts_with(goes_on))
+    {
+        Some(comment) => {
+            let dropped = quoted(&format!("#{}", comment.lines().next().unwrap_or_default()));
+            Err(Fault(
+                line,
+                format!("YAML would drop {dropped} as a comment; quote the value, or put a space after `#`"),
+            ))
+        }
+        None => Ok(()),
+    }
 }
 
 fn plain(text: &str) -> Value {
@@ -127,22 +150,26 @@ impl Weight {
     }
 }
 
-/// `<<: *base` brings in the members that the object does not have itself.
+/// `<<: *base` and `<<: [*first, *second]` bring in the members that the object does not have yet.
 fn apply_merge_keys(node: &mut Node) {
     match &mut node.value {
         Value::List(items) => items.iter_mut().for_each(apply_merge_keys),
         Value::Map(members) => {
             members.iter_mut().for_each(|member| apply_merge_keys(&mut member.node));
-            let merge = members
-                .iter()
-                .position(|member| member.key == "<<" && matches!(member.node.value, Value::Map(_)));
-            if let Some(Value::Map(mut inherited)) = merge.map(|at| members.remove(at).node.value) {
-                let own: std::collections::HashSet<&str> =
-                    members.iter().map(|member| member.key.as_str()).collect();
-                inherited.retain(|member| !own.contains(member.key.as_str()));
-                members.extend(inherited);
-            }
+            let Some(at) = members.iter().position(|member| member.key == "<<") else { return };
+            let Some(inherited) = members_of_bases(&members[at].node) else { return };
+            members.remove(at);
+            let mut keys: HashSet<String> = members.iter().map(|member| member.key.clone()).collect();
+            members.extend(inherited.into_iter().filter(|member| keys.insert(member.key.clone())));
         }
         _ => {}
+    }
+}
+
+fn members_of_bases(bases: &Node) -> Option<Vec<Member>> {
+    match &bases.value {
+        Value::Map(members) => Some(members.clone()),
+        Value::List(bases) => Some(bases.iter().map(members_of_bases).collect::<Option<Vec<_>>>()?.concat()),
+        _ => None,
     }
 }
