@@ -86,7 +86,10 @@ impl RunFlags {
         let mut display = None;
         let supervised = handle.supervise(|| {
             announce();
-            display = Some(std::thread::Builder::new().spawn(move || follow(tracker, patience, out)));
+            display = Some(
+                std::thread::Builder::new()
+                    .spawn(move || display_run(tracker, patience, &Progress::new(out))),
+            );
         });
         let followed = display.transpose().during("start a thread")?.and_then(|display| display.join().ok());
         supervised?;
@@ -94,8 +97,13 @@ impl RunFlags {
     }
 }
 
+/// Waits for a run that another process supervises.
 pub fn follow(tracker: Tracker, patience: Patience, out: Output) -> Result<RunView> {
-    let progress = Progress::new(out);
+    let progress = Progress::of_onlooker(out, &tracker.view);
+    display_run(tracker, patience, &progress)
+}
+
+fn display_run(tracker: Tracker, patience: Patience, progress: &Progress) -> Result<RunView> {
     wait::wait(tracker, Patience { pace: progress.pace(), ..patience }, |run, events| {
         progress.show(run, events)
     })

@@ -2,6 +2,7 @@
 
 mod commands;
 mod foreground;
+mod live_area;
 mod output;
 mod progress;
 mod render;

@@ -8,7 +8,7 @@ use console::style;
 use serde::Serialize;
 
 use crate::model::error::{Error, IoContext, Result};
-use crate::model::text::printable;
+use crate::model::text::{printable, printable_json};
 
 const PROBLEMS_SHOWN: usize = 100;
 
@@ -23,7 +23,11 @@ pub struct Output {
 impl Output {
     /// Prints `value` as JSON, or else the text that `human` makes of it.
     pub fn result<T: Serialize>(self, value: &T, human: impl FnOnce(&T) -> String) {
-        match if self.json { serde_json::to_string_pretty(value).unwrap_or_default() } else { human(value) } {
+        match if self.json {
+            printable_json(&serde_json::to_string_pretty(value).unwrap_or_default())
+        } else {
+            human(value)
+        } {
             text if text.is_empty() => {}
             text => write_stdout(format!("{}\n", text.trim_end_matches('\n')).as_bytes()),
         }

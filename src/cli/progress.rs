@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use console::Style;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::live_area::LiveArea;
 use super::output::Output;
 use super::render;
 use crate::model::event::{Event, EventKind};
@@ -19,7 +19,7 @@ const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 
 pub struct Progress {
     out: Output,
-    live: Option<ProgressBar>,
+    live: Option<LiveArea>,
 }
 
 impl Progress {
@@ -28,13 +28,16 @@ impl Progress {
             && std::io::stderr().is_terminal()
             && !console::is_dumb()
             && !tracing::enabled!(tracing::Level::DEBUG);
-        let style = ProgressStyle::with_template("{msg}").ok().filter(|_| is_live);
-        Self {
-            out,
-            live: style.map(|style| {
-                ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style)
-            }),
-        }
+        Self { out, live: if is_live { Some(LiveArea) } else { None } }
+    }
+
+    /// For one who only looks on, so that Ctrl-C ends the looking and not the run.
+    pub fn of_onlooker(out: Output, run: &RunView) -> Self {
+        let progress = Self::new(out);
+        let last_words =
+            format!("stopped waiting; `herdr-subagents cancel {}` stops the run", run.summary.id.short());
+        progress.live.as_ref().inspect(|live| live.erase_on_interrupt(last_words));
+        progress
     }
 
     pub fn pace(&self) -> Option<Duration> {
@@ -42,17 +45,16 @@ impl Progress {
     }
 
     pub fn show(&self, run: &RunView, events: &[Event]) {
-        for event in events {
-            let Some(line) = self.line(run, event) else { continue };
-            match (&self.live, &event.kind) {
-                (Some(live), _) => live.println(line),
-                // Nothing goes on until these are seen, so they are no mere progress.
-                (None, EventKind::Asked { .. } | EventKind::Attention { .. }) => self.out.aside(&line),
-                (None, _) => self.out.progress(&line),
-            }
-        }
+        let lines = events.iter().filter_map(|event| Some((&event.kind, self.line(run, event)?)));
         if let Some(live) = &self.live {
-            live.set_message(live_lines(run));
+            return live.draw(&lines.map(|(_, line)| line).collect::<Vec<_>>(), &live_lines(run));
+        }
+        for (kind, line) in lines {
+            match kind {
+                // Nothing goes on until these are seen, so they are no mere progress.
+                EventKind::Asked { .. } | EventKind::Attention { .. } => self.out.aside(&line),
+                _ => self.out.progress(&line),
+            }
         }
     }
 
@@ -109,20 +111,17 @@ impl Progress {
             EventKind::Settled { status, detail } => (*status, format!("{status}: {detail}")),
             _ => return None,
         };
-        let title = run.tasks.get(task.order.saturating_sub(1)).map_or(task.name.as_str(), TaskView::title);
+        let title = run
+            .tasks
+            .binary_search_by_key(&task.order, |view| view.order)
+            .map_or(task.name.as_str(), |at| run.tasks[at].title());
         let name = render::pad_like(title, run.tasks.iter().map(TaskView::title));
         let text = printable(&text).replace('\n', if self.live.is_some() { "\n    " } else { " " });
         Some(format!("{} {name}  {text}", paint(render::task_style(status), status.symbol())))
     }
 }
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.live.iter().for_each(ProgressBar::finish_and_clear);
-    }
-}
-
-fn live_lines(run: &RunView) -> String {
+fn live_lines(run: &RunView) -> Vec<String> {
     let (rows, columns) = console::Term::stderr().size();
     let frame = SPINNER[(now().timestamp_subsec_millis() as usize / 250) % SPINNER.len()];
     let waits_on_others =
@@ -152,7 +151,6 @@ fn live_lines(run: &RunView) -> String {
     lines.push(Style::new().dim().for_stderr().apply_to(render::totals(run)).to_string());
     lines
         .iter()
-        .map(|line| console::truncate_str(line, usize::from(columns).saturating_sub(1), "…"))
-        .collect::<Vec<_>>()
-        .join("\n")
+        .map(|line| console::truncate_str(line, usize::from(columns).saturating_sub(1), "…").into_owned())
+        .collect()
 }

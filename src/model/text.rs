@@ -44,11 +44,27 @@ fn escape_length(bytes: &[u8]) -> usize {
 
 /// Text that cannot drive a terminal. Line breaks and tabs stay.
 pub fn printable(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     String::from_utf8_lossy(&strip_escapes(text.replace('\r', "").as_bytes()))
         .chars()
-        .filter(|&c| matches!(c, '\n' | '\t') || !(c.is_control() || reorders(c)))
+        .filter(|&c| !drives_a_terminal(c))
         .collect()
+}
+
+/// The same JSON, with escapes for the control characters that JSON itself lets through.
+pub fn printable_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match drives_a_terminal(c) {
+            true => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn drives_a_terminal(c: char) -> bool {
+    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    reorders || c.is_control() && !matches!(c, '\n' | '\t')
 }
 
 /// Printable text on one line of at most `width` columns.

@@ -5,6 +5,7 @@ use console::Style;
 use super::TaskAddress;
 use crate::cli::{Exit, Session, output};
 use crate::model::error::Result;
+use crate::model::text::printable_json;
 use crate::ops::audit::Log;
 use crate::runner::transcript::Entry;
 
@@ -28,7 +29,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         if session.out.json && !args.follow {
             session.out.result(&serde_json::json!({ "entries": entries }), |_| String::new());
         } else {
-            let line = |entry: &Entry| if session.out.json { serde_json::json!(entry).to_string() } else { render(entry) } + "\n";
+            let line = |entry: &Entry| if session.out.json { printable_json(&serde_json::json!(entry).to_string()) } else { render(entry) } + "\n";
             output::write_stdout(entries.iter().map(line).collect::<String>().as_bytes());
         }
         if is_last || !args.follow || !output::stdout_is_open() {
