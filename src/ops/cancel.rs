@@ -9,8 +9,9 @@ use crate::model::mail::Mail;
 use crate::model::run::Request;
 use crate::model::view::RunView;
 use crate::process::lock::Lock;
+use crate::process::sweep::Quarry;
 use crate::process::watch::Changes;
-use crate::store::{RunDir, Tracker};
+use crate::store::{AttemptDir, RunDir, Tracker};
 use crate::supervisor::{self, Duty};
 
 /// Longer than a supervisor takes to end even a stuck wrapper.
@@ -22,14 +23,19 @@ const LOCK_POLL: Duration = Duration::from_millis(100);
 /// Returns once the processes are gone and the outcome is on record.
 pub fn cancel(context: &Context, run: &str, task: Option<&str>) -> Result<RunView> {
     let dir = context.project.find_run(run)?;
-    if let Some(task) = task {
-        let task = context.find_task(dir.name(), task)?;
-        deliver(&dir, &Request::CancelTask { order: task.view.order }, || {
-            Ok(task.dir.load()?.outcome().is_some())
-        })?;
-    } else {
-        deliver(&dir, &Request::CancelRun, || Ok(dir.load()?.status.is_settled()))?;
-    }
+    let task = task.map(|task| context.find_task(dir.name(), task)).transpose()?;
+    let request =
+        task.as_ref().map_or(Request::CancelRun, |task| Request::CancelTask { order: task.view.order });
+    let has_settled = || match &task {
+        Some(task) => Ok(task.dir.load()?.outcome().is_some()),
+        None => Ok(dir.load()?.status.is_settled()),
+    };
+    deliver(&dir, &request, has_settled).inspect_err(|error| {
+        // Damaged records and a full disk are no reason to leave children running.
+        if matches!(error.code, Code::DamagedRecord | Code::Io) {
+            stop_and_see_gone(&dir, &request);
+        }
+    })?;
     Ok(Tracker::open(&dir)?.view)
 }
 
@@ -39,16 +45,11 @@ pub(super) fn deliver(dir: &RunDir, request: &Request, has_effect: impl Fn() -> 
         return Ok(());
     }
     let changes = Changes::of(dir.path());
-    if let Err(error) = dir.request(request) {
-        stop_directly(dir, request);
-        return Err(error);
-    }
+    dir.request(request)?;
     let (started, mut bypassed) = (Instant::now(), false);
     while !has_effect()? {
         if let Some(lock) = Lock::try_take(&dir.lock_path())? {
-            // Damaged records are no reason to leave children running.
-            return supervisor::supervise(dir, lock, Duty::Errand, || {})
-                .inspect_err(|_| stop_directly(dir, request));
+            return supervisor::supervise(dir, lock, Duty::Errand, || {});
         } else if started.elapsed() > DEADLINE {
             return Err(Error::new(
                 Code::Unresponsive,
@@ -65,18 +66,33 @@ pub(super) fn deliver(dir: &RunDir, request: &Request, has_effect: impl Fn() -> 
     Ok(())
 }
 
-fn stop_directly(dir: &RunDir, request: &Request) {
+/// Tells the wrappers concerned, and returns all attempts concerned, each with whether it was told.
+fn stop_directly(dir: &RunDir, request: &Request) -> Vec<(AttemptDir, bool)> {
     let (order, cause) = match request {
         Request::CancelRun => (None, StopCause::RunCancelled),
         Request::CancelTask { order } => (Some(*order), StopCause::TaskCancelled),
-        Request::Redo { .. } => return,
+        Request::Redo { .. } => return Vec::new(),
     };
-    let tasks = dir
-        .task_dirs()
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|task| order.is_none_or(|order| order == task.order()));
-    for attempt in tasks.flat_map(|task| task.attempts()).filter(|attempt| attempt.has_wrapper()) {
-        let _ = attempt.inbox().post(&Mail::Stop { cause });
+    let tasks = dir.task_dirs().unwrap_or_default().into_iter();
+    let attempts =
+        tasks.filter(|task| order.is_none_or(|order| order == task.order())).flat_map(|task| task.attempts());
+    let tell = |attempt: AttemptDir| {
+        let was_told = attempt.has_wrapper() && attempt.inbox().post(&Mail::Stop { cause }).is_ok();
+        (attempt, was_told)
+    };
+    attempts.map(tell).collect()
+}
+
+/// Ends the processes without recording anything. Those whose wrapper cannot be told are ended from here.
+fn stop_and_see_gone(dir: &RunDir, request: &Request) {
+    let started = Instant::now();
+    for (attempt, was_told) in stop_directly(dir, request) {
+        while was_told && attempt.has_wrapper() && started.elapsed() < DEADLINE {
+            std::thread::sleep(LOCK_POLL);
+        }
+        let state = attempt.state();
+        if let (false, Ok(spec)) = (state.closed, attempt.spec()) {
+            Quarry { attempt: spec.id, child: state.process, own_group: false }.end();
+        }
     }
 }

@@ -24,6 +24,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         }
         return Ok(Exit::Success);
     }
+    run.damaged.iter().for_each(|damage| out.warning(&damage.message));
     let results = run.tasks.iter().map(TaskResult::of);
     if out.json {
         out.result(
