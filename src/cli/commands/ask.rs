@@ -17,9 +17,10 @@ use crate::process::background;
 )]
 pub struct Args {
     /// The question; `-` is stdin
+    #[arg(allow_hyphen_values = true)]
     question: String,
     /// A likely answer
-    #[arg(long = "option", value_name = "TEXT")]
+    #[arg(long = "option", value_name = "TEXT", allow_hyphen_values = true)]
     options: Vec<String>,
 }
 

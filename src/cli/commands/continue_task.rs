@@ -12,6 +12,7 @@ pub struct Args {
     #[command(flatten)]
     address: TaskAddress,
     /// The prompt; `-` is stdin
+    #[arg(allow_hyphen_values = true)]
     text: String,
     #[command(flatten)]
     flags: RunFlags,

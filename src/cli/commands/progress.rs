@@ -8,6 +8,7 @@ use crate::model::error::Result;
 #[command(after_help = "Example:\n  \"$HERDR_SUBAGENTS_BIN\" progress 'Migrated 3 of 8 tables'")]
 pub struct Args {
     /// The line; `-` is stdin
+    #[arg(allow_hyphen_values = true)]
     text: String,
 }
 

@@ -11,6 +11,7 @@ pub struct Args {
     #[command(flatten)]
     address: TaskAddress,
     /// The answer; `-` is stdin
+    #[arg(allow_hyphen_values = true)]
     text: String,
 }
 

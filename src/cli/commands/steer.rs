@@ -13,6 +13,7 @@ pub struct Args {
     #[command(flatten)]
     address: TaskAddress,
     /// The message; `-` is stdin
+    #[arg(allow_hyphen_values = true)]
     text: String,
     /// Deliver it after the agent's current step, or after its current work
     #[arg(long, default_value = "steer")]
