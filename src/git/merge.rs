@@ -1,9 +1,11 @@
 //! Merges a branch into the user's checkout, or leaves the checkout as it was.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::Git;
 use crate::model::error::{Code, Error, Result};
+use crate::model::text::one_line;
 use crate::process::call::text;
 
 pub enum Trial {
@@ -48,7 +50,27 @@ pub fn try_out(git: Git<'_>, ours: &str, theirs: &str) -> Result<Trial> {
     }
 }
 
-/// Call only after a clean [`try_out`]. Git itself refuses to write over uncommitted changes.
+/// Refuses a way from HEAD to `commit` that leads over the user's own files. Git would not spare the ignored ones.
+pub fn check_way_is_clear(git: Git<'_>, commit: &str) -> Result<()> {
+    let ignored =
+        git.paths(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"], 0)?;
+    let own: HashSet<PathBuf> = git.uncommitted()?.into_iter().chain(ignored).collect();
+    let is_in_the_way = |path: &&PathBuf| {
+        path.ancestors().any(|place| own.contains(place)) && git.0.join(path).symlink_metadata().is_ok()
+    };
+    let changed = git.changed_between("HEAD", commit)?;
+    let files: Vec<_> = changed.iter().filter(is_in_the_way).map(|path| path.to_string_lossy()).collect();
+    match files.is_empty() {
+        true => Ok(()),
+        false => Err(Error::new(
+            Code::WrongState,
+            format!("it would write over your own {}", one_line(&files.join(", "), 400)),
+        )
+        .hint("commit, stash or move your version, then merge again")),
+    }
+}
+
+/// Call only after a clean [`try_out`] and [`check_way_is_clear`].
 pub fn merge(git: Git<'_>, branch: &str) -> Result<()> {
     if git.commit("MERGE_HEAD").is_some() {
         return Err(Error::new(Code::WrongState, "a merge is already under way in this checkout")
@@ -60,7 +82,7 @@ pub fn merge(git: Git<'_>, branch: &str) -> Result<()> {
             if git.commit("MERGE_HEAD").is_some() {
                 let _ = git.text(&["merge", "--abort"]);
             }
-            error.hint("commit or stash your own changes, then merge again")
+            error.hint("mend that, then merge again")
         },
     )
 }

@@ -50,7 +50,7 @@ impl Git<'_> {
         self.stdout(&mut self.command(args))
     }
 
-    fn with_index(self, index: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    fn with_index<S: AsRef<OsStr>>(self, index: &Path, args: &[S]) -> Result<Vec<u8>> {
         self.stdout(self.command(args).env("GIT_INDEX_FILE", index))
     }
 

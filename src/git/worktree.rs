@@ -58,21 +58,27 @@ pub fn save(worktree: &Worktree, message: &str) -> Result<()> {
     if git.uncommitted()?.is_empty() {
         return Ok(());
     }
-    git.text(&["add", "--all"])?;
-    // Saving must not depend on a hook's approval, or on a passphrase that nobody is there to type.
-    git.committing(&[
-        "-c",
-        "core.hooksPath=/dev/null",
-        "commit",
-        "--quiet",
-        "--no-gpg-sign",
-        "--message",
-        message,
-    ])?;
-    match git.uncommitted()?.first() {
-        Some(path) => Err(Error::new(Code::GitFailed, format!("{} could not be committed", path.display()))),
-        None => Ok(()),
+    git.bytes(&add_all(git, &[])?)?;
+    if !git.succeeds(&["diff", "--cached", "--quiet"]) {
+        // Saving must not depend on a hook's approval, or on a passphrase that nobody is there to type.
+        let commit = ["commit", "--quiet", "--no-gpg-sign", "--message", message];
+        git.committing(&[&["-c", "core.hooksPath=/dev/null"], &commit[..]].concat())?;
     }
+    let Some(left) = git.uncommitted()?.into_iter().next() else { return Ok(()) };
+    let cause = if git.0.join(&left).join(".git").exists() {
+        "is a repository of its own"
+    } else {
+        "could not be committed"
+    };
+    Err(Error::new(Code::GitFailed, format!("{} {cause}", left.display())))
+}
+
+/// The arguments that stage everything but new nested repositories, of which Git would keep a pointer and no file.
+fn add_all(git: Git<'_>, options: &[&str]) -> Result<Vec<String>> {
+    let untracked = git.paths(&["ls-files", "-z", "--others", "--exclude-standard"], 0)?;
+    let nested = untracked.iter().filter_map(|path| path.to_str()?.strip_suffix('/'));
+    let words = [&["add", "--all"], options, &["--", "."]].concat().into_iter().map(str::to_owned);
+    Ok(words.chain(nested.map(|path| format!(":(exclude,literal){path}"))).collect())
 }
 
 fn check_is_on_branch(worktree: &Worktree) -> Result<()> {
@@ -119,7 +125,16 @@ pub fn delete_branch(worktree: &Worktree) -> Result<()> {
 
 /// The branch's change since `base`, with what is not yet committed.
 pub fn diff(worktree: &Worktree, base: &str) -> Result<Vec<u8>> {
-    let options = ["diff", "--no-ext-diff", "--color=never"];
+    // Whatever the user's settings say, `git apply` must take it.
+    let options = [
+        "diff",
+        "--binary",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--color=never",
+        "--src-prefix=a/",
+        "--dst-prefix=b/",
+    ];
     if !exists(worktree) {
         return Git(&worktree.repository).bytes(&[&options[..], &[base, &worktree.branch, "--"]].concat());
     }
@@ -128,6 +143,6 @@ pub fn diff(worktree: &Worktree, base: &str) -> Result<Vec<u8>> {
     let git = Git(&worktree.path);
     let index = scratch.path().join("index");
     git.with_index(&index, &["read-tree", "HEAD"])?;
-    git.with_index(&index, &["add", "--all", "--intent-to-add"])?;
+    git.with_index(&index, &add_all(git, &["--intent-to-add"])?)?;
     git.with_index(&index, &[&options[..], &[base, "--"]].concat())
 }

@@ -127,13 +127,13 @@ fn clear(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Work
 fn remove(run: &RunDir, worktrees: &[Worktree]) -> Result<()> {
     for worktree in worktrees.iter().filter(|worktree| worktree::tip(worktree).is_some()) {
         // Even with `--force` a worktree is never removed by force: what Git cannot commit stays for the user.
-        worktree::save(worktree, "Work that was left in the worktree").map_err(|error| {
+        let saved = worktree::save(worktree, "Work that was left in the worktree");
+        saved.and_then(|()| worktree::remove_if_saved(worktree)).map_err(|error| {
             error.hint(format!(
                 "look into {}, then remove it with `git worktree remove`",
                 worktree.path.display()
             ))
         })?;
-        worktree::remove_if_saved(worktree)?;
         worktree::delete_branch(worktree)?;
     }
     // Hidden first, so that nobody ever sees half a run.

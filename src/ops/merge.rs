@@ -57,12 +57,28 @@ pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> R
     let (tasks, view) = (dir.load_tasks(&dir.load()?)?, Tracker::open(&dir)?.view);
     let mut merges = Merges { dry_run, branches: Vec::new() };
     let mut trial_heads = HashMap::new();
-    for worktree in chosen_worktrees(&tasks, &view, names)? {
-        let users: Vec<_> = tasks.iter().filter(|task| task.spec.checkout == worktree.path).collect();
+    let worktrees = chosen_worktrees(&tasks, &view, names)?;
+    let users_of = |worktree: &Worktree| -> Vec<_> {
+        tasks.iter().filter(|task| task.spec.checkout == worktree.path).collect()
+    };
+    let objections: Vec<_> = worktrees
+        .iter()
+        .map(|worktree| objection(&users_of(worktree), &view, worktree, !names.is_empty()))
+        .collect();
+    let held_back: Vec<_> = worktrees
+        .iter()
+        .zip(&objections)
+        .filter(|(worktree, objection)| {
+            names.is_empty() && objection.is_some() && is_merged(worktree, &users_of(worktree)) == Some(false)
+        })
+        .map(|(worktree, _)| *worktree)
+        .collect();
+    for (worktree, objection) in worktrees.into_iter().zip(objections) {
+        let users = users_of(worktree);
         let (mut conflicts, mut reason) = (Vec::new(), None);
         let status = if merges.stopped() {
             MergeStatus::NotReached
-        } else if let Some(objection) = objection(&users, &view, worktree, !names.is_empty()) {
+        } else if let Some(objection) = objection.or_else(|| builds_on(worktree, &held_back)) {
             reason = Some(objection);
             if names.is_empty() { MergeStatus::Skipped } else { MergeStatus::Failed }
         } else {
@@ -117,9 +133,12 @@ fn chosen_worktrees<'a>(
     Ok(worktrees)
 }
 
-/// Why a branch should not be merged. Naming it overrules failures and verdicts, but not work in progress.
+/// Why a branch should not be merged. Naming it, now or earlier, overrules failures and verdicts, but not work in progress.
 fn objection(users: &[&TaskRecord], view: &RunView, worktree: &Worktree, named: bool) -> Option<String> {
-    if let Some(task) = users.iter().find(|task| task.outcome().is_none() || !named && !task.is_completed()) {
+    let overruled = named || is_merged(worktree, users) == Some(true);
+    if let Some(task) =
+        users.iter().find(|task| task.outcome().is_none() || !overruled && !task.is_completed())
+    {
         return Some(format!(
             "task {} is {}",
             quoted(&task.spec.name),
@@ -127,10 +146,10 @@ fn objection(users: &[&TaskRecord], view: &RunView, worktree: &Worktree, named: 
         ));
     } else if worktree::tip(worktree).is_none() {
         return Some("the branch does not exist".into());
-    } else if named {
-        return None;
-    } else if worktree::holds_unsaved_work(worktree) {
+    } else if !named && worktree::holds_unsaved_work(worktree) {
         return Some(format!("{} holds changes that are not on the branch", worktree.path.display()));
+    } else if overruled {
+        return None;
     }
     let verdicts = users.iter().filter_map(|task| {
         let verdict = view.task(&task.spec.name).ok()?.data.as_ref()?["verdict"].as_str()?;
@@ -141,6 +160,20 @@ fn objection(users: &[&TaskRecord], view: &RunView, worktree: &Worktree, named: 
         .trim()
         .eq_ignore_ascii_case("blocked")
         .then(|| format!("the verdict of {} is blocked", quoted(judge)))
+}
+
+/// Whether the user's branch has what these tasks committed; `None` if they committed nothing.
+fn is_merged(worktree: &Worktree, users: &[&TaskRecord]) -> Option<bool> {
+    let base = users.iter().find_map(|task| task.changes.as_ref()?.base_commit.as_ref());
+    let tip = worktree::tip(worktree).filter(|tip| Some(tip) != base)?;
+    Some(merge::contains(Git(&worktree.repository), "HEAD", &tip))
+}
+
+/// A branch that starts from one that is held back would bring that one's work along.
+fn builds_on(worktree: &Worktree, held_back: &[&Worktree]) -> Option<String> {
+    let git = Git(&worktree.repository);
+    let base = held_back.iter().find(|other| merge::contains(git, &worktree.branch, &other.branch))?;
+    Some(format!("it builds on {}, which is not merged", base.branch))
 }
 
 /// The inner error lists the conflicts. A dry run moves `trial_heads` in place of the branch, so it foresees conflicts between branches too.
@@ -157,13 +190,17 @@ fn merge_branch(
     if merge::contains(git, &head, &branch) {
         return Ok(Ok(MergeStatus::UpToDate));
     }
-    match (merge::try_out(git, &head, &branch)?, trial_heads) {
-        (Trial::Conflict(files), _) => Ok(Err(files)),
-        (Trial::Clean(commit), Some(heads)) => {
+    let commit = match merge::try_out(git, &head, &branch)? {
+        Trial::Conflict(files) => return Ok(Err(files)),
+        Trial::Clean(commit) => commit,
+    };
+    merge::check_way_is_clear(git, &commit)?;
+    match trial_heads {
+        Some(heads) => {
             heads.insert(worktree.repository.clone(), commit);
             Ok(Ok(MergeStatus::WouldMerge))
         }
-        (Trial::Clean(_), None) => {
+        None => {
             let ancestors =
                 Child::enclosing()?.map(|_| Environment::of_caller().lineage()).unwrap_or_default();
             if let Some(holder) = Turnstile::of(&worktree.repository, &context.project).holder(&ancestors) {

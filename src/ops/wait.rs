@@ -8,7 +8,7 @@ use crate::model::run::RunStatus;
 use crate::model::time::Millis;
 use crate::model::view::{RunView, WaitReason};
 use crate::process::watch::Changes;
-use crate::store::Tracker;
+use crate::store::{Tracker, snapshot};
 
 /// A supervisor's death changes no file, so it is looked for this often.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,18 +37,31 @@ pub fn wait(
         let events = tracker.refresh()?;
         observe(&tracker.view, &events);
         if tracker.view.summary.status.is_settled() {
-            return Ok(tracker.view);
+            return up_to_date(tracker);
         }
         let left =
             deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         match reason_to_return(&tracker.view, patience).or(left.is_zero().then_some(WaitReason::Timeout)) {
             Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => return Err(fault),
-            Some(reason) => return Ok(RunView { wait_reason: Some(reason), ..tracker.view }),
+            Some(reason) => return Ok(RunView { wait_reason: Some(reason), ..up_to_date(tracker)? }),
             None if events.is_empty() => {}
             None => std::thread::sleep(GATHER),
         }
         changes.wait(left.min(patience.pace.unwrap_or(LIVENESS_INTERVAL)));
     }
+}
+
+/// A tracker does not look at a settled task again, but its worktree may be gone since, and its documents moved.
+fn up_to_date(mut tracker: Tracker) -> Result<RunView> {
+    for index in 0..tracker.view.tasks.len() {
+        let task = &tracker.view.tasks[index];
+        let has_moved =
+            task.completed_at.is_some() && task.worktree.as_ref().is_some_and(|path| !path.exists());
+        if let Some(dir) = tracker.task_dir(task.order).filter(|_| has_moved).cloned() {
+            tracker.view.tasks[index] = snapshot::task_view(&dir, &dir.load()?, false);
+        }
+    }
+    Ok(tracker.view)
 }
 
 fn reason_to_return(run: &RunView, patience: Patience) -> Option<WaitReason> {
