@@ -14,6 +14,7 @@ mod ops;
 mod process;
 mod runner;
 mod scheduler;
+mod script;
 mod store;
 mod supervisor;
 

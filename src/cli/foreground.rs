@@ -41,6 +41,9 @@ pub struct RunFlags {
     /// After this long, live tasks fail and queued ones are cancelled
     #[arg(long, value_name = "D")]
     deadline: Option<Millis>,
+    /// Group the run with others towards one goal; a script gets their shared state
+    #[arg(long, value_name = "NAME")]
+    mission: Option<String>,
     /// Return at once, and go on in the background
     #[arg(long)]
     detach: bool,
@@ -60,6 +63,7 @@ impl RunFlags {
             keep_panes: self.keep_panes,
             fail_fast: self.fail_fast,
             deadline: self.deadline,
+            mission: self.mission.clone(),
         }
     }
 

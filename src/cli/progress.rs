@@ -66,6 +66,7 @@ impl Progress {
                     Some(format!("{} {}", paint(Style::new().yellow(), "note:"), printable(text)))
                 }
                 EventKind::Log { text } => Some(printable(text)),
+                EventKind::Emitted { value } => Some(printable(&value.to_string())),
                 _ => None,
             };
         };

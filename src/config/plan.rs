@@ -57,7 +57,7 @@ impl Plan {
         let asked = concurrency_flag.or(value(&file.concurrency).map(Into::into));
         let mut concurrency = Concurrency::within(
             resolver.settings,
-            asked.unwrap_or(resolver.settings.default_concurrency),
+            asked.or(resolver.settings.default_concurrency).unwrap_or(1),
             &mut notices,
         );
         if asked.is_some() && concurrency.effective > 1 {

@@ -27,6 +27,7 @@ fields! {
         abort_grace: Millis = "abortGraceSeconds",
         launch_timeout: Millis = "launchTimeoutSeconds",
         max_depth: u32 = "maxDepth",
+        max_tasks_per_script: u32 = "maxTasksPerScript",
         mux: MuxChoice = "mux",
         layout: Layout = "layout",
         launch: LaunchMode = "launch",
@@ -49,7 +50,9 @@ fields! {
 }
 
 pub struct Settings {
-    pub default_concurrency: usize,
+    /// `None` when no file sets it: a task file then gets 1, and a script more.
+    pub default_concurrency: Option<usize>,
+    pub max_tasks_per_script: usize,
     pub max_concurrency: usize,
     pub defaults: Tuning,
     pub patience: Patience,
@@ -116,8 +119,17 @@ impl Layers {
             self.first(|file| &file.default_extensions).and_then(|(path, _)| Some(path.parent()?.to_owned()));
         Settings {
             default_concurrency: self
-                .or("defaultConcurrency", |file| &file.default_concurrency, NonZeroUsize::MIN)
-                .get(),
+                .pick(
+                    "defaultConcurrency",
+                    |file| &file.default_concurrency,
+                    |value| value.map_or(1, |value| value.get()).into(),
+                )
+                .map(Into::into),
+            max_tasks_per_script: limits::TASKS.min(self.or(
+                "maxTasksPerScript",
+                |file| &file.max_tasks_per_script,
+                256,
+            ) as usize),
             max_concurrency: self.or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN).get(),
             defaults: Tuning {
                 model: self.optional("defaultModel", |file| &file.default_model),

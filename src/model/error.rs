@@ -33,6 +33,10 @@ pub enum Code {
 }
 
 impl Code {
+    pub fn is_environmental(self) -> bool {
+        self.exit_code() == 3
+    }
+
     pub fn exit_code(self) -> u8 {
         use Code::*;
         match self {

@@ -28,6 +28,7 @@ pub enum EventKind {
     Admitted { count: usize },
     Notice { text: String },
     Log { text: String },
+    Emitted { value: serde_json::Value },
     Started { attempt: u32, pane_id: Option<String> },
     Waiting { reason: String },
     Attention { reason: String, pane_id: Option<String> },

@@ -9,6 +9,7 @@ pub const NESTING: usize = 64;
 pub const VALUES: usize = 100 * TASKS;
 pub const PROMPT: usize = MIB;
 pub const SUMMARY: usize = 16 * 1024;
+pub const MISSION_STATE: usize = MIB;
 pub const RESULT: usize = 16 * MIB;
 
 /// A limit as people read it: `16 KiB`, `1 MiB`.

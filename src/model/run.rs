@@ -54,7 +54,29 @@ pub struct RunRecord {
     /// Raising it admits a batch; task folders beyond it do not count.
     pub task_count: usize,
     pub parent_run_id: Option<Id>,
+    pub mission: Option<String>,
     pub options: RunOptions,
+    pub script: Option<ScriptRecord>,
+    /// What its script returned.
+    pub value: Option<serde_json::Value>,
+    /// Why its script failed.
+    pub error: Option<String>,
+}
+
+/// How a script's tasks are to be resolved. Its source is kept beside the run's record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScriptRecord {
+    pub name: String,
+    /// What `promptFile` is relative to.
+    pub folder: PathBuf,
+    /// The user chose it, so it may run commands.
+    pub trusted: bool,
+    pub max_tasks: usize,
+    pub model: Option<String>,
+    pub parent: Parent,
+    /// In a retry: failed tasks start new conversations.
+    pub fresh: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

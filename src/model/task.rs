@@ -120,6 +120,8 @@ pub struct TaskRecord {
     pub changes: Option<Changes>,
     /// The run that did the work, for a task that a linked run carried over.
     pub carried_from: Option<Id>,
+    /// The fields that a script gave, by which a replay or a retry knows the task again.
+    pub script_call: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 impl TaskRecord {
@@ -138,6 +140,7 @@ impl TaskRecord {
             usage: None,
             changes: None,
             carried_from: None,
+            script_call: None,
         }
     }
 
@@ -161,6 +164,17 @@ impl TaskRecord {
 
     pub fn settlement_number(&self) -> Option<usize> {
         if let Standing::Settled { number, .. } = self.standing { Some(number) } else { None }
+    }
+
+    /// Names the task across the project, and stays the same when it is carried over.
+    pub fn reference(&self) -> String {
+        format!("{}:{}", self.carried_from.as_ref().unwrap_or(&self.run_id), self.id.short())
+    }
+
+    /// What a later task in the same worktree starts with.
+    pub fn pinned_base(&self) -> Option<Changes> {
+        let base_commit = self.changes.as_ref()?.base_commit.clone()?;
+        Some(Changes { base_commit: Some(base_commit), ..Changes::default() })
     }
 
     pub fn is_running(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Even tiling of a tree of splits. Pure geometry.
 
+use std::cmp::Reverse;
+
 /// The least room that an agent is usable in, inside its border.
 pub const MIN_COLUMNS: u16 = 40;
 pub const MIN_ROWS: u16 = 10;
@@ -43,6 +45,13 @@ pub struct Nudge {
     pub amount: f64,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Sharing {
+    EqualAreas,
+    /// Equal columns and rows, where a pane may span several. It fits when equal areas would make one too narrow.
+    Grid,
+}
+
 /// A pane's outer size.
 type Size = (f64, f64);
 
@@ -63,21 +72,42 @@ impl Tile {
         }
     }
 
-    /// Which pane to split, and how, so that all are at least `least` once they share the area equally.
+    /// Which pane to split, and how, so that all are at least `least` once they are evened out.
     pub fn best_split(&self, least: (u16, u16)) -> Option<(&str, Direction)> {
-        let area = (f64::from(self.rect.width), f64::from(self.rect.height));
         let candidates =
             self.panes().into_iter().flat_map(|pane| [(pane, Direction::Down), (pane, Direction::Right)]);
-        let rated = candidates.filter_map(|split| {
-            let sizes = self.sizes_after(split, area);
-            let fits =
-                |(width, height): &Size| width.floor() >= least.0.into() && height.floor() >= least.1.into();
-            let worst_shape =
-                sizes.iter().map(|(width, height)| width.min(height * IDEAL_ASPECT)).fold(f64::MAX, f64::min);
-            sizes.iter().all(fits).then(|| (split, self.depth_of(split.0), worst_shape))
+        let rated = candidates.filter_map(|(pane, direction)| {
+            let after = self.with_split(pane, direction);
+            let sharing = after.best_sharing(least)?;
+            let worst_shape = after
+                .sizes(sharing, self.size())
+                .iter()
+                .map(|(width, height)| width.min(height * IDEAL_ASPECT))
+                .fold(f64::MAX, f64::min);
+            // The first cut decides whether three panes, the commonest number, can be equal.
+            let suits_three = self.panes().len() == 1
+                && after.with_split("", direction).best_sharing(least) == Some(Sharing::EqualAreas);
+            // Splitting the shallowest pane keeps the tree balanced, which is what makes it look like a grid.
+            Some((
+                (
+                    sharing == Sharing::EqualAreas,
+                    suits_three,
+                    Reverse(self.depth_of(pane)),
+                    worst_shape as u32,
+                ),
+                (pane, direction),
+            ))
         });
-        // Splitting the shallowest pane keeps the tree balanced, which is what makes it look like a grid.
-        rated.max_by(|a, b| b.1.cmp(&a.1).then(a.2.total_cmp(&b.2))).map(|(split, ..)| split)
+        rated.max_by_key(|(rating, _)| *rating).map(|(_, split)| split)
+    }
+
+    /// The moves that share the room out as evenly as `least` allows.
+    pub fn evening_out(&self, least: (u16, u16)) -> Vec<Nudge> {
+        self.best_sharing(least).map(|sharing| self.nudges(sharing)).unwrap_or_default()
+    }
+
+    fn size(&self) -> Size {
+        (self.rect.width.into(), self.rect.height.into())
     }
 
     fn depth_of(&self, pane: &str) -> Option<usize> {
@@ -87,36 +117,64 @@ impl Tile {
         }
     }
 
-    fn sizes_after(&self, split: (&str, Direction), area: Size) -> Vec<Size> {
-        let share = |direction, part: f64| match direction {
-            Direction::Right => (area.0 * part, area.1),
-            Direction::Down => (area.0, area.1 * part),
+    /// The tree with a nameless pane beside `pane`. Only its outermost rectangle is still true.
+    fn with_split(&self, pane: &str, direction: Direction) -> Self {
+        let content = match &self.content {
+            Content::Pane(id) if id == pane => {
+                let new = Self { rect: self.rect, content: Content::Pane(String::new()) };
+                Content::Split { direction, ratio: 0.5, halves: Box::new([self.clone(), new]) }
+            }
+            Content::Pane(_) => self.content.clone(),
+            Content::Split { direction: own, ratio, halves } => Content::Split {
+                direction: *own,
+                ratio: *ratio,
+                halves: Box::new(halves.each_ref().map(|half| half.with_split(pane, direction))),
+            },
         };
-        let count = |tile: &Self| (tile.panes().len() + usize::from(tile.depth_of(split.0).is_some())) as f64;
-        match &self.content {
-            Content::Pane(id) if id == split.0 => vec![share(split.1, 0.5); 2],
-            Content::Pane(_) => vec![area],
-            Content::Split { direction, halves, .. } => halves
-                .iter()
-                .flat_map(|half| half.sizes_after(split, share(*direction, count(half) / count(self))))
-                .collect(),
-        }
+        Self { rect: self.rect, content }
     }
 
-    /// The moves that give every pane the same area.
-    pub fn evening_out(&self) -> Vec<Nudge> {
+    fn best_sharing(&self, least: (u16, u16)) -> Option<Sharing> {
+        let fits =
+            |(width, height): &Size| *width + 0.01 >= least.0.into() && *height + 0.01 >= least.1.into();
+        [Sharing::EqualAreas, Sharing::Grid]
+            .into_iter()
+            .find(|sharing| self.sizes(*sharing, self.size()).iter().all(fits))
+    }
+
+    /// Its claim on the room along `axis`.
+    fn weight(&self, sharing: Sharing, axis: Direction) -> f64 {
+        let Content::Split { direction, halves, .. } = &self.content else { return 1.0 };
+        let [first, second] = halves.each_ref().map(|half| half.weight(sharing, axis));
+        if sharing == Sharing::Grid && *direction != axis { first.max(second) } else { first + second }
+    }
+
+    fn sizes(&self, sharing: Sharing, (width, height): Size) -> Vec<Size> {
+        let Content::Split { direction, halves, .. } = &self.content else { return vec![(width, height)] };
+        let sizes_of = |half: &Self| {
+            let part = half.weight(sharing, *direction) / self.weight(sharing, *direction);
+            half.sizes(
+                sharing,
+                if *direction == Direction::Right { (width * part, height) } else { (width, height * part) },
+            )
+        };
+        halves.iter().flat_map(sizes_of).collect()
+    }
+
+    fn nudges(&self, sharing: Sharing) -> Vec<Nudge> {
         let Content::Split { direction, ratio, halves } = &self.content else { return Vec::new() };
-        let [first, second] = [halves[0].panes(), halves[1].panes()];
-        let change = first.len() as f64 / (first.len() + second.len()) as f64 - ratio;
+        let change = halves[0].weight(sharing, *direction) / self.weight(sharing, *direction) - ratio;
         // The last pane of the first half and the first of the second both touch the divider.
-        let neighbour = if change > 0.0 { first.last() } else { second.first() };
-        let own = neighbour.filter(|_| change.abs() > 0.005).map(|pane| Nudge {
-            pane: (*pane).to_owned(),
+        let neighbour =
+            if change > 0.0 { halves[0].panes().pop() } else { halves[1].panes().first().copied() };
+        let nudge = |pane: &str| Nudge {
+            pane: pane.into(),
             direction: *direction,
             grow: change > 0.0,
             amount: change.abs(),
-        });
-        own.into_iter().chain(halves.iter().flat_map(Self::evening_out)).collect()
+        };
+        let own = neighbour.filter(|_| change.abs() > 0.005).map(nudge);
+        own.into_iter().chain(halves.iter().flat_map(|half| half.nudges(sharing))).collect()
     }
 }
 
@@ -144,13 +202,14 @@ mod tests {
     fn a_pane_is_split_along_the_side_that_has_room() {
         assert_eq!(pane("a", 200, 50).best_split((43, 12)), Some(("a", Direction::Right)));
         assert_eq!(pane("a", 80, 50).best_split((43, 12)), Some(("a", Direction::Down)));
+        assert_eq!(pane("a", 94, 39).best_split((43, 12)), Some(("a", Direction::Down)));
         assert_eq!(pane("a", 80, 23).best_split((43, 12)), None);
     }
 
     #[test]
     fn dividers_move_until_areas_are_equal_and_only_among_our_panes() {
         let tab = side_by_side(pane("a", 100, 50), side_by_side(pane("b", 50, 50), pane("c", 50, 50)));
-        let [nudge] = &tab.evening_out()[..] else { panic!("expected one move") };
+        let [nudge] = &tab.evening_out((43, 12))[..] else { panic!("expected one move") };
         assert_eq!((nudge.pane.as_str(), nudge.grow, (nudge.amount * 600.0).round()), ("b", false, 100.0));
         assert_eq!(
             tab.regions(&|pane| pane != "a").iter().map(|region| region.panes()).collect::<Vec<_>>(),

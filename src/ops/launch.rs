@@ -1,9 +1,8 @@
 //! Brings a run into being or back to life, and gives it a supervisor: here, or in the background.
 
-use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::Context;
@@ -18,7 +17,9 @@ use crate::model::run::RunRecord;
 use crate::model::task::{Standing, TaskRecord};
 use crate::process::lock::Lock;
 use crate::process::{background, own_program};
-use crate::store::{AttemptDir, RunDir, files};
+use crate::store::files::{self, Durability};
+use crate::store::{Missions, RunDir};
+use crate::supervisor::inherit::NewTask;
 use crate::supervisor::{self, Duty};
 use crate::{mux, runner};
 
@@ -30,58 +31,35 @@ pub struct Handle {
     charge: Option<(Lock, Server)>,
 }
 
-/// A task's record, with the earlier work that it builds on.
-pub struct NewTask {
-    pub record: TaskRecord,
-    /// Becomes its latest attempt if it is carried over, else the one before its first.
-    pub attempt: Option<AttemptDir>,
-    pub conversation: Option<PathBuf>,
-}
-
-impl From<TaskRecord> for NewTask {
-    fn from(record: TaskRecord) -> Self {
-        Self { record, attempt: None, conversation: None }
-    }
+/// All that a run is created from.
+pub(super) struct NewRun {
+    pub run: RunRecord,
+    pub tasks: Vec<NewTask>,
+    pub script: Option<String>,
+    pub notices: Vec<String>,
 }
 
 pub(super) fn create(
     context: &Context,
-    mut run: RunRecord,
-    tasks: Vec<NewTask>,
-    notices: Vec<String>,
+    NewRun { mut run, tasks, script, notices }: NewRun,
 ) -> Result<Handle> {
     check_programs(tasks.iter().map(|task| &task.record))?;
     let server = mux::choose(run.options.mux)?;
+    run.mission.as_ref().map_or(Ok(()), |name| Missions::of(&context.project).open(name))?;
     run.task_count = tasks.len();
     let draft = context.project.draft_run(&run)?;
-    for NewTask { record, attempt, conversation } in tasks {
-        let dir = draft.dir.task(&record);
-        dir.create(&record)?;
-        if let Some(attempt) = attempt {
-            attempt.copy_to(&dir.attempt(record.attempts))?;
-            record.outcome().map_or(Ok(()), |_| {
-                files::copy_if_present(&attempt.task().report_path(), &dir.report_path())
-            })?;
-        }
-        conversation.map_or(Ok(()), |session| files::copy_if_present(&session, &dir.context_path()))?;
-    }
+    tasks.iter().try_for_each(|task| task.write_into(&draft.dir))?;
+    script
+        .map_or(Ok(()), |text| files::write(&draft.dir.script_path(), text.as_bytes(), Durability::Synced))?;
     let (dir, lock) = draft.publish()?;
     Child::enclosing()?.map_or(Ok(()), |parent| register_nested_run(&parent.dir, &dir))?;
     Ok(Handle { dir, run, notices, charge: Some((lock, server)) })
 }
 
-/// A missing agent is found out before anything starts, and not once for each task.
 fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()> {
-    let mut checked = HashSet::new();
-    for task in tasks.filter(|task| matches!(task.standing, Standing::Queued { .. })) {
-        let path = task.spec.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-        if let Some(agent) =
-            task.spec.agent().filter(|agent| checked.insert((agent.runner.name(), path.clone())))
-        {
-            runner::locate(&*runner::of(&agent.runner), path, &task.spec.cwd)?;
-        }
-    }
-    Ok(())
+    runner::check_installed(
+        tasks.filter(|task| matches!(task.standing, Standing::Queued { .. })).map(|task| &task.spec),
+    )
 }
 
 pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Handle> {
@@ -109,6 +87,10 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Han
     if let Some(requested) = overrides.concurrency {
         start::set_concurrency(&mut run, Concurrency::within(&settings, requested.get(), &mut notices));
     }
+    run.mission
+        .as_ref()
+        .filter(|_| overrides.mission.is_some())
+        .map_or(Ok(()), |name| Missions::of(&context.project).open(name))?;
     check_programs(dir.load_tasks(&run)?.iter())?;
     let server = mux::choose(run.options.mux)?;
     dir.save(&run)?;

@@ -2,19 +2,19 @@
 
 use std::collections::HashSet;
 
-use super::launch::{self, Handle, NewTask};
+use super::launch::{self, Handle, NewRun};
 use super::message::check_text;
 use super::start::{self, Overrides};
 use super::{Context, FoundTask, cancel};
 use crate::config::plan::Concurrency;
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::{Request, RunOptions, RunRecord};
-use crate::model::task::{Changes, Handover, Standing, TaskRecord, TaskStatus};
+use crate::model::run::{Request, RunOptions, RunRecord, RunStatus, ScriptRecord};
+use crate::model::task::{TaskRecord, TaskStatus};
 use crate::model::text::quoted;
 use crate::runner::{self, Feature};
-use crate::store::{RunDir, Tracker, Verdict, files};
-use crate::supervisor::briefing;
+use crate::store::{RunDir, Tracker, files};
+use crate::supervisor::inherit::NewTask;
 
 /// Runs again what did not complete: the named tasks with their skipped dependants, or else all of it.
 pub fn retry(
@@ -30,6 +30,11 @@ pub fn retry(
     if !parent.status.is_settled() {
         return Err(Error::new(Code::WrongState, format!("run {id} is {}", view.summary.status))
             .hint(format!("`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it")));
+    }
+    if let Some(script) =
+        parent.script.as_ref().filter(|_| names.is_empty() && parent.status != RunStatus::Completed)
+    {
+        return retry_script(context, &dir, &parent, script, fresh, overrides);
     }
     let tasks = dir.load_tasks(&parent)?;
     let mut chosen = HashSet::new();
@@ -54,9 +59,9 @@ pub fn retry(
     widen_along_needs(&tasks, &mut chosen);
     let again = |task: &TaskRecord| {
         if chosen.contains(task.spec.name.as_str()) {
-            another_go(&dir, task, fresh)
+            NewTask::again(&dir, task, fresh)
         } else {
-            carried(&dir, task)
+            NewTask::carried(&dir, task)
         }
     };
     link(context, &parent, tasks.iter().map(again).collect(), overrides)
@@ -113,7 +118,7 @@ pub fn continue_task(
     let mut spec = attempt.spec()?.task;
     spec.agent_mut().into_iter().for_each(|agent| agent.prompt = prompt.clone());
     (spec.needs, spec.output_schema, spec.output) = (Vec::new(), None, None);
-    let record = TaskRecord { changes: pinned_base(&task.record), ..TaskRecord::new(&task.run.id, 1, spec) };
+    let record = TaskRecord { changes: task.record.pinned_base(), ..TaskRecord::new(&task.run.id, 1, spec) };
     link(context, &task.run, vec![NewTask { conversation: Some(session), ..record.into() }], overrides)
 }
 
@@ -156,45 +161,44 @@ pub fn redo(context: &Context, task: &FoundTask, guidance: String, overrides: &O
                 .wrong_state(format_args!("needs {}, which did not complete", quoted(&need.spec.name)))
                 .hint("`retry` runs both again"));
         }
-        tasks.push(carried(&task.run_dir, need));
+        tasks.push(NewTask::carried(&task.run_dir, need));
     }
-    tasks.push_mut(another_go(&task.run_dir, &record, true)).record.guidance.push(guidance);
+    tasks.push_mut(NewTask::again(&task.run_dir, &record, true)).record.guidance.push(guidance);
     link(context, &task.run, tasks, overrides)
 }
 
-fn carried(run: &RunDir, task: &TaskRecord) -> NewTask {
-    let record =
-        TaskRecord { carried_from: task.carried_from.clone().or(Some(task.run_id.clone())), ..task.clone() };
-    NewTask { record, ..earlier_work(run, task) }
-}
-
-fn another_go(run: &RunDir, task: &TaskRecord, fresh: bool) -> NewTask {
-    let earlier = earlier_work(run, task);
-    let handover = earlier.attempt.as_ref().map(|attempt| {
-        let ended = match attempt.verdict(task.spec.gate.is_some()) {
-            Verdict::Ended(ending) => attempt.explain(&ending),
-            _ => "it was cut off".into(),
-        };
-        Handover { ended, fresh: fresh || !briefing::was_briefed(attempt) }
+/// Runs a script again from its start. Each call that the earlier run completed is answered from there.
+fn retry_script(
+    context: &Context,
+    dir: &RunDir,
+    parent: &RunRecord,
+    script: &ScriptRecord,
+    fresh: bool,
+    overrides: &Overrides,
+) -> Result<Handle> {
+    let mut new = successor(context, parent, overrides)?;
+    new.run.script = Some(ScriptRecord {
+        fresh,
+        model: overrides.model.clone().or(script.model.clone()),
+        ..script.clone()
     });
-    let record = TaskRecord {
-        standing: Standing::Queued { handover },
-        guidance: task.guidance.clone(),
-        changes: pinned_base(task),
-        ..TaskRecord::new(&task.run_id, task.order, task.spec.clone())
-    };
-    NewTask { record, ..earlier }
+    new.script = files::read_text(&dir.script_path())?;
+    launch::create(context, new)
 }
 
-fn earlier_work(run: &RunDir, task: &TaskRecord) -> NewTask {
-    let dir = run.task(task);
-    let attempt = Some(dir.attempt(task.attempts)).filter(|attempt| attempt.path().exists());
-    NewTask { record: task.clone(), attempt, conversation: files::existing(dir.context_path()) }
-}
-
-fn pinned_base(task: &TaskRecord) -> Option<Changes> {
-    let base_commit = task.changes.as_ref()?.base_commit.clone()?;
-    Some(Changes { base_commit: Some(base_commit), ..Changes::default() })
+/// A run with no tasks yet, that goes on as `parent` did under today's settings.
+fn successor(context: &Context, parent: &RunRecord, overrides: &Overrides) -> Result<NewRun> {
+    let settings = Settings::load(context.project.root())?;
+    let mut run = start::new_record(context, &settings)?;
+    let RunOptions { cwd, mux, layout, budget, args, .. } = parent.options.clone();
+    run.options = RunOptions { cwd, mux, layout, budget, args, ..run.options };
+    (run.label, run.mission, run.parent_run_id) =
+        (parent.label.clone(), parent.mission.clone(), Some(parent.id.clone()));
+    overrides.apply(&mut run);
+    let mut notices = Vec::new();
+    let requested = overrides.concurrency.map_or(parent.effective_concurrency, Into::into);
+    start::set_concurrency(&mut run, Concurrency::within(&settings, requested, &mut notices));
+    Ok(NewRun { run, tasks: Vec::new(), script: None, notices })
 }
 
 fn link(
@@ -203,20 +207,10 @@ fn link(
     mut tasks: Vec<NewTask>,
     overrides: &Overrides,
 ) -> Result<Handle> {
-    let settings = Settings::load(context.project.root())?;
-    let mut run = start::new_record(context, &settings)?;
-    let RunOptions { cwd, mux, layout, budget, args, .. } = parent.options.clone();
-    run.options = RunOptions { cwd, mux, layout, budget, args, ..run.options };
-    (run.label, run.parent_run_id) = (parent.label.clone(), Some(parent.id.clone()));
-    overrides.apply(&mut run);
-
-    let mut notices = Vec::new();
-    let requested = overrides.concurrency.map_or(parent.effective_concurrency, Into::into);
-    let mut concurrency = Concurrency::within(&settings, requested, &mut notices);
-    concurrency.effective =
-        concurrency.effective.min(tasks.iter().filter(|task| task.record.outcome().is_none()).count());
-    start::set_concurrency(&mut run, concurrency);
-
+    let mut new = successor(context, parent, overrides)?;
+    let run = &mut new.run;
+    run.effective_concurrency =
+        run.effective_concurrency.min(tasks.iter().filter(|task| task.record.outcome().is_none()).count());
     for (NewTask { record, .. }, order) in tasks.iter_mut().zip(1..) {
         (record.run_id, record.order) = (run.id.clone(), order);
         if record.outcome().is_none() {
@@ -227,5 +221,5 @@ fn link(
             }
         }
     }
-    launch::create(context, run, tasks, notices)
+    launch::create(context, NewRun { tasks, ..new })
 }

@@ -12,8 +12,11 @@ pub mod linked;
 pub mod log_tail;
 pub mod merge;
 pub mod message;
+pub mod mission;
 pub mod results;
+pub mod schedule;
 pub mod setup;
+mod source;
 pub mod start;
 pub mod wait;
 

@@ -2,26 +2,32 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
 
 use super::Context;
-use super::launch::{self, Handle, NewTask};
+use super::launch::{self, Handle, NewRun};
+use super::source::Content;
+pub use super::source::Source;
 use crate::attempt::child::Child;
-use crate::config::document::{self, Node};
 use crate::config::persona::Personas;
 use crate::config::plan::{Concurrency, Plan};
 use crate::config::resolve::Resolver;
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
-use crate::model::limits;
 use crate::model::pane::{Layout, MuxChoice};
+use crate::model::run::ScriptRecord;
 use crate::model::run::{Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus};
 use crate::model::spec::TaskSpec;
 use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
 use crate::model::time::{Millis, now};
 use crate::model::usage::Budget;
+use crate::script;
+use crate::store::Missions;
+use crate::supervisor::inherit::NewTask;
+
+/// A script says for itself what runs side by side, so one at a time would defeat it.
+const SCRIPT_CONCURRENCY: usize = 4;
 
 /// What a user may say about any run, new, resumed or linked. Each beats the file and the settings.
 #[derive(Debug, Clone, Default)]
@@ -34,53 +40,20 @@ pub struct Overrides {
     pub keep_panes: bool,
     pub fail_fast: bool,
     pub deadline: Option<Millis>,
+    pub mission: Option<String>,
 }
 
 impl Overrides {
     /// Applies all but the model and the concurrency, which depend on the tasks.
     pub(super) fn apply(&self, run: &mut RunRecord) {
         run.label = self.label.clone().unwrap_or_else(|| run.label.clone());
+        run.mission = self.mission.clone().or(run.mission.take());
         let options = &mut run.options;
         options.mux = self.mux.unwrap_or(options.mux);
         options.layout = self.layout.unwrap_or(options.layout);
         options.keep_panes |= self.keep_panes;
         options.fail_fast |= self.fail_fast;
         options.deadline = self.deadline.map(|deadline| deadline.after(now())).or(options.deadline);
-    }
-}
-
-/// The tasks as their author gave them.
-pub struct Source {
-    /// For messages.
-    name: String,
-    /// What paths in it are relative to, if not the current folder.
-    folder: Option<PathBuf>,
-    label: Option<String>,
-    document: Node,
-    has_placeholders: bool,
-}
-
-impl Source {
-    pub fn file(path: &Path) -> Result<Self> {
-        let source = Self::text(&path.display().to_string(), &document::read_file(path, limits::TASK_FILE)?)?;
-        let label = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
-        Ok(Self { folder: path.parent().map(Path::to_owned), label, ..source })
-    }
-
-    pub fn text(name: &str, text: &str) -> Result<Self> {
-        Ok(Self {
-            name: name.into(),
-            folder: None,
-            label: None,
-            document: document::parse(name, text)?,
-            has_placeholders: true,
-        })
-    }
-
-    /// One task. With no other task to name, braces in it are placeholders only if there are arguments.
-    pub fn prompt(prompt: &str, agent: Option<&str>, has_placeholders: bool) -> Self {
-        let document = Node::from_json(&serde_json::json!({ "prompt": prompt, "agent": agent }), 1);
-        Self { name: "--prompt".into(), folder: None, label: None, document, has_placeholders }
     }
 }
 
@@ -96,47 +69,73 @@ pub struct Planned {
     pub run: RunRecord,
     pub tasks: Vec<TaskSpec>,
     pub notices: Vec<String>,
+    script: Option<String>,
     parent: Parent,
 }
 
 pub fn plan(context: &Context, Request { source, overrides, args, parent }: Request) -> Result<Planned> {
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
-    let resolver = Resolver {
-        project: context.project.root(),
-        cwd: &context.cwd,
-        file_folder: &context.cwd.join(source.folder.unwrap_or_default()),
-        run_id: &run.id,
-        settings: &settings,
-        personas: &Personas::load(&context.project),
-        ceilings: &run.options.ceilings,
-        model_flag: overrides.model.as_deref(),
-        args: source.has_placeholders.then_some(&args),
-        parent: &parent,
-        earlier: &[],
+    overrides
+        .mission
+        .as_ref()
+        .map_or(Ok(()), |name| Missions::of(&context.project).check_takes_runs(name))?;
+    let (folder, concurrency) =
+        (context.cwd.join(source.folder.unwrap_or_default()), overrides.concurrency.map(Into::into));
+    let mut script = None;
+    let plan = match source.content {
+        Content::Tasks { document, has_placeholders } => {
+            let resolver = Resolver {
+                project: context.project.root(),
+                cwd: &context.cwd,
+                file_folder: &folder,
+                run_id: &run.id,
+                settings: &settings,
+                personas: &Personas::load(&context.project),
+                ceilings: &run.options.ceilings,
+                model_flag: overrides.model.as_deref(),
+                args: has_placeholders.then_some(&args),
+                parent: &parent,
+                earlier: &[],
+            };
+            Plan::new(&source.name, &document, &resolver, concurrency)?
+        }
+        Content::Script { text, trusted } => {
+            script::check_syntax(&source.name, script.insert(text))?;
+            let (max_tasks, model) = (settings.max_tasks_per_script, overrides.model.clone());
+            run.script = Some(ScriptRecord {
+                name: source.name,
+                folder,
+                trusted,
+                max_tasks,
+                model,
+                parent: parent.clone(),
+                fresh: false,
+            });
+            let requested = concurrency
+                .or(settings.default_concurrency)
+                .unwrap_or(SCRIPT_CONCURRENCY.min(settings.max_concurrency));
+            let mut notices = Vec::new();
+            let concurrency = Concurrency::within(&settings, requested, &mut notices);
+            Plan { label: None, concurrency, budget: Budget::default(), tasks: Vec::new(), notices }
+        }
     };
-    let plan = Plan::new(&source.name, &source.document, &resolver, overrides.concurrency.map(Into::into))?;
     let first_task = plan.tasks.first().map(|task| one_line(task.title(), 60));
-    run.label = plan.label.or(source.label).or(first_task).unwrap_or_default();
+    run.label = plan.label.or(source.label).or(first_task).unwrap_or("script".into());
     set_concurrency(&mut run, plan.concurrency);
     (run.options.budget, run.options.args) = (plan.budget, args);
     overrides.apply(&mut run);
-    let notices = settings
-        .warnings
-        .iter()
-        .map(|warning| format!("{warning}, which is ignored"))
-        .chain(plan.notices)
-        .collect();
-    Ok(Planned { run, tasks: plan.tasks, notices, parent })
+    let warnings = settings.warnings.iter().map(|warning| format!("{warning}, which is ignored"));
+    Ok(Planned { run, tasks: plan.tasks, notices: warnings.chain(plan.notices).collect(), script, parent })
 }
 
-pub fn start(context: &Context, Planned { run, tasks, notices, parent }: Planned) -> Result<Handle> {
+pub fn start(context: &Context, Planned { run, tasks, notices, script, parent }: Planned) -> Result<Handle> {
     let new_task = |(spec, order): (TaskSpec, usize)| NewTask {
         conversation: parent.session.clone().filter(|_| spec.agent().is_some_and(|agent| agent.forks)),
         ..TaskRecord::new(&run.id, order, spec).into()
     };
     let tasks = tasks.into_iter().zip(1..).map(new_task).collect();
-    launch::create(context, run, tasks, notices)
+    launch::create(context, NewRun { run, tasks, script, notices })
 }
 
 pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency) {
@@ -157,6 +156,10 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
         effective_concurrency: 1,
         task_count: 0,
         parent_run_id: None,
+        mission: None,
+        script: None,
+        value: None,
+        error: None,
         options: RunOptions {
             cwd: context.cwd.clone(),
             mux: settings.mux,

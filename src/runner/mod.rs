@@ -3,13 +3,14 @@
 mod pi;
 pub mod transcript;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use self::transcript::Record;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
-use crate::model::spec::{AgentSpec, RunnerSpec};
+use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec};
 use crate::model::words::words;
 use crate::store::AttemptDir;
 
@@ -75,6 +76,19 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
     match spec {
         RunnerSpec::Pi => Box::new(pi::Pi),
     }
+}
+
+/// A missing agent is found out before anything starts, and not once for each task.
+pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<()> {
+    let mut checked = HashSet::new();
+    for task in tasks {
+        let path = task.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        if let Some(agent) = task.agent().filter(|agent| checked.insert((agent.runner.name(), path.clone())))
+        {
+            locate(&*of(&agent.runner), path, &task.cwd)?;
+        }
+    }
+    Ok(())
 }
 
 /// Finds a runner's program on `path`, or says how to get it.

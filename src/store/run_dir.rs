@@ -53,6 +53,14 @@ impl RunDir {
         self.0.join("events.jsonl")
     }
 
+    pub fn script_path(&self) -> PathBuf {
+        self.0.join("script.js")
+    }
+
+    pub fn journal_path(&self) -> PathBuf {
+        self.0.join("journal.jsonl")
+    }
+
     pub fn requests_folder(&self) -> PathBuf {
         self.0.join("requests")
     }
@@ -72,15 +80,9 @@ impl RunDir {
     pub fn load_any(&self) -> Result<Stored> {
         let path = self.record_path();
         let json: Value = files::require_json(&path)?;
-        let stored = match json.get("formatVersion").map(Value::as_u64) {
+        check_format(&path, &json)?;
+        let stored = match json.get("formatVersion") {
             None => serde_json::from_value(json).map(Stored::Legacy),
-            Some(Some(version)) if version > FORMAT_VERSION => {
-                let message = format!(
-                    "{} has formatVersion {version}; this release reads up to {FORMAT_VERSION}",
-                    path.display()
-                );
-                return Err(Error::new(Code::NewerFormat, message).hint("upgrade herdr-subagents to open it"));
-            }
             Some(_) => serde_json::from_value(json).map(Stored::Ours),
         };
         stored.map_err(|cause| files::damaged(&path, cause))
@@ -168,4 +170,13 @@ impl RunDir {
             None => drop(std::fs::remove_file(path)),
         }
     }
+}
+
+pub(super) fn check_format(path: &Path, record: &Value) -> Result<()> {
+    let Some(version) = record["formatVersion"].as_u64().filter(|version| *version > FORMAT_VERSION) else {
+        return Ok(());
+    };
+    let message =
+        format!("{} has formatVersion {version}; this release reads up to {FORMAT_VERSION}", path.display());
+    Err(Error::new(Code::NewerFormat, message).hint("upgrade herdr-subagents to open it"))
 }

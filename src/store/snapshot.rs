@@ -41,7 +41,7 @@ pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
         completed_at: record.completed_at,
         task_count: record.task_count,
         parent_run_id: record.parent_run_id.clone(),
-        mission: None,
+        mission: record.mission.clone(),
     }
 }
 

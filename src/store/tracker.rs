@@ -79,6 +79,7 @@ impl Tracker {
         }
         self.name_unmet_needs();
         self.view.summary = summary_of(record);
+        (self.view.value, self.view.error) = (record.value.clone(), record.error.clone());
         self.view.requested_concurrency = record.requested_concurrency;
         self.view.effective_concurrency = record.effective_concurrency;
         self.view.usage = Usage::total(

@@ -2,10 +2,12 @@
 
 pub mod briefing;
 mod door;
+pub mod inherit;
 mod launch;
 mod panes;
 mod prepare;
 mod recover;
+mod scripted;
 mod settle;
 mod wind_up;
 
@@ -46,6 +48,7 @@ type Token = String;
 enum Event {
     Tick,
     Interrupt,
+    ScriptMoved,
     Changed(PathBuf),
     Opened(Token, Result<Pane>),
     Nudged(Token, Nudged),
@@ -68,6 +71,8 @@ struct Supervisor {
     launches: BTreeMap<TaskIndex, Launch>,
     /// `None` on an errand.
     launcher: Option<(Door, Panes)>,
+    /// `None` once it has ended, and on an errand.
+    script: Option<scripted::Script>,
     log: EventLog,
     watcher: Watcher,
     sender: Sender,
@@ -119,6 +124,8 @@ impl Supervisor {
         let mut next_look = Instant::now() + self.watcher.fallback_interval();
         loop {
             self.tell_scheduler()?;
+            self.drive_script()?;
+            self.tell_scheduler()?;
             if self.run.status.is_settled() {
                 return Ok(());
             } else if self.has_nothing_left_to_do() {
@@ -138,6 +145,8 @@ impl Supervisor {
                 next_look = Instant::now() + self.watcher.fallback_interval();
             }
             self.handle(event)?;
+            // Signals and knocks are heard only while we yield, and a busy script never makes us wait.
+            tokio::task::yield_now().await;
         }
     }
 
@@ -154,6 +163,7 @@ impl Supervisor {
                     .into_iter()
                     .try_for_each(|index| self.look_after(index))
             }
+            Event::ScriptMoved => Ok(()),
             Event::Interrupt => self.dir.request(&Request::CancelRun).map(|()| self.read_requests()),
             Event::Changed(path) if path.starts_with(self.dir.requests_folder()) => Ok(self.read_requests()),
             Event::Changed(path) => {
@@ -212,8 +222,11 @@ impl Supervisor {
                 continue;
             }
             let task = |order: usize| order.checked_sub(1).filter(|index| *index < self.tasks.len());
-            self.untold.extend(match request {
-                Request::CancelRun => Some(scheduler::Event::StopRun(StopCause::RunCancelled)),
+            let event = match request {
+                Request::CancelRun => {
+                    self.stop_run(StopCause::RunCancelled);
+                    continue;
+                }
                 Request::CancelTask { order } => {
                     task(order).map(|index| scheduler::Event::StopTask(index, StopCause::TaskCancelled))
                 }
@@ -225,15 +238,23 @@ impl Supervisor {
                         .filter(is_current)
                         .map(|index| scheduler::Event::StopTask(index, StopCause::Redo))
                 }
-            });
+            };
+            self.untold.extend(event);
         }
     }
 
     fn check_deadline(&mut self) {
         if !self.deadline_passed && self.run.options.deadline.is_some_and(|deadline| deadline <= now()) {
             self.deadline_passed = true;
-            self.untold.push_back(scheduler::Event::StopRun(StopCause::Deadline));
+            self.stop_run(StopCause::Deadline);
         }
+    }
+
+    fn stop_run(&mut self, cause: StopCause) {
+        if self.script.take().is_some() && cause == StopCause::Deadline {
+            self.run.error = Some(cause.reason().into());
+        }
+        self.untold.extend([scheduler::Event::StopRun(cause), scheduler::Event::Close]);
     }
 
     fn check_budget(&mut self) {
@@ -253,7 +274,8 @@ impl Supervisor {
         let run_deadline = self.run.options.deadline.filter(|_| !self.deadline_passed);
         let by_calendar = run_deadline.into_iter().chain(self.scheduler.wake_at());
         let by_calendar = by_calendar.map(|time| Instant::now() + Millis::between(now(), time).duration());
-        by_calendar.chain(self.launches.values().filter_map(Launch::next_deadline)).min()
+        let of_script = self.script.as_ref().and_then(scripted::Script::next_deadline);
+        by_calendar.chain(of_script).chain(self.launches.values().filter_map(Launch::next_deadline)).min()
     }
 
     fn has_nothing_left_to_do(&self) -> bool {

@@ -65,7 +65,7 @@ struct Worker {
     mux: Box<dyn Mux>,
     site: Site,
     events: Sender,
-    /// Once an open has found the multiplexer unreachable, no other call waits out the same deadline.
+    /// Once a launch has found the multiplexer unreachable, no other call waits out the same deadline.
     fault: Option<Error>,
 }
 
@@ -78,8 +78,13 @@ impl Worker {
                     opened.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
                 Event::Opened(token, opened)
             }
-            Job::Nudge(token, ..) if self.fault.is_some() => Event::Nudged(token, Nudged::Unchanged),
-            Job::Nudge(token, pane, request) => Event::Nudged(token, self.nudge(&pane, &request)),
+            Job::Nudge(token, ..) if let Some(fault) = &self.fault => {
+                Event::Opened(token, Err(fault.clone()))
+            }
+            Job::Nudge(token, pane, request) => match self.nudge(&pane, &request) {
+                Ok(nudged) => Event::Nudged(token, nudged),
+                Err(fault) => Event::Opened(token, Err(self.fault.insert(fault).clone())),
+            },
             _ if self.fault.is_some() => return,
             Job::Promote(pane, title) => return log(self.mux.promote(&self.site, &pane, &title)),
             Job::Adopt(pane) => return self.mux.adopt(&pane),
@@ -89,12 +94,14 @@ impl Worker {
         let _ = self.events.send(event);
     }
 
-    fn nudge(&mut self, pane: &Pane, request: &PaneRequest) -> Nudged {
+    /// Fails only if the multiplexer is unreachable.
+    fn nudge(&mut self, pane: &Pane, request: &PaneRequest) -> Result<Nudged> {
         match self.mux.inspect(pane) {
-            Ok(None) => Nudged::Gone,
+            Ok(None) => Ok(Nudged::Gone),
             // A call that failed may still have typed the line.
-            Ok(Some(_)) if self.mux.resend(pane, request).unwrap_or(true) => Nudged::Resent,
-            _ => Nudged::Unchanged,
+            Ok(Some(_)) if self.mux.resend(pane, request).unwrap_or(true) => Ok(Nudged::Resent),
+            Err(error) if error.code == Code::MuxUnavailable => Err(error),
+            _ => Ok(Nudged::Unchanged),
         }
     }
 

@@ -22,6 +22,11 @@ use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
 impl Supervisor {
     pub(super) fn take_over(dir: RunDir, run: RunRecord, duty: Duty, sender: Sender) -> Result<Self> {
         let tasks = dir.load_tasks(&run)?;
+        // A crash may have left part of a batch that was never admitted.
+        dir.task_dirs()?
+            .iter()
+            .filter(|task| task.order() > run.task_count)
+            .try_for_each(|task| files::remove_dir(task.path()))?;
         let to_loop = sender.clone();
         let mut watcher = Watcher::new(move |path| _ = to_loop.send(Event::Changed(path)));
         watcher.watch(&dir.requests_folder());
@@ -36,6 +41,7 @@ impl Supervisor {
             index_by_name: HashMap::new(),
             launches: BTreeMap::new(),
             launcher: None,
+            script: None,
             requests_seen: HashMap::new(),
             notices_seen: HashSet::new(),
             deadline_passed: false,
@@ -50,12 +56,15 @@ impl Supervisor {
         }
         supervisor.admit(tasks);
         (0..supervisor.tasks.len()).try_for_each(|index| supervisor.adopt(index))?;
+        match supervisor.run.script.clone() {
+            Some(script) if supervisor.launcher.is_some() => supervisor.replay_script(&script.name)?,
+            Some(_) => {}
+            None => supervisor.untold.push_back(scheduler::Event::Close),
+        }
         supervisor.read_requests();
         supervisor.check_deadline();
         supervisor.check_budget();
-        supervisor
-            .untold
-            .extend([scheduler::Event::Hold(supervisor.launcher.is_none()), scheduler::Event::Close]);
+        supervisor.untold.push_back(scheduler::Event::Hold(supervisor.launcher.is_none()));
         Ok(supervisor)
     }
 

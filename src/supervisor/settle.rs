@@ -133,6 +133,7 @@ impl Supervisor {
         let statuses = self.tasks.iter().filter_map(TaskRecord::outcome).map(Outcome::status);
         self.run.status = match self.requests_seen.contains_key(&Request::CancelRun.key()) {
             true => RunStatus::Cancelled,
+            false if self.run.error.is_some() => RunStatus::Failed,
             false => RunStatus::of_tasks(statuses.clone()),
         };
         self.run.completed_at = Some(now());

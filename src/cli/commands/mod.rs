@@ -38,6 +38,7 @@ mod internal;
 mod logs;
 mod mcp;
 mod merge;
+mod mission;
 mod progress;
 mod prompt;
 mod redo;
@@ -48,6 +49,7 @@ mod resume;
 mod retry;
 mod run;
 mod schema;
+mod schedule;
 mod status;
 mod steer;
 mod wait;
@@ -73,6 +75,8 @@ commands! {
     Diff => diff,
     Merge => merge,
     Cleanup => cleanup,
+    Mission => mission,
+    Schedule => schedule,
     Agents => agents,
     Config => config,
     Init => init,

@@ -14,24 +14,28 @@ use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
 use crate::model::text::{count, one_line, quoted};
 use crate::ops::start::{self, Planned, Request, Source};
 
-/// Run a file of tasks, or one prompt, and wait for the outcome
+/// Run a task file, a script or one prompt, and wait for the outcome
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   herdr-subagents run tasks.json --concurrency 3
   herdr-subagents run --prompt 'Where are retries handled?' --agent explorer
-  herdr-subagents run tasks.yaml --arg ticket=412 --wait 5m --json")]
+  herdr-subagents run tasks.yaml --arg ticket=412 --wait 5m --json
+  herdr-subagents run --workflow review-loop --arg task='Add a --verbose flag'")]
 #[command(group = clap::ArgGroup::new("source").required(true))]
 pub struct Args {
-    /// A task file in JSON, JSON Lines or YAML; `-` is stdin
+    /// A task file in JSON, JSON Lines or YAML (`-` is stdin), or a script that ends in .js
     #[arg(group = "source")]
     file: Option<PathBuf>,
     /// Run one task with this prompt; `-` is stdin
     #[arg(long, group = "source", value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
+    /// Run a named workflow: your own, or the built-in review or review-loop
+    #[arg(long, group = "source", value_name = "NAME")]
+    workflow: Option<String>,
     /// The persona for --prompt [default: worker]
-    #[arg(long, conflicts_with = "file")]
+    #[arg(long, conflicts_with_all = ["file", "workflow"])]
     agent: Option<String>,
-    /// A value for {{args.KEY}}
+    /// A value for {{args.KEY}}, or for a script's `args`
     #[arg(long = "arg", value_name = "KEY=VALUE")]
     args: Vec<String>,
     /// Check everything and show the plan, but start nothing
@@ -54,6 +58,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             Source::text("stdin", &document::read_limited("stdin", std::io::stdin(), limits::TASK_FILE)?)?
         }
         (Some(file), _) => Source::file(&file)?,
+        _ if let Some(name) = &args.workflow => Source::workflow(&context, name)?,
         (None, prompt) => Source::prompt(
             &text_or_stdin(prompt.unwrap_or_default())?,
             args.agent.as_deref(),
@@ -94,6 +99,8 @@ struct DryRun<'a> {
     label: &'a str,
     requested_concurrency: usize,
     effective_concurrency: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    script: Option<&'a str>,
     tasks: Vec<PlannedTask<'a>>,
 }
 
@@ -136,6 +143,7 @@ impl<'a> DryRun<'a> {
         };
         Self {
             dry_run: true,
+            script: planned.run.script.as_ref().map(|script| script.name.as_str()),
             label: &planned.run.label,
             requested_concurrency: planned.run.requested_concurrency,
             effective_concurrency: planned.run.effective_concurrency,
@@ -144,6 +152,12 @@ impl<'a> DryRun<'a> {
     }
 
     fn render(&self) -> String {
+        if let Some(script) = self.script {
+            return format!(
+                "{}: the syntax is sound; its tasks are known only once it runs",
+                one_line(script, 200)
+            );
+        }
         let row = |task: &PlannedTask<'_>| {
             let thinking = task.thinking.map(|level| format!(":{level}")).unwrap_or_default();
             let model = task

@@ -172,13 +172,10 @@ impl Herdr {
     /// Best effort: uneven panes are no reason to fail a task.
     fn even_out(&mut self, around: &HerdrPane) {
         let Some(tree) = self.layout_around(around).and_then(|layout| layout.tree()) else { return };
-        if tree.evening_out().is_empty() {
-            return;
-        }
         let standby = self.standby_by_terminal.get(&around.terminal_id) == Some(&true);
         let ours = self.our_panes(&around.workspace_id, standby).unwrap_or_default();
         let regions = tree.regions(&|id| ours.iter().any(|pane| pane.pane_id == id));
-        for nudge in regions.into_iter().flat_map(|region| region.evening_out()) {
+        for nudge in regions.into_iter().flat_map(|region| region.evening_out(LEAST_OUTER_SIZE)) {
             let (direction, amount) = (word(nudge.direction, nudge.grow), format!("{:.4}", nudge.amount));
             let _ = self.client.run(&[
                 "pane",

@@ -1,0 +1,76 @@
+//! JavaScript workflows. A script can do nothing but make calls and wait for their answers,
+//! so giving it the same answers in the same order replays it exactly.
+
+mod engine;
+pub mod library;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::engine::{Engine, check_syntax};
+use crate::model::mail::SteerMode;
+use crate::model::time::Time;
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Call {
+    /// Counts from 1, in the order that the script made its calls.
+    pub id: u64,
+    #[serde(flatten)]
+    pub op: Op,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Op {
+    /// Admits all of these tasks, or none.
+    Admit {
+        tasks: Vec<serde_json::Map<String, Value>>,
+    },
+    /// Answered once the task has settled.
+    Await {
+        key: String,
+    },
+    Status {
+        key: String,
+    },
+    Steer {
+        key: String,
+        text: String,
+        mode: SteerMode,
+        patience_ms: u64,
+    },
+    GetState {
+        key: String,
+    },
+    /// `entry` has no `value` when the key is to be removed.
+    SetState {
+        key: String,
+        entry: Value,
+    },
+    Log {
+        text: String,
+    },
+    Emit {
+        value: Value,
+    },
+}
+
+/// One line of a run's journal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: u64,
+    /// What the script's clock reads until the next answer.
+    pub at: Time,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub value: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// What a script did between two waits.
+#[derive(Debug, Default)]
+pub struct Turn {
+    pub calls: Vec<Call>,
+    /// What it returned, or why it failed, once it has ended.
+    pub end: Option<Result<Option<Value>, String>>,
+}
