@@ -3,6 +3,8 @@
 pub mod child;
 pub mod handshake;
 pub mod hold;
+mod hook;
 pub mod report;
+pub mod session;
 pub mod teardown;
 pub mod wrapper;

@@ -1,15 +1,16 @@
 //! The end of an attempt: stop its processes and keep what it made. The wrapper does this, or else whoever finds it dead.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::model::attempt::{AttemptSpec, AttemptState, Delivery};
+use super::session::Session;
+use crate::model::attempt::{AttemptState, Delivery};
 use crate::model::error::Result;
 use crate::model::text::strip_escapes;
 use crate::process::call::call;
 use crate::process::sweep::Quarry;
 use crate::process::{environment, own_program};
-use crate::runner::transcript::Transcript;
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, RunDir};
 
@@ -34,22 +35,14 @@ pub fn end_processes(dir: &AttemptDir, quarry: &Quarry) {
     quarry.end();
 }
 
-pub fn own_transcript(dir: &AttemptDir, spec: &AttemptSpec) -> Option<Transcript> {
-    spec.task.agent().map(|agent| Transcript::open(&agent.runner, dir.session_path(), spec.session_offset))
-}
-
 /// Closes the books once the processes are gone. With no reported result, the last answer or the output stands in.
-pub fn salvage(
-    dir: &AttemptDir,
-    state: &mut AttemptState,
-    transcript: Option<&mut Transcript>,
-) -> Result<()> {
-    let mut last_answer = None;
-    if let Some(transcript) = transcript {
-        transcript.read(drop);
-        state.usage = transcript.usage;
-        last_answer = transcript.last_answer.clone().map(String::into_bytes);
-    }
+pub fn salvage(dir: &AttemptDir, state: &mut AttemptState, session: Option<&mut Session>) -> Result<()> {
+    // Pi creates it with the usual permissions.
+    let _ = std::fs::set_permissions(dir.session_path(), std::fs::Permissions::from_mode(0o600));
+    let last_answer = session.and_then(|session| {
+        session.catch_up(state);
+        session.transcript.last_answer.clone().map(String::into_bytes)
+    });
     state
         .messages
         .iter_mut()

@@ -6,6 +6,7 @@ mod graph;
 pub mod persona;
 pub mod plan;
 pub mod resolve;
+mod runners;
 pub mod settings;
 pub mod task_file;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::document::{self, Value};
+use super::document::{self, Member, Value};
 use super::fields::{FromNode, Names, Reader, fields, value};
 use crate::model::error::{Error, Problem, Result};
 use crate::model::limits;
@@ -91,23 +91,32 @@ impl Personas {
     pub fn load(project: &Project) -> Self {
         let user = super::user_folder();
         let mut found = BTreeMap::new();
-        for folder in
-            [Some(project.home().join("agents")), user.map(|user| user.join("herdr-subagents/agents"))]
-                .into_iter()
-                .flatten()
+        let folders = [
+            (Some(project.home().join("agents")), Dialect::Ours),
+            (user.as_ref().map(|user| user.join("herdr-subagents/agents")), Dialect::Ours),
+            (Some(project.root().join(".pi/agents")), Dialect::PiSubagents),
+            (user.map(|user| user.join("agents")), Dialect::PiSubagents),
+        ];
+        for (name, persona) in
+            folders.into_iter().filter_map(|(folder, dialect)| Some(read_folder(&folder?, dialect))).flatten()
         {
-            for (name, persona) in read_folder(&folder) {
-                found.entry(name).or_insert(persona);
-            }
+            found.entry(name).or_insert(persona);
         }
         for (name, text) in BUILT_IN {
-            found.entry(name.into()).or_insert_with(|| parse(name, "built-in", None, text));
+            found.entry(name.into()).or_insert_with(|| parse(name, "built-in", None, text, Dialect::Ours));
         }
         Self(found)
     }
 }
 
-fn read_folder(folder: &Path) -> BTreeMap<String, Result<Persona>> {
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Ours,
+    /// Written for the Pi extension pi-subagents. What we cannot use of it is listed, and is no mistake.
+    PiSubagents,
+}
+
+fn read_folder(folder: &Path, dialect: Dialect) -> BTreeMap<String, Result<Persona>> {
     let mut found = BTreeMap::<String, Result<Persona>>::new();
     let is_markdown =
         |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
@@ -115,7 +124,7 @@ fn read_folder(folder: &Path) -> BTreeMap<String, Result<Persona>> {
         let (stem, source) =
             (path.file_stem().unwrap_or_default().to_string_lossy(), path.display().to_string());
         let text = document::read_file(&path, limits::PROMPT).map_err(Error::from);
-        let mut persona = text.and_then(|text| parse(&stem, &source, Some(folder), &text));
+        let mut persona = text.and_then(|text| parse(&stem, &source, Some(folder), &text, dialect));
         let name = persona.as_ref().map_or(stem.into_owned(), |persona| persona.name.clone());
         if let Some(Ok(twin)) = found.get(&name) {
             persona =
@@ -127,7 +136,7 @@ fn read_folder(folder: &Path) -> BTreeMap<String, Result<Persona>> {
     found
 }
 
-fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str) -> Result<Persona> {
+fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str, dialect: Dialect) -> Result<Persona> {
     let text = text.replace("\r\n", "\n");
     let (head, body) = split(&text)
         .ok_or_else(|| Problem::new(source, Some(1), "the frontmatter has no closing `---` line"))?;
@@ -138,14 +147,27 @@ fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str) -> Result<
     } else {
         Frontmatter::read(&node, "the frontmatter", &mut reader)
     };
+    let mut ignored_fields = Vec::new();
+    if let (Dialect::PiSubagents, Value::Map(members)) = (dialect, &node.value) {
+        let unusable = std::mem::take(&mut reader.problems)
+            .into_iter()
+            .chain(reader.unknown.drain(..).map(|(_, problem)| problem));
+        let lines: Vec<usize> = unusable.filter_map(|problem| problem.line).collect();
+        let is_ignored = |member: &&Member| lines.contains(&member.line) || lines.contains(&member.node.line);
+        ignored_fields.extend(members.iter().filter(is_ignored).map(|member| member.key.clone()));
+    }
     reader.check()?;
     let head = head.unwrap_or_default();
     let list = |field| value::<Names>(field).map(|names| names.0);
-    let (ignored_fields, warnings) = reader.unknown.into_iter().unzip();
+    let (unknown_fields, warnings): (Vec<_>, _) = reader.unknown.into_iter().unzip();
+    ignored_fields.extend(unknown_fields);
+    // pi-subagents has no `access`; there, a persona that is given no tool to write with is a reader.
+    let is_reader = dialect == Dialect::PiSubagents
+        && list(&head.tools).is_some_and(|tools| !tools.iter().any(|tool| tool == "edit" || tool == "write"));
     Ok(Persona {
         name: value(&head.name).map_or(stem.into(), |name| name.trim().to_owned()),
         description: value(&head.description).unwrap_or_default().trim().into(),
-        access: value(&head.access).unwrap_or(Access::Write),
+        access: value(&head.access).unwrap_or(if is_reader { Access::Read } else { Access::Write }),
         runner: value(&head.runner),
         tuning: Tuning {
             model: value(&head.model),

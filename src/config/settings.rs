@@ -9,11 +9,12 @@ use serde::Serialize;
 use super::document::{self, Value};
 use super::fields::{At, FromNode, Names, Reader, fields};
 use super::persona::Tuning;
+use super::runners::{self, RunnerFields};
 use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::model::pane::{LaunchMode, Layout, MuxChoice};
 use crate::model::run::{Ceilings, Patience};
-use crate::model::spec::{Access, CommandLine, Thinking};
+use crate::model::spec::{Access, CommandLine, RunnerSpec, Thinking};
 use crate::model::time::Millis;
 
 fields! {
@@ -37,6 +38,7 @@ fields! {
         max_access: Access = "maxAccess",
         max_thinking: Thinking = "maxThinking",
         personas: BTreeMap<String, PersonaOverride> = "personas",
+        runners: BTreeMap<String, At<RunnerFields>> = "runners",
     }
 }
 
@@ -64,6 +66,7 @@ pub struct Settings {
     pub worktree_setup: Option<CommandLine>,
     /// For each persona, the project's overrides and then the user's.
     pub personas: BTreeMap<String, Vec<Tuning>>,
+    pub runners: BTreeMap<String, RunnerSpec>,
     pub in_effect: BTreeMap<String, InEffect>,
     pub warnings: Vec<Problem>,
 }
@@ -95,6 +98,13 @@ impl Settings {
             } else {
                 SettingsFile::read(&node, "the file", &mut reader)
             };
+            for (key, fields) in file.iter().flat_map(|file| &file.runners).flat_map(|at| &at.value) {
+                if let Some(runner) = runners::define(key, fields, &mut reader) {
+                    let shown = InEffect { value: serde_json::json!(runner), source: name.clone() };
+                    layers.in_effect.entry(format!("runners.{key}")).or_insert(shown);
+                    layers.runners.entry(key.clone()).or_insert(runner);
+                }
+            }
             reader.check()?;
             warnings.extend(reader.unknown.into_iter().map(|(_, warning)| warning));
             layers.files.push((path, file.unwrap_or_default()));
@@ -107,6 +117,7 @@ impl Settings {
 #[derive(Default)]
 struct Layers {
     files: Vec<(PathBuf, SettingsFile)>,
+    runners: BTreeMap<String, RunnerSpec>,
     in_effect: BTreeMap<String, InEffect>,
 }
 
@@ -159,6 +170,7 @@ impl Layers {
             prestart: self.or("prestart", |file| &file.prestart, true),
             worktree_setup: self.optional("worktreeSetup", |file| &file.worktree_setup),
             personas: self.personas(),
+            runners: runners::built_in().into_iter().chain(self.runners).collect(),
             in_effect: self.in_effect,
             warnings,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::id::Id;
 use super::mail::SteerMode;
 use super::run::{Ceilings, Patience};
-use super::spec::TaskSpec;
+use super::spec::{TaskSpec, Work};
 use super::task::{ErrorKind, Failure};
 use super::time::Time;
 use super::usage::Usage;
@@ -19,6 +19,7 @@ use super::words::words;
 pub struct AttemptSpec {
     pub id: Id,
     pub number: u32,
+    pub prepared_at: Time,
     pub run_id: Id,
     pub order: usize,
     pub project: PathBuf,
@@ -39,6 +40,22 @@ pub struct AttemptSpec {
     pub depth: u32,
 }
 
+impl AttemptSpec {
+    /// The prompt and the note. A prompt with nothing added is its author's, byte for byte.
+    pub fn whole_prompt(&self) -> String {
+        match &self.task.work {
+            Work::Command(command) => format!("{command}\n"),
+            Work::Agent(agent) if self.note.is_empty() => agent.prompt.clone(),
+            Work::Agent(agent) => format!("{}\n\n---\n\n{}", agent.prompt, self.note),
+        }
+    }
+
+    /// The attempt's `task.md`.
+    pub fn message(&self) -> String {
+        if self.briefed { self.note.clone() } else { self.whole_prompt() }
+    }
+}
+
 /// The wrapper's running account of its attempt. It informs; it never settles anything.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -49,6 +66,8 @@ pub struct AttemptState {
     pub attention: Option<String>,
     pub stalled: bool,
     pub model: Option<String>,
+    /// The file in which an agent other than Pi keeps its conversation.
+    pub transcript: Option<PathBuf>,
     pub tool: Option<String>,
     pub progress: Option<String>,
     pub usage: Option<Usage>,

@@ -49,6 +49,11 @@ pub enum Mail {
         model: Option<String>,
         authenticated: bool,
     },
+    /// From an agent that starts with its prompt: it is past its opening dialogs.
+    Session {
+        transcript: Option<std::path::PathBuf>,
+        model: Option<String>,
+    },
     Notice {
         text: String,
     },

@@ -74,6 +74,9 @@ impl TaskSpec {
             Work::Command(CommandLine::Argv(items)) => items.iter_mut().collect(),
             Work::Command(CommandLine::Shell(_)) => Vec::new(),
         };
+        if let Some(Gate { command: CommandLine::Argv(items), .. }) = &mut self.gate {
+            texts.extend(items);
+        }
         texts.extend(self.env.values_mut());
         texts.extend(
             self.worktree
@@ -123,12 +126,23 @@ impl AgentSpec {
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum RunnerSpec {
     Pi,
+    Claude { args: Vec<String> },
+    Codex { args: Vec<String> },
+    Custom { name: String, command: Vec<String>, mode: RunnerMode },
+}
+
+words! {
+    /// Whether a program stays on its terminal and reports, or reads its prompt and prints its result.
+    RunnerMode { Interactive = "interactive", OneShot = "one-shot" }
 }
 
 impl RunnerSpec {
     pub fn name(&self) -> &str {
         match self {
             Self::Pi => "pi",
+            Self::Claude { .. } => "claude",
+            Self::Codex { .. } => "codex",
+            Self::Custom { name, .. } => name,
         }
     }
 }

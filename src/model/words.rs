@@ -33,7 +33,8 @@ pub trait Word: Copy + 'static {
     fn word(self) -> &'static str;
 
     fn from_word(text: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|known| known.word().eq_ignore_ascii_case(text.trim()))
+        let letters = |word: &str| word.trim().replace(['-', '_'], "").to_ascii_lowercase();
+        Self::ALL.iter().copied().find(|known| letters(known.word()) == letters(text))
     }
 
     fn choices() -> String {

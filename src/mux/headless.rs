@@ -16,7 +16,7 @@ pub struct Headless {
 }
 
 impl Mux for Headless {
-    fn open(&mut self, _site: &Site, request: &PaneRequest) -> Result<Pane> {
+    fn open(&mut self, _site: &Site, request: &PaneRequest, _record: &dyn Fn(&Pane)) -> Result<Pane> {
         let (program, args) = request.argv.split_first().ok_or_else(no_panes)?;
         let mut command = Command::new(program);
         command.args(args).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

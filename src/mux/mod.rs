@@ -16,7 +16,8 @@ const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
 /// A run's panes in one multiplexer. Each call checks that a pane is still the one that we opened.
 pub trait Mux: Send {
-    fn open(&mut self, site: &Site, request: &PaneRequest) -> Result<Pane>;
+    /// Calls `record` as soon as the pane exists, so that a crash cannot leave one that nobody knows of.
+    fn open(&mut self, site: &Site, request: &PaneRequest, record: &dyn Fn(&Pane)) -> Result<Pane>;
 
     /// `Ok(None)` means gone. An error means unknown.
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>>;

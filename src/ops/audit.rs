@@ -4,14 +4,14 @@ use serde::Serialize;
 
 use super::FoundTask;
 use crate::model::error::Result;
-use crate::model::spec::Work;
+use crate::model::spec::{AgentSpec, Work};
 use crate::model::task::TaskRecord;
 use crate::model::text::strip_escapes;
 use crate::model::words::words;
 use crate::runner::transcript::{Entry, Transcript};
+use crate::runner::{self, Style};
 use crate::store::files::{self, Tail};
 use crate::store::{AttemptDir, TaskDir};
-use crate::supervisor::briefing;
 
 words! {
     PromptView { Authored = "authored", Runtime = "runtime", Effective = "effective" }
@@ -54,7 +54,7 @@ pub fn prompt(task: &FoundTask, view: PromptView) -> Result<PromptAudit> {
                     attempt.spec()?.note,
                 ),
                 // A continued conversation had its prompt before this attempt's own message.
-                _ => (system_prompt, briefing::everything_said(&attempt.spec()?)),
+                _ => (system_prompt, attempt.spec()?.whole_prompt()),
             }
         }
     };
@@ -93,7 +93,8 @@ impl Log {
     }
 
     fn open(&self, task: &TaskRecord, attempt: &AttemptDir) -> Source {
-        let Some(agent) = task.spec.agent() else {
+        let has_session = |agent: &&AgentSpec| runner::of(&agent.runner).style() != Style::OneShot;
+        let Some(agent) = task.spec.agent().filter(has_session) else {
             return Source::Output(Tail::new(attempt.output_path(), 0));
         };
         // A continued session begins with what has been shown already.
@@ -109,7 +110,7 @@ impl Log {
                 .push(Entry::Output { text: String::from_utf8_lossy(&strip_escapes(line)).trim_end().into() })
         };
         match &mut self.source {
-            Some(Source::Session(transcript)) => transcript.read(|entry| entries.push(entry)),
+            Some(Source::Session(transcript)) => _ = transcript.read(|entry| entries.push(entry)),
             Some(Source::Output(tail)) if to_the_end => tail.for_the_rest(add_line),
             Some(Source::Output(tail)) => tail.for_each_new_line(&mut add_line),
             None => {}

@@ -1,5 +1,9 @@
 //! The agent programs: how each is started, and how its transcript reads. Policy is not here.
 
+mod claude;
+mod codex;
+mod custom;
+pub mod hooks;
 mod pi;
 pub mod transcript;
 
@@ -7,19 +11,30 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use self::custom::PLACEHOLDERS;
 use self::transcript::Record;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
-use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec};
-use crate::model::words::words;
+use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec, Thinking};
+use crate::model::time::Time;
 use crate::store::AttemptDir;
 
-words! {
-    /// What a task may ask of its runner, named as in task files and personas.
-    Feature {
-        Model = "model", Thinking = "thinking", ReadAccess = "access: read", Tools = "tools", ExcludeTools = "excludeTools",
-        Skills = "skills", Extensions = "extensions", Steering = "steer", Continuing = "continue", Forking = "context: fork",
-    }
+/// What Claude Code and Codex call the server of our tools.
+const TOOL_SERVER: &str = "subagents";
+/// A question may wait this long for its answer: a week.
+const TOOL_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
+
+/// What a task may ask of its runner.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Feature {
+    Model,
+    Thinking(Thinking),
+    Tools,
+    Skills,
+    Extensions,
+    Steering,
+    Continuing,
+    Forking,
 }
 
 pub trait Runner {
@@ -37,6 +52,16 @@ pub trait Runner {
     /// What one line of the attempt's `session.jsonl` holds.
     fn read_line(&self, line: &serde_json::Value) -> Record;
 
+    /// Words that mark a dialog which comes before any hook.
+    fn opening_dialogs(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Whether a line of the agent's own transcript is from before an attempt that `started` then.
+    fn is_repeated(&self, _line: &[u8], _started: Time) -> bool {
+        false
+    }
+
     /// A saved conversation, made fit to go on in `cwd`.
     fn rehome(&self, session: Vec<u8>, _cwd: &Path) -> Vec<u8> {
         session
@@ -48,18 +73,27 @@ pub trait Runner {
 pub enum Style {
     /// Boots idle, says when it is ready, and is then sent its prompt. Such an agent can be pre-started.
     Standby,
+    /// Starts with its prompt, gets our tools over MCP, and tells its state through hooks.
+    Hooked { prompt_by_hook: bool },
+    /// Starts with its prompt, and can only run our commands.
+    Plain,
+    /// Reads its prompt on stdin, and prints its result.
+    OneShot,
 }
 
 pub struct Launch<'a> {
     pub dir: &'a AttemptDir,
     pub spec: &'a AttemptSpec,
     pub agent: &'a AgentSpec,
+    pub own_program: &'a Path,
 }
 
 #[derive(Default)]
 pub struct Invocation {
     pub args: Vec<OsString>,
     pub env: Vec<(String, OsString)>,
+    /// A file to read in place of the terminal.
+    pub stdin: Option<PathBuf>,
 }
 
 impl Invocation {
@@ -75,6 +109,9 @@ impl Invocation {
 pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
     match spec {
         RunnerSpec::Pi => Box::new(pi::Pi),
+        RunnerSpec::Claude { args } => Box::new(claude::Claude { args }),
+        RunnerSpec::Codex { args } => Box::new(codex::Codex { args }),
+        RunnerSpec::Custom { command, mode, .. } => Box::new(custom::Custom { command, mode: *mode }),
     }
 }
 

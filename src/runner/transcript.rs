@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::model::mail::Mail;
 use crate::model::spec::RunnerSpec;
 use crate::model::text::{count, printable};
 use crate::model::usage::Usage;
@@ -75,12 +76,21 @@ fn describe_arguments(arguments: &Value) -> String {
 pub struct Record {
     pub entries: Vec<Entry>,
     pub usage: Option<Usage>,
+    /// Lines with the same id are parts of one response, and each repeats its usage.
+    pub response_id: Option<String>,
+    /// The cost of the whole session so far, from an agent that prices no single response.
+    pub session_cost: Option<f64>,
+    /// A change of state that no hook tells of.
+    pub sign: Option<Mail>,
 }
 
 pub struct Transcript {
     runner: RunnerSpec,
     tail: Tail,
-    pub usage: Option<Usage>,
+    is_whole_session: bool,
+    earlier_usage: Option<Usage>,
+    latest_response: (Option<String>, Option<Usage>),
+    session_cost: Option<f64>,
     pub last_answer: Option<String>,
     pub has_prompt: bool,
 }
@@ -90,19 +100,37 @@ impl Transcript {
         Self {
             runner: runner.clone(),
             tail: Tail::new(session, offset),
-            usage: None,
+            is_whole_session: offset == 0,
+            earlier_usage: None,
+            latest_response: (None, None),
+            session_cost: None,
             last_answer: None,
             has_prompt: false,
         }
     }
 
-    /// Reads what was added since the last call.
-    pub fn read(&mut self, mut each: impl FnMut(Entry)) {
-        let runner = super::of(&self.runner);
+    pub fn usage(&self) -> Option<Usage> {
+        let usage = Usage::total([self.earlier_usage, self.latest_response.1])?;
+        Some(Usage {
+            cost: usage.cost.or(self.session_cost.filter(|cost| self.is_whole_session && *cost > 0.0)),
+            ..usage
+        })
+    }
+
+    /// Reads what was added since the last call, and returns the signs among it.
+    pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Vec<Mail> {
+        let (runner, mut signs) = (super::of(&self.runner), Vec::new());
         self.tail.for_each_new_line(|line| {
             let Ok(line) = serde_json::from_slice(line) else { return };
             let record = runner.read_line(&line);
-            self.usage = Usage::total([self.usage, record.usage]);
+            if record.usage.is_some() {
+                let (id, usage) =
+                    std::mem::replace(&mut self.latest_response, (record.response_id, record.usage));
+                let is_repeated = id.is_some() && id == self.latest_response.0;
+                self.earlier_usage = Usage::total([self.earlier_usage, usage.filter(|_| !is_repeated)]);
+            }
+            self.session_cost = record.session_cost.or(self.session_cost);
+            signs.extend(record.sign);
             for entry in record.entries {
                 match &entry {
                     Entry::Assistant { text } => self.last_answer = Some(text.clone()),
@@ -112,6 +140,7 @@ impl Transcript {
                 each(entry);
             }
         });
+        signs
     }
 
     pub fn caught_up(mut self) -> Self {

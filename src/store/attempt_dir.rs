@@ -1,13 +1,10 @@
-use std::fs::OpenOptions;
-use std::io::ErrorKind::AlreadyExists;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::TaskDir;
 use super::files::{self, Durability};
 use super::mailbox::Mailbox;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
-use crate::model::error::{IoContext, Result};
+use crate::model::error::Result;
 use crate::model::mail::{Mail, Message};
 use crate::model::pane::Pane;
 use crate::model::report::{Report, ReportStatus};
@@ -57,6 +54,9 @@ impl AttemptDir {
         output_path = "output.txt",
         setup_output_path = "setup.txt",
         gate_output_path = "gate.txt",
+        input_path = "input.md",
+        tools_ready_path = "tools-ready",
+        prompt_sent_path = "prompt-sent",
         lock_path = "lock",
         seal_lock_path = "seal.lock",
         nested_runs_folder = "nested",
@@ -90,11 +90,7 @@ impl AttemptDir {
 
     /// Whether the caller is the first to claim the attempt. Only that one may start its agent, or call it off.
     pub fn claim(&self) -> Result<bool> {
-        let path = self.0.join("claim");
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
-            Err(error) if error.kind() == AlreadyExists => Ok(false),
-            other => other.map(|_| true).at("create", &path),
-        }
+        files::create_new(&self.0.join("claim"))
     }
 
     pub fn has_wrapper(&self) -> bool {

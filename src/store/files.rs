@@ -89,6 +89,14 @@ pub fn remove_dir(path: &Path) -> Result<()> {
     }
 }
 
+/// Creates an empty file, and says whether the caller was the first to.
+pub fn create_new(path: &Path) -> Result<bool> {
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        other => other.map(|_| true).at("create", path),
+    }
+}
+
 pub fn open_for_append(path: &Path) -> Result<File> {
     OpenOptions::new().create(true).append(true).mode(0o600).open(path).at("open", path)
 }
@@ -119,6 +127,10 @@ pub struct Tail {
 impl Tail {
     pub fn new(path: PathBuf, offset: u64) -> Self {
         Self { path, offset }
+    }
+
+    pub fn is_at_start(&self) -> bool {
+        self.offset == 0
     }
 
     pub fn for_each_new_line(&mut self, each: impl FnMut(&[u8])) {

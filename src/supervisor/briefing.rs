@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::attempt::teardown::own_transcript;
+use crate::attempt::session::Session;
 use crate::model::attempt::AttemptSpec;
 use crate::model::limits;
 use crate::model::report::Report;
-use crate::model::spec::{Access, AgentSpec, TaskSpec, Work};
+use crate::model::spec::{Access, AgentSpec, TaskSpec};
 use crate::model::task::{Handover, TaskRecord};
 use crate::model::template::{self, Field, Placeholder};
 use crate::model::text::quoted;
+use crate::runner::{self, Style};
 use crate::store::{AttemptDir, TaskDir, files};
 
 const PROTOCOL: &str = "\
@@ -28,6 +29,15 @@ learned in `result`. Never claim a check that you did not run.
 yours to make and that the work depends on.
 - On a long task, post milestones with `subagent_progress`.
 - Processes that you leave running are ended when you report.";
+
+const AS_COMMANDS: &str = r#"For you, those three tools are shell commands:
+
+    "$HERDR_SUBAGENTS_BIN" report --status completed --summary 'TEXT' --result-file FILE [--error 'TEXT'] [--data 'JSON']
+    "$HERDR_SUBAGENTS_BIN" ask 'QUESTION'
+    "$HERDR_SUBAGENTS_BIN" progress 'TEXT'"#;
+
+const ONE_SHOT: &str = "You have been handed one task, and nobody can answer questions. What you print is your report, so \
+it must make sense on its own. If `data` is asked for below, print that JSON and nothing else.";
 
 const READ_ONLY: &str = "This task is read-only, and other agents may be working in this checkout. Do not create, change or \
 delete files in it, through the shell either, and leave Git's state as it is.";
@@ -124,16 +134,22 @@ fn fill(text: &str, upstream: &[Upstream], args: &BTreeMap<String, String>) -> R
 pub fn was_briefed(attempt: &AttemptDir) -> bool {
     let is_briefed = |spec: AttemptSpec| {
         spec.briefed
-            || own_transcript(attempt, &spec).is_some_and(|transcript| transcript.caught_up().has_prompt)
+            || Session::of(attempt, &spec).is_some_and(|session| session.transcript.caught_up().has_prompt)
     };
     attempt.session_path().exists() && attempt.spec().is_ok_and(is_briefed)
 }
 
 pub fn system_prompt(task: &TaskSpec, agent: &AgentSpec) -> String {
-    paragraphs([agent.persona_prompt.clone(), runtime_instructions(task)]) + "\n"
+    paragraphs([agent.persona_prompt.clone(), runtime_instructions(task, runner::of(&agent.runner).style())])
+        + "\n"
 }
 
-fn runtime_instructions(task: &TaskSpec) -> String {
+fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
+    let protocol = match style {
+        Style::Standby | Style::Hooked { .. } => PROTOCOL.into(),
+        Style::Plain => format!("{PROTOCOL}\n\n{AS_COMMANDS}"),
+        Style::OneShot => ONE_SHOT.to_owned(),
+    };
     let worktree = task.worktree.as_ref().map(|worktree| {
         format!(
             "You work in a Git worktree on the branch `{}`; `git diff {}` shows all that was changed in it. Stay in this \
@@ -149,15 +165,9 @@ fn runtime_instructions(task: &TaskSpec) -> String {
         )
     });
     paragraphs(
-        [
-            Some(PROTOCOL.into()),
-            (task.access == Access::Read).then(|| READ_ONLY.into()),
-            worktree,
-            schema,
-            gate,
-        ]
-        .into_iter()
-        .flatten(),
+        [Some(protocol), (task.access == Access::Read).then(|| READ_ONLY.into()), worktree, schema, gate]
+            .into_iter()
+            .flatten(),
     )
 }
 
@@ -191,19 +201,6 @@ pub fn note(task: &TaskRecord, upstream: &[Upstream], handover: Option<&Handover
             .chain(previous)
             .chain(task.guidance.iter().map(|guidance| format!("Further guidance:\n{guidance}"))),
     )
-}
-
-/// The attempt's `task.md`. A prompt with nothing added is its author's, byte for byte.
-pub fn message(attempt: &AttemptSpec) -> String {
-    if attempt.briefed { attempt.note.clone() } else { everything_said(attempt) }
-}
-
-pub fn everything_said(attempt: &AttemptSpec) -> String {
-    match &attempt.task.work {
-        Work::Command(command) => format!("{command}\n"),
-        Work::Agent(agent) if attempt.note.is_empty() => agent.prompt.clone(),
-        Work::Agent(agent) => format!("{}\n\n---\n\n{}", agent.prompt, attempt.note),
-    }
 }
 
 fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {

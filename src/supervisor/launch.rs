@@ -23,7 +23,6 @@ use crate::process::environment::Environment;
 use crate::process::sweep::Quarry;
 use crate::scheduler::{self, TaskIndex};
 use crate::store::AttemptDir;
-use crate::store::files::{self, Durability};
 
 const NUDGE_INTERVAL: Duration = Duration::from_millis(1500);
 /// A wrapper that has not obeyed a stop by now is stuck, and is ended like any other process.
@@ -123,7 +122,7 @@ impl Supervisor {
         let cwd = task.worktree.as_ref().map_or(&task.cwd, |worktree| &worktree.repository).clone();
         let request =
             PaneRequest { title, cwd, argv: door.wrapper_argv(&launch.token), standby: launch.standby };
-        panes.send(Job::Open(launch.token.clone(), request.clone()));
+        panes.send(Job::Open(launch.token.clone(), request.clone(), launch.dir.clone()));
         self.watcher.watch(launch.dir.path());
         launch.stage = Stage::Opening(Opening {
             request,
@@ -160,9 +159,6 @@ impl Supervisor {
                 return self.call_off(index, Ending::failed(ErrorKind::LaunchFailed, error.message));
             }
         };
-        if pane.server != Server::Headless {
-            files::write_json(&launch.dir.pane_path(), &pane, Durability::Cached)?;
-        }
         launch.pane = Some(pane);
         if let Stage::Opening(opening) = &mut launch.stage {
             opening.give_up_at = Instant::now() + self.run.options.patience.launch.duration();

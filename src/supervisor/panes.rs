@@ -8,13 +8,15 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
 use crate::mux::{Mux, PaneRequest, Site};
 use crate::process::background;
+use crate::store::AttemptDir;
+use crate::store::files::{self, Durability};
 
 /// A wrapper that has let go of its attempt is gone well within this.
 const VANISHING: Duration = Duration::from_millis(500);
 const LAST_CALLS: Duration = Duration::from_secs(3);
 
 pub enum Job {
-    Open(Token, PaneRequest),
+    Open(Token, PaneRequest, AttemptDir),
     /// No wrapper has knocked yet: see that the pane is there, and type its line again.
     Nudge(Token, Pane, PaneRequest),
     Promote(Pane, String),
@@ -72,8 +74,11 @@ struct Worker {
 impl Worker {
     fn carry_out(&mut self, job: Job) {
         let event = match job {
-            Job::Open(token, request) => {
-                let opened = self.fault.clone().map_or_else(|| self.mux.open(&self.site, &request), Err);
+            Job::Open(token, request, attempt) => {
+                let record =
+                    |pane: &Pane| log(files::write_json(&attempt.pane_path(), pane, Durability::Cached));
+                let opened =
+                    self.fault.clone().map_or_else(|| self.mux.open(&self.site, &request, &record), Err);
                 self.fault =
                     opened.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
                 Event::Opened(token, opened)

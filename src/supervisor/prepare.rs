@@ -50,6 +50,7 @@ impl Supervisor {
         let attempt = AttemptSpec {
             id: Id::random(),
             number: task.attempts + 1,
+            prepared_at: crate::model::time::now(),
             run_id: self.run.id.clone(),
             order: task.order,
             project: self.dir.project().root().to_owned(),
@@ -116,7 +117,7 @@ fn write_folder(dir: &AttemptDir, attempt: &AttemptSpec, conversation: Option<Co
             Durability::Synced,
         )?;
     }
-    files::write(&dir.prompt_path(), briefing::message(attempt).as_bytes(), Durability::Synced)?;
+    files::write(&dir.prompt_path(), attempt.message().as_bytes(), Durability::Synced)?;
     if let Some(conversation) = conversation {
         files::write(&dir.session_path(), &conversation.session, Durability::Synced)?;
     }

@@ -5,6 +5,7 @@
 use super::launch::{Launch, Stage};
 use super::panes::Job;
 use super::{Event, Supervisor};
+use crate::attempt::session::Session;
 use crate::attempt::{report, teardown};
 use crate::git::{Git, worktree};
 use crate::model::attempt::{AttemptSpec, Ending};
@@ -33,8 +34,12 @@ impl Supervisor {
     pub(super) fn wind_up(&mut self, index: TaskIndex, called_off: Option<Ending>) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else { return Ok(()) };
         launch.stage = Stage::Ending;
-        let (dir, pane, token, sender) =
-            (launch.dir.clone(), launch.pane.clone(), launch.token.clone(), self.sender.clone());
+        let (dir, pane, token, sender) = (
+            launch.dir.clone(),
+            launch.pane.clone().or_else(|| launch.dir.pane()),
+            launch.token.clone(),
+            self.sender.clone(),
+        );
         background(move || _ = sender.send(Event::WoundUp(token, wind_up(&dir, pane.as_ref(), called_off))))
     }
 
@@ -137,7 +142,7 @@ fn finish_for_wrapper(
         let _ = mux.close(pane);
     }
     let sealed = report::seal(dir, spec, ending.clone())?;
-    teardown::salvage(dir, &mut state, teardown::own_transcript(dir, spec).as_mut())?;
+    teardown::salvage(dir, &mut state, Session::of(dir, spec).as_mut())?;
     match dir.verdict(spec.task.gate.is_some()) {
         Verdict::AwaitingGate => files::write_json(&dir.gate_path(), &ending, Durability::Synced)?,
         Verdict::Ended(recorded) => ending = recorded,

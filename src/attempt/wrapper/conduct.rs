@@ -12,6 +12,7 @@ use crate::model::task::ErrorKind;
 use crate::model::text::one_line;
 use crate::model::time::{Millis, Time, now};
 use crate::mux::AgentState;
+use crate::runner::{self, Style};
 
 const REMINDER: &str = "You ended your turn without a report, so nobody has received your work. If the task is finished, \
     call subagent_report now. If it is not, carry on, and report when you are done or cannot go further.";
@@ -44,6 +45,9 @@ pub struct Conduct {
     pub state: AttemptState,
     stage: Stage,
     is_agent: bool,
+    /// Whether a person can get at its terminal.
+    is_reachable: bool,
+    is_booting: bool,
     patience: Patience,
     timeout: Option<Millis>,
     ask_timeout: Option<Millis>,
@@ -64,12 +68,18 @@ pub struct Conduct {
 }
 
 impl Conduct {
-    pub fn new(spec: &AttemptSpec, state: AttemptState) -> Self {
+    pub fn new(spec: &AttemptSpec, state: AttemptState, is_reachable: bool) -> Self {
         Self {
             state,
             stage: Stage::Prepared,
             is_agent: spec.task.agent().is_some(),
-            patience: spec.patience,
+            is_reachable,
+            is_booting: false,
+            // A program with neither hooks nor a tap gives no signs of life to miss.
+            patience: Patience {
+                silence: if is_plain(spec) { Millis::default() } else { spec.patience.silence },
+                ..spec.patience
+            },
             timeout: spec.task.timeout,
             ask_timeout: spec.task.ask_timeout,
             run_deadline: spec.deadline,
@@ -93,16 +103,16 @@ impl Conduct {
 
     /// Whether the agent got as far as being sent its prompt.
     pub fn has_begun(&self) -> bool {
-        self.prompt.is_none()
+        !self.is_booting
     }
 
     pub fn awaits_report(&self) -> bool {
         self.stage == Stage::Working
     }
 
-    /// The agent has been started, and is to be sent `prompt` when it is ready.
-    pub fn booting(&mut self, prompt: String, now: Instant) {
-        self.prompt = Some(message(prompt));
+    /// The agent has been started. Unless it has its prompt already, it is sent `prompt` when it is ready.
+    pub fn booting(&mut self, prompt: Option<String>, now: Instant) {
+        (self.prompt, self.is_booting) = (prompt.map(message), true);
         self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
     }
 
@@ -178,6 +188,11 @@ impl Conduct {
             }
             _ if matches!(self.stage, Stage::Reported | Stage::Gating) => {}
             Mail::Ready { model, authenticated } => self.ready(model, authenticated, now),
+            Mail::Session { transcript, model } => {
+                (self.is_booting, self.state.attention) = (false, None);
+                self.state.transcript = self.state.transcript.take().or(transcript);
+                self.state.model = model.or(self.state.model.take());
+            }
             Mail::Ask(question) => {
                 self.answers_due
                     .extend(self.ask_timeout.map(|timeout| (question.id.clone(), now + timeout.duration())));
@@ -196,8 +211,8 @@ impl Conduct {
             }
             Mail::Tool { name } => self.state.tool = name,
             Mail::Dialog { title } => {
-                // A person can settle this, so it is no failed launch however long it takes.
-                self.clocks.remove(&Clock::Launch);
+                // Where a person can settle this, it is no failed launch however long it takes.
+                self.clocks.retain(|clock, _| *clock != Clock::Launch || !self.is_reachable);
                 self.state.attention = Some(format!("a dialog is open: {}", one_line(&title, 200)));
             }
             Mail::DialogClosed if self.clocks.contains_key(&Clock::Correction) => {}
@@ -205,6 +220,7 @@ impl Conduct {
             _ if self.stage == Stage::Prepared => {}
             Mail::TurnEnded => self.turn_ended(),
             Mail::TurnAborted => {
+                self.state.questions.retain(|question| question.answer.is_some());
                 self.clocks.insert(Clock::Correction, now + self.patience.abort_grace.duration());
                 self.state.attention = Some(format!(
                     "it was interrupted; give it a correction within {}",
@@ -241,6 +257,7 @@ impl Conduct {
 
     fn send_prompt(&mut self, now: Instant) {
         if let Some(prompt) = self.prompt.take_if(|_| self.agent_is_ready && self.stage == Stage::Working) {
+            self.is_booting = false;
             self.outgoing.insert(0, prompt);
             self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
         }
@@ -307,6 +324,11 @@ impl Conduct {
         }
         for (clock, _) in self.clocks.extract_if(|_, due| *due <= instant).collect::<Vec<_>>() {
             let (kind, message) = match clock {
+                // An agent with hooks has dialogs that we do not know of.
+                Clock::Launch if self.is_booting && self.prompt.is_none() && self.is_reachable => {
+                    self.state.attention = Some("it has not started; its pane may show why".into());
+                    continue;
+                }
                 Clock::Launch => (
                     ErrorKind::LaunchFailed,
                     format!("the agent did not take its prompt within {}", self.patience.launch),
@@ -364,4 +386,8 @@ impl Conduct {
 
 fn message(text: String) -> Message {
     Message { id: Id::random(), mode: SteerMode::Steer, text }
+}
+
+pub fn is_plain(spec: &AttemptSpec) -> bool {
+    spec.task.agent().is_some_and(|agent| runner::of(&agent.runner).style() == Style::Plain)
 }

@@ -135,16 +135,14 @@ impl Wrapper {
 
     fn catch_up(&mut self) -> Result<(), Interruption> {
         self.read_mail();
+        let signs = self.session.as_mut().map(|session| session.catch_up(&mut self.conduct.state));
+        signs.into_iter().flatten().for_each(|sign| self.conduct.receive(sign, Instant::now()));
         if self.terminal.has_new_output() {
             self.conduct.alive(Instant::now());
         }
         self.conduct.check_clocks(Instant::now());
         for message in self.conduct.take_outgoing() {
             self.dir.outbox().post(&message)?;
-        }
-        if let Some(transcript) = &mut self.transcript {
-            transcript.read(drop);
-            self.conduct.state.usage = transcript.usage;
         }
         self.publish_state();
         self.conduct.take_interruption().map_or(Ok(()), Err)

@@ -1,6 +1,8 @@
 //! The wrapper: the first process in a pane. It owns one attempt, with or without a supervisor.
 
+mod agent;
 mod capture;
+mod command;
 mod conduct;
 mod event_loop;
 mod linger;
@@ -18,6 +20,7 @@ use self::sidebar::Sidebar;
 use self::terminal::Terminal;
 use super::handshake::Welcome;
 use super::hold::Hold;
+use super::session::Session;
 use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::{Error, IoContext, Result};
@@ -26,7 +29,6 @@ use crate::model::vars;
 use crate::process::environment::Environment;
 use crate::process::lock::Lock;
 use crate::process::sweep::{self, Quarry};
-use crate::runner::transcript::Transcript;
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
 
@@ -38,7 +40,7 @@ struct Wrapper {
     sidebar: Sidebar,
     senses: Senses,
     conduct: Conduct,
-    transcript: Option<Transcript>,
+    session: Option<Session>,
     supervisor: UnixStream,
     hold: Option<Hold>,
     has_processes: bool,
@@ -105,8 +107,8 @@ impl Wrapper {
         Ok(Self {
             environment: child_environment(&dir, &spec, welcome, &terminal),
             sidebar: Sidebar::new(&welcome.pane, &spec),
-            conduct: Conduct::new(&spec, state),
-            transcript: teardown::own_transcript(&dir, &spec),
+            conduct: Conduct::new(&spec, state, terminal.is_open_pane()),
+            session: Session::of(&dir, &spec),
             hold: None,
             has_processes: false,
             saved_state: None,
@@ -150,7 +152,7 @@ impl Wrapper {
         }
         // A message may have been read in the attempt's last instant.
         self.read_mail();
-        teardown::salvage(&self.dir, &mut self.conduct.state, self.transcript.as_mut())?;
+        teardown::salvage(&self.dir, &mut self.conduct.state, self.session.as_mut())?;
         sealed
     }
 
@@ -194,10 +196,6 @@ fn child_environment(
 ) -> Environment {
     let mut environment = terminal.describe_in(Environment::from_bytes(&welcome.environment));
     let lineage: Vec<_> = environment.lineage().iter().chain([&spec.id]).map(ToString::to_string).collect();
-    if spec.task.agent().is_none() {
-        // A command's output is its result, and nobody is there to page through it.
-        ["PAGER", "GIT_PAGER"].into_iter().for_each(|name| environment.set(name, "cat"));
-    }
     environment.set("PWD", &spec.task.cwd);
     spec.task.env.iter().for_each(|(name, value)| environment.set(name, value));
     environment.set(vars::BIN, &welcome.program);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::conduct::is_plain;
 use super::event_loop::Wake;
 use crate::model::attempt::{AttemptSpec, AttemptState};
 use crate::model::error::Result;
@@ -21,7 +22,7 @@ pub struct Sidebar {
     pane: Pane,
     updates: mpsc::Sender<AgentState>,
     shown: Option<AgentState>,
-    is_agent: bool,
+    knows_state: bool,
 }
 
 impl Sidebar {
@@ -40,12 +41,17 @@ impl Sidebar {
                 }
             }
         });
-        Self { pane: pane.clone(), updates, shown: None, is_agent: spec.task.agent().is_some() }
+        Self {
+            pane: pane.clone(),
+            updates,
+            shown: None,
+            knows_state: spec.task.agent().is_some() && !is_plain(spec),
+        }
     }
 
     pub fn show(&mut self, state: &AttemptState, has_go: bool) {
         // A command may be an agent that the multiplexer knows; our word would silence its own detection.
-        if self.is_agent || !state.questions.is_empty() {
+        if self.knows_state || !state.questions.is_empty() {
             self.set(
                 match state.open_question().map(|question| &question.text).or(state.attention.as_ref()) {
                     _ if !has_go || state.lingering => AgentState::Idle,
@@ -63,8 +69,12 @@ impl Sidebar {
         }
     }
 
-    /// Follows the state of whatever agent a command turns out to be. A silent command costs no calls.
-    pub fn observe(&self, wakes: UnboundedSender<Wake>, output_bytes: Arc<AtomicUsize>) -> Result<()> {
+    /// Follows the state of whatever agent is in the pane. Where its output is counted, silence costs no calls.
+    pub fn observe(
+        &self,
+        wakes: UnboundedSender<Wake>,
+        output_bytes: Option<Arc<AtomicUsize>>,
+    ) -> Result<()> {
         if !matches!(self.pane.server, Server::Herdr { .. }) {
             return Ok(());
         }
@@ -74,7 +84,8 @@ impl Sidebar {
             let (mut bytes_seen, mut looks_left) = (0, LOOKS_AFTER_OUTPUT);
             while !wakes.is_closed() {
                 std::thread::sleep(DETECTION_INTERVAL);
-                let bytes = output_bytes.load(Ordering::Relaxed);
+                let bytes =
+                    output_bytes.as_ref().map_or(bytes_seen + 1, |counter| counter.load(Ordering::Relaxed));
                 looks_left = if std::mem::replace(&mut bytes_seen, bytes) == bytes {
                     looks_left.saturating_sub(1)
                 } else {

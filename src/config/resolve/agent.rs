@@ -8,8 +8,8 @@ use crate::config::persona::{Persona, Tuning};
 use crate::config::task_file::{Context, TaskFields};
 use crate::config::{document, path_from, user_folder};
 use crate::model::limits;
-use crate::model::spec::{Access, AgentSpec, RunnerSpec, Thinking, split_model};
-use crate::model::text::quoted;
+use crate::model::spec::{AgentSpec, RunnerSpec, Thinking, split_model};
+use crate::model::text::{did_you_mean, quoted};
 use crate::runner::{self, Feature};
 
 impl Resolver<'_> {
@@ -18,7 +18,6 @@ impl Resolver<'_> {
         draft: &Draft,
         defaults: &TaskFields,
         persona: &Persona,
-        access: Access,
         findings: &mut Findings<'_>,
     ) -> AgentSpec {
         let fields = &draft.fields;
@@ -65,13 +64,13 @@ impl Resolver<'_> {
             skills: skills.map(|tuning| self.skills(draft, tuning, findings)),
             extensions: self.extensions(draft, extension_lists, findings),
         };
-        check_support(draft, &agent, access, findings);
         if self.ceilings.bound_thinking(&mut agent) {
             findings.notice(format!(
                 "thinking is lowered to {}, the maxThinking setting",
                 self.ceilings.max_thinking
             ));
         }
+        check_support(draft, &agent, findings);
         agent
     }
 
@@ -116,11 +115,18 @@ impl Resolver<'_> {
 
     fn runner(&self, draft: &Draft, persona: &Persona, findings: &mut Findings<'_>) -> RunnerSpec {
         let name = value(&draft.fields.runner).or(persona.runner.clone()).unwrap_or("pi".into());
-        if name != "pi" {
+        self.settings.runners.get(name.trim()).cloned().unwrap_or_else(|| {
             let line = draft.fields.runner.as_ref().map_or(draft.line, |at| at.line);
-            findings.problem(draft, line, format_args!("names the unknown runner {}", quoted(&name)));
-        }
-        RunnerSpec::Pi
+            let known: Vec<&str> = self.settings.runners.keys().map(String::as_str).collect();
+            findings.problem(draft, line, format_args!("names the unknown runner {}", quoted(&name))).hint(
+                format!(
+                    "{}the runners are: {}",
+                    did_you_mean(&name, known.iter().copied()),
+                    known.join(", ")
+                ),
+            );
+            RunnerSpec::Pi
+        })
     }
 
     fn skills(&self, draft: &Draft, tuning: &Tuning, findings: &mut Findings<'_>) -> Vec<PathBuf> {
@@ -204,23 +210,20 @@ fn model_and_thinking<'a>(layers: impl Iterator<Item = &'a Tuning>) -> (Option<S
     (model, thinking)
 }
 
-fn check_support(draft: &Draft, agent: &AgentSpec, access: Access, findings: &mut Findings<'_>) {
+fn check_support(draft: &Draft, agent: &AgentSpec, findings: &mut Findings<'_>) {
     let asked = [
-        (Feature::Model, agent.model.is_some() || !agent.fallback_models.is_empty()),
-        (Feature::Thinking, agent.thinking.is_some()),
-        (Feature::ReadAccess, access == Access::Read),
-        (Feature::Tools, agent.tools.is_some()),
-        (Feature::ExcludeTools, !agent.exclude_tools.is_empty()),
-        (Feature::Skills, agent.skills.as_ref().is_some_and(|skills| !skills.is_empty())),
-        (Feature::Forking, agent.forks),
-        (Feature::Extensions, !agent.extensions.is_empty()),
+        (agent.model.is_some() || !agent.fallback_models.is_empty())
+            .then(|| (Feature::Model, "model".into())),
+        agent.thinking.map(|level| (Feature::Thinking(level), format!("thinking: {level}"))),
+        (agent.tools.is_some() || !agent.exclude_tools.is_empty()).then(|| (Feature::Tools, "tools".into())),
+        agent.skills.as_ref().filter(|skills| !skills.is_empty()).map(|_| (Feature::Skills, "skills".into())),
+        (!agent.extensions.is_empty()).then(|| (Feature::Extensions, "extensions".into())),
+        agent.forks.then(|| (Feature::Forking, "context: fork".into())),
     ];
     let runner = runner::of(&agent.runner);
-    for (feature, _) in asked.into_iter().filter(|(feature, asked)| *asked && !runner.supports(*feature)) {
-        let message = format!(
-            "asks for `{feature}`, which the runner {} does not support",
-            quoted(agent.runner.name())
-        );
+    for (_, wish) in asked.into_iter().flatten().filter(|(feature, _)| !runner.supports(*feature)) {
+        let message =
+            format!("asks for `{wish}`, which the runner {} does not support", quoted(agent.runner.name()));
         findings
             .problem(draft, draft.line, message)
             .hint("remove it from the task or its persona, or choose another runner");

@@ -4,7 +4,7 @@ mod agent;
 mod names;
 mod places;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::fields::{At, Reader, value};
@@ -77,15 +77,23 @@ impl Findings<'_> {
 impl Resolver<'_> {
     /// The specs are sound only if `reader` has no problems afterwards.
     pub fn batch(&self, tasks: Vec<At<TaskFields>>, defaults: &TaskFields, reader: &mut Reader) -> Batch {
-        let all_was_read = reader.problems.is_empty();
+        // A task's lines run up to the next task's first.
+        let starts: BTreeSet<usize> = tasks.iter().map(|task| task.line).collect();
+        let misread: HashSet<usize> = reader
+            .problems
+            .iter()
+            .filter_map(|problem| starts.range(..=problem.line?).next_back().copied())
+            .collect();
         let mut findings = Findings { reader, notices: Vec::new() };
         let drafts = names::name_tasks(tasks, self.earlier, &mut findings);
         let drafts: Vec<_> = drafts
             .into_iter()
             .map(|draft| Draft { fields: draft.fields.with_defaults(defaults), ..draft })
             .collect();
-        let mut specs: Vec<_> =
-            drafts.iter().map(|draft| self.spec(draft, defaults, all_was_read, &mut findings)).collect();
+        let mut specs: Vec<_> = drafts
+            .iter()
+            .map(|draft| self.spec(draft, defaults, !misread.contains(&draft.line), &mut findings))
+            .collect();
         let known: HashSet<&str> = drafts
             .iter()
             .map(|draft| draft.name.as_str())
@@ -149,9 +157,7 @@ impl Resolver<'_> {
                 }
                 Work::Command(command)
             }
-            (None, Some(persona)) => {
-                Work::Agent(Box::new(self.agent(draft, defaults, persona, access, findings)))
-            }
+            (None, Some(persona)) => Work::Agent(Box::new(self.agent(draft, defaults, persona, findings))),
             (None, None) => Work::Command(CommandLine::Argv(Vec::new())),
         };
         check_values(draft, findings);

@@ -86,8 +86,8 @@ impl Herdr {
 }
 
 impl Mux for Herdr {
-    fn open(&mut self, site: &Site, request: &PaneRequest) -> Result<Pane> {
-        let pane = self.open_pane(site, request)?;
+    fn open(&mut self, site: &Site, request: &PaneRequest, record: &dyn Fn(&Pane)) -> Result<Pane> {
+        let pane = self.open_pane(site, request, record)?;
         Ok(self.handle(pane))
     }
 

@@ -8,7 +8,7 @@ use super::client::HerdrPane;
 use super::layout::TabLayout;
 use super::{Herdr, as_argument};
 use crate::model::error::{Code, Result};
-use crate::model::pane::{LaunchMode, Layout};
+use crate::model::pane::{LaunchMode, Layout, Pane};
 use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
 use crate::mux::{PaneRequest, Site, pane_gone, unavailable};
 
@@ -23,15 +23,22 @@ struct Spot {
 }
 
 impl Herdr {
-    pub(super) fn open_pane(&mut self, site: &Site, request: &PaneRequest) -> Result<HerdrPane> {
+    pub(super) fn open_pane(
+        &mut self,
+        site: &Site,
+        request: &PaneRequest,
+        record: &dyn Fn(&Pane),
+    ) -> Result<HerdrPane> {
         let workspace = self.workspace()?;
         if site.launch == LaunchMode::Direct
             && let Some(pane) = self.start_in_new_tab(site, request, &workspace)?
         {
+            record(&self.handle(pane.clone()));
             self.place(site, &pane, request.standby)?;
             return Ok(pane);
         }
         let pane = self.open_shell(site, request, &workspace)?;
+        record(&self.handle(pane.clone()));
         self.standby_by_terminal.insert(pane.terminal_id.clone(), request.standby);
         self.typed_into.insert(pane.terminal_id.clone());
         self.type_launch_line(&pane.pane_id, request)?;

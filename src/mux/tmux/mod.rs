@@ -104,8 +104,8 @@ impl Tmux {
 }
 
 impl Mux for Tmux {
-    fn open(&mut self, site: &Site, request: &PaneRequest) -> Result<Pane> {
-        self.open_pane(site, request)
+    fn open(&mut self, site: &Site, request: &PaneRequest, record: &dyn Fn(&Pane)) -> Result<Pane> {
+        self.open_pane(site, request).inspect(record)
     }
 
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>> {

@@ -37,7 +37,7 @@ impl Runner for Pi {
         Style::Standby
     }
 
-    fn invocation(&self, &Launch { dir, spec, agent }: &Launch<'_>) -> Result<Invocation> {
+    fn invocation(&self, &Launch { dir, spec, agent, .. }: &Launch<'_>) -> Result<Invocation> {
         let mut pi = Invocation::default();
         pi.option("--session", dir.session_path());
         pi.option("--name", format!("{:02} · {}", spec.order, one_line(spec.task.title(), 60)));
@@ -98,7 +98,7 @@ impl Runner for Pi {
             }
             _ => {}
         }
-        Record { entries, usage: usage_of(&message["usage"]) }
+        Record { entries, usage: usage_of(&message["usage"]), ..Record::default() }
     }
 
     /// Pi goes back to the folder named in the session's first line.

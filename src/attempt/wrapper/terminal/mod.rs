@@ -48,6 +48,12 @@ enum Place {
     Closed,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Streams {
+    Stdout,
+    Both,
+}
+
 pub type Tap = Pump<Capture>;
 
 impl Terminal {
@@ -90,10 +96,13 @@ impl Terminal {
     }
 
     /// Sends the command's output through `capture` on its way to the pane.
-    pub fn tap(&mut self, capture: Capture, command: &mut Command) -> Result<Tap> {
+    pub fn tap(&mut self, capture: Capture, command: &mut Command, streams: Streams) -> Result<Tap> {
         let open = || -> io::Result<(Tap, OwnedFd)> {
             let pty = Pty::open(Size::of(&self.device))?.verbatim()?;
-            command.stdout(pty.slave.try_clone()?).stderr(pty.slave.try_clone()?);
+            command.stdout(pty.slave.try_clone()?);
+            if streams == Streams::Both {
+                command.stderr(pty.slave.try_clone()?);
+            }
             let (mut pane, counter) = (self.writer(), self.output_counter());
             let relay = move |bytes: &[u8]| {
                 counter.fetch_add(bytes.len(), Ordering::Relaxed);

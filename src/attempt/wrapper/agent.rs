@@ -1,0 +1,115 @@
+//! Runs an agent, in whichever style its runner has.
+
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use tokio::process::Child;
+
+use super::command::{describe, with_output};
+use super::{Interruption, Wrapper};
+use crate::model::attempt::Ending;
+use crate::model::error::{IoContext, Result};
+use crate::model::mail::Mail;
+use crate::model::spec::AgentSpec;
+use crate::model::task::ErrorKind;
+use crate::model::vars;
+use crate::runner::{self, Invocation, Launch, Runner, Style};
+use crate::store::files;
+
+const DIALOG_POLL: Duration = Duration::from_secs(1);
+
+impl Wrapper {
+    pub(super) async fn run_agent(&mut self, agent: &AgentSpec) -> Result<Ending, Interruption> {
+        let runner = runner::of(&agent.runner);
+        let program = runner::locate(&*runner, self.environment.get("PATH"), &self.spec.task.cwd)?;
+        let own_program = Path::new(self.environment.get(vars::BIN).unwrap_or_default());
+        let invocation =
+            runner.invocation(&Launch { dir: &self.dir, spec: &self.spec, agent, own_program })?;
+        let style = runner.style();
+        if style != Style::Standby {
+            self.wait_for_go().await?;
+        }
+        if style == Style::OneShot {
+            return self.run_one_shot(self.agent_command(&program, &invocation)?).await;
+        }
+        loop {
+            let mut child = self.spawn(self.agent_command(&program, &invocation)?)?;
+            let waited = match style {
+                Style::Standby => {
+                    self.conduct.booting(files::read_text(&self.dir.prompt_path())?, Instant::now());
+                    self.say_ready();
+                    self.wait_for_exit(&mut child).await
+                }
+                Style::Hooked { .. } => {
+                    self.conduct.booting(None, Instant::now());
+                    self.watch_opening(&mut child, &*runner).await
+                }
+                Style::Plain | Style::OneShot => {
+                    self.sidebar.observe(self.senses.sender.clone(), None)?;
+                    self.wait_for_exit(&mut child).await
+                }
+            };
+            match waited {
+                Err(Interruption::Restart) => self.end_processes(),
+                Err(Interruption::Over(Ending::Failed(failure)))
+                    if failure.error_kind == ErrorKind::LaunchFailed =>
+                {
+                    return Ok(Ending::failed(failure.error_kind, self.with_last_words(&failure.error)));
+                }
+                Err(interruption) => return Err(interruption),
+                Ok(status) => return Ok(self.agent_exited(&*runner, status)),
+            }
+        }
+    }
+
+    fn agent_command(&self, program: &Path, invocation: &Invocation) -> Result<tokio::process::Command> {
+        let mut command = self.command(program, &self.spec.task.cwd)?;
+        command.args(&invocation.args).envs(invocation.env.clone());
+        if let Some(path) = &invocation.stdin {
+            command.stdin(std::fs::File::open(path).at("read", path)?);
+        }
+        Ok(command)
+    }
+
+    /// Trust and login dialogs come before any hook, so until the first one only the screen can tell of them.
+    async fn watch_opening(
+        &mut self,
+        child: &mut Child,
+        runner: &dyn Runner,
+    ) -> Result<ExitStatus, Interruption> {
+        while !self.conduct.has_begun() {
+            if let Ok(waited) = tokio::time::timeout(DIALOG_POLL, self.wait_for_exit(child)).await {
+                return waited;
+            }
+            let screen = self.terminal.screen().unwrap_or_default();
+            self.read_mail();
+            let dialog =
+                screen.lines().find(|line| runner.opening_dialogs().iter().any(|words| line.contains(words)));
+            if let Some(title) =
+                dialog.filter(|_| !self.conduct.has_begun() && self.conduct.state.attention.is_none())
+            {
+                self.conduct.receive(Mail::Dialog { title: title.into() }, Instant::now());
+            }
+        }
+        self.wait_for_exit(child).await
+    }
+
+    fn agent_exited(&self, runner: &dyn Runner, status: ExitStatus) -> Ending {
+        let account =
+            |when: &str| self.with_last_words(&format!("{} {} {when}", runner.program(), describe(status)));
+        match runner.style() {
+            Style::Plain if status.success() => {
+                Ending::failed(ErrorKind::MissingReport, account("without reporting"))
+            }
+            _ if self.conduct.has_begun() => {
+                Ending::cut_off(ErrorKind::Exited, account("before it reported"))
+            }
+            _ => Ending::failed(ErrorKind::LaunchFailed, account("as it started")),
+        }
+    }
+
+    pub(super) fn with_last_words(&self, message: &str) -> String {
+        with_output(message, &self.terminal.screen().unwrap_or_default())
+    }
+}
