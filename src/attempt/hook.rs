@@ -30,7 +30,7 @@ impl Child {
                 runner::of(&agent.runner).style() == Style::Hooked { prompt_by_hook: true }
             });
         let post = |mail| self.dir.inbox().post(&mail);
-        let read = |path| files::read_text(&path).map(Option::unwrap_or_default);
+        let read = |path: std::path::PathBuf| files::read_text(&path).map(Option::unwrap_or_default);
         let context = match hook {
             Hook::SessionStarted { after_compaction } => {
                 let (transcript, model) = (

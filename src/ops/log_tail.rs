@@ -56,7 +56,7 @@ impl LogTail {
         let output =
             |line: &[u8]| Entry::Output { text: String::from_utf8_lossy(&strip_escapes(line)).into() };
         match reader {
-            Reader::Session(transcript) => transcript.read(|entry| entries.push(entry)),
+            Reader::Session(transcript) => _ = transcript.read(|entry| entries.push(entry)),
             Reader::Output(tail) if has_ended => tail.for_the_rest(|line| entries.push(output(line))),
             Reader::Output(tail) => tail.for_each_new_line(|line| entries.push(output(line))),
         }
