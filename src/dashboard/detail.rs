@@ -178,10 +178,19 @@ pub fn push_entry(page: &mut Page, entry: &Entry) {
         page.gap();
     }
     let is_tool = matches!(entry, Entry::ToolCall { .. } | Entry::ToolResult { .. });
-    for line in entry.lines(TOOL_LINES) {
+    for line in abridged(entry).as_ref().unwrap_or(entry).lines(TOOL_LINES) {
         // One line of minified output could fill the view many times over.
         page.push(&if is_tool { clip(&line, 400) } else { line }, style);
     }
+}
+
+/// A call of one of our own tools by its gist, since the options and the result have their own places.
+fn abridged(entry: &Entry) -> Option<Entry> {
+    let Entry::ToolCall { name, arguments } = entry else { return None };
+    let (_, gist) = [("subagent_ask", "question"), ("subagent_report", "summary")]
+        .into_iter()
+        .find(|(tool, _)| name.ends_with(tool))?;
+    Some(Entry::ToolCall { name: name.clone(), arguments: arguments.get(gist)?.clone() })
 }
 
 /// At most the first `bytes` of a file.

@@ -46,7 +46,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, has_room_for_facts: 
                 let status = view.summary.status;
                 dotted([Span::styled(label, STRONG), Span::styled(status.to_string(), run_style(status))])
             });
-            (title.into_iter().collect(), Vec::new())
+            (title.into_iter().flat_map(|title| [title, rule(inside)]).collect(), Vec::new())
         }
     };
     let pinned_height = columns(pinned.len()).min(inside.height);
