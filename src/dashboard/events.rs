@@ -19,7 +19,7 @@ use crate::process::{background, runtime};
 pub enum Event {
     Input(crossterm::event::Event),
     RunsChanged,
-    Finished(Action, Result<String>),
+    Finished(Box<Action>, Result<String>),
     Interrupted,
     HungUp,
 }
@@ -72,10 +72,10 @@ impl Events {
         let started = background(move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| own.perform(&context)))
                 .unwrap_or_else(|_| Err(Error::new(Code::Io, "the operation crashed")));
-            let _ = sender.send(Event::Finished(own, outcome));
+            let _ = sender.send(Event::Finished(own.into(), outcome));
         });
         if let Err(error) = started {
-            let _ = self.sender.send(Event::Finished(action, Err(error)));
+            let _ = self.sender.send(Event::Finished(action.into(), Err(error)));
         }
     }
 

@@ -41,7 +41,7 @@ pub fn run(context: &Context, fleet: Fleet, tell: impl Fn(&str)) -> Result<()> {
     while !app.pending.is_empty() {
         match events.next(IDLE_PACE) {
             Some(Event::Finished(action, outcome)) => {
-                app.finish(action, outcome);
+                app.finish(*action, outcome);
                 app.notice.iter().for_each(|notice| tell(&printable(&notice.text)));
             }
             Some(Event::Interrupted) => break,
@@ -80,7 +80,7 @@ fn show(context: &Context, app: &mut App, events: &mut Events) -> Result<()> {
                     due = due.min(Instant::now() + LIVE_PACE);
                 }
                 Event::Finished(action, outcome) => {
-                    app.finish(action, outcome);
+                    app.finish(*action, outcome);
                     due = Instant::now();
                 }
                 Event::Input(input) => match app.handle(input) {
