@@ -14,6 +14,8 @@ use crate::store::files;
 
 /// For our tool server to start, or for the wrapper to decide on a reminder. Well within a hook's own timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// Claude Code takes a list of tools in some moments after it was sent, and gives no sign when it has.
+const TOOL_LIST_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
 impl Child {
@@ -48,7 +50,9 @@ impl Child {
                     (true, false) => Some(read(self.dir.system_prompt_path())?),
                     // Its first request would not wait for our tools.
                     (false, _) => {
-                        self.wait_for(|| self.dir.tools_ready_path().exists().then_some(None)).flatten()
+                        self.wait_for(|| self.dir.tools_ready_path().exists().then_some(()));
+                        std::thread::sleep(TOOL_LIST_LAG);
+                        None
                     }
                 }
             }
