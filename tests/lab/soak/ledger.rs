@@ -9,7 +9,7 @@ use crate::support::sandbox::Sandbox;
 pub struct Stint {
     pub task: String,
     pub attempt: u64,
-    pid: String,
+    pub pid: u32,
     pub is_gate: bool,
     /// `report` told it that its report was taken.
     pub reported: bool,
@@ -50,12 +50,13 @@ pub fn stints(sandbox: &Sandbox) -> Vec<Stint> {
         let [task, attempt, pid, deed] = entry.split(' ').collect::<Vec<_>>()[..] else {
             panic!("line {line} of the ledger is torn: {entry:?}")
         };
+        let pid = pid.parse().unwrap();
         match stints.iter_mut().find(|stint| stint.pid == pid && stint.task == task) {
             Some(stint) => (stint.last_line, stint.reported) = (line, stint.reported || deed == "reported"),
             None => stints.push(Stint {
                 task: task.into(),
                 attempt: attempt.parse().unwrap(),
-                pid: pid.into(),
+                pid,
                 is_gate: deed == "gate",
                 reported: false,
                 first_line: line,

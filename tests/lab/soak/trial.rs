@@ -157,12 +157,15 @@ impl Trial {
     /// Only ever a process of this trial's own sandbox.
     fn find(&self, strike: &Strike) -> Option<Process> {
         let is_command = |process: &Process| self.commands.iter().any(|own| own.pid() == process.pid);
+        // By its pid, since a straggler has the same command line and is no agent.
+        let stints = ledger::stints(&self.venue.sandbox);
+        let is_script = |process: &Process| stints.iter().any(|stint| stint.pid == process.pid);
         let mut candidates = self.venue.sandbox.processes();
         candidates.retain(|process| match strike.victim {
             Victim::Supervisor if self.plan.in_background => process.is_background_supervisor(),
             Victim::Supervisor => is_command(process),
             Victim::Wrapper => process.is_wrapper(),
-            Victim::Agent => process.is_child() && is_agent(&process.command),
+            Victim::Agent => process.is_child() && (is_pi(&process.command) || is_script(process)),
             Victim::Multiplexer => false,
         });
         candidates.sort_by_key(|process| process.pid);
@@ -185,7 +188,7 @@ impl Trial {
     }
 }
 
-/// A task's script or Pi, which takes its name for a title once it has started.
-fn is_agent(command: &str) -> bool {
-    command.contains("/bin/work ") || command.contains("/bin/pi ") || command.trim_end() == "pi"
+/// Pi takes its name for a title once it has started.
+fn is_pi(command: &str) -> bool {
+    command.contains("/bin/pi ") || command.trim_end() == "pi"
 }
