@@ -34,7 +34,8 @@ fn records_have_the_promised_layout_and_are_private_and_hidden_from_git() {
     assert_eq!(folder(&run), sandbox.project.join(format!("{RUNS}/{stamp}-{}", &text(&run["id"])[..8])));
     assert_eq!(parse(&sandbox, folder(&run).join("run.json"))["formatVersion"], 1);
     let events = sandbox.read(folder(&run).join("events.jsonl"));
-    assert!(events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).count() >= 3);
+    let is_event = |line| serde_json::from_str::<Value>(line).is_ok_and(|event| event["at"].is_string());
+    assert!(events.lines().count() >= 3 && events.lines().all(is_event), "{events}");
 
     let id = parse(&sandbox, &records_named(&run, "task.json")[0])["id"].take();
     let task = folder(&run).join(format!("tasks/01-{}", &text(&id)[..8]));

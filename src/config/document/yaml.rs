@@ -13,7 +13,8 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
     let mut open_anchors = Vec::new();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            Fault(error.marker().line().max(1), format!("invalid YAML: {}", error.info()))
+            let line = error.marker().line().max(1);
+            pasted_space(text, line).unwrap_or_else(|| Fault(line, format!("invalid YAML: {}", error.info())))
         })?;
         let line = span.start.line();
         match event {
@@ -53,6 +54,17 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
     let mut root = tree.finish();
     apply_merge_keys(&mut root);
     Ok(root)
+}
+
+/// Text from a web page has no-break spaces that look like YAML's own, and the parser stumbles only later.
+fn pasted_space(text: &str, last_line: usize) -> Option<Fault> {
+    let has_one =
+        |line: &str| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
+    let index = text.lines().take(last_line).position(has_one)?;
+    Some(Fault(
+        index + 1,
+        "invalid YAML: a no-break space (U+00A0) stands where a plain space belongs".into(),
+    ))
 }
 
 /// In `prompt: Fix issue #12`, YAML sees a comment where its author sees the point of the task.

@@ -79,13 +79,14 @@ fn one_tasks_slip_does_not_hide_that_another_has_nothing_to_do() {
 #[test]
 fn what_is_no_task_file_or_is_ambiguous_is_refused() {
     let sandbox = Sandbox::new();
-    let files: [(&str, &[u8], &str); 9] = [
+    let files: [(&str, &[u8], &str); 10] = [
         ("a.json", b"", "a.json:1: there are no tasks"),
         ("a.json", b"{\"tasks\": []}", "a.json:1: there are no tasks"),
         ("a.json", b"[\n{\"prompt\": \"cut", "a.json:2: invalid JSON"),
         ("a.json", b"[\n{\"prompt\": \"caf\xe9\"}]", "a.json:2: this is not UTF-8"),
         ("a.md", b"Please review the API.", "a.md:1: \"the file\" must be a task"),
         ("a.md", b"```\n[]\n```\n```\n[]\n```", "a.md:4: a second fenced block"),
+        ("a.yaml", b"name:\xc2\xa0a\nprompt: x", "a.yaml:1: invalid YAML: a no-break space"),
         ("a.yaml", b"- prompt: x\n  prompt: y", "a.yaml:2: duplicate key"),
         ("a.yaml", b"- name: a\n  prompt: Fix issue #12 first", "a.yaml:2: YAML would drop \"#12 first\""),
         (

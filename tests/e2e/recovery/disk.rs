@@ -4,10 +4,11 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::support::process::{Finished, Running};
-use crate::support::sandbox::{Sandbox, binary, column, paths_below};
+use crate::support::sandbox::{Sandbox, binary, column, held_task, paths_below};
 use crate::support::{assert_contains, text, wait_until};
 
 const NOBODY: u32 = 65534;
@@ -16,6 +17,31 @@ const NOBODY: u32 = 65534;
 fn with_little_room(sandbox: &Sandbox, args: &[&str]) -> Finished {
     let limited = r#"trap '' XFSZ; ulimit -f 64; exec herdr-subagents "$@""#;
     Running::start(sandbox.program("/bin/sh").args(["-c", limited, "sh"]).args(args)).finish()
+}
+
+/// A working run on whose record no request can be left, as on a full disk.
+fn run_that_takes_no_requests(sandbox: &Sandbox) -> Running {
+    let run = sandbox.start(held_task("live"), &[]);
+    sandbox.wait_until_begun("live");
+    let requests = format!("{}/requests", text(&sandbox.status()["recordDirectory"]));
+    fs::remove_dir(&requests).unwrap();
+    sandbox.write(requests, "");
+    run
+}
+
+#[test]
+fn a_cancel_that_cannot_be_recorded_still_stops_the_children() {
+    let sandbox = Sandbox::new();
+    let _run = run_that_takes_no_requests(&sandbox);
+    assert_contains(sandbox.refusal(&["cancel", "last"], 3, "io"), "requests");
+    sandbox.assert_no_children();
+}
+
+#[test]
+fn an_interrupt_that_cannot_be_recorded_still_stops_the_children() {
+    let sandbox = Sandbox::new();
+    run_that_takes_no_requests(&sandbox).signal(Signal::SIGINT);
+    sandbox.assert_no_children();
 }
 
 #[test]
