@@ -23,7 +23,7 @@ fields! {
         tasks: Unread<Vec<TaskFields>> = "tasks",
         /// A JavaScript workflow, in place of `tasks`.
         script: String = "script",
-        /// The name of a saved or built-in workflow, in place of `tasks`.
+        /// A saved workflow, in place of `tasks`. `review` and `review-loop` (implements, then reviews) are built in, and take `args.task`.
         workflow: String = "workflow",
         /// Values for `{{args.KEY}}` in prompts, and for a script's `args`.
         args: BTreeMap<String, String> = "args",

@@ -113,6 +113,20 @@ fn doctor_gives_a_fix_for_each_finding() {
 }
 
 #[test]
+fn doctor_looks_for_the_runners_in_the_settings_without_starting_them() {
+    let sandbox = Sandbox::new();
+    remove_programs(&sandbox, &["pi", "claude", "codex"]);
+    sandbox.install_script("mine", "touch \"$SANDBOX/started\"");
+    let runner = |program: &str| json!({ "command": [program], "mode": "one-shot" });
+    sandbox.settings(json!({ "runners": { "here": runner("mine"), "gone": runner("nowhere") } }));
+    let checkup = sandbox.json(&["doctor"], 1);
+    assert_contains(text(&finding(&checkup, "runners", "ok")["message"]), "here: ");
+    assert_contains(text(&finding(&checkup, "runners", "error")["message"]), "`nowhere` is not on the PATH");
+    assert_contains(text(&finding(&checkup, "pi", "warning")["fix"]), "npm install");
+    assert!(!sandbox.root().join("started").exists());
+}
+
+#[test]
 fn the_schema_takes_every_form_of_task_file_and_refuses_slips() {
     let sandbox = Sandbox::new();
     let schema = jsonschema::validator_for(&sandbox.cli(&["schema"]).exits(0).json()).unwrap();

@@ -37,7 +37,7 @@ pub fn examine(context: &Context) -> Checkup {
     let settings = loaded.as_ref().ok();
     let mut checks = vec![programs::multiplexer(settings.map_or(MuxChoice::Auto, |found| found.mux))];
     checks.push(programs::git());
-    checks.extend(programs::agents());
+    checks.extend(programs::agents(context, settings));
     checks.extend(project::settings(&loaded));
     checks.extend(project::personas(context, settings));
     checks.push(project::records(context));

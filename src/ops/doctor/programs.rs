@@ -6,10 +6,13 @@ use std::thread::Builder;
 use std::time::Duration;
 
 use super::{Check, Health};
+use crate::config::settings::Settings;
 use crate::model::pane::{MuxChoice, Server};
+use crate::model::spec::RunnerSpec;
 use crate::model::text::last_lines;
-use crate::mux;
+use crate::ops::Context;
 use crate::process::call::{call, text};
+use crate::{mux, runner};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -86,13 +89,16 @@ pub fn git() -> Check {
     }
 }
 
-pub fn agents() -> Vec<Check> {
+pub fn agents(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
     // Each takes about a second to start.
     let mut checks: Vec<Check> = std::thread::scope(|scope| {
         let threads = AGENTS.each_ref().map(|agent| Builder::new().spawn_scoped(scope, || agent.check()));
         let finished = threads.into_iter().map(|thread| thread.ok()?.join().ok());
         finished.zip(&AGENTS).flat_map(|(checks, agent)| checks.unwrap_or_else(|| agent.check())).collect()
     });
+    let runners = settings.into_iter().flat_map(|settings| settings.runners.values());
+    let own = runners.filter(|spec| matches!(spec, RunnerSpec::Custom { .. }));
+    checks.extend(own.map(|spec| own_runner(spec, &context.cwd)));
     // Without the default agent, a task that names no runner fails; without any, every agent task does.
     let has_another =
         checks.iter().any(|check| check.subject != AGENTS[0].name && check.status == Health::Ok);
@@ -102,6 +108,16 @@ pub fn agents() -> Vec<Check> {
         }
     }
     checks
+}
+
+/// It is only looked for: there is no telling what it would do if it were started.
+fn own_runner(spec: &RunnerSpec, cwd: &Path) -> Check {
+    let mut check = match runner::locate(&*runner::of(spec), std::env::var_os("PATH"), cwd) {
+        Ok(program) => Check::passed("runners", program.to_string_lossy()),
+        Err(error) => Check::of_error("runners", Health::Error, &error),
+    };
+    check.message = format!("{}: {}", spec.name(), check.message);
+    check
 }
 
 impl Agent {

@@ -182,3 +182,27 @@ fn tasks_work_in_the_named_project_wherever_the_server_was_started() {
     let run = client.call("start", json!({ "tasks": [{ "command": "cat marker" }] }));
     assert_eq!(client.wait(&run)["status"], "completed");
 }
+
+#[test]
+fn a_script_starts_agents_but_only_a_saved_workflow_starts_commands() {
+    let sandbox = Sandbox::new();
+    sandbox.model.script("CHILD-7", [Step::report("ok", "seven")]);
+    let mut client = Client::connect(&sandbox, &[]);
+    let script = "return { said: (await runs.run('one', { prompt: 'CHILD-' + args.n })).output };";
+    let run = client.call("start", json!({ "script": script, "args": { "n": 7 } }));
+    assert_eq!(client.wait(&run)["value"], json!({ "said": "seven" }));
+    assert_contains(text(&client.call("result", json!({ "run": run["id"] }))["text"]), r#"{"said":"seven"}"#);
+    assert_contains(
+        text(&client.refusal("start", json!({ "script": "\nreturn (;" }))["message"]),
+        "script:2",
+    );
+
+    let touches = "await runs.run('touch', { command: 'touch made' });";
+    let run = client.call("start", json!({ "script": touches }));
+    assert_eq!(client.wait(&run)["status"], "failed");
+    assert!(!sandbox.project.join("made").exists());
+    sandbox.write(".pi/herdr-subagents/workflows/touch.js", touches);
+    let run = client.call("start", json!({ "workflow": "touch" }));
+    assert_eq!(client.wait(&run)["status"], "completed");
+    assert!(sandbox.project.join("made").exists());
+}
