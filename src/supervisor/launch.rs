@@ -110,7 +110,10 @@ impl Supervisor {
         self.launches.insert(index, Launch { standby, ..Launch::new(dir, attempt_id, Stage::Preparing) });
         match fault {
             Some(failure) => self.call_off(index, Ending::Failed(failure)),
-            None => Ok(self.open_pane(index)),
+            None => {
+                self.open_pane(index);
+                Ok(())
+            }
         }
     }
 
@@ -188,7 +191,10 @@ impl Supervisor {
                 launch.link = Some(stream);
                 self.advance_opening(index)
             }
-            _ => Ok(turn_away(&stream)),
+            _ => {
+                turn_away(&stream);
+                Ok(())
+            }
         }
     }
 
@@ -238,7 +244,8 @@ impl Supervisor {
 
     pub(super) fn promote(&mut self, index: TaskIndex) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else {
-            return Ok(self.untold.push_back(scheduler::Event::Lost(index)));
+            self.untold.push_back(scheduler::Event::Lost(index));
+            return Ok(());
         };
         launch.standby = false;
         // It died as a standby, which is no attempt; it is launched afresh.
@@ -274,7 +281,8 @@ impl Supervisor {
 
     pub(super) fn stop(&mut self, index: TaskIndex, cause: StopCause) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else {
-            return Ok(self.untold.push_back(scheduler::Event::Ended(index, Ending::Stopped { cause })));
+            self.untold.push_back(scheduler::Event::Ended(index, Ending::Stopped { cause }));
+            return Ok(());
         };
         launch.stop = Some(cause);
         if let Stage::Opening(_) = launch.stage {
@@ -308,7 +316,10 @@ impl Supervisor {
         match self.launches.get_mut(&index) {
             Some(Launch { stage: Stage::Ending, .. }) | None => Ok(()),
             // The next nudge finds its pane gone.
-            Some(launch @ Launch { stage: Stage::Opening(_), .. }) => Ok(launch.link = None),
+            Some(launch @ Launch { stage: Stage::Opening(_), .. }) => {
+                launch.link = None;
+                Ok(())
+            }
             Some(_) => self.wind_up(index, None),
         }
     }

@@ -165,7 +165,10 @@ impl Supervisor {
             }
             Event::ScriptMoved => Ok(()),
             Event::Interrupt => self.dir.request(&Request::CancelRun).map(|()| self.read_requests()),
-            Event::Changed(path) if path.starts_with(self.dir.requests_folder()) => Ok(self.read_requests()),
+            Event::Changed(path) if path.starts_with(self.dir.requests_folder()) => {
+                self.read_requests();
+                Ok(())
+            }
             Event::Changed(path) => {
                 let changed = self
                     .launches

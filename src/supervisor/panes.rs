@@ -52,7 +52,9 @@ impl Panes {
     }
 
     pub fn send(&self, job: Job) {
-        let _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+        if let Some(jobs) = &self.jobs {
+            let _ = jobs.send(job);
+        }
     }
 }
 

@@ -52,7 +52,8 @@ impl Supervisor {
         }
         let was_lost = launch.orphaned && matches!(ending, Ending::CutOff(_));
         if was_lost && launch.stop.is_none() && launch.dir.seal() == Some(Ending::Completed) {
-            return Ok(self.rerun_gate(index, launch));
+            self.rerun_gate(index, launch);
+            return Ok(());
         }
         let task = &mut self.tasks[index];
         task.changes = changes.or(task.changes.take());

@@ -112,15 +112,8 @@ impl Mux for Herdr {
     }
 
     fn read_screen(&self, pane: &Pane) -> Result<String> {
-        Ok(self.client.run(&[
-            "pane",
-            "read",
-            &self.require(pane)?.pane_id,
-            "--source",
-            "recent-unwrapped",
-            "--lines",
-            "200",
-        ])?)
+        let id = self.require(pane)?.pane_id;
+        self.client.run(&["pane", "read", &id, "--source", "recent-unwrapped", "--lines", "200"])
     }
 
     fn promote(&mut self, site: &Site, pane: &Pane, title: &str) -> Result<()> {

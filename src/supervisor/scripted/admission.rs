@@ -151,8 +151,9 @@ impl Supervisor {
     fn inherit_from(&self, earlier: &RunDir, call: &Fields, script: &ScriptRecord) -> Option<NewTask> {
         // A result's path names its run, and may have been put into a prompt.
         let wanted = json!(call).to_string().replace(self.dir.name(), earlier.name());
+        let wanted: Fields = serde_json::from_str(&wanted).ok()?;
         let tasks = earlier.load().and_then(|run| earlier.load_tasks(&run)).ok()?;
-        let task = tasks.iter().find(|task| json!(task.script_call).to_string() == wanted)?;
+        let task = tasks.iter().find(|task| task.script_call.as_ref() == Some(&wanted))?;
         if task.is_completed() {
             return Some(NewTask::carried(earlier, task));
         }
