@@ -1,5 +1,8 @@
 //! A throwaway HOME and Git project, and the real binary run in them with a cleared environment.
 
+mod files;
+mod held;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -9,6 +12,11 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+#[allow(unused_imports)]
+pub use self::{
+    files::{contents, paths_below},
+    held::{held_command, held_task},
+};
 use super::herdr::Herdr;
 use super::model::{Model, Request};
 use super::process::{self, Finished, Process, Running};
@@ -315,49 +323,8 @@ pub fn column(run: &Value, field: &str) -> Value {
     run["tasks"].as_array().unwrap().iter().map(|task| task[field].clone()).collect()
 }
 
-/// Every file and folder below `folder`, in order.
-pub fn paths_below(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<_> = entries.flat_map(|path| [paths_below(&path), vec![path]].concat()).collect();
-    paths.sort();
-    paths
-}
-
-/// Every file below `folder` with its content, to show that nothing there has changed.
-pub fn contents(folder: impl AsRef<Path>) -> Vec<(PathBuf, String)> {
-    let read = |path: PathBuf| Some((path.clone(), String::from_utf8_lossy(&fs::read(path).ok()?).into()));
-    paths_below(folder).into_iter().filter_map(read).collect()
-}
-
-/// A task of this name that runs [`held_command`].
-pub fn held_task(name: &str) -> Value {
-    json!({ "name": name, "command": held_command(name) })
-}
-
 /// `object` with more fields.
 pub fn with(mut object: Value, fields: Value) -> Value {
     object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     object
-}
-
-/// A shell line that notes that it has begun, as the file `NAME.began`, and ends once the file `NAME.go` exists.
-pub fn held_command(name: &str) -> String {
-    format!(
-        r#"echo began >> "$SANDBOX/{name}.began"; until [ -e "$SANDBOX/{name}.go" ]; do sleep 0.05; done; echo {name} done"#
-    )
-}
-
-impl Sandbox {
-    #[track_caller]
-    pub fn wait_until_begun(&self, name: &str) {
-        self.wait_for_file(self.root().join(format!("{name}.began")));
-    }
-
-    pub fn times_begun(&self, name: &str) -> usize {
-        fs::read_to_string(self.root().join(format!("{name}.began"))).unwrap_or_default().lines().count()
-    }
-
-    pub fn release(&self, name: &str) {
-        self.write(self.root().join(format!("{name}.go")), "");
-    }
 }
