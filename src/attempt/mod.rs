@@ -4,6 +4,7 @@ pub mod child;
 pub mod handshake;
 pub mod hold;
 mod hook;
+pub mod last_resort;
 pub mod report;
 pub mod session;
 pub mod teardown;

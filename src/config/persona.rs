@@ -138,6 +138,10 @@ fn read_folder(folder: &Path, dialect: Dialect) -> BTreeMap<String, Result<Perso
 
 fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str, dialect: Dialect) -> Result<Persona> {
     let text = text.replace("\r\n", "\n");
+    if text.trim().is_empty() {
+        // It would be a writer with no instructions, in place of the persona that was meant.
+        return Err(Problem::new(source, Some(1), "the persona's file is empty").into());
+    }
     let (head, body) = split(&text)
         .ok_or_else(|| Problem::new(source, Some(1), "the frontmatter has no closing `---` line"))?;
     let node = document::parse_yaml(source, &head)?;

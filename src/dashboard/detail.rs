@@ -14,7 +14,7 @@ use crate::model::view::{TaskView, address};
 use crate::model::words::words;
 use crate::ops::audit::{self, PromptView};
 use crate::ops::fleet::Member;
-use crate::ops::log_tail::LogTail;
+use crate::ops::log::LogTail;
 use crate::runner::transcript::Entry;
 
 const TOOL_LINES: usize = 6;

@@ -7,7 +7,12 @@ pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// In US dollars; `None` when the price of any part is unknown.
+    #[serde(serialize_with = "without_float_noise")]
     pub cost: Option<f64>,
+}
+
+fn without_float_noise<S: serde::Serializer>(cost: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    cost.map(|cost| (cost * 1e9).round() / 1e9).serialize(serializer)
 }
 
 impl Usage {

@@ -33,6 +33,11 @@ pub trait Mux: Send {
         Ok(())
     }
 
+    /// Shares out the room that closed panes have left.
+    fn tidy(&mut self, _site: &Site) -> Result<()> {
+        Ok(())
+    }
+
     /// Counts a pane of an earlier supervisor as ours, so that new ones join it.
     fn adopt(&mut self, _pane: &Pane) {}
 
@@ -42,6 +47,11 @@ pub trait Mux: Send {
     }
 
     fn show_state(&self, _pane: &Pane, _agent: &str, _state: &AgentState) -> Result<()> {
+        Ok(())
+    }
+
+    /// Shows the pane's agent under its task's name.
+    fn name_agent(&self, _pane: &Pane, _name: &str) -> Result<()> {
         Ok(())
     }
 

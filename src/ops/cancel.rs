@@ -3,15 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::model::attempt::StopCause;
+use crate::attempt::last_resort::{stop_and_see_gone, stop_directly};
 use crate::model::error::{Code, Error, Result};
-use crate::model::mail::Mail;
 use crate::model::run::Request;
 use crate::model::view::RunView;
 use crate::process::lock::Lock;
-use crate::process::sweep::Quarry;
 use crate::process::watch::Changes;
-use crate::store::{AttemptDir, RunDir, Tracker};
+use crate::store::{RunDir, Tracker};
 use crate::supervisor::{self, Duty};
 
 /// Longer than a supervisor takes to end even a stuck wrapper.
@@ -64,35 +62,4 @@ pub(super) fn deliver(dir: &RunDir, request: &Request, has_effect: impl Fn() -> 
         changes.wait(LOCK_POLL);
     }
     Ok(())
-}
-
-/// Tells the wrappers concerned, and returns all attempts concerned, each with whether it was told.
-fn stop_directly(dir: &RunDir, request: &Request) -> Vec<(AttemptDir, bool)> {
-    let (order, cause) = match request {
-        Request::CancelRun => (None, StopCause::RunCancelled),
-        Request::CancelTask { order } => (Some(*order), StopCause::TaskCancelled),
-        Request::Redo { .. } => return Vec::new(),
-    };
-    let tasks = dir.task_dirs().unwrap_or_default().into_iter();
-    let attempts =
-        tasks.filter(|task| order.is_none_or(|order| order == task.order())).flat_map(|task| task.attempts());
-    let tell = |attempt: AttemptDir| {
-        let was_told = attempt.has_wrapper() && attempt.inbox().post(&Mail::Stop { cause }).is_ok();
-        (attempt, was_told)
-    };
-    attempts.map(tell).collect()
-}
-
-/// Ends the processes without recording anything. Those whose wrapper cannot be told are ended from here.
-fn stop_and_see_gone(dir: &RunDir, request: &Request) {
-    let started = Instant::now();
-    for (attempt, was_told) in stop_directly(dir, request) {
-        while was_told && attempt.has_wrapper() && started.elapsed() < DEADLINE {
-            std::thread::sleep(LOCK_POLL);
-        }
-        let state = attempt.state();
-        if let (false, Ok(spec)) = (state.closed, attempt.spec()) {
-            Quarry { attempt: spec.id, child: state.process, own_group: false }.end();
-        }
-    }
 }

@@ -9,7 +9,7 @@ pub mod history;
 pub mod init;
 pub mod launch;
 pub mod linked;
-pub mod log_tail;
+pub mod log;
 pub mod merge;
 pub mod message;
 pub mod mission;

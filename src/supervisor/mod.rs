@@ -23,6 +23,7 @@ use self::door::Door;
 use self::launch::Launch;
 use self::panes::{Nudged, Panes};
 use self::wind_up::WoundUp;
+use crate::attempt::last_resort::stop_and_see_gone;
 use crate::model::attempt::StopCause;
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::event::EventKind;
@@ -80,6 +81,7 @@ struct Supervisor {
     notices_seen: HashSet<String>,
     settlements: usize,
     deadline_passed: bool,
+    was_interrupted: bool,
     /// Why nothing more can be started. The run is left to be resumed.
     fault: Option<Error>,
 }
@@ -120,7 +122,15 @@ fn listen_for(kinds: [SignalKind; 2], sender: &Sender) -> Result<()> {
 }
 
 impl Supervisor {
-    async fn run(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> Result<()> {
+    async fn run(mut self, events: mpsc::UnboundedReceiver<Event>) -> Result<()> {
+        let outcome = self.run_loop(events).await;
+        if outcome.is_err() && self.was_interrupted {
+            stop_and_see_gone(&self.dir, &Request::CancelRun);
+        }
+        outcome
+    }
+
+    async fn run_loop(&mut self, mut events: mpsc::UnboundedReceiver<Event>) -> Result<()> {
         let mut next_look = Instant::now() + self.watcher.fallback_interval();
         loop {
             self.tell_scheduler()?;
@@ -164,7 +174,10 @@ impl Supervisor {
                     .try_for_each(|index| self.look_after(index))
             }
             Event::ScriptMoved => Ok(()),
-            Event::Interrupt => self.dir.request(&Request::CancelRun).map(|()| self.read_requests()),
+            Event::Interrupt => {
+                self.was_interrupted = true;
+                self.dir.request(&Request::CancelRun).map(|()| self.read_requests())
+            }
             Event::Changed(path) if path.starts_with(self.dir.requests_folder()) => {
                 self.read_requests();
                 Ok(())

@@ -13,6 +13,8 @@ use crate::store::files::{self, Durability};
 
 /// A wrapper that has let go of its attempt is gone well within this.
 const VANISHING: Duration = Duration::from_millis(500);
+/// The next pane usually takes the room of the last within this, and then nothing needs to move.
+const TIDYING_DELAY: Duration = Duration::from_secs(1);
 const LAST_CALLS: Duration = Duration::from_secs(3);
 
 pub enum Job {
@@ -45,7 +47,7 @@ impl Panes {
         let ((jobs, pending), (running, stopped)) = (mpsc::channel(), mpsc::channel());
         let mut worker = Worker { mux, site, events, fault: None };
         background(move || {
-            pending.into_iter().for_each(|job| worker.carry_out(job));
+            worker.work_through(&pending);
             drop(running);
         })?;
         Ok(Self { jobs: Some(jobs), stopped })
@@ -74,6 +76,23 @@ struct Worker {
 }
 
 impl Worker {
+    fn work_through(&mut self, jobs: &mpsc::Receiver<Job>) {
+        let mut is_untidy = false;
+        loop {
+            match jobs.recv_timeout(if is_untidy { TIDYING_DELAY } else { Duration::MAX }) {
+                Ok(job) => {
+                    is_untidy |= matches!(job, Job::Release(_)) && self.fault.is_none();
+                    self.carry_out(job);
+                }
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    is_untidy = false;
+                    log(self.mux.tidy(&self.site));
+                }
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
     fn carry_out(&mut self, job: Job) {
         let event = match job {
             Job::Open(token, request, attempt) => {

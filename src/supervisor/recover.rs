@@ -45,6 +45,7 @@ impl Supervisor {
             requests_seen: HashMap::new(),
             notices_seen: HashSet::new(),
             deadline_passed: false,
+            was_interrupted: false,
             fault: None,
             dir,
             run,

@@ -63,6 +63,17 @@ fn herdr_gets_a_labelled_tab_of_even_named_panes_and_overflows_to_another() {
             assert!(sizes.iter().all(|(width, height)| *width >= 43 && *height >= 12), "{sizes:?}");
             assert!(areas.clone().max().unwrap() * 100 <= areas.min().unwrap() * 115, "{sizes:?}");
         }
+        // Of the first tab's six, two stay, and they share what the others leave.
+        [1, 2, 3, 5].into_iter().for_each(|n| sandbox.release(&format!("t{n}")));
+        wait_until("the rest to even out", || {
+            let left: Vec<_> = child_panes(&herdr)
+                .into_iter()
+                .filter(|pane| ["04 · t4", "06 · t6"].map(Value::from).contains(&pane["label"]))
+                .collect();
+            left.iter()
+                .map(|pane| size_of(&herdr, pane))
+                .all(|(width, height)| (width * height).abs_diff(94 * 39 / 2) < 100)
+        });
         (1..=9).for_each(|n| sandbox.release(&format!("t{n}")));
         run.finish().exits(0);
         assert_eq!(child_panes(&herdr).len(), 1);

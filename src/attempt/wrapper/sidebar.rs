@@ -30,14 +30,16 @@ impl Sidebar {
     pub fn new(pane: &Pane, spec: &AttemptSpec) -> Self {
         let (updates, pending) = mpsc::channel();
         let agent = spec.task.agent().map_or("command", |agent| agent.runner.name()).to_owned();
-        let (own_pane, title) = (pane.clone(), format!("{} needs you", spec.task.title()));
+        let (own_pane, title) = (pane.clone(), spec.task.title().to_owned());
         let _ = background(move || {
             let mux = mux::connect(&own_pane.server);
+            let mut name = Some(format!("{title} · {agent}"));
             while let Ok(first) = pending.recv() {
                 let latest = pending.try_iter().last().unwrap_or(first);
                 let _ = mux.show_state(&own_pane, &agent, &latest);
+                let _ = name.take().map(|name| mux.name_agent(&own_pane, &name));
                 if let AgentState::Blocked(reason) = latest {
-                    let _ = mux.notify(&title, &reason);
+                    let _ = mux.notify(&format!("{title} needs you"), &reason);
                 }
             }
         });

@@ -6,7 +6,7 @@ use super::TaskAddress;
 use crate::cli::{Exit, Session, output};
 use crate::model::error::Result;
 use crate::model::text::printable_json;
-use crate::ops::audit::Log;
+use crate::ops::log::Log;
 use crate::runner::transcript::Entry;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);

@@ -122,6 +122,24 @@ impl Mux for Herdr {
         self.place(site, &found, false)
     }
 
+    fn tidy(&mut self, _site: &Site) -> Result<()> {
+        self.even_out_all()
+    }
+
+    fn name_agent(&self, pane: &Pane, name: &str) -> Result<()> {
+        self.client
+            .run(&[
+                "pane",
+                "report-metadata",
+                &pane.id,
+                "--source",
+                SOURCE,
+                "--display-agent",
+                &as_argument(name),
+            ])
+            .map(drop)
+    }
+
     fn adopt(&mut self, pane: &Pane) {
         self.standby_by_terminal.insert(pane.identity.clone(), false);
     }

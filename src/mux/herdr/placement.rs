@@ -176,6 +176,13 @@ impl Herdr {
         self.client.query(&["pane", "layout", "--pane", &pane.pane_id], "/layout").ok()
     }
 
+    pub(super) fn even_out_all(&mut self) -> Result<()> {
+        let mut one_for_each_tab = self.our_panes(&self.workspace()?, false)?;
+        one_for_each_tab.dedup_by(|a, b| a.tab_id == b.tab_id);
+        one_for_each_tab.iter().for_each(|pane| self.even_out(pane));
+        Ok(())
+    }
+
     /// Best effort: uneven panes are no reason to fail a task.
     fn even_out(&mut self, around: &HerdrPane) {
         let Some(tree) = self.layout_around(around).and_then(|layout| layout.tree()) else { return };

@@ -138,6 +138,10 @@ impl Mux for Tmux {
         self.move_to_work(site, pane, title)
     }
 
+    fn tidy(&mut self, site: &Site) -> Result<()> {
+        self.tile_own_windows(site)
+    }
+
     fn adopt(&mut self, pane: &Pane) {
         self.standby_by_pane.insert((pane.id.clone(), pane.identity.clone()), false);
     }

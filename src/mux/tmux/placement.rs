@@ -81,6 +81,15 @@ impl Tmux {
         Ok(())
     }
 
+    pub(super) fn tile_own_windows(&mut self, site: &Site) -> Result<()> {
+        let (_, panes) = self.survey(site)?;
+        let mut own_windows = panes
+            .chunk_by(|a, b| a.window == b.window)
+            .filter(|window| window.iter().all(|pane| pane.standby.is_some()));
+        own_windows
+            .try_for_each(|window| self.run(&[&["select-layout", "-t", &window[0].id, "tiled"]]).map(drop))
+    }
+
     /// Names and tiles a pane. Best effort: its looks are no reason to fail a task.
     fn dress(&mut self, pane: &Pane, name: &str, standby: bool, spot: Option<&Spot>) {
         self.standby_by_pane.insert((pane.id.clone(), pane.identity.clone()), standby);
