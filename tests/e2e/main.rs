@@ -15,6 +15,7 @@ mod pi;
 mod pipelines;
 mod records;
 mod recovery;
+mod released;
 mod runners;
 mod schedules;
 mod scripts;

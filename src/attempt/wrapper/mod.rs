@@ -169,7 +169,9 @@ impl Wrapper {
 
     /// Best effort: a screen is a hint, and the session or the output holds the same and more.
     fn save_screen(&self, screen: Option<String>) {
-        if let Some(screen) = screen {
+        if let Some(screen) =
+            screen.map(|screen| screen.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+        {
             let _ = files::write(
                 &self.dir.screen_path(),
                 format!("{}\n", screen.trim_end()).as_bytes(),
