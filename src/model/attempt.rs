@@ -74,6 +74,8 @@ pub struct AttemptState {
     pub notices: Vec<String>,
     pub questions: Vec<Question>,
     pub messages: Vec<MessageReceipt>,
+    /// The agent has reported and ended its turn.
+    pub at_rest: bool,
     /// Every process of the attempt has been ended, and all that it made is saved.
     pub closed: bool,
     /// The wrapper stays to keep the pane open.

@@ -34,7 +34,9 @@
 		const copy = parse(stringify(request));
 		return new Promise((resolve, reject) => {
 			calls.push({ ...copy, id: ++lastId });
-			waiting.set(lastId, (answer) => (answer.error === undefined ? resolve(answer.value) : reject(fail(answer.error))));
+			waiting.set(lastId, (answer) =>
+				answer.error === undefined ? resolve(answer.value) : reject(fail(answer.error)),
+			);
 		});
 	};
 
@@ -64,14 +66,16 @@
 	 * @returns {Promise<Fields>[]}
 	 */
 	const start = (items) => {
-		if (!Array.isArray(items) || !items.every(isObject)) throw new TypeError("expected a list of objects, each with a key");
+		if (!Array.isArray(items) || !items.every(isObject))
+			throw new TypeError("expected a list of objects, each with a key");
 		/** @type {Map<string, Fields>} */
 		const fresh = new Map();
 		for (const item of items) {
 			const key = checkKey(item.key);
 			const known = started.get(key)?.fields ?? (fresh.has(key) ? canonical(fresh.get(key)) : undefined);
 			if (known === undefined) fresh.set(key, item);
-			else if (known !== canonical(item)) throw new Error(`the key "${key}" was already used with different parameters`);
+			else if (known !== canonical(item))
+				throw new Error(`the key "${key}" was already used with different parameters`);
 		}
 		if (fresh.size > 0) {
 			const admitted = call({ op: "admit", tasks: [...fresh.values()] });
@@ -122,11 +126,15 @@
 	/** @type {(lanes: unknown) => Promise<Fields[]>} */
 	const lanes = async (lanes) => {
 		const hasStages = (/** @type {Fields} */ lane) => Array.isArray(lane?.stages) && lane.stages.length > 0;
-		if (!Array.isArray(lanes) || !lanes.every(hasStages)) throw new TypeError("expected a list of lanes, each with a key and stages");
-		const keys = lanes.flatMap((lane) => lane.stages.map((/** @type {Fields} */ stage) => `${checkKey(lane.key)}.${checkKey(stage?.key)}`));
+		if (!Array.isArray(lanes) || !lanes.every(hasStages))
+			throw new TypeError("expected a list of lanes, each with a key and stages");
+		const keys = lanes.flatMap((lane) =>
+			lane.stages.map((/** @type {Fields} */ stage) => `${checkKey(lane.key)}.${checkKey(stage?.key)}`),
+		);
 		const repeated = keys.find((key, index) => keys.indexOf(key) !== index);
 		if (repeated) throw new Error(`the stage "${repeated}" is there twice`);
-		if (lanes.some((lane) => lane.stages[0].resume === "previous")) throw new Error("a lane's first stage has no previous one to resume");
+		if (lanes.some((lane) => lane.stages[0].resume === "previous"))
+			throw new Error("a lane's first stage has no previous one to resume");
 		const firsts = start(lanes.map((lane) => ({ ...lane.stages[0], key: `${lane.key}.${lane.stages[0].key}` })));
 		return Promise.all(lanes.map((lane, index) => runLane(lane, firsts[index])));
 	};
@@ -143,12 +151,15 @@
 		status: async (/** @type {string} */ key) => call({ op: "status", key: checkKey(key) }),
 		/** @type {(key: string, step?: Fields) => Promise<Fields>} */
 		host: async (key, { kind = "command", ...fields } = {}) => {
-			if (kind !== "command" || fields.command === undefined) throw new TypeError('expected {kind: "command", command}');
+			if (kind !== "command" || fields.command === undefined)
+				throw new TypeError('expected {kind: "command", command}');
 			return run(key, fields);
 		},
 		/** @type {(key: string, text: string, options?: Fields) => Promise<Fields>} */
 		steer: async (key, text, { mode = "steer", ackTimeoutMs = 5000 } = {}) => {
-			const modes = new Map(Object.entries({ steer: "steer", auto: "steer", follow_up: "follow-up", "follow-up": "follow-up" }));
+			const modes = new Map(
+				Object.entries({ steer: "steer", auto: "steer", follow_up: "follow-up", "follow-up": "follow-up" }),
+			);
 			if (typeof text !== "string" || !modes.has(mode) || !Number.isSafeInteger(ackTimeoutMs) || ackTimeoutMs < 0) {
 				throw new TypeError('expected a key, a text and optionally {mode: "steer" or "follow_up", ackTimeoutMs}');
 			}
@@ -199,7 +210,9 @@
 			},
 			drain() {
 				// Slicing a text can cut an emoji in half, which no JSON reader of ours would take.
-				const json = stringify({ calls, ...end }, (_key, item) => (typeof item === "string" ? item.toWellFormed() : item));
+				const json = stringify({ calls, ...end }, (_key, item) =>
+					typeof item === "string" ? item.toWellFormed() : item,
+				);
 				calls = [];
 				return json;
 			},

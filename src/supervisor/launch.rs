@@ -25,6 +25,8 @@ use crate::scheduler::{self, TaskIndex};
 use crate::store::AttemptDir;
 
 const NUDGE_INTERVAL: Duration = Duration::from_millis(1500);
+/// A standby's slot-mate has just been given its prompt, and a booting agent would slow its first request.
+const STANDBY_DELAY: Duration = Duration::from_millis(300);
 /// A wrapper that has not obeyed a stop by now is stuck, and is ended like any other process.
 const STOP_PATIENCE: Duration = Duration::from_secs(12);
 
@@ -41,6 +43,8 @@ pub struct Launch {
     /// Its go is on record.
     pub begun: bool,
     pub gate_only: bool,
+    /// Its task has settled, and only its processes are still to go.
+    pub excused: bool,
     /// It ended while nobody supervised it.
     pub orphaned: bool,
     pub stop: Option<StopCause>,
@@ -65,6 +69,7 @@ pub struct Opening {
     /// The wrapper is welcomed only between calls: it must outlast the pane's move, and no line may be typed after it starts.
     mux_is_busy: bool,
     resent: bool,
+    welcome_at: Instant,
     give_up_at: Instant,
     nudge_at: Instant,
 }
@@ -78,6 +83,7 @@ impl Launch {
             needs_moving: false,
             begun: false,
             gate_only: false,
+            excused: false,
             orphaned: false,
             stop: None,
             force_stop_at: None,
@@ -91,9 +97,9 @@ impl Launch {
 
     pub fn next_deadline(&self) -> Option<Instant> {
         match &self.stage {
-            Stage::Opening(opening) => {
-                (!opening.mux_is_busy).then_some(opening.nudge_at.min(opening.give_up_at))
-            }
+            Stage::Opening(opening) if opening.mux_is_busy => None,
+            Stage::Opening(opening) if self.link.is_some() => Some(opening.welcome_at),
+            Stage::Opening(opening) => Some(opening.nudge_at.min(opening.give_up_at)),
             _ => self.force_stop_at,
         }
     }
@@ -131,6 +137,7 @@ impl Supervisor {
             request,
             mux_is_busy: true,
             resent: false,
+            welcome_at: Instant::now() + if launch.standby { STANDBY_DELAY } else { Duration::ZERO },
             give_up_at: Instant::now(),
             nudge_at: Instant::now(),
         });
@@ -210,6 +217,9 @@ impl Supervisor {
         if let Some(cause) = launch.stop {
             return self.call_off(index, Ending::Stopped { cause });
         } else if let Some(link) = &mut launch.link {
+            if launch.standby && opening.welcome_at > Instant::now() {
+                return Ok(());
+            }
             let welcome = Welcome {
                 attempt_dir: launch.dir.path().to_owned(),
                 attempt_id: launch.attempt_id.clone(),
@@ -251,6 +261,7 @@ impl Supervisor {
         // It died as a standby, which is no attempt; it is launched afresh.
         launch.orphaned |= matches!(launch.stage, Stage::Ending);
         launch.needs_moving = true;
+        self.advance_opening(index)?;
         self.go_if_due(index)
     }
 

@@ -82,6 +82,7 @@ struct Supervisor {
     settlements: usize,
     deadline_passed: bool,
     was_interrupted: bool,
+    all_settled: bool,
     /// Why nothing more can be started. The run is left to be resumed.
     fault: Option<Error>,
 }
@@ -136,8 +137,8 @@ impl Supervisor {
             self.tell_scheduler()?;
             self.drive_script()?;
             self.tell_scheduler()?;
-            if self.run.status.is_settled() {
-                return Ok(());
+            if self.all_settled && self.launches.is_empty() {
+                return self.finish();
             } else if self.has_nothing_left_to_do() {
                 return self.fault.take().map_or(Ok(()), Err);
             }
@@ -188,7 +189,8 @@ impl Supervisor {
                     .iter()
                     .find(|(_, launch)| path == launch.dir.state_path())
                     .map(|(index, _)| *index);
-                changed.map_or(Ok(()), |index| self.relay_state(index))
+                changed
+                    .map_or(Ok(()), |index| self.relay_state(index).map(|()| self.excuse_if_at_rest(index)))
             }
             Event::Opened(token, pane) => self.with_launch(&token, |this, index| this.opened(index, pane)),
             Event::Nudged(token, nudged) => {
@@ -225,7 +227,7 @@ impl Supervisor {
                     Effect::Stop(index, cause) => self.stop(index, cause)?,
                     Effect::Requeue(index, again) => self.requeue(index, again)?,
                     Effect::Settle(index, outcome) => self.settle(index, outcome)?,
-                    Effect::Finish => self.finish()?,
+                    Effect::Finish => self.all_settled = true,
                 }
             }
         }
@@ -276,12 +278,9 @@ impl Supervisor {
     fn check_budget(&mut self) {
         let ended =
             self.tasks.iter().filter(|task| task.carried_from.is_none()).filter_map(|task| task.usage);
-        if self
-            .run
-            .options
-            .budget
-            .is_spent(ended.chain(self.launches.values().filter_map(|launch| launch.seen.usage)))
-        {
+        if self.run.options.budget.is_spent(ended.chain(
+            self.launches.values().filter(|launch| !launch.excused).filter_map(|launch| launch.seen.usage),
+        )) {
             self.untold.push_back(scheduler::Event::BudgetSpent);
         }
     }

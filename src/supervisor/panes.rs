@@ -7,7 +7,8 @@ use super::{Event, Sender, Token};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
 use crate::mux::{Mux, PaneRequest, Site};
-use crate::process::background;
+use crate::process::lock::wait_until_free;
+use crate::process::{background, within};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
@@ -24,7 +25,7 @@ pub enum Job {
     Promote(Pane, String),
     Adopt(Pane),
     /// Lets a finished pane go, so that the next one takes its room.
-    Release(Pane),
+    Release(Pane, AttemptDir),
     Notify {
         title: String,
         body: String,
@@ -81,7 +82,7 @@ impl Worker {
         loop {
             match jobs.recv_timeout(if is_untidy { TIDYING_DELAY } else { Duration::MAX }) {
                 Ok(job) => {
-                    is_untidy |= matches!(job, Job::Release(_)) && self.fault.is_none();
+                    is_untidy |= matches!(job, Job::Release(..)) && self.fault.is_none();
                     self.carry_out(job);
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) => {
@@ -114,7 +115,7 @@ impl Worker {
             _ if self.fault.is_some() => return,
             Job::Promote(pane, title) => return log(self.mux.promote(&self.site, &pane, &title)),
             Job::Adopt(pane) => return self.mux.adopt(&pane),
-            Job::Release(pane) => return log(self.release(&pane)),
+            Job::Release(pane, attempt) => return log(self.release(&pane, &attempt)),
             Job::Notify { title, body } => return log(self.mux.notify(&title, &body)),
         };
         let _ = self.events.send(event);
@@ -131,7 +132,12 @@ impl Worker {
         }
     }
 
-    fn release(&self, pane: &Pane) -> Result<()> {
+    fn release(&self, pane: &Pane, attempt: &AttemptDir) -> Result<()> {
+        let lock = attempt.lock_path();
+        let has_let_go = within(Instant::now() + LAST_CALLS, move || wait_until_free(&lock)).is_some();
+        if !has_let_go || attempt.state().lingering {
+            return Ok(());
+        }
         let started = Instant::now();
         while self.mux.inspect(pane)?.is_some() {
             if started.elapsed() > VANISHING {

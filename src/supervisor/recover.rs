@@ -46,6 +46,7 @@ impl Supervisor {
             notices_seen: HashSet::new(),
             deadline_passed: false,
             was_interrupted: false,
+            all_settled: false,
             fault: None,
             dir,
             run,

@@ -11,7 +11,7 @@ use crate::git::{Git, worktree};
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Result;
 use crate::model::pane::{Pane, Server};
-use crate::model::spec::{Access, Worktree};
+use crate::model::spec::{Access, RunnerSpec, Worktree};
 use crate::model::task::{Changes, ErrorKind};
 use crate::model::text::{last_lines, one_line, printable};
 use crate::model::usage::Usage;
@@ -47,9 +47,10 @@ impl Supervisor {
         self.relay_state(index)?;
         let Some(launch) = self.launches.remove(&index) else { return Ok(()) };
         self.watcher.unwatch(launch.dir.path());
-        if let (Some((_, panes)), Some(pane), false) = (&self.launcher, &launch.pane, launch.seen.lingering) {
-            (pane.server != Server::Headless).then(|| panes.send(Job::Release(pane.clone())));
+        if launch.excused {
+            return Ok(());
         }
+        self.release_pane(&launch);
         let was_lost = launch.orphaned && matches!(ending, Ending::CutOff(_));
         if was_lost && launch.stop.is_none() && launch.dir.seal() == Some(Ending::Completed) {
             self.rerun_gate(index, launch);
@@ -78,6 +79,37 @@ impl Supervisor {
             scheduler::Event::Ended(index, ending)
         });
         Ok(())
+    }
+
+    /// A Pi takes a moment to exit, and the next task need not wait for that when nothing is left to check or save.
+    pub(super) fn excuse_if_at_rest(&mut self, index: TaskIndex) {
+        let Some(launch @ Launch { stage: Stage::Working, excused: false, .. }) =
+            self.launches.get_mut(&index)
+        else {
+            return;
+        };
+        let task = &mut self.tasks[index];
+        let is_plain_reader =
+            task.spec.access == Access::Read && task.spec.worktree.is_none() && task.spec.gate.is_none();
+        launch.excused = launch.seen.at_rest
+            && is_plain_reader
+            && task.spec.agent().is_some_and(|agent| agent.runner == RunnerSpec::Pi)
+            && launch.dir.result_path().metadata().is_ok_and(|result| result.len() > 0)
+            && launch.dir.verdict(false) == Verdict::Ended(Ending::Completed);
+        if launch.excused {
+            task.usage = Usage::total([task.usage, launch.seen.usage]);
+            self.release_pane(&self.launches[&index]);
+            self.read_requests();
+            self.untold.push_back(scheduler::Event::Ended(index, Ending::Completed));
+        }
+    }
+
+    fn release_pane(&self, launch: &Launch) {
+        if let (Some((_, panes)), Some(pane)) =
+            (&self.launcher, launch.pane.as_ref().filter(|pane| pane.server != Server::Headless))
+        {
+            panes.send(Job::Release(pane.clone(), launch.dir.clone()));
+        }
     }
 
     fn rerun_gate(&mut self, index: TaskIndex, cut_off: Launch) {

@@ -110,6 +110,21 @@ impl Server {
                 let pane: String = decode(params["pane_id"].clone())?;
                 self.change(|session| commands::panes::focus(session, &pane))
             }
+            "pane.get" | "pane.layout" | "pane.list" => {
+                let (option, key) = match method {
+                    "pane.get" => ("", "pane_id"),
+                    "pane.layout" => ("--pane", "pane_id"),
+                    _ => ("--workspace", "workspace_id"),
+                };
+                let line = format!(
+                    "{} {option} {}",
+                    method.replace('.', " "),
+                    decode::<String>(params[key].clone())?
+                );
+                let words: Vec<String> = line.split_whitespace().map(str::to_owned).collect();
+                let command = Command::parse(&words, None).map_err(|fault| Failure::unsupported(&fault))?;
+                self.change(|session| commands::run(session, &command))
+            }
             COMMAND_METHOD => {
                 let command: Command = decode(params)?;
                 match command.name.as_str() {

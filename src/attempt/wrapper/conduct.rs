@@ -184,7 +184,8 @@ impl Conduct {
             Mail::TurnEnded | Mail::TurnAborted | Mail::TurnFailed { .. }
                 if self.stage == Stage::Reported =>
             {
-                self.end(Ending::Completed)
+                self.state.at_rest = true;
+                self.end(Ending::Completed);
             }
             _ if matches!(self.stage, Stage::Reported | Stage::Gating) => {}
             Mail::Ready { model, authenticated } => self.ready(model, authenticated, now),

@@ -1,4 +1,5 @@
-//! Calls to Herdr: its binary for everything, its socket for the little that the binary cannot do.
+//! Calls to Herdr: its binary can do all that we need. Its socket, where we may use it, starts panes with no
+//! shell and answers our many questions about them ten times as fast.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -10,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::layout::TabLayout;
 use crate::model::error::{Error, Result};
 use crate::model::pane::Server;
 use crate::mux::{CALL_DEADLINE, refused, unavailable};
@@ -82,21 +84,50 @@ impl Client {
         extract(&self.run(args)?, pointer)
     }
 
+    /// Asks over the socket. `None` means that the binary should be asked instead, which also words any error.
+    pub fn ask<T: DeserializeOwned>(&self, method: &str, params: Value, pointer: &str) -> Result<Option<T>> {
+        match self.request(method, params) {
+            Ok(result) => Ok(result.pointer(pointer).and_then(|part| T::deserialize(part).ok())),
+            Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
+                Err(unavailable(
+                    "Herdr",
+                    format_args!("no answer within {}", humantime::format_duration(CALL_DEADLINE)),
+                ))
+            }
+            Err(error) => {
+                tracing::debug!(%error, method, "the socket did not help");
+                Ok(None)
+            }
+        }
+    }
+
+    pub fn panes(&self, workspace: &str) -> Result<Vec<HerdrPane>> {
+        let listed = self.ask("pane.list", json!({ "workspace_id": workspace }), "/panes")?;
+        listed.map_or_else(|| self.query(&["pane", "list", "--workspace", workspace], "/panes"), Ok)
+    }
+
+    pub fn layout(&self, pane: &str) -> Result<TabLayout> {
+        let layout = self.ask("pane.layout", json!({ "pane_id": pane }), "/layout")?;
+        layout.map_or_else(|| self.query(&["pane", "layout", "--pane", pane], "/layout"), Ok)
+    }
+
     pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {
+        if let Some(pane) = self.ask("pane.get", json!({ "pane_id": id }), "/pane")? {
+            return Ok(Some(pane));
+        }
         match self.run_within(&["pane", "get", id], CALL_DEADLINE)? {
             Err(refusal) if refusal.code == "pane_not_found" => Ok(None),
             reply => extract(&reply?, "/pane").map(Some),
         }
     }
 
-    pub fn request(&self, method: &str, params: Value) -> io::Result<Value> {
+    fn request(&self, method: &str, params: Value) -> io::Result<Value> {
+        // Written right after connecting: Herdr looks for a request once, and then only every 100 ms.
+        let request = format!("{}\n", json!({ "id": "herdr-subagents", "method": method, "params": params }));
         let mut stream = UnixStream::connect(self.socket.as_ref().ok_or(io::ErrorKind::NotFound)?)?;
-        stream.set_read_timeout(Some(CALL_DEADLINE))?;
         stream.set_write_timeout(Some(CALL_DEADLINE))?;
-        stream.write_all(
-            format!("{}\n", json!({ "id": "herdr-subagents", "method": method, "params": params }))
-                .as_bytes(),
-        )?;
+        stream.write_all(request.as_bytes())?;
+        stream.set_read_timeout(Some(CALL_DEADLINE))?;
         let mut line = String::new();
         BufReader::new(stream).read_line(&mut line)?;
         let reply: Value = serde_json::from_str(&line)?;

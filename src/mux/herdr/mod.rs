@@ -101,7 +101,11 @@ impl Mux for Herdr {
 
     fn focus(&self, pane: &Pane) -> Result<()> {
         let found = self.require(pane)?;
-        if self.client.request("pane.focus", serde_json::json!({ "pane_id": found.pane_id })).is_ok() {
+        if self
+            .client
+            .ask::<serde_json::Value>("pane.focus", serde_json::json!({ "pane_id": found.pane_id }), "")?
+            .is_some()
+        {
             return Ok(());
         }
         // The binary alone can focus an agent's pane, but of any other pane only its tab.

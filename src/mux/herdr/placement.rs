@@ -1,7 +1,5 @@
 //! Opens Herdr panes and keeps them evenly tiled.
 
-use std::io::ErrorKind::{TimedOut, WouldBlock};
-
 use serde_json::json;
 
 use super::client::HerdrPane;
@@ -10,7 +8,7 @@ use super::{Herdr, as_argument};
 use crate::model::error::{Code, Result};
 use crate::model::pane::{LaunchMode, Layout, Pane};
 use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
-use crate::mux::{PaneRequest, Site, pane_gone, unavailable};
+use crate::mux::{PaneRequest, Site, pane_gone};
 
 /// A border takes three columns and two rows.
 const LEAST_OUTER_SIZE: (u16, u16) = (MIN_COLUMNS + 3, MIN_ROWS + 2);
@@ -61,19 +59,8 @@ impl Herdr {
             "focus": false,
             "root": { "type": "pane", "label": request.pane_label(), "cwd": request.cwd.to_string_lossy(), "command": request.argv },
         });
-        match self.client.request("layout.apply", params) {
-            Ok(reply) => {
-                let id = reply["layout"]["root"]["pane_id"].as_str().unwrap_or_default();
-                self.client.pane(id)?.ok_or_else(pane_gone).map(Some)
-            }
-            Err(error) if matches!(error.kind(), TimedOut | WouldBlock) => {
-                Err(unavailable("Herdr", "it does not answer"))
-            }
-            Err(error) => {
-                tracing::debug!(%error, "no direct launch; using a shell");
-                Ok(None)
-            }
-        }
+        let started: Option<String> = self.client.ask("layout.apply", params, "/layout/root/pane_id")?;
+        started.map(|id| self.client.pane(&id)?.ok_or_else(pane_gone)).transpose()
     }
 
     fn open_shell(&mut self, site: &Site, request: &PaneRequest, workspace: &str) -> Result<HerdrPane> {
@@ -139,8 +126,7 @@ impl Herdr {
         if self.standby_by_terminal.is_empty() {
             return Ok(Vec::new());
         }
-        let mut panes: Vec<HerdrPane> =
-            self.client.query(&["pane", "list", "--workspace", workspace], "/panes")?;
+        let mut panes = self.client.panes(workspace)?;
         self.standby_by_terminal.retain(|terminal, _| panes.iter().any(|pane| pane.terminal_id == *terminal));
         panes.retain(|pane| self.standby_by_terminal.get(&pane.terminal_id) == Some(&standby));
         Ok(panes)
@@ -173,7 +159,7 @@ impl Herdr {
     }
 
     fn layout_around(&self, pane: &HerdrPane) -> Option<TabLayout> {
-        self.client.query(&["pane", "layout", "--pane", &pane.pane_id], "/layout").ok()
+        self.client.layout(&pane.pane_id).ok()
     }
 
     pub(super) fn even_out_all(&mut self) -> Result<()> {

@@ -80,8 +80,26 @@ async function runTool(name: string, input: unknown, cwd: string, signal?: Abort
 async function askInPane(ctx: ExtensionContext, question: string, options: string[], signal: AbortSignal) {
 	const printable = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "");
 	const choices = options.map(printable);
-	const choice = choices.length ? await ctx.ui.select(printable(question), [...choices, OWN_ANSWER], { signal }) : OWN_ANSWER;
+	const choice = choices.length
+		? await ctx.ui.select(printable(question), [...choices, OWN_ANSWER], { signal })
+		: OWN_ANSWER;
 	return choice === OWN_ANSWER ? ctx.ui.input(printable(question), undefined, { signal }) : choice;
+}
+
+/** Loads the model's client while Pi waits for its prompt. The request is built and dropped: nothing is sent. */
+function warmUp(ctx: ExtensionContext): void {
+	// Only Pi's own clients are known to heed the guards below.
+	const isOwnClient = /^(anthropic-messages|openai-(completions|responses|codex-responses))$/;
+	if (!ctx.model || !isOwnClient.test(ctx.model.api)) return;
+	if (ctx.modelRegistry.getRegisteredProviderIds().includes(ctx.model.provider)) return;
+	const drop = (): never => {
+		throw new Error("only warming up");
+	};
+	ctx.modelRegistry.streamSimple(
+		{ ...ctx.model, baseUrl: "data:," },
+		{ messages: [] },
+		{ onPayload: drop, fetch: drop },
+	);
 }
 
 function answerTrust(pi: ExtensionAPI): void {
@@ -136,6 +154,7 @@ export default function (pi: ExtensionAPI): void {
 
 	pi.on("session_start", (_event, ctx) => {
 		const timer = setInterval(() => wakeIfIdle(ctx), 1000);
+		const warming = setTimeout(() => !starting && ctx.isIdle() && warmUp(ctx), 200);
 		let watcher: fs.FSWatcher | undefined;
 		try {
 			watcher = fs.watch(outbox, () => wakeIfIdle(ctx)).on("error", () => {});
@@ -144,6 +163,7 @@ export default function (pi: ExtensionAPI): void {
 		}
 		stopWatching = () => {
 			clearInterval(timer);
+			clearTimeout(warming);
 			watcher?.close();
 		};
 		const model = ctx.model;
@@ -196,7 +216,8 @@ export default function (pi: ExtensionAPI): void {
 	pi.registerTool({
 		name: "subagent_report",
 		label: "Report",
-		description: "Hand in your finished task. Call it once, last: it ends your work, and only what it carries is passed on.",
+		description:
+			"Hand in your finished task. Call it once, last: it ends your work, and only what it carries is passed on.",
 		parameters: Type.Object({
 			status: Type.String({ enum: ["completed", "failed"], description: "failed if the task was not achieved" }),
 			summary: Type.String({ description: "The outcome in one to three sentences" }),
@@ -219,7 +240,8 @@ export default function (pi: ExtensionAPI): void {
 	pi.registerTool({
 		name: "subagent_ask",
 		label: "Ask",
-		description: "Ask whoever gave you the task, and wait for the answer. Only for a decision that you cannot make yourself.",
+		description:
+			"Ask whoever gave you the task, and wait for the answer. Only for a decision that you cannot make yourself.",
 		parameters: Type.Object({
 			question: Type.String({ description: "Self-contained: its reader has not followed your work" }),
 			options: Type.Optional(Type.Array(Type.String(), { description: "Likely answers" })),
