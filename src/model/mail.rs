@@ -72,6 +72,8 @@ pub enum Mail {
     DialogClosed,
     TurnEnded,
     TurnAborted,
+    /// A message followed the abort. It may be told long after the fact, so it says nothing of the present.
+    Corrected,
     TurnFailed {
         error: String,
     },

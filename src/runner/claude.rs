@@ -125,7 +125,7 @@ impl Runner for Claude<'_> {
                     text: text_of(&result["content"]),
                     is_error: result["is_error"] == true,
                 }));
-                record.sign = (!text.is_empty()).then_some(Mail::Working);
+                record.sign = (!text.is_empty()).then_some(Mail::Corrected);
                 record.entries.extend((!text.is_empty()).then_some(Entry::User { text }));
             }
             Some("assistant") if line["isApiErrorMessage"] == true => {

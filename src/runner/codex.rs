@@ -67,9 +67,7 @@ impl Runner for Codex<'_> {
         codex.flag("--no-daemon");
         codex.option("--cd", &spec.task.cwd);
         agent.model.iter().for_each(|model| codex.option("--model", model));
-        if spec.task.access == Access::Read
-            || !self.args.iter().any(|arg| arg == "-s" || arg.contains("sandbox"))
-        {
+        if !self.args.iter().any(|arg| arg == "-s" || arg.contains("sandbox")) {
             codex.option(
                 "--sandbox",
                 if spec.task.access == Access::Read { "read-only" } else { "workspace-write" },

@@ -205,7 +205,10 @@ impl Conduct {
                 .questions
                 .retain(|question| question.id != question_id || question.answer.is_some()),
             Mail::ReportRefused { reason } => self.refusal = Some(reason),
-            Mail::Activity => {}
+            Mail::Corrected if self.clocks.remove(&Clock::Correction).is_some() => {
+                self.state.attention = None
+            }
+            Mail::Activity | Mail::Corrected => {}
             Mail::Working => {
                 self.clocks.retain(|clock, _| !matches!(clock, Clock::Correction | Clock::Launch));
                 self.state.attention = None;
