@@ -9,3 +9,5 @@ pub const PROJECT: &str = "HERDR_SUBAGENTS_PROJECT";
 pub const PREVIOUS: &str = "HERDR_SUBAGENTS_PREVIOUS";
 /// The ids of the attempt and of its ancestors, joined by `:`. It marks every process that they start.
 pub const LINEAGE: &str = "HERDR_SUBAGENTS_LINEAGE";
+/// For a Pi in a worktree: the folder whose trust decision holds for it.
+pub const TRUST_AS: &str = "HERDR_SUBAGENTS_TRUST_AS";

@@ -78,7 +78,9 @@ impl Environment {
         let passes = |name: &OsStr| {
             !describes_a_terminal(name)
                 && !PARENT_AGENT_NAMES.iter().any(|own| name == *own)
+                // These two are true of one attempt alone, and not of the runs that it starts.
                 && name != vars::PREVIOUS
+                && name != vars::TRUST_AS
         };
         Self(std::env::vars_os().filter(|(name, _)| passes(name)).collect())
     }

@@ -66,7 +66,7 @@ impl Runner for Claude<'_> {
             HOOKS.into_iter().map(|event| (event.into(), hook.clone())).collect();
         let server = json!({ "command": own_program, "args": ["internal", "tools"], "alwaysLoad": true, "timeout": TOOL_TIMEOUT_SECONDS * 1000 });
         let mut claude = Invocation::default();
-        claude.option("--settings", json!({ "hooks": hooks, "disableAllHooks": false }).to_string());
+        claude.option("--settings", json!({ "hooks": hooks }).to_string());
         claude.option("--mcp-config", json!({ "mcpServers": { TOOL_SERVER: server } }).to_string());
         claude.option("--allowedTools", format!("mcp__{TOOL_SERVER}"));
         claude.option("--append-system-prompt-file", dir.system_prompt_path());

@@ -283,6 +283,19 @@ fn the_users_trust_decision_is_honoured_in_worktrees_too_and_never_made_for_them
         .write_home(".pi/agent/trust.json", json!({ sandbox.project.to_str().unwrap(): true }).to_string());
     sandbox.run(json!({ "prompt": "MARK", "worktree": true }), 0);
     assert!(sandbox.wait_for_request("MARK", 2).mentions("PROJECT-SKILL"));
+
+    // That decision is for the worktree, and does not pass to another folder through a nested run.
+    let stranger = sandbox.root().join("stranger");
+    sandbox.write(
+        stranger.join(".pi/skills/other/SKILL.md"),
+        "---\nname: other\ndescription: STRANGE-SKILL\n---\nx",
+    );
+    sandbox.settings(json!({ "maxDepth": 2 }));
+    let nested = format!(r#"cd {} && "$HERDR_SUBAGENTS_BIN" run --prompt INNER"#, stranger.display());
+    sandbox.model.script("OUTER", [Step::bash(nested), Step::report("ok", "ok")]);
+    sandbox.model.script("INNER", [Step::report("ok", "ok")]);
+    sandbox.run(json!({ "prompt": "OUTER", "worktree": true }), 0);
+    assert!(!sandbox.wait_for_request("INNER", 1).mentions("STRANGE-SKILL"));
 }
 
 #[test]

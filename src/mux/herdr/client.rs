@@ -1,5 +1,5 @@
 //! Calls to Herdr: its binary can do all that we need. Its socket, where we may use it, starts panes with no
-//! shell and answers our many questions about them ten times as fast.
+//! shell and takes our many calls to place them ten times as fast.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -109,6 +109,33 @@ impl Client {
     pub fn layout(&self, pane: &str) -> Result<TabLayout> {
         let layout = self.ask("pane.layout", json!({ "pane_id": pane }), "/layout")?;
         layout.map_or_else(|| self.query(&["pane", "layout", "--pane", pane], "/layout"), Ok)
+    }
+
+    /// Moves `pane` into the room of `target`, and says whether Herdr did.
+    pub fn move_beside(&self, pane: &str, tab: &str, target: &str, split: &str) -> Result<bool> {
+        let destination = json!({ "type": "tab", "tab_id": tab, "target_pane_id": target, "split": split });
+        let params = json!({ "pane_id": pane, "destination": destination, "focus": false });
+        let args =
+            ["pane", "move", pane, "--tab", tab, "--split", split, "--target-pane", target, "--no-focus"];
+        self.ask("pane.move", params, "/move_result/changed")?
+            .map_or_else(|| self.query(&args, "/move_result/changed"), Ok)
+    }
+
+    pub fn resize(&self, pane: &str, direction: &str, amount: f64) -> Result<()> {
+        let params = json!({ "pane_id": pane, "direction": direction, "amount": amount });
+        if self.ask::<Value>("pane.resize", params, "")?.is_none() {
+            self.run(&[
+                "pane",
+                "resize",
+                "--pane",
+                pane,
+                "--direction",
+                direction,
+                "--amount",
+                &format!("{amount:.4}"),
+            ])?;
+        }
+        Ok(())
     }
 
     pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {

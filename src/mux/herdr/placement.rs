@@ -88,19 +88,10 @@ impl Herdr {
         let mut moved = false;
         for _ in 0..2 {
             let Some(spot) = self.find_spot(site, &pane.workspace_id, standby)? else { break };
-            let args = [
-                "pane",
-                "move",
-                &pane.pane_id,
-                "--tab",
-                &spot.tab,
-                "--split",
-                spot.direction,
-                "--target-pane",
-                &spot.pane,
-                "--no-focus",
-            ];
-            moved = self.client.query(&args, "/move_result/changed").unwrap_or(false);
+            moved = self
+                .client
+                .move_beside(&pane.pane_id, &spot.tab, &spot.pane, spot.direction)
+                .unwrap_or(false);
             if moved {
                 break;
             }
@@ -176,17 +167,7 @@ impl Herdr {
         let ours = self.our_panes(&around.workspace_id, standby).unwrap_or_default();
         let regions = tree.regions(&|id| ours.iter().any(|pane| pane.pane_id == id));
         for nudge in regions.into_iter().flat_map(|region| region.evening_out(LEAST_OUTER_SIZE)) {
-            let (direction, amount) = (word(nudge.direction, nudge.grow), format!("{:.4}", nudge.amount));
-            let _ = self.client.run(&[
-                "pane",
-                "resize",
-                "--pane",
-                &nudge.pane,
-                "--direction",
-                direction,
-                "--amount",
-                &amount,
-            ]);
+            let _ = self.client.resize(&nudge.pane, word(nudge.direction, nudge.grow), nudge.amount);
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::model::error::Result;
 use crate::model::spec::Access;
 use crate::model::text::one_line;
 use crate::model::usage::Usage;
+use crate::model::vars;
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
@@ -72,7 +73,7 @@ impl Runner for Pi {
         }
         if let Some(worktree) = &spec.task.worktree {
             let inside = spec.task.cwd.strip_prefix(&worktree.path).unwrap_or(Path::new(""));
-            pi.env.push(("HERDR_SUBAGENTS_TRUST_AS".into(), worktree.repository.join(inside).into()));
+            pi.env.push((vars::TRUST_AS.into(), worktree.repository.join(inside).into()));
         }
         Ok(pi)
     }

@@ -21,7 +21,7 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
     let (bare_sandbox, mut bare) = (Sandbox::new(), Samples::default());
     bare::one_step(&bare_sandbox);
     let mut contenders: Vec<_> = setup.muxes.iter().map(|mux| Contender::new(Venue::open(*mux))).collect();
-    for _ in setup.repeats(3) {
+    for _ in setup.repeats(5) {
         bare.0.push(seconds(|| in_slots(count, AT_A_TIME, |_| _ = bare::one_step(&bare_sandbox))));
         contenders.iter_mut().for_each(|contender| contender.take_turn(count));
     }
