@@ -8,6 +8,7 @@ mod tmux;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::herdr::recover_pane;
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{LaunchMode, Layout, MuxChoice, Pane, Server};
 
@@ -92,6 +93,8 @@ pub struct PaneRequest {
     pub argv: Vec<String>,
     /// Keep it out of the working panes' way until it is promoted.
     pub standby: bool,
+    /// A file in which the multiplexer's reply may be kept, for [`recover_pane`].
+    pub receipt: PathBuf,
 }
 
 impl Site {

@@ -65,6 +65,7 @@ impl AttemptDir {
         seal_path = "seal.json",
         gate_path = "gate.json",
         pane_path = "pane.json",
+        pane_receipt_path = "pane-receipt.jsonl",
     }
 
     pub fn task(&self) -> TaskDir {

@@ -129,8 +129,13 @@ impl Supervisor {
             return;
         };
         let cwd = task.worktree.as_ref().map_or(&task.cwd, |worktree| &worktree.repository).clone();
-        let request =
-            PaneRequest { title, cwd, argv: door.wrapper_argv(&launch.token), standby: launch.standby };
+        let request = PaneRequest {
+            title,
+            cwd,
+            argv: door.wrapper_argv(&launch.token),
+            standby: launch.standby,
+            receipt: launch.dir.pane_receipt_path(),
+        };
         panes.send(Job::Open(launch.token.clone(), request.clone(), launch.dir.clone()));
         self.watcher.watch(launch.dir.path());
         launch.stage = Stage::Opening(Opening {

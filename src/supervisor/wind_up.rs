@@ -8,7 +8,7 @@ use super::{Event, Supervisor};
 use crate::attempt::session::Session;
 use crate::attempt::{report, teardown};
 use crate::git::{Git, worktree};
-use crate::model::attempt::{AttemptSpec, Ending};
+use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::Result;
 use crate::model::pane::{Pane, Server};
 use crate::model::spec::{Access, RunnerSpec, Worktree};
@@ -114,6 +114,8 @@ impl Supervisor {
 
     fn rerun_gate(&mut self, index: TaskIndex, cut_off: Launch) {
         if self.launcher.is_some() && self.fault.is_none() {
+            // Open again, so that whoever winds it up after a crash looks for its new pane.
+            let _ = cut_off.dir.save_state(&AttemptState { closed: false, ..cut_off.dir.state() });
             let _ = std::fs::remove_file(cut_off.dir.gate_path());
             let mut launch = Launch::new(cut_off.dir, cut_off.attempt_id, Stage::Preparing);
             (launch.gate_only, launch.begun, launch.seen) = (true, true, cut_off.seen);
@@ -166,7 +168,9 @@ fn finish_for_wrapper(
     }
     let mut ending =
         called_off.unwrap_or_else(|| Ending::cut_off(ErrorKind::Exited, "its wrapper was killed"));
-    if let Some(pane) = pane.filter(|pane| pane.server != Server::Headless) {
+    // A gate that was run again has a pane of its own, so there may be two.
+    let unrecorded = mux::recover_pane(&dir.pane_receipt_path()).filter(|found| Some(found) != pane);
+    for pane in pane.into_iter().chain(&unrecorded).filter(|pane| pane.server != Server::Headless) {
         let mux = mux::connect(&pane.server);
         if let (Ending::Failed(failure), Ok(screen)) = (&mut ending, mux.read_screen(pane)) {
             files::write(&dir.screen_path(), screen.as_bytes(), Durability::Cached)?;

@@ -171,6 +171,27 @@ fn a_shell_that_never_starts_the_task_fails_with_its_text_or_is_cancelled_mid_la
 }
 
 #[test]
+fn a_shell_pane_is_found_again_when_its_supervisor_died_before_herdr_answered() {
+    let mut sandbox = Sandbox::new();
+    let herdr = sandbox.enter_herdr();
+    let (_, real) = herdr.caller_env().into_iter().find(|(name, _)| name == "HERDR_BIN_PATH").unwrap();
+    let relay = format!(
+        r#"if [ "$2" = create ]; then {{ {}; }} > /dev/null; fi; exec {real} "$@""#,
+        held_command("create")
+    );
+    let relay = sandbox.install_script("herdr", &relay);
+    sandbox.set_env("HERDR_BIN_PATH", relay.to_str().unwrap());
+    sandbox.settings(json!({ "launch": "shell" }));
+    let run = sandbox.start(json!({ "command": "true" }), &[]);
+    sandbox.wait_until_begun("create");
+    run.signal(Signal::SIGKILL);
+    sandbox.release("create");
+    sandbox.json(&["resume", "last"], 0);
+    assert_eq!(sandbox.times_begun("create"), 2);
+    assert_eq!(child_panes(&herdr), [""; 0]);
+}
+
+#[test]
 fn a_pane_closed_by_hand_fails_that_task_alone() {
     for in_herdr in [true, false] {
         let mut sandbox = Sandbox::new();

@@ -4,7 +4,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use super::layout::TabLayout;
 use crate::model::error::{Error, Result};
 use crate::model::pane::Server;
 use crate::mux::{CALL_DEADLINE, refused, unavailable};
-use crate::process::call::{call, text};
+use crate::process::call::{call_into, text};
 use crate::process::environment;
 
 pub struct Client {
@@ -57,10 +57,20 @@ impl Client {
 
     /// The outer error means that Herdr did not answer.
     pub fn run_within(&self, args: &[&str], deadline: Duration) -> Result<Result<String, Refusal>> {
+        self.run_into(args, Stdio::piped(), deadline)
+    }
+
+    pub fn run_into(
+        &self,
+        args: &[&str],
+        stdout: Stdio,
+        deadline: Duration,
+    ) -> Result<Result<String, Refusal>> {
         let mut command = Command::new(&self.program);
         command.args(args).envs(self.socket.iter().map(|socket| ("HERDR_SOCKET_PATH", socket)));
         environment::attempt_variables().for_each(|name| _ = command.env_remove(name));
-        let output = call(&mut command, deadline).map_err(|cause| unavailable("Herdr", cause))?;
+        let output =
+            call_into(&mut command, stdout, deadline).map_err(|cause| unavailable("Herdr", cause))?;
         if output.status.success() {
             return Ok(Ok(text(&output.stdout)));
         }

@@ -3,12 +3,14 @@
 mod client;
 mod layout;
 mod placement;
+mod receipt;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::client::{Client, HerdrPane};
+pub use self::receipt::recover_pane;
 use super::{AgentState, Mux, PaneInfo, PaneRequest, Site, pane_gone};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::client::HerdrPane;
 use super::layout::TabLayout;
+use super::receipt::create_pane;
 use super::{Herdr, as_argument};
 use crate::model::error::{Code, Result};
 use crate::model::pane::{LaunchMode, Layout, Pane};
@@ -68,17 +69,16 @@ impl Herdr {
         if let Some(spot) = self.find_spot(site, workspace, request.standby)? {
             let split =
                 ["pane", "split", &spot.pane, "--direction", spot.direction, "--cwd", &cwd, "--no-focus"];
-            match self.client.query(&split, "/pane") {
+            match create_pane(&self.client, &split, &request.receipt) {
                 // The pane that we meant to split has just closed.
                 Err(error) if error.code == Code::WrongState => {}
                 other => return other,
             }
         }
         let label = as_argument(&site.tab_label(request.standby));
-        self.client.query(
-            &["tab", "create", "--workspace", workspace, "--cwd", &cwd, "--label", &label, "--no-focus"],
-            "/root_pane",
-        )
+        let create =
+            ["tab", "create", "--workspace", workspace, "--cwd", &cwd, "--label", &label, "--no-focus"];
+        create_pane(&self.client, &create, &request.receipt)
     }
 
     /// Moves a pane in among the others of its kind. Where there is no room, it gets a tab of its own.
