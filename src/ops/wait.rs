@@ -8,7 +8,7 @@ use crate::model::run::RunStatus;
 use crate::model::time::Millis;
 use crate::model::view::{RunView, WaitReason};
 use crate::process::watch::Changes;
-use crate::store::{Tracker, snapshot};
+use crate::store::Tracker;
 
 /// A supervisor's death changes no file, so it is looked for this often.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,13 +37,13 @@ pub fn wait(
         let events = tracker.refresh()?;
         observe(&tracker.view, &events);
         if tracker.view.summary.status.is_settled() {
-            return up_to_date(tracker);
+            return up_to_date(&tracker, None);
         }
         let left =
             deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         match reason_to_return(&tracker.view, patience).or(left.is_zero().then_some(WaitReason::Timeout)) {
             Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => return Err(fault),
-            Some(reason) => return Ok(RunView { wait_reason: Some(reason), ..up_to_date(tracker)? }),
+            Some(reason) => return up_to_date(&tracker, Some(reason)),
             None if events.is_empty() => {}
             None => std::thread::sleep(GATHER),
         }
@@ -51,17 +51,10 @@ pub fn wait(
     }
 }
 
-/// A tracker does not look at a settled task again, but its worktree may be gone since, and its documents moved.
-fn up_to_date(mut tracker: Tracker) -> Result<RunView> {
-    for index in 0..tracker.view.tasks.len() {
-        let task = &tracker.view.tasks[index];
-        let has_moved =
-            task.completed_at.is_some() && task.worktree.as_ref().is_some_and(|path| !path.exists());
-        if let Some(dir) = tracker.task_dir(task.order).filter(|_| has_moved).cloned() {
-            tracker.view.tasks[index] = snapshot::task_view(&dir, &dir.load()?, false);
-        }
-    }
-    Ok(tracker.view)
+/// A tracker does not look at a settled task again, but its screen may be saved since, or its worktree gone.
+fn up_to_date(tracker: &Tracker, reason: Option<WaitReason>) -> Result<RunView> {
+    let view = Tracker::open(&tracker.dir)?.view;
+    Ok(RunView { wait_reason: reason.filter(|_| !view.summary.status.is_settled()), ..view })
 }
 
 fn reason_to_return(run: &RunView, patience: Patience) -> Option<WaitReason> {
