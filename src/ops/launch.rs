@@ -4,6 +4,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use super::Context;
 use super::start::{self, Overrides};
@@ -22,6 +23,9 @@ use crate::store::{Missions, RunDir};
 use crate::supervisor::inherit::NewTask;
 use crate::supervisor::{self, Duty};
 use crate::{mux, runner};
+
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
+const HANDOVER_POLL: Duration = Duration::from_millis(20);
 
 pub struct Handle {
     pub dir: RunDir,
@@ -65,7 +69,7 @@ fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()>
 pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Handle> {
     let dir = context.project.find_run(run)?;
     let settings = Settings::load(context.project.root())?;
-    let lock = if dir.load()?.status.is_settled() { None } else { Lock::try_take(&dir.lock_path())? };
+    let lock = if dir.load()?.status.is_settled() { None } else { take_over(&dir)? };
     // Read again: it may have settled before we had its lock.
     let mut run = dir.load()?;
     let Some(lock) = lock.filter(|_| !run.status.is_settled()) else {
@@ -95,6 +99,17 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Han
     let server = mux::choose(run.options.mux)?;
     dir.save(&run)?;
     Ok(Handle { dir, run, notices, charge: Some((lock, server)) })
+}
+
+/// A supervisor that is just dying, or a `cancel` on its errand, still holds the lock for a moment.
+fn take_over(dir: &RunDir) -> Result<Option<Lock>> {
+    let started = Instant::now();
+    loop {
+        match Lock::try_take(&dir.lock_path())? {
+            None if started.elapsed() < HANDOVER_PATIENCE => std::thread::sleep(HANDOVER_POLL),
+            taken => return Ok(taken),
+        }
+    }
 }
 
 impl Handle {
