@@ -20,27 +20,20 @@ use crate::store::files::{self, Durability};
 const SCHEMA_FAULTS_SHOWN: usize = 8;
 
 fields! {
+    /// `runner/child-tools.json` explains these to an agent.
     ReportFields {
-        /// `failed` if the task was not achieved.
         status: ReportStatus = "status",
-        /// The outcome in one to three sentences.
         summary: String = "summary",
-        /// The full deliverable, in Markdown.
         result: String = "result",
-        /// What stopped you, when failed.
         error: String = "error",
-        /// Files worth opening.
         documents: Vec<DocumentFields> = "documents",
-        /// Structured JSON, when your instructions ask for it.
         data: Value = "data",
     }
 }
 
 fields! {
     DocumentFields {
-        /// Relative to your working folder.
         path: String = "path",
-        /// What it holds.
         description: String = "description",
     }
 }

@@ -29,7 +29,7 @@ pub fn end_processes(dir: &AttemptDir, quarry: &Quarry) {
         };
         let mut cancel = Command::new(program);
         cancel.args(["cancel", run.name(), "--project"]).arg(run.project().root());
-        environment::attempt_variables().for_each(|name| _ = cancel.env_remove(name));
+        environment::leave_attempt(&mut cancel);
         let _ = call(&mut cancel, NESTED_CANCEL_DEADLINE);
     }
     quarry.end();

@@ -108,6 +108,13 @@ pub struct Parent {
     pub session: Option<PathBuf>,
 }
 
+impl Parent {
+    /// The conversation that `task` starts from, if it forks.
+    pub fn conversation_for(&self, task: &TaskSpec) -> Option<PathBuf> {
+        self.session.clone().filter(|_| task.agent().is_some_and(|agent| agent.forks))
+    }
+}
+
 /// How long a child is given before we act.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -20,7 +20,7 @@ impl Mux for Headless {
         let (program, args) = request.argv.split_first().ok_or_else(no_panes)?;
         let mut command = Command::new(program);
         command.args(args).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        environment::attempt_variables().for_each(|name| _ = command.env_remove(name));
+        environment::leave_attempt(&mut command);
         let mut wrapper = command.spawn().during("start a wrapper")?;
         let id = format!("headless:{}", wrapper.id());
         let alive = Arc::new(());

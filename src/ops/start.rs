@@ -15,8 +15,7 @@ use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::pane::{Layout, MuxChoice};
-use crate::model::run::ScriptRecord;
-use crate::model::run::{Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus};
+use crate::model::run::{Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord};
 use crate::model::spec::TaskSpec;
 use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
@@ -131,7 +130,7 @@ pub fn plan(context: &Context, Request { source, overrides, args, parent }: Requ
 
 pub fn start(context: &Context, Planned { run, tasks, notices, script, parent }: Planned) -> Result<Handle> {
     let new_task = |(spec, order): (TaskSpec, usize)| NewTask {
-        conversation: parent.session.clone().filter(|_| spec.agent().is_some_and(|agent| agent.forks)),
+        conversation: parent.conversation_for(&spec),
         ..TaskRecord::new(&run.id, order, spec).into()
     };
     let tasks = tasks.into_iter().zip(1..).map(new_task).collect();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::process::Command;
 
 use crate::model::id::Id;
 use crate::model::vars;
@@ -65,11 +66,13 @@ fn describes_a_terminal(name: &OsStr) -> bool {
     TERMINAL_NAMES.contains(&&*name) || TERMINAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The names in this process's environment that tie it to an attempt.
-pub fn attempt_variables() -> impl Iterator<Item = OsString> {
-    std::env::vars_os()
-        .map(|(name, _)| name)
-        .filter(|name| name.as_bytes().starts_with(vars::PREFIX.as_bytes()))
+/// Keeps `command` from passing for a part of the attempt that this process may belong to.
+pub fn leave_attempt(command: &mut Command) {
+    for (name, _) in std::env::vars_os() {
+        if name.as_bytes().starts_with(vars::PREFIX.as_bytes()) {
+            command.env_remove(name);
+        }
+    }
 }
 
 impl Environment {

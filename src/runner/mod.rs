@@ -19,6 +19,8 @@ use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec, Thinking};
 use crate::model::time::Time;
 use crate::store::AttemptDir;
 
+/// What every agent is told of our tools: their names, descriptions and parameters.
+pub const CHILD_TOOLS: &str = include_str!("child-tools.json");
 /// What Claude Code and Codex call the server of our tools.
 const TOOL_SERVER: &str = "subagents";
 /// A question may wait this long for its answer: a week.

@@ -68,7 +68,7 @@ impl Client {
     ) -> Result<Result<String, Refusal>> {
         let mut command = Command::new(&self.program);
         command.args(args).envs(self.socket.iter().map(|socket| ("HERDR_SOCKET_PATH", socket)));
-        environment::attempt_variables().for_each(|name| _ = command.env_remove(name));
+        environment::leave_attempt(&mut command);
         let output =
             call_into(&mut command, stdout, deadline).map_err(|cause| unavailable("Herdr", cause))?;
         if output.status.success() {

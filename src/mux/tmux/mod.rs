@@ -58,7 +58,7 @@ impl Tmux {
         let mut tmux = Command::new(&self.program);
         // `-u`: outside a UTF-8 locale tmux would print `_` for tabs and for other scripts.
         tmux.arg("-u").args(self.socket.iter().flat_map(|socket| [Path::new("-S"), socket]));
-        environment::attempt_variables().for_each(|name| _ = tmux.env_remove(name));
+        environment::leave_attempt(&mut tmux);
         for (index, command) in commands.iter().enumerate() {
             // To tmux, an argument that ends in a semicolon ends the command.
             let escaped = command

@@ -11,6 +11,7 @@ import {
 	SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
+import tools from "../child-tools.json" with { type: "json" };
 
 type Mail = { kind: string } & Record<string, unknown>;
 type Message = { id: string; mode: "steer" | "follow-up"; text: string };
@@ -214,22 +215,8 @@ export default function (pi: ExtensionAPI): void {
 	});
 
 	pi.registerTool({
-		name: "subagent_report",
-		label: "Report",
-		description:
-			"Hand in your finished task. Call it once, last: it ends your work, and only what it carries is passed on.",
-		parameters: Type.Object({
-			status: Type.String({ enum: ["completed", "failed"], description: "failed if the task was not achieved" }),
-			summary: Type.String({ description: "The outcome in one to three sentences" }),
-			result: Type.String({ description: "The full deliverable, in Markdown" }),
-			error: Type.Optional(Type.String({ description: "What stopped you, when failed" })),
-			documents: Type.Optional(
-				Type.Array(Type.Object({ path: Type.String(), description: Type.String() }), {
-					description: "Files worth opening",
-				}),
-			),
-			data: Type.Optional(Type.Unknown({ description: "Structured JSON, when your instructions ask for it" })),
-		}),
+		...tools.report,
+		parameters: Type.Unsafe<unknown>(tools.report.parameters),
 		async execute(_id, params, _signal, _onUpdate, ctx) {
 			const result = await runTool("report", params, ctx.cwd);
 			reported = true;
@@ -238,14 +225,8 @@ export default function (pi: ExtensionAPI): void {
 	});
 
 	pi.registerTool({
-		name: "subagent_ask",
-		label: "Ask",
-		description:
-			"Ask whoever gave you the task, and wait for the answer. Only for a decision that you cannot make yourself.",
-		parameters: Type.Object({
-			question: Type.String({ description: "Self-contained: its reader has not followed your work" }),
-			options: Type.Optional(Type.Array(Type.String(), { description: "Likely answers" })),
-		}),
+		...tools.ask,
+		parameters: Type.Unsafe<{ question: string; options?: string[] }>(tools.ask.parameters),
 		async execute(_id, params, signal, _onUpdate, ctx) {
 			const id = crypto.randomUUID();
 			const settled = new AbortController();
@@ -266,10 +247,8 @@ export default function (pi: ExtensionAPI): void {
 	});
 
 	pi.registerTool({
-		name: "subagent_progress",
-		label: "Progress",
-		description: "Post one line on where you stand, at milestones of a long task. It does not wait for a reply.",
-		parameters: Type.Object({ text: Type.String() }),
+		...tools.progress,
+		parameters: Type.Unsafe<unknown>(tools.progress.parameters),
 		execute: (_id, params, _signal, _onUpdate, ctx) => runTool("progress", params, ctx.cwd),
 	});
 

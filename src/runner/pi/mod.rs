@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::transcript::{Entry, Record, blocks_of, sum_of, text_of};
-use super::{Feature, Invocation, Launch, Runner, Style};
+use super::{CHILD_TOOLS, Feature, Invocation, Launch, Runner, Style};
 use crate::model::error::Result;
 use crate::model::spec::Access;
 use crate::model::text::one_line;
@@ -124,14 +124,16 @@ fn usage_of(usage: &Value) -> Option<Usage> {
 /// Pi caches a compiled extension by its path, so every run shares one copy where it can.
 fn install_extension(dir: &AttemptDir) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    EXTENSION.hash(&mut hasher);
+    (EXTENSION, CHILD_TOOLS).hash(&mut hasher);
     let install = |folder: PathBuf| {
-        let path = folder.join("herdr-subagents.ts");
-        if files::read(&path)?.as_deref() != Some(EXTENSION.as_bytes()) {
-            files::create_dir(&folder)?;
-            files::write(&path, EXTENSION.as_bytes(), Durability::Cached)?;
+        let extension = folder.join("pi/herdr-subagents.ts");
+        for (path, text) in [(&folder.join("child-tools.json"), CHILD_TOOLS), (&extension, EXTENSION)] {
+            if files::read(path)?.as_deref() != Some(text.as_bytes()) {
+                files::create_dir(&folder.join("pi"))?;
+                files::write(path, text.as_bytes(), Durability::Cached)?;
+            }
         }
-        Ok(path)
+        Ok(extension)
     };
     let cache = crate::process::user_folder("XDG_CACHE_HOME", ".cache")
         .map(|cache| cache.join(format!("{:016x}", hasher.finish())));

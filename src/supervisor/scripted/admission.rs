@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::Fields;
+use super::predecessor::Predecessor;
 use crate::config::document::Node;
 use crate::config::fields::{At, FromNode, Reader, same_key};
 use crate::config::persona::Personas;
@@ -17,11 +19,9 @@ use crate::model::spec::{TaskSpec, Work};
 use crate::model::task::{Standing, TaskRecord};
 use crate::model::text::quoted;
 use crate::runner::{self, Feature};
-use crate::store::{RunDir, files};
+use crate::store::files;
 use crate::supervisor::Supervisor;
 use crate::supervisor::inherit::NewTask;
-
-type Fields = Map<String, Value>;
 
 /// The built-in agents of pi-subagents that have a counterpart here, unless a persona takes their name.
 const COUNTERPARTS: [(&str, &str); 4] =
@@ -39,12 +39,16 @@ fn refusal(message: impl Into<String>) -> Error {
 
 impl Supervisor {
     /// The inner error is the script's own, and is thrown there.
-    pub(super) fn admit_from_script(&mut self, calls: &[Fields]) -> Result<Result<(), String>> {
+    pub(super) fn admit_from_script(
+        &mut self,
+        calls: &[Fields],
+        predecessor: Option<&Predecessor>,
+    ) -> Result<Result<(), String>> {
         // An earlier supervisor may have admitted it, and died before it wrote the answer down.
         if calls.iter().all(|call| self.tasks.iter().any(|task| task.script_call.as_ref() == Some(call))) {
             return Ok(Ok(()));
         }
-        let (batch, notices) = match self.resolve_batch(calls) {
+        let (batch, notices) = match self.resolve_batch(calls, predecessor) {
             Ok(resolved) => resolved,
             Err(error) if error.code == Code::Io => return Err(error),
             Err(error) => return Ok(Err(explain(&error))),
@@ -57,7 +61,11 @@ impl Supervisor {
         notices.into_iter().try_for_each(|notice| self.notice(notice)).map(Ok)
     }
 
-    fn resolve_batch(&mut self, calls: &[Fields]) -> Result<(Vec<NewTask>, Vec<String>)> {
+    fn resolve_batch(
+        &mut self,
+        calls: &[Fields],
+        predecessor: Option<&Predecessor>,
+    ) -> Result<(Vec<NewTask>, Vec<String>)> {
         let script = self.run.script.clone().ok_or_else(|| refusal("this run has no script"))?;
         if self.tasks.len() + calls.len() > script.max_tasks {
             return Err(refusal(format!(
@@ -96,13 +104,12 @@ impl Supervisor {
         let resolved = resolver.batch(tasks, &TaskFields::default(), &mut reader);
         reader.check()?;
 
-        let predecessor = self.run.parent_run_id.as_ref().and_then(|id| project.find_run(id.as_str()).ok());
         let mut batch = Vec::new();
         for (((spec, call), resumed), order) in
             resolved.specs.into_iter().zip(calls).zip(resumed).zip(self.tasks.len() + 1..)
         {
             check_permitted(&spec, &script, project.root())?;
-            let inherited = predecessor.as_ref().and_then(|run| self.inherit_from(run, call, &script));
+            let inherited = predecessor.and_then(|earlier| earlier.hand_down(call, &self.run, &script));
             let mut task = inherited.map_or_else(|| self.new_task(spec, call, resumed, &script), Ok)?;
             (task.record.run_id, task.record.order, task.record.script_call) =
                 (self.run.id.clone(), order, Some(call.clone()));
@@ -126,11 +133,7 @@ impl Supervisor {
     ) -> Result<NewTask> {
         let mut record = TaskRecord::new(&self.run.id, 0, spec);
         let Some(Resumed { task: earlier, session }) = resumed else {
-            let conversation = script
-                .parent
-                .session
-                .clone()
-                .filter(|_| record.spec.agent().is_some_and(|agent| agent.forks));
+            let conversation = script.parent.conversation_for(&record.spec);
             return Ok(NewTask { conversation, ..record.into() });
         };
         if record.spec.agent().map(|agent| &agent.runner) != earlier.spec.agent().map(|agent| &agent.runner) {
@@ -145,24 +148,6 @@ impl Supervisor {
                 (earlier.spec.cwd, earlier.spec.checkout, earlier.spec.worktree);
         }
         Ok(NewTask { conversation: Some(session), ..record.into() })
-    }
-
-    /// In a retry, a call that the earlier run made too gets that run's result, or goes on from its failure.
-    fn inherit_from(&self, earlier: &RunDir, call: &Fields, script: &ScriptRecord) -> Option<NewTask> {
-        // A result's path names its run, and may have been put into a prompt.
-        let wanted = json!(call).to_string().replace(self.dir.name(), earlier.name());
-        let wanted: Fields = serde_json::from_str(&wanted).ok()?;
-        let tasks = earlier.load().and_then(|run| earlier.load_tasks(&run)).ok()?;
-        let task = tasks.iter().find(|task| task.script_call.as_ref() == Some(&wanted))?;
-        if task.is_completed() {
-            return Some(NewTask::carried(earlier, task));
-        }
-        let mut again = NewTask::again(earlier, task, script.fresh);
-        if let (Some(agent), Some(model)) = (again.record.spec.agent_mut(), &script.model) {
-            agent.use_model(model);
-            self.run.options.ceilings.bound_thinking(agent);
-        }
-        Some(again)
     }
 
     /// `resume` names a task of this run by its key, or any task of the project by its result's `runId`.

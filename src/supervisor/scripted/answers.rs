@@ -1,5 +1,6 @@
 //! The host's side of each call that a script can make.
 
+use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -47,7 +48,9 @@ impl Supervisor {
                         .get(key)
                         .map_or(json!({}), |value| json!({ "value": value })))
                 })?),
-                Op::Admit { tasks } => Some(self.admit_from_script(tasks)?.map(|()| Value::Null)),
+                Op::Admit { tasks } => {
+                    Some(self.admit_from_script(tasks, script.predecessor.as_ref())?.map(|()| Value::Null))
+                }
                 Op::Status { key } => Some(self.task_by_key(key).map(|task| self.child_result(task))),
                 Op::Await { key } => self.task_by_key(key).err().map(Err),
                 Op::Steer { key, text, mode, patience_ms } => {
@@ -122,7 +125,7 @@ impl Supervisor {
         &self,
         key: &str,
         message: Message,
-        due: std::collections::btree_map::Entry<'_, u64, Instant>,
+        due: Entry<'_, u64, Instant>,
         patience: Duration,
     ) -> Result<Option<Reply>> {
         let receipt = |state: &str| Some(Ok(json!({ "key": key, "state": state, "status": state })));
@@ -147,9 +150,7 @@ impl Supervisor {
             (Some(Delivery::Delivered), _) => receipt("delivered"),
             (Some(Delivery::Missed), _) => receipt("missed"),
             _ if task.outcome().is_some() => receipt("missed"),
-            (_, std::collections::btree_map::Entry::Occupied(due)) => {
-                receipt("queued").filter(|_| *due.get() <= Instant::now())
-            }
+            (_, Entry::Occupied(due)) => receipt("queued").filter(|_| *due.get() <= Instant::now()),
             (_, unsent) => {
                 if task.is_running() {
                     dir.attempt(task.attempts).inbox().post(&Mail::Steer(message))?;

@@ -2,12 +2,14 @@
 
 mod admission;
 mod answers;
+mod predecessor;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde_json::Value;
 
+use self::predecessor::Predecessor;
 use super::{Event, Supervisor};
 use crate::model::attempt::StopCause;
 use crate::model::error::Result;
@@ -23,12 +25,16 @@ const MOST_CALLS: u64 = 100_000;
 pub struct Script {
     engine: Engine,
     journal: Journal,
+    predecessor: Option<Predecessor>,
     /// The calls that have no answer yet, by id.
     pending: BTreeMap<u64, Op>,
     /// When to stop waiting for each message that has been sent.
     steers_due: BTreeMap<u64, Instant>,
     end: Option<Result<Option<Value>, String>>,
 }
+
+/// A task as a script gives it.
+type Fields = serde_json::Map<String, Value>;
 
 /// The host's word on a call: a value, or an error to be thrown in the script.
 type Reply = Result<Value, String>;
@@ -69,6 +75,7 @@ impl Supervisor {
         let script = self.script.insert(Script {
             engine,
             journal,
+            predecessor: Predecessor::of(&self.dir, &self.run),
             pending: BTreeMap::new(),
             steers_due: BTreeMap::new(),
             end: None,
