@@ -1,10 +1,14 @@
 //! What the dashboard does to runs. Each may take seconds, so none runs on the thread that draws.
 
+use super::command::Command;
 use crate::model::attempt::{Delivery, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::mail::SteerMode;
+use crate::model::task::TaskStatus;
 use crate::model::text::quoted;
+use crate::model::view::TaskView;
 use crate::ops::cancel::cancel;
+use crate::ops::fleet::Member;
 use crate::ops::launch::Handle;
 use crate::ops::start::Overrides;
 use crate::ops::{Context, FoundTask, linked, message};
@@ -26,6 +30,37 @@ pub enum Verb {
     Redo,
     Continue,
     Stop,
+}
+
+/// What `command` would do to the selection, or why it does not apply.
+pub fn verb_for(command: Command, run: &Member, task: Option<&TaskView>) -> Result<Verb, &'static str> {
+    if run.is_legacy {
+        return Err("The Pi extension made this run; control it from Pi.");
+    }
+    let Some(task) = task else {
+        return match run.view() {
+            Err(_) => Err("This run's record is damaged."),
+            Ok(_) if command != Command::Stop => Err("Select one of the run's tasks first."),
+            Ok(view) if view.summary.status.is_settled() => Err("This run has already ended."),
+            Ok(_) => Ok(Verb::Stop),
+        };
+    };
+    let has_ended = task.status.is_settled();
+    match command {
+        Command::Stop if has_ended => Err("This task has already ended."),
+        Command::Stop => Ok(Verb::Stop),
+        _ if task.status == TaskStatus::Queued => Err("This task has not started yet."),
+        Command::Answer(_) => {
+            task.question.clone().map(Verb::Answer).ok_or("This task has no open question.")
+        }
+        Command::Open => Ok(Verb::Focus),
+        _ if task.agent.is_none() => Err("This task is a command, which takes no messages."),
+        Command::Steer if has_ended => Err("This task has ended; c continues its conversation."),
+        Command::Steer => Ok(Verb::Steer(SteerMode::Steer)),
+        Command::Continue if has_ended => Ok(Verb::Continue),
+        Command::Continue => Err("This task has not ended; s sends it a message."),
+        _ => Ok(Verb::Redo),
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -5,8 +5,8 @@ use ratatui::text::{Line, Span};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{Canvas, columns, paragraph};
-use crate::dashboard::action::{Action, Verb};
-use crate::dashboard::app::{App, Mode, verb_for};
+use crate::dashboard::action::{Action, Verb, verb_for};
+use crate::dashboard::app::{App, Mode};
 use crate::dashboard::command::Command;
 use crate::dashboard::composer::Composer;
 use crate::dashboard::detail::Tab;

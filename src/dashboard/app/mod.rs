@@ -1,12 +1,14 @@
-//! The dashboard's state, and what keys and clicks do to it.
+//! The dashboard's state, and what commands do to it.
 
-use std::time::{Duration, Instant};
+mod input;
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use ratatui::layout::{Position, Rect};
+use std::time::Instant;
+
+use crossterm::event::Event;
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::action::{Action, Target, Verb};
+use super::action::{Action, Target, Verb, verb_for};
 use super::command::Command;
 use super::composer::Composer;
 use super::detail::{Detail, Tab, read_head};
@@ -14,15 +16,11 @@ use super::roster::Roster;
 use super::theme::{BAD, GOOD, WARNING};
 use crate::model::error::{Error, Result};
 use crate::model::limits;
-use crate::model::mail::SteerMode;
-use crate::model::task::TaskStatus;
 use crate::model::text::{count, printable};
 use crate::model::view::TaskView;
 use crate::model::words::Word;
-use crate::ops::fleet::{Fleet, Member};
+use crate::ops::fleet::Fleet;
 
-const DOUBLE_CLICK: Duration = Duration::from_millis(400);
-const WHEEL_ROWS: isize = 3;
 /// Terminals drop a longer clipboard sequence without a word.
 const MOST_COPIED: usize = 512 << 10;
 
@@ -120,56 +118,11 @@ impl App {
     }
 
     pub fn handle(&mut self, input: Event) -> Option<Effect> {
-        let command = match (input, &mut self.mode) {
-            (Event::Key(key), _) => self.press(key),
-            (Event::Mouse(mouse), _) => self.point(mouse),
-            (Event::Paste(text), Mode::Composing(composer)) => {
-                composer.paste(&text);
-                None
-            }
-            _ => None,
-        }?;
+        let command = self.interpret(input)?;
         self.notice = None;
         match self.mode {
             Mode::Browsing => self.browse(command),
             _ => self.converse(command),
-        }
-    }
-
-    fn press(&mut self, key: KeyEvent) -> Option<Command> {
-        match (&mut self.mode, key.code) {
-            (_, KeyCode::Char('c')) if key.modifiers == KeyModifiers::CONTROL => Some(Command::Quit),
-            (Mode::Browsing, _) => Command::of(key),
-            (Mode::Composing(_), KeyCode::Enter) | (Mode::Confirming(_), KeyCode::Char('y' | 'Y')) => {
-                Some(Command::Accept)
-            }
-            (Mode::Composing(_), KeyCode::Tab) => Some(Command::ToggleSteerMode),
-            (Mode::Composing(_), KeyCode::PageUp | KeyCode::PageDown) => Command::of(key),
-            (Mode::Composing(composer), code) if code != KeyCode::Esc => {
-                composer.press(key);
-                None
-            }
-            _ => Some(Command::Dismiss),
-        }
-    }
-
-    fn point(&mut self, mouse: MouseEvent) -> Option<Command> {
-        let at = Position::new(mouse.column, mouse.row);
-        let is_over_roster = self.roster_area.contains(at);
-        let wheel =
-            |step| if is_over_roster { Command::Move(step) } else { Command::Scroll(step * WHEEL_ROWS) };
-        match mouse.kind {
-            MouseEventKind::ScrollUp => Some(wheel(-1)),
-            MouseEventKind::ScrollDown => Some(wheel(1)),
-            MouseEventKind::Down(_) if matches!(self.mode, Mode::Help) => Some(Command::Dismiss),
-            MouseEventKind::Down(MouseButton::Left) => {
-                let (_, command) = *self.buttons.iter().find(|(area, _)| area.contains(at))?;
-                let last = self.last_click.replace((Instant::now(), command));
-                let is_double = command == Command::Select(self.roster.selected)
-                    && last.is_some_and(|(when, same)| same == command && when.elapsed() < DOUBLE_CLICK);
-                Some(if is_double { Command::Open } else { command })
-            }
-            _ => None,
         }
     }
 
@@ -296,37 +249,6 @@ impl App {
     fn complain(&mut self, error: &Error) {
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
         self.say(format!("✗ {}{hint}", error.message), BAD);
-    }
-}
-
-/// What `command` would do to the selection, or why it does not apply.
-pub fn verb_for(command: Command, run: &Member, task: Option<&TaskView>) -> Result<Verb, &'static str> {
-    if run.is_legacy {
-        return Err("The Pi extension made this run; control it from Pi.");
-    }
-    let Some(task) = task else {
-        return match run.view() {
-            Err(_) => Err("This run's record is damaged."),
-            Ok(_) if command != Command::Stop => Err("Select one of the run's tasks first."),
-            Ok(view) if view.summary.status.is_settled() => Err("This run has already ended."),
-            Ok(_) => Ok(Verb::Stop),
-        };
-    };
-    let has_ended = task.status.is_settled();
-    match command {
-        Command::Stop if has_ended => Err("This task has already ended."),
-        Command::Stop => Ok(Verb::Stop),
-        _ if task.status == TaskStatus::Queued => Err("This task has not started yet."),
-        Command::Answer(_) => {
-            task.question.clone().map(Verb::Answer).ok_or("This task has no open question.")
-        }
-        Command::Open => Ok(Verb::Focus),
-        _ if task.agent.is_none() => Err("This task is a command, which takes no messages."),
-        Command::Steer if has_ended => Err("This task has ended; c continues its conversation."),
-        Command::Steer => Ok(Verb::Steer(SteerMode::Steer)),
-        Command::Continue if has_ended => Ok(Verb::Continue),
-        Command::Continue => Err("This task has not ended; s sends it a message."),
-        _ => Ok(Verb::Redo),
     }
 }
 
