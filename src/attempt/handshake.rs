@@ -21,6 +21,9 @@ pub struct Welcome {
     pub pane: Pane,
     /// The launch line was typed more than once, so copies may be waiting on the terminal.
     pub resent: bool,
+    /// Its task has no slot yet, so the go may be long in coming.
+    #[serde(default)]
+    pub standby: bool,
     /// The attempt has its report; only its gate is left to run.
     pub gate_only: bool,
     pub environment: Vec<u8>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::Git;
 use crate::model::attempt::AttemptSpec;
-use crate::model::error::Result;
+use crate::model::error::{IoContext, Result};
 use crate::model::id::Id;
 use crate::model::text::quoted;
 use crate::process::lock::{self, Lock};
@@ -34,6 +34,18 @@ impl Drop for Hold {
 /// The place where a checkout's writers queue.
 pub struct Turnstile(PathBuf);
 
+/// A time in which no writer has had the checkout.
+pub struct Lull {
+    turnstile: Turnstile,
+    last_writer: Option<Vec<u8>>,
+}
+
+impl Lull {
+    pub fn has_lasted(&self) -> bool {
+        !lock::is_held(&self.turnstile.lock_path()) && self.turnstile.last_writer() == self.last_writer
+    }
+}
+
 impl Turnstile {
     /// Inside Git's own folder where there is one, so that runs of any project meet at the same lock.
     pub fn of(checkout: &Path, project: &Project) -> Self {
@@ -56,6 +68,12 @@ impl Turnstile {
         lock::is_held(&self.lock_path()).then(|| self.describe_holder())
     }
 
+    /// The lull that begins now, unless a writer other than `ancestors` has the checkout.
+    pub fn lull(mut self, ancestors: &[Id]) -> Option<Lull> {
+        self.step_inside(ancestors);
+        Some(Lull { last_writer: self.last_writer(), turnstile: self }).filter(Lull::has_lasted)
+    }
+
     /// The hold, or else who has it.
     pub fn try_pass(&mut self, spec: &AttemptSpec, ancestors: &[Id]) -> Result<Result<Hold, String>> {
         self.step_inside(ancestors);
@@ -74,6 +92,8 @@ impl Turnstile {
             &Holder { attempt: spec.id.clone(), description },
             Durability::Cached,
         )?;
+        // In place, since the lock is on this very file.
+        std::fs::write(self.lock_path(), spec.id.as_str()).at("write", &self.lock_path())?;
         Ok(Ok(Hold { _lock: lock, note: self.note_path() }))
     }
 
@@ -82,6 +102,10 @@ impl Turnstile {
         while let Some(holder) = self.read_holder().filter(|holder| ancestors.contains(&holder.attempt)) {
             self.0.as_mut_os_string().push(format!("-{}", holder.attempt.short()));
         }
+    }
+
+    fn last_writer(&self) -> Option<Vec<u8>> {
+        std::fs::read(self.lock_path()).ok()
     }
 
     fn describe_holder(&self) -> String {

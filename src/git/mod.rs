@@ -112,7 +112,8 @@ impl Git<'_> {
 
     /// Git's folder for this working tree alone.
     pub fn own_folder(self) -> Result<PathBuf> {
-        self.folder("--git-dir")
+        let usual = self.0.join(".git");
+        if usual.join("HEAD").exists() { Ok(usual) } else { self.folder("--git-dir") }
     }
 
     fn folder(self, which: &str) -> Result<PathBuf> {

@@ -220,3 +220,12 @@ pub struct Changes {
     /// Why they are still in its worktree and not on its branch.
     pub unsaved: Option<String>,
 }
+
+impl Changes {
+    const FILES_KEPT: usize = 200;
+
+    pub fn of_files(mut files: Vec<PathBuf>) -> Self {
+        files.truncate(Self::FILES_KEPT);
+        Self { files, ..Self::default() }
+    }
+}

@@ -50,7 +50,7 @@ impl Scheduler {
         for index in next_in_line {
             let job = &self.tasks[index].job;
             let has_room = self.standby.len() + self.leaving.len() < self.concurrency;
-            let may_wait = job.can_prestart && !job.writes && !self.writer_goes_first(index);
+            let may_wait = job.can_prestart && !self.writer_goes_first(index);
             if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index) {
                 self.effects.push(Effect::Prestart(index));
             }

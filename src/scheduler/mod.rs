@@ -24,6 +24,7 @@ pub struct Job {
     pub needs: Vec<TaskIndex>,
     pub retries_left: u32,
     pub fallbacks_left: u32,
+    /// For a writer, only if nobody else can want its checkout while it waits.
     pub can_prestart: bool,
     pub arrival: Arrival,
 }

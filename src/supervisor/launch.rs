@@ -86,6 +86,11 @@ impl Launch {
         }
     }
 
+    /// Whether it ends without having been told its task, through no failure that the task is to hear of.
+    pub fn is_void(&self) -> bool {
+        !self.begun && (self.standby || self.orphaned || self.stop.is_some())
+    }
+
     /// Whether an errand may leave it as it is.
     pub fn is_left_working(&self) -> bool {
         self.begun && !self.orphaned && self.stop.is_none()
@@ -134,6 +139,10 @@ impl Supervisor {
         };
         let task = &mut self.tasks[index];
         if !launch.gate_only {
+            if task.spec.worktree.is_some() {
+                let base = launch.dir.spec()?.task.worktree.map(|worktree| worktree.base);
+                task.changes.get_or_insert_default().base_commit = base;
+            }
             task.attempts += 1;
             task.standing = Standing::Running;
             task.started_at.get_or_insert_with(now);

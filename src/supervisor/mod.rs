@@ -12,6 +12,7 @@ mod scripted;
 mod settle;
 mod stops;
 mod wind_up;
+mod worktrees;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::os::unix::net::UnixStream;

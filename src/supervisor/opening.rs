@@ -148,6 +148,7 @@ impl Supervisor {
                 program: door.program.clone(),
                 pane: pane.clone(),
                 resent: opening.resent,
+                standby: launch.standby,
                 gate_only: launch.gate_only,
                 environment: Environment::of_caller().to_bytes(),
             };

@@ -22,13 +22,13 @@ struct Conversation {
 
 impl Supervisor {
     /// Also returns why the attempt cannot be launched, if it cannot.
-    pub(super) fn prepare(&mut self, index: TaskIndex) -> Result<(AttemptDir, Id, Option<Failure>)> {
+    pub(super) fn prepare(&self, index: TaskIndex) -> Result<(AttemptDir, Id, Option<Failure>)> {
         let needs = self.tasks[index].spec.needs.iter().filter_map(|name| self.index_by_name.get(name));
         let upstream: Vec<_> =
             needs.map(|need| Upstream::of(&self.dir.task(&self.tasks[*need]), &self.tasks[*need])).collect();
         let mut spec = self.tasks[index].spec.clone();
         let fault = briefing::fill_placeholders(&mut spec, &upstream, &self.run.options.args)
-            .and_then(|()| self.pin_base(index, &mut spec))
+            .and_then(|()| self.pin_base(&mut spec))
             .err();
 
         let (task, options) = (&self.tasks[index], &self.run.options);
@@ -71,14 +71,13 @@ impl Supervisor {
     }
 
     /// Turns the worktree's base into a commit, the same one for every task that shares it.
-    fn pin_base(&mut self, index: TaskIndex, spec: &mut TaskSpec) -> Result<(), String> {
+    fn pin_base(&self, spec: &mut TaskSpec) -> Result<(), String> {
         let Some(worktree) = &mut spec.worktree else { return Ok(()) };
         let mut sharers = self.tasks.iter().filter(|task| task.spec.checkout == worktree.path);
         let pinned = sharers.find_map(|task| task.changes.as_ref()?.base_commit.clone());
         let commit = pinned.or_else(|| Git(&worktree.repository).commit(&worktree.base));
         worktree.base =
             commit.ok_or_else(|| format!("its baseRef {} is not a commit", quoted(&worktree.base)))?;
-        self.tasks[index].changes.get_or_insert_default().base_commit = Some(worktree.base.clone());
         Ok(())
     }
 }

@@ -10,8 +10,9 @@ use crate::model::attempt::{Ending, StopCause};
 use crate::model::error::Result;
 use crate::model::pane::Server;
 use crate::model::run::RunRecord;
-use crate::model::spec::Access;
+use crate::model::spec::{Access, TaskSpec};
 use crate::model::task::{Outcome, Standing, TaskRecord};
+use crate::model::template;
 use crate::model::text::one_line;
 use crate::mux::{self, Site};
 use crate::process::watch::Watcher;
@@ -97,8 +98,6 @@ impl Supervisor {
 
     fn job(&self, task: &TaskRecord) -> Job {
         let spec = &task.spec;
-        let boots_idle =
-            spec.agent().is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
         Job {
             name: spec.name.clone(),
             checkout: spec.checkout.clone(),
@@ -106,7 +105,7 @@ impl Supervisor {
             needs: spec.needs.iter().filter_map(|name| self.index_by_name.get(name).copied()).collect(),
             retries_left: task.retries_left(),
             fallbacks_left: task.fallbacks_left(),
-            can_prestart: self.run.options.prestart && boots_idle && spec.worktree.is_none(),
+            can_prestart: self.run.options.prestart && can_prestart(spec),
             arrival: match &task.standing {
                 Standing::Settled { outcome: Outcome::Completed, .. } => Arrival::Completed,
                 Standing::Settled { outcome: Outcome::Failed(_), .. } if task.carried_from.is_none() => {
@@ -153,4 +152,19 @@ impl Supervisor {
         self.wind_up(index, None)?;
         if begun { self.relay_state(index) } else { self.stop(index, StopCause::TaskCancelled) }
     }
+}
+
+fn can_prestart(task: &TaskSpec) -> bool {
+    let boots_idle = task.agent().is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
+    boots_idle
+        && match &task.worktree {
+            // A writer holds its checkout from before it boots, and a queued one would keep other runs waiting.
+            None => task.access == Access::Read,
+            // A set-up command is work, which needs a slot; and a base with placeholders may still move.
+            Some(worktree) => {
+                worktree.owner == task.name
+                    && worktree.setup.is_none()
+                    && template::placeholders(&worktree.base).next().is_none()
+            }
+        }
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use super::Supervisor;
 use super::panes::Job;
-use crate::attempt::hold::Turnstile;
-use crate::git::worktree;
+use super::worktrees::retire;
 use crate::model::attempt::{AttemptState, Ending};
 use crate::model::error::{IoContext, Result};
 use crate::model::event::EventKind;
@@ -17,7 +16,7 @@ use crate::model::text::{one_line, quoted, tally};
 use crate::model::time::now;
 use crate::process::background;
 use crate::scheduler::{Again, TaskIndex};
-use crate::store::{Project, Verdict, files};
+use crate::store::{Verdict, files};
 
 impl Supervisor {
     /// Logs whatever is new in an attempt's state.
@@ -171,12 +170,4 @@ fn news(seen: &AttemptState, state: &AttemptState, pane_id: Option<String>) -> V
 fn deliver(result: &Path, output: &Path) -> Result<()> {
     output.parent().map_or(Ok(()), std::fs::create_dir_all).at("create the folder of", output)?;
     std::fs::write(output, files::read(result)?.unwrap_or_default()).at("write", output)
-}
-
-fn retire(worktree: &Worktree, project: &Project) -> Result<()> {
-    // A linked run may be working in it by now.
-    match worktree::exists(worktree) && Turnstile::of(&worktree.path, project).holder(&[]).is_some() {
-        true => Ok(()),
-        false => worktree::remove_if_saved(worktree),
-    }
 }

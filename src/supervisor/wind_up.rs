@@ -4,16 +4,16 @@
 
 use super::launch::{Launch, Stage};
 use super::panes::Job;
-use super::{Event, Supervisor};
+use super::{Event, Supervisor, worktrees};
 use crate::attempt::session::Session;
 use crate::attempt::{report, teardown};
-use crate::git::{Git, worktree};
+use crate::git::Git;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::Result;
 use crate::model::pane::{Pane, Server};
-use crate::model::spec::{Access, RunnerSpec, Worktree};
+use crate::model::spec::{Access, RunnerSpec};
 use crate::model::task::{Changes, ErrorKind};
-use crate::model::text::{last_lines, one_line, printable};
+use crate::model::text::{last_lines, printable};
 use crate::model::usage::Usage;
 use crate::mux;
 use crate::process::sweep::Quarry;
@@ -21,8 +21,6 @@ use crate::process::{background, lock};
 use crate::scheduler::{self, TaskIndex};
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
-
-const CHANGED_FILES_KEPT: usize = 200;
 
 pub struct WoundUp {
     ending: Ending,
@@ -34,13 +32,13 @@ impl Supervisor {
     pub(super) fn wind_up(&mut self, index: TaskIndex, called_off: Option<Ending>) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else { return Ok(()) };
         launch.stage = Stage::Ending;
-        let (dir, pane, token, sender) = (
-            launch.dir.clone(),
-            launch.pane.clone().or_else(|| launch.dir.pane()),
-            launch.token.clone(),
-            self.sender.clone(),
-        );
-        background(move || _ = sender.send(Event::WoundUp(token, wind_up(&dir, pane.as_ref(), called_off))))
+        let (dir, pane) = (launch.dir.clone(), launch.pane.clone().or_else(|| launch.dir.pane()));
+        let (token, sender) = (launch.token.clone(), self.sender.clone());
+        let is_first_and_void = launch.is_void() && self.tasks[index].changes.is_none();
+        background(move || {
+            let wound_up = wind_up(&dir, pane.as_ref(), called_off, is_first_and_void);
+            let _ = sender.send(Event::WoundUp(token, wound_up));
+        })
     }
 
     pub(super) fn wound_up(&mut self, index: TaskIndex, WoundUp { ending, changes }: WoundUp) -> Result<()> {
@@ -58,8 +56,8 @@ impl Supervisor {
         }
         let task = &mut self.tasks[index];
         task.changes = changes.or(task.changes.take());
-        if !launch.begun && (launch.standby || launch.orphaned || launch.stop.is_some()) {
-            // It was never told its task, so it is no attempt, and its number is free again.
+        if launch.is_void() {
+            // It is no attempt, and its number is free again.
             files::remove_dir(launch.dir.path())?;
             self.untold.push_back(if launch.standby {
                 scheduler::Event::StandbyGone(index)
@@ -125,7 +123,12 @@ impl Supervisor {
     }
 }
 
-fn wind_up(dir: &AttemptDir, pane: Option<&Pane>, called_off: Option<Ending>) -> Result<WoundUp> {
+fn wind_up(
+    dir: &AttemptDir,
+    pane: Option<&Pane>,
+    called_off: Option<Ending>,
+    is_first_and_void: bool,
+) -> Result<WoundUp> {
     // If no wrapper has claimed the attempt by now, none ever will.
     dir.claim()?;
     lock::wait_until_free(&dir.lock_path());
@@ -135,17 +138,18 @@ fn wind_up(dir: &AttemptDir, pane: Option<&Pane>, called_off: Option<Ending>) ->
         _ => finish_for_wrapper(dir, &spec, pane, called_off)?,
     };
     let changes = match &spec.task.worktree {
-        Some(worktree) => worktree::tip(worktree).map(|_| save_worktree(dir, &spec, worktree)),
+        Some(worktree) => {
+            if is_first_and_void && worktree.owner == spec.task.name {
+                worktrees::withdraw(worktree, &dir.task().run().project());
+            }
+            worktrees::save(dir, &spec, worktree)
+        }
         // What a writer left half done is worth pointing to.
         None if spec.task.access == Access::Write
             && ending != Ending::Completed
             && spec.task.checkout.join(".git").exists() =>
         {
-            let files = Git(&spec.task.checkout).uncommitted().unwrap_or_default();
-            Some(Changes {
-                files: files.into_iter().take(CHANGED_FILES_KEPT).collect(),
-                ..Changes::default()
-            })
+            Some(Changes::of_files(Git(&spec.task.checkout).uncommitted().unwrap_or_default()))
         }
         None => None,
     };
@@ -188,27 +192,4 @@ fn finish_for_wrapper(
     (state.closed, state.lingering) = (true, false);
     dir.save_state(&state)?;
     Ok(ending)
-}
-
-fn save_worktree(dir: &AttemptDir, spec: &AttemptSpec, worktree: &Worktree) -> Changes {
-    let report = dir.report();
-    // The worktree will be removed, and Git does not keep what it ignores.
-    for document in report.iter().flat_map(|report| &report.documents) {
-        if let Some(copy) = dir.document_copy(&document.path, worktree).filter(|_| document.path.is_file()) {
-            let _ =
-                copy.parent().map(files::create_dir).map(|_| files::copy_if_present(&document.path, &copy));
-        }
-    }
-    let summary = report.map_or("unfinished work".into(), |report| report.summary);
-    let subject = one_line(&format!("{}: {summary}", spec.task.name), 72);
-    let message =
-        format!("{subject}\n\n{}\n\nRun {}, attempt {}.", printable(&summary), spec.run_id, spec.number);
-    let unsaved = worktree::save(worktree, &message).err().map(|error| error.message);
-    let files =
-        Git(&worktree.repository).changed_between(&worktree.base, &worktree.branch).unwrap_or_default();
-    Changes {
-        files: files.into_iter().take(CHANGED_FILES_KEPT).collect(),
-        base_commit: Some(worktree.base.clone()),
-        unsaved,
-    }
 }

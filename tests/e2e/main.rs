@@ -13,6 +13,7 @@ mod panes;
 mod parents;
 mod pi;
 mod pipelines;
+mod prestart;
 mod records;
 mod recovery;
 mod released;

@@ -27,7 +27,7 @@ impl Wrapper {
         let invocation =
             runner.invocation(&Launch { dir: &self.dir, spec: &self.spec, agent, own_program })?;
         let style = runner.style();
-        if style != Style::Standby {
+        if style != Style::Standby || !self.may_boot_before_go() {
             self.wait_for_go().await?;
         }
         if style == Style::OneShot {
@@ -51,7 +51,11 @@ impl Wrapper {
                 }
             };
             match waited {
-                Err(Interruption::Restart) => self.end_processes(),
+                Err(Interruption::Restart) => {
+                    self.end_processes();
+                    // Its last mail must not be taken for the next one's.
+                    self.read_mail();
+                }
                 Err(Interruption::Over(Ending::Failed(failure)))
                     if failure.error_kind == ErrorKind::LaunchFailed =>
                 {

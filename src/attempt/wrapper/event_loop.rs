@@ -109,7 +109,12 @@ impl Wrapper {
 
     fn handle(&mut self, wake: Wake) {
         match wake {
-            Wake::Go => self.conduct.go(Instant::now()),
+            Wake::Go => {
+                if self.lull.take().is_some_and(|lull| !lull.has_lasted()) {
+                    self.conduct.restart();
+                }
+                self.conduct.go(Instant::now());
+            }
             Wake::SupervisorGone => self
                 .conduct
                 .end(Ending::cut_off(ErrorKind::LaunchFailed, "the supervisor left before the task began")),
@@ -145,7 +150,7 @@ impl Wrapper {
             self.dir.outbox().post(&message)?;
         }
         self.publish_state();
-        self.conduct.take_interruption().map_or(Ok(()), Err)
+        self.conduct.interruption().map_or(Ok(()), Err)
     }
 
     pub(super) fn read_mail(&mut self) {

@@ -19,7 +19,7 @@ use self::event_loop::Senses;
 use self::sidebar::Sidebar;
 use self::terminal::Terminal;
 use super::handshake::Welcome;
-use super::hold::Hold;
+use super::hold::{Hold, Lull};
 use super::session::Session;
 use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
@@ -43,6 +43,9 @@ struct Wrapper {
     session: Option<Session>,
     supervisor: UnixStream,
     hold: Option<Hold>,
+    is_standby: bool,
+    /// What a standby has read of its checkout is good for as long as this lasts.
+    lull: Option<Lull>,
     has_processes: bool,
     saved_state: Option<AttemptState>,
 }
@@ -50,7 +53,7 @@ struct Wrapper {
 /// Why a step was cut short.
 enum Interruption {
     Over(Ending),
-    /// The agent booted without its login, which happens to agents that start together.
+    /// The agent booted without its login, which happens to agents that start together, or ahead of a writer.
     Restart,
 }
 
@@ -110,6 +113,8 @@ impl Wrapper {
             conduct: Conduct::new(&spec, state, terminal.is_open_pane()),
             session: Session::of(&dir, &spec),
             hold: None,
+            is_standby: welcome.standby,
+            lull: None,
             has_processes: false,
             saved_state: None,
             dir,

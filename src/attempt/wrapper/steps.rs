@@ -14,6 +14,7 @@ use crate::attempt::hold::Turnstile;
 use crate::git::worktree;
 use crate::model::attempt::Ending;
 use crate::model::error::{IoContext, Result};
+use crate::model::id::Id;
 use crate::model::spec::{Access, Work};
 use crate::process::sweep;
 use crate::store::Project;
@@ -52,9 +53,7 @@ impl Wrapper {
 
     /// A reader needs the hold only to set its worktree up, so it also stops waiting once `set_up` exists.
     async fn wait_for_checkout(&mut self, set_up: Option<&Path>) -> Result<(), Interruption> {
-        let mut turnstile = Turnstile::of(&self.spec.task.checkout, &Project::at(self.spec.project.clone()));
-        let mut ancestors = self.environment.lineage();
-        ancestors.pop();
+        let (mut turnstile, ancestors) = (self.turnstile(), self.ancestors());
         while self.hold.is_none() && !set_up.is_some_and(Path::exists) {
             match turnstile.try_pass(&self.spec, &ancestors)? {
                 Ok(hold) => self.hold = Some(hold),
@@ -67,6 +66,25 @@ impl Wrapper {
             }
         }
         Ok(())
+    }
+
+    /// The scheduler keeps a standby clear of its own run's writers, and this of other runs'.
+    pub(super) fn may_boot_before_go(&mut self) -> bool {
+        if !self.is_standby || self.hold.is_some() {
+            return true;
+        }
+        self.lull = self.turnstile().lull(&self.ancestors());
+        self.lull.is_some()
+    }
+
+    fn turnstile(&self) -> Turnstile {
+        Turnstile::of(&self.spec.task.checkout, &Project::at(self.spec.project.clone()))
+    }
+
+    fn ancestors(&self) -> Vec<Id> {
+        let mut lineage = self.environment.lineage();
+        lineage.pop();
+        lineage
     }
 
     pub(super) async fn wait_for_go(&mut self) -> Result<(), Interruption> {

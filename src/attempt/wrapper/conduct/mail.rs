@@ -91,7 +91,7 @@ impl Conduct {
     }
 
     fn ready(&mut self, model: Option<String>, authenticated: bool, now: Instant) {
-        if self.prompt.is_none() {
+        if self.prompt.is_none() || self.wants_restart {
             return;
         }
         self.clocks.remove(&Clock::Launch);
@@ -101,7 +101,7 @@ impl Conduct {
             self.send_prompt(now);
         } else if self.restarts < RESTARTS_FOR_LOGIN {
             self.restarts += 1;
-            self.wants_restart = true;
+            self.restart();
         } else {
             let model = model.map(|model| format!(" for {model}")).unwrap_or_default();
             self.end(Ending::failed(

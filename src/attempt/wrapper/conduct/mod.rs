@@ -99,8 +99,13 @@ impl Conduct {
 
     /// The agent has been started. Unless it has its prompt already, it is sent `prompt` when it is ready.
     pub fn booting(&mut self, prompt: Option<String>, now: Instant) {
-        (self.prompt, self.is_booting) = (prompt.map(message), true);
+        (self.prompt, self.is_booting, self.wants_restart) = (prompt.map(message), true, false);
         self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
+    }
+
+    /// The agent is to be started afresh before it is sent its prompt.
+    pub fn restart(&mut self) {
+        (self.wants_restart, self.agent_is_ready) = (true, false);
     }
 
     pub fn go(&mut self, now: Instant) {
@@ -120,7 +125,7 @@ impl Conduct {
 
     /// From here on only a stop, a hang-up and the run's deadline count.
     pub fn gating(&mut self) {
-        self.stage = Stage::Gating;
+        (self.stage, self.wants_restart) = (Stage::Gating, false);
         self.clocks.clear();
         self.ending.take_if(|ending| matches!(ending, Ending::Completed | Ending::Failed(_)));
     }
@@ -163,11 +168,8 @@ impl Conduct {
         if self.prompt.is_some() { Vec::new() } else { std::mem::take(&mut self.outgoing) }
     }
 
-    pub fn take_interruption(&mut self) -> Option<Interruption> {
-        self.ending
-            .clone()
-            .map(Interruption::Over)
-            .or_else(|| std::mem::take(&mut self.wants_restart).then_some(Interruption::Restart))
+    pub fn interruption(&self) -> Option<Interruption> {
+        self.ending.clone().map(Interruption::Over).or(self.wants_restart.then_some(Interruption::Restart))
     }
 }
 
