@@ -80,7 +80,7 @@ impl Turnstile {
         let Some(lock) = Lock::try_take(&self.lock_path())? else { return Ok(Err(self.describe_holder())) };
         if let Some(crashed) = self.read_holder() {
             // Its wrapper died without tidying up, so its agent may still be writing.
-            Quarry { attempt: crashed.attempt, child: None, own_group: false }.end();
+            Quarry::new(crashed.attempt, None).end();
         }
         let description = format!(
             "task {} of run {}, which is writing in this checkout",

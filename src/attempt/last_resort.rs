@@ -38,7 +38,7 @@ pub fn stop_and_see_gone(dir: &RunDir, request: &Request) {
         }
         let state = attempt.state();
         if let (false, Ok(spec)) = (state.closed, attempt.spec()) {
-            Quarry { attempt: spec.id, child: state.process, own_group: false }.end();
+            Quarry::new(spec.id, state.process).end();
         }
     }
 }

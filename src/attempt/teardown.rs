@@ -22,7 +22,7 @@ pub fn register_nested_run(parent: &AttemptDir, run: &RunDir) -> Result<()> {
     files::write_json(&parent.nested_runs_folder().join(run.name()), &run.path(), Durability::Synced)
 }
 
-pub fn end_processes(dir: &AttemptDir, quarry: &Quarry) {
+pub fn end_processes(dir: &AttemptDir, quarry: &Quarry<'_>) {
     for note in files::list(&dir.nested_runs_folder()).unwrap_or_default() {
         let (Ok(run), Ok(program)) = (files::require_json(&note).map(RunDir::at), own_program()) else {
             continue;

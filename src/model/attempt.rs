@@ -74,6 +74,8 @@ pub struct AttemptState {
     pub notices: Vec<String>,
     pub questions: Vec<Question>,
     pub messages: Vec<MessageReceipt>,
+    /// It has booted and been at work for a moment, so it is no longer what keeps the processor busy.
+    pub under_way: bool,
     /// The agent has reported and ended its turn.
     pub at_rest: bool,
     /// Every process of the attempt has been ended, and all that it made is saved.

@@ -1,6 +1,7 @@
 //! Locks, terminals, deadlines, and ending a process tree.
 
 pub mod call;
+pub mod census;
 pub mod environment;
 pub mod lock;
 pub mod pty;

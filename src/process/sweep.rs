@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
+use super::census::Census;
 use crate::model::attempt::ProcessId;
 use crate::model::id::Id;
 use crate::model::vars;
@@ -18,11 +19,12 @@ const KILL_GRACE: Duration = Duration::from_secs(1);
 const KILL_ROUNDS: usize = 5;
 
 /// The ways to recognise an attempt's processes. Their descendants are always included.
-pub struct Quarry {
-    pub attempt: Id,
-    pub child: Option<ProcessId>,
-    /// Take in the rest of our own process group. Only a wrapper, which leads its group, may ask for this.
-    pub own_group: bool,
+pub struct Quarry<'a> {
+    attempt: Id,
+    child: Option<ProcessId>,
+    /// Take in the rest of our own process group.
+    own_group: bool,
+    bystanders: Option<&'a Census>,
 }
 
 pub fn identify(pid: u32) -> Option<ProcessId> {
@@ -31,14 +33,33 @@ pub fn identify(pid: u32) -> Option<ProcessId> {
     table.process(Pid::from_u32(pid)).map(identity)
 }
 
-impl Quarry {
+/// Whether its pid is in use, as it is until its parent has heard of its end. Cheap, and only a hint.
+pub fn is_listed(process: ProcessId) -> bool {
+    kill(unix_pid(process.pid), None).is_ok()
+}
+
+impl<'a> Quarry<'a> {
+    pub fn new(attempt: Id, child: Option<ProcessId>) -> Self {
+        Self { attempt, child, own_group: false, bystanders: None }
+    }
+
+    /// For the attempt's wrapper, which leads its process group and knows who was there before the attempt.
+    pub fn seen_from_wrapper(self, bystanders: Option<&'a Census>) -> Self {
+        Self { own_group: true, bystanders, ..self }
+    }
+
     /// Asks them to end, then insists. Returns once they are gone.
     pub fn end(&self) {
         let mut doomed = Vec::new();
         for round in 0..=KILL_ROUNDS {
             // A fresh table each round: a kept one would remember environments from before an exec.
             let Ok(mut table) = System::new() else { return };
-            refresh(&mut table, ProcessesToUpdate::All, UpdateKind::Always);
+            let suspects: Option<Vec<Pid>> = self
+                .bystanders
+                .and_then(Census::newcomers)
+                .map(|pids| pids.into_iter().map(Pid::from_u32).collect());
+            let which = suspects.as_deref().map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
+            refresh(&mut table, which, UpdateKind::Always);
             doomed = self.members(&table, &doomed);
             if doomed.is_empty() {
                 return;

@@ -41,7 +41,7 @@ impl Scheduler {
         })
     }
 
-    /// Boots the agents next in line, at most one for each slot.
+    /// Boots the agents next in line, one for each task that is under way. Sooner, they would slow its own start.
     fn keep_standbys(&mut self) {
         let stale: Vec<_> =
             self.standby.iter().copied().filter(|index| self.writer_goes_first(*index)).collect();
@@ -49,7 +49,8 @@ impl Scheduler {
         let next_in_line: Vec<_> = self.ready.iter().copied().take(self.concurrency).collect();
         for index in next_in_line {
             let job = &self.tasks[index].job;
-            let has_room = self.standby.len() + self.leaving.len() < self.concurrency;
+            let has_room =
+                self.standby.len() + self.leaving.len() < self.under_way.len().min(self.concurrency);
             let may_wait = job.can_prestart && !self.writer_goes_first(index);
             if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index) {
                 self.effects.push(Effect::Prestart(index));
@@ -61,6 +62,12 @@ impl Scheduler {
     fn writer_goes_first(&self, index: TaskIndex) -> bool {
         let occupancy = self.occupancy(index);
         occupancy.writing || occupancy.unsettled_writers.first().is_some_and(|writer| *writer < index)
+    }
+
+    pub(super) fn got_under_way(&mut self, index: TaskIndex) {
+        if let Phase::Active { .. } = self.tasks[index].phase {
+            self.under_way.insert(index);
+        }
     }
 
     pub(super) fn discard_standby(&mut self, index: TaskIndex) {
@@ -90,6 +97,7 @@ impl Scheduler {
     pub(super) fn vacate(&mut self, index: TaskIndex) {
         self.tasks[index].phase = Phase::Queued;
         self.active -= 1;
+        self.under_way.remove(&index);
         let writes = self.tasks[index].job.writes;
         let occupancy = self.occupancy_mut(index);
         occupancy.active -= 1;

@@ -47,6 +47,8 @@ pub enum Event {
     Close,
     /// Starts nothing until further notice, and leaves the queue as it is.
     Hold(bool),
+    /// The attempt is past its start, so another agent may boot beside it.
+    UnderWay(TaskIndex),
     /// The attempt's processes are gone and its changes are saved.
     Ended(TaskIndex, Ending),
     /// The attempt never began, or was lost while nobody supervised it. It costs no retry.
@@ -115,6 +117,7 @@ pub struct Scheduler {
     /// Queued tasks that wait only for a slot or their checkout.
     ready: BTreeSet<TaskIndex>,
     backing_off: BTreeSet<(Time, TaskIndex)>,
+    under_way: BTreeSet<TaskIndex>,
     standby: BTreeSet<TaskIndex>,
     /// Discarded standbys that are not gone yet.
     leaving: BTreeSet<TaskIndex>,
@@ -139,6 +142,7 @@ impl Scheduler {
             Event::Admit(jobs) => self.admit(jobs),
             Event::Close => self.closed = true,
             Event::Hold(held) => self.held = held,
+            Event::UnderWay(index) => self.got_under_way(index),
             Event::Ended(index, ending) => self.attempt_ended(index, ending, now),
             Event::Lost(index) => self.attempt_lost(index, now),
             Event::StandbyGone(index) => self.standby_gone(index),

@@ -115,6 +115,7 @@ impl World {
                     Event::BudgetSpent
                 });
             }
+            (100.., Some(index), _) => self.send(Event::UnderWay(index)),
             _ => {
                 self.now = Millis::seconds(60).after(self.now);
                 self.send(Event::Tick);
@@ -152,7 +153,8 @@ fn graphs() -> impl Strategy<Value = Vec<Job>> {
             .collect(),
             retries_left: *retries,
             fallbacks_left: *fallbacks,
-            can_prestart: *prestart,
+            // A writer that may wait has a checkout to itself, which none of these has.
+            can_prestart: *prestart && !writes,
             ..job(*writes)
         };
         tasks.iter().map(job_of).collect()
@@ -167,7 +169,7 @@ proptest! {
         jobs in graphs(),
         concurrency in 1..5_usize,
         fail_fast in prop::bool::weighted(0.2),
-        actions in prop::collection::vec((0..100_u8, 0..99_usize), 0..50),
+        actions in prop::collection::vec((0..170_u8, 0..99_usize), 0..80),
     ) {
         let mut world = World {
             scheduler: Scheduler::new(concurrency, fail_fast),
@@ -213,4 +215,18 @@ fn fallbacks_come_before_retries_and_retries_back_off() {
         assert_eq!(scheduler.step(Event::Tick, now), [Effect::Launch(0)]);
     }
     assert!(matches!(scheduler.step(overloaded(), now)[..], [Effect::Settle(0, Outcome::Failed(_))]));
+}
+
+#[test]
+fn each_slot_gets_a_standby_once_its_own_task_is_under_way() {
+    let mut scheduler = Scheduler::new(2, false);
+    let mut step = |event| scheduler.step(event, Time::UNIX_EPOCH);
+    let reader = Job { can_prestart: true, ..job(false) };
+    assert_eq!(step(Event::Admit(vec![reader; 5])), [Effect::Launch(0), Effect::Launch(1)]);
+    assert_eq!(step(Event::UnderWay(1)), [Effect::Prestart(2)]);
+    let settled = Effect::Settle(1, Outcome::Completed);
+    assert_eq!(step(Event::Ended(1, Ending::Completed)), [settled, Effect::Promote(2)]);
+    assert_eq!(step(Event::UnderWay(1)), []);
+    assert_eq!(step(Event::UnderWay(2)), [Effect::Prestart(3)]);
+    assert_eq!(step(Event::UnderWay(0)), [Effect::Prestart(4)]);
 }

@@ -81,7 +81,7 @@ impl Launch {
 
     pub fn next_deadline(&self) -> Option<Instant> {
         match &self.stage {
-            Stage::Opening(opening) => opening.next_deadline(self.link.is_some()),
+            Stage::Opening(opening) => opening.next_deadline(),
             _ => self.force_stop_at,
         }
     }
@@ -126,7 +126,6 @@ impl Supervisor {
         // It died as a standby, which is no attempt; it is launched afresh.
         launch.orphaned |= matches!(launch.stage, Stage::Ending);
         launch.needs_moving = true;
-        self.advance_opening(index)?;
         self.go_if_due(index)
     }
 
@@ -181,11 +180,7 @@ impl Supervisor {
         if let Some(launch) = self.launches.get_mut(&index)
             && launch.force_stop_at.take_if(|due| *due <= Instant::now()).is_some()
         {
-            let quarry = Quarry {
-                attempt: launch.attempt_id.clone(),
-                child: launch.dir.state().wrapper,
-                own_group: false,
-            };
+            let quarry = Quarry::new(launch.attempt_id.clone(), launch.dir.state().wrapper);
             background(move || quarry.end())?;
         }
         self.advance_opening(index)?;

@@ -19,23 +19,19 @@ use crate::process::environment::Environment;
 use crate::scheduler::{self, TaskIndex};
 
 const NUDGE_INTERVAL: Duration = Duration::from_millis(1500);
-/// A standby's slot-mate has just been given its prompt, and a booting agent would slow its first request.
-const STANDBY_DELAY: Duration = Duration::from_millis(300);
 
 pub struct Opening {
     request: PaneRequest,
     /// The wrapper is welcomed only between calls: it must outlast the pane's move, and no line may be typed after it starts.
     mux_is_busy: bool,
     resent: bool,
-    welcome_at: Instant,
     give_up_at: Instant,
     nudge_at: Instant,
 }
 
 impl Opening {
-    pub fn next_deadline(&self, has_knocked: bool) -> Option<Instant> {
-        let due = if has_knocked { self.welcome_at } else { self.nudge_at.min(self.give_up_at) };
-        (!self.mux_is_busy).then_some(due)
+    pub fn next_deadline(&self) -> Option<Instant> {
+        (!self.mux_is_busy).then(|| self.nudge_at.min(self.give_up_at))
     }
 }
 
@@ -59,7 +55,6 @@ impl Supervisor {
             request,
             mux_is_busy: true,
             resent: false,
-            welcome_at: Instant::now() + if launch.standby { STANDBY_DELAY } else { Duration::ZERO },
             give_up_at: Instant::now(),
             nudge_at: Instant::now(),
         });
@@ -139,9 +134,6 @@ impl Supervisor {
         if let Some(cause) = launch.stop {
             return self.call_off(index, Ending::Stopped { cause });
         } else if let Some(link) = &mut launch.link {
-            if launch.standby && opening.welcome_at > Instant::now() {
-                return Ok(());
-            }
             let welcome = Welcome {
                 attempt_dir: launch.dir.path().to_owned(),
                 attempt_id: launch.attempt_id.clone(),

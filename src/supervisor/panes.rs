@@ -8,12 +8,13 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
 use crate::mux::{Mux, PaneRequest, Site};
 use crate::process::lock::wait_until_free;
-use crate::process::{background, within};
+use crate::process::{background, sweep, within};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
 /// A wrapper that has let go of its attempt is gone well within this.
 const VANISHING: Duration = Duration::from_millis(500);
+const VANISHING_POLL: Duration = Duration::from_millis(1);
 /// The next pane usually takes the room of the last within this, and then nothing needs to move.
 const TIDYING_DELAY: Duration = Duration::from_secs(1);
 const LAST_CALLS: Duration = Duration::from_secs(3);
@@ -135,15 +136,20 @@ impl Worker {
     fn release(&self, pane: &Pane, attempt: &AttemptDir) -> Result<()> {
         let lock = attempt.lock_path();
         let has_let_go = within(Instant::now() + LAST_CALLS, move || wait_until_free(&lock)).is_some();
-        if !has_let_go || attempt.state().lingering {
+        let state = attempt.state();
+        if !has_let_go || state.lingering {
             return Ok(());
         }
         let started = Instant::now();
+        // Asking the kernel is far cheaper than asking the multiplexer.
+        while state.wrapper.is_some_and(sweep::is_listed) && started.elapsed() < VANISHING {
+            std::thread::sleep(VANISHING_POLL);
+        }
         while self.mux.inspect(pane)?.is_some() {
             if started.elapsed() > VANISHING {
                 return self.mux.close(pane);
             }
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(VANISHING_POLL.max(started.elapsed() / 4));
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::model::task::{Handover, Outcome, Standing, TaskRecord};
 use crate::model::text::{one_line, quoted, tally};
 use crate::model::time::now;
 use crate::process::background;
-use crate::scheduler::{Again, TaskIndex};
+use crate::scheduler::{self, Again, TaskIndex};
 use crate::store::{Verdict, files};
 
 impl Supervisor {
@@ -26,6 +26,9 @@ impl Supervisor {
         let seen = std::mem::replace(&mut launch.seen, state.clone());
         let pane_id = launch.dir.pane().map(|pane| pane.id);
         news(&seen, &state, pane_id).into_iter().try_for_each(|kind| self.note(index, kind))?;
+        if state.under_way && !seen.under_way {
+            self.untold.push_back(scheduler::Event::UnderWay(index));
+        }
         if state.usage != seen.usage {
             self.check_budget();
         }

@@ -165,10 +165,7 @@ fn finish_for_wrapper(
 ) -> Result<Ending> {
     let mut state = dir.state();
     if state.wrapper.is_some() {
-        teardown::end_processes(
-            dir,
-            &Quarry { attempt: spec.id.clone(), child: state.process, own_group: false },
-        );
+        teardown::end_processes(dir, &Quarry::new(spec.id.clone(), state.process));
     }
     let mut ending =
         called_off.unwrap_or_else(|| Ending::cut_off(ErrorKind::Exited, "its wrapper was killed"));

@@ -15,6 +15,7 @@ mod grammar;
 mod launch;
 mod layout;
 mod lifecycle;
+mod methods;
 mod paths;
 mod screen;
 mod server;

@@ -16,7 +16,7 @@ use crate::commands::{self, agents};
 use crate::failure::{Failure, Reply};
 use crate::grammar::Command;
 use crate::session::Session;
-use crate::{VERSION, paths};
+use crate::{VERSION, methods, paths};
 
 /// How the stand-in's own command line reaches its server. Herdr has no such method.
 pub const COMMAND_METHOD: &str = "stand_in.command";
@@ -110,21 +110,6 @@ impl Server {
                 let pane: String = decode(params["pane_id"].clone())?;
                 self.change(|session| commands::panes::focus(session, &pane))
             }
-            "pane.get" | "pane.layout" | "pane.list" => {
-                let (option, key) = match method {
-                    "pane.get" => ("", "pane_id"),
-                    "pane.layout" => ("--pane", "pane_id"),
-                    _ => ("--workspace", "workspace_id"),
-                };
-                let line = format!(
-                    "{} {option} {}",
-                    method.replace('.', " "),
-                    decode::<String>(params[key].clone())?
-                );
-                let words: Vec<String> = line.split_whitespace().map(str::to_owned).collect();
-                let command = Command::parse(&words, None).map_err(|fault| Failure::unsupported(&fault))?;
-                self.change(|session| commands::run(session, &command))
-            }
             COMMAND_METHOD => {
                 let command: Command = decode(params)?;
                 match command.name.as_str() {
@@ -133,7 +118,10 @@ impl Server {
                     _ => self.change(|session| commands::run(session, &command)),
                 }
             }
-            _ => Err(Failure::unsupported(&format!("the socket method {method}"))),
+            _ => {
+                let command = methods::as_command(method, params)?;
+                self.change(|session| commands::run(session, &command))
+            }
         }
     }
 

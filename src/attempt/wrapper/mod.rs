@@ -26,6 +26,7 @@ use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::task::ErrorKind;
 use crate::model::vars;
+use crate::process::census::Census;
 use crate::process::environment::Environment;
 use crate::process::lock::Lock;
 use crate::process::sweep::{self, Quarry};
@@ -46,6 +47,7 @@ struct Wrapper {
     is_standby: bool,
     /// What a standby has read of its checkout is good for as long as this lasts.
     lull: Option<Lull>,
+    bystanders: Option<Census>,
     has_processes: bool,
     saved_state: Option<AttemptState>,
 }
@@ -115,6 +117,7 @@ impl Wrapper {
             hold: None,
             is_standby: welcome.standby,
             lull: None,
+            bystanders: Census::take(),
             has_processes: false,
             saved_state: None,
             dir,
@@ -162,11 +165,8 @@ impl Wrapper {
     }
 
     fn end_processes(&mut self) {
-        let quarry = Quarry {
-            attempt: self.spec.id.clone(),
-            child: self.conduct.state.process.take(),
-            own_group: true,
-        };
+        let quarry = Quarry::new(self.spec.id.clone(), self.conduct.state.process.take())
+            .seen_from_wrapper(self.bystanders.as_ref());
         teardown::end_processes(&self.dir, &quarry);
         self.has_processes = false;
         self.terminal.restore();

@@ -1,10 +1,7 @@
-//! Calls to Herdr: its binary can do all that we need. Its socket, where we may use it, starts panes with no
-//! shell and takes our many calls to place them ten times as fast.
+//! What we ask of Herdr, each as its socket and as its binary take it.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -12,15 +9,18 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::layout::TabLayout;
-use crate::model::error::{Error, Result};
+use super::transport::{PANE_NOT_FOUND, Transport, result_of};
+use crate::model::error::Result;
 use crate::model::pane::Server;
-use crate::mux::{CALL_DEADLINE, refused, unavailable};
-use crate::process::call::{call_into, text};
-use crate::process::environment;
+use crate::model::text::one_line;
+use crate::mux::{CALL_DEADLINE, PaneRequest, refused};
+
+const SOURCE: &str = "custom:herdr-subagents";
+/// One `agent wait` lasts this long at most, so that none is left behind for long by a killed wrapper.
+const WAIT_ROUND: Duration = Duration::from_secs(60);
 
 pub struct Client {
-    program: PathBuf,
-    socket: Option<PathBuf>,
+    pub transport: Transport,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -33,92 +33,59 @@ pub struct HerdrPane {
     pub focused: bool,
 }
 
-/// Herdr answered with an error.
-#[derive(Debug, Deserialize)]
-pub struct Refusal {
-    pub code: String,
-    message: String,
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        refused("Herdr", refusal.message)
-    }
-}
-
 impl Client {
     pub fn new(program: &Path, socket: Option<&Path>) -> Self {
-        Self { program: program.to_owned(), socket: socket.map(Path::to_owned) }
+        Self { transport: Transport { program: program.to_owned(), socket: socket.map(Path::to_owned) } }
     }
 
     pub fn server(&self) -> Server {
-        Server::Herdr { program: self.program.clone(), socket: self.socket.clone() }
+        Server::Herdr { program: self.transport.program.clone(), socket: self.transport.socket.clone() }
     }
 
-    /// The outer error means that Herdr did not answer.
-    pub fn run_within(&self, args: &[&str], deadline: Duration) -> Result<Result<String, Refusal>> {
-        self.run_into(args, Stdio::piped(), deadline)
-    }
-
-    pub fn run_into(
-        &self,
-        args: &[&str],
-        stdout: Stdio,
-        deadline: Duration,
-    ) -> Result<Result<String, Refusal>> {
-        let mut command = Command::new(&self.program);
-        command.args(args).envs(self.socket.iter().map(|socket| ("HERDR_SOCKET_PATH", socket)));
-        environment::leave_attempt(&mut command);
-        let output =
-            call_into(&mut command, stdout, deadline).map_err(|cause| unavailable("Herdr", cause))?;
-        if output.status.success() {
-            return Ok(Ok(text(&output.stdout)));
-        }
-        let reply: Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
-        match Refusal::deserialize(&reply["error"]) {
-            Ok(refusal) if refusal.code == "server_not_running" => Err(unavailable("Herdr", refusal.message)),
-            Ok(refusal) => Ok(Err(refusal)),
-            Err(_) if output.status.code() == Some(2) => {
-                Ok(Err(Refusal { code: "usage".into(), message: text(&output.stderr) }))
-            }
-            Err(_) => Err(unavailable("Herdr", text(&output.stderr))),
-        }
-    }
-
-    pub fn run(&self, args: &[&str]) -> Result<String> {
-        Ok(self.run_within(args, CALL_DEADLINE)??)
-    }
-
-    /// Runs a command and reads the part of its result at the JSON `pointer`.
-    pub fn query<T: DeserializeOwned>(&self, args: &[&str], pointer: &str) -> Result<T> {
-        extract(&self.run(args)?, pointer)
-    }
-
-    /// Asks over the socket. `None` means that the binary should be asked instead, which also words any error.
-    pub fn ask<T: DeserializeOwned>(&self, method: &str, params: Value, pointer: &str) -> Result<Option<T>> {
-        match self.request(method, params) {
-            Ok(result) => Ok(result.pointer(pointer).and_then(|part| T::deserialize(part).ok())),
-            Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
-                Err(unavailable(
-                    "Herdr",
-                    format_args!("no answer within {}", humantime::format_duration(CALL_DEADLINE)),
-                ))
-            }
-            Err(error) => {
-                tracing::debug!(%error, method, "the socket did not help");
-                Ok(None)
-            }
+    pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {
+        match self.transport.call("pane.get", json!({ "pane_id": id }), &["pane", "get", id])? {
+            Err(refusal) if refusal.code == PANE_NOT_FOUND => Ok(None),
+            result => part(&result?, "/pane").map(Some),
         }
     }
 
     pub fn panes(&self, workspace: &str) -> Result<Vec<HerdrPane>> {
-        let listed = self.ask("pane.list", json!({ "workspace_id": workspace }), "/panes")?;
-        listed.map_or_else(|| self.query(&["pane", "list", "--workspace", workspace], "/panes"), Ok)
+        let args = ["pane", "list", "--workspace", workspace];
+        part(&self.transport.call("pane.list", json!({ "workspace_id": workspace }), &args)??, "/panes")
     }
 
     pub fn layout(&self, pane: &str) -> Result<TabLayout> {
-        let layout = self.ask("pane.layout", json!({ "pane_id": pane }), "/layout")?;
-        layout.map_or_else(|| self.query(&["pane", "layout", "--pane", pane], "/layout"), Ok)
+        let args = ["pane", "layout", "--pane", pane];
+        part(&self.transport.call("pane.layout", json!({ "pane_id": pane }), &args)??, "/layout")
+    }
+
+    pub fn read(&self, pane: &str) -> Result<String> {
+        let params = json!({ "pane_id": pane, "source": "recent_unwrapped", "lines": 200 });
+        match self.transport.ask("pane.read", params)? {
+            Some(result) => part(&result?, "/read/text"),
+            None => {
+                self.transport.run(&["pane", "read", pane, "--source", "recent-unwrapped", "--lines", "200"])
+            }
+        }
+    }
+
+    /// Starts the argv with no shell in a new tab, and returns its pane's id. Only the socket can.
+    pub fn start_in_new_tab(&self, workspace: &str, tab: &str, pane: &PaneRequest) -> Result<Option<String>> {
+        // With a `tab_id` this call would replace that tab, so it always makes a new one.
+        let params = json!({
+            "workspace_id": workspace,
+            "tab_label": tab,
+            "focus": false,
+            "root": { "type": "pane", "label": pane.pane_label(), "cwd": pane.cwd.to_string_lossy(), "command": pane.argv },
+        });
+        Ok(self
+            .transport
+            .ask("layout.apply", params)?
+            .and_then(|result| part(&result.ok()?, "/layout/root/pane_id").ok()))
+    }
+
+    pub fn type_line(&self, pane: &str, line: &str) -> Result<()> {
+        self.transport.run(&["pane", "run", pane, line]).map(drop)
     }
 
     /// Moves `pane` into the room of `target`, and says whether Herdr did.
@@ -127,53 +94,87 @@ impl Client {
         let params = json!({ "pane_id": pane, "destination": destination, "focus": false });
         let args =
             ["pane", "move", pane, "--tab", tab, "--split", split, "--target-pane", target, "--no-focus"];
-        self.ask("pane.move", params, "/move_result/changed")?
-            .map_or_else(|| self.query(&args, "/move_result/changed"), Ok)
+        part(&self.transport.call("pane.move", params, &args)??, "/move_result/changed")
+    }
+
+    pub fn move_to_new_tab(&self, pane: &str, label: &str) -> Result<()> {
+        let label = as_argument(label);
+        let params =
+            json!({ "pane_id": pane, "destination": { "type": "new_tab", "label": label }, "focus": false });
+        self.order("pane.move", params, &["pane", "move", pane, "--new-tab", "--label", &label, "--no-focus"])
     }
 
     pub fn resize(&self, pane: &str, direction: &str, amount: f64) -> Result<()> {
         let params = json!({ "pane_id": pane, "direction": direction, "amount": amount });
-        if self.ask::<Value>("pane.resize", params, "")?.is_none() {
-            self.run(&[
-                "pane",
-                "resize",
-                "--pane",
-                pane,
-                "--direction",
-                direction,
-                "--amount",
-                &format!("{amount:.4}"),
-            ])?;
-        }
-        Ok(())
+        let amount = format!("{amount:.4}");
+        let args = ["pane", "resize", "--pane", pane, "--direction", direction, "--amount", &amount];
+        self.order("pane.resize", params, &args)
     }
 
-    pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {
-        if let Some(pane) = self.ask("pane.get", json!({ "pane_id": id }), "/pane")? {
-            return Ok(Some(pane));
-        }
-        match self.run_within(&["pane", "get", id], CALL_DEADLINE)? {
-            Err(refusal) if refusal.code == "pane_not_found" => Ok(None),
-            reply => extract(&reply?, "/pane").map(Some),
+    pub fn rename(&self, pane: &str, label: &str) -> Result<()> {
+        self.order(
+            "pane.rename",
+            json!({ "pane_id": pane, "label": label }),
+            &["pane", "rename", pane, label],
+        )
+    }
+
+    pub fn close(&self, pane: &str) -> Result<()> {
+        self.transport.run(&["pane", "close", pane]).map(drop)
+    }
+
+    pub fn focus(&self, pane: &HerdrPane) -> Result<()> {
+        // The binary alone can focus an agent's pane, but of any other pane only its tab.
+        self.order("pane.focus", json!({ "pane_id": pane.pane_id }), &["agent", "focus", &pane.pane_id])
+            .or_else(|_| self.transport.run(&["tab", "focus", &pane.tab_id]).map(drop))
+    }
+
+    pub fn report_state(&self, pane: &str, agent: &str, state: &str, message: Option<&str>) -> Result<()> {
+        let params =
+            json!({ "pane_id": pane, "source": SOURCE, "agent": agent, "state": state, "message": message });
+        let mut args =
+            vec!["pane", "report-agent", pane, "--source", SOURCE, "--agent", agent, "--state", state];
+        args.extend(message.into_iter().flat_map(|message| ["--message", message]));
+        self.order("pane.report_agent", params, &args)
+    }
+
+    pub fn report_name(&self, pane: &str, name: &str) -> Result<()> {
+        let name = as_argument(name);
+        let params = json!({ "pane_id": pane, "source": SOURCE, "display_agent": name });
+        let args = ["pane", "report-metadata", pane, "--source", SOURCE, "--display-agent", &name];
+        self.order("pane.report_metadata", params, &args)
+    }
+
+    /// Blocks until the pane's agent is in one of `states`, and returns which. `None` if there is no agent.
+    pub fn wait_for_agent(&self, pane: &str, states: &[&str]) -> Option<String> {
+        let timeout = WAIT_ROUND.as_millis().to_string();
+        let mut args = vec!["agent", "wait", pane, "--timeout", &timeout];
+        args.extend(states.iter().flat_map(|state| ["--until", state]));
+        loop {
+            match self.transport.run_into(&args, Stdio::piped(), WAIT_ROUND + CALL_DEADLINE).ok()? {
+                Err(refusal) if refusal.code == "timeout" => {}
+                reply => return part(&result_of(&reply.ok()?), "/agent/agent_status").ok(),
+            }
         }
     }
 
-    fn request(&self, method: &str, params: Value) -> io::Result<Value> {
-        // Written right after connecting: Herdr looks for a request once, and then only every 100 ms.
-        let request = format!("{}\n", json!({ "id": "herdr-subagents", "method": method, "params": params }));
-        let mut stream = UnixStream::connect(self.socket.as_ref().ok_or(io::ErrorKind::NotFound)?)?;
-        stream.set_write_timeout(Some(CALL_DEADLINE))?;
-        stream.write_all(request.as_bytes())?;
-        stream.set_read_timeout(Some(CALL_DEADLINE))?;
-        let mut line = String::new();
-        BufReader::new(stream).read_line(&mut line)?;
-        let reply: Value = serde_json::from_str(&line)?;
-        reply.get("result").cloned().ok_or_else(|| io::Error::other(reply["error"].to_string()))
+    pub fn notify(&self, title: &str, body: &str) -> Result<()> {
+        let title = as_argument(title);
+        let args = ["notification", "show", &title, "--body", body];
+        self.order("notification.show", json!({ "title": title, "body": body }), &args)
+    }
+
+    fn order(&self, method: &str, params: Value, args: &[&str]) -> Result<()> {
+        Ok(self.transport.call(method, params, args)?.map(drop)?)
     }
 }
 
-fn extract<T: DeserializeOwned>(reply: &str, pointer: &str) -> Result<T> {
-    let reply: Value = serde_json::from_str(reply).unwrap_or_default();
-    T::deserialize(reply["result"].pointer(pointer).unwrap_or(&Value::Null))
+fn part<T: DeserializeOwned>(result: &Value, pointer: &str) -> Result<T> {
+    T::deserialize(result.pointer(pointer).unwrap_or(&Value::Null))
         .map_err(|cause| refused("Herdr", format_args!("unexpected reply: {cause}")))
+}
+
+/// Herdr has no `--` to end its options, so free text must not start like one.
+pub fn as_argument(text: &str) -> String {
+    one_line(text.trim_start_matches(['-', ' ']), 80)
 }

@@ -1,13 +1,13 @@
-//! Herdr, driven through its own binary.
+//! Herdr: a tab in the caller's workspace, and each agent's state in the sidebar.
 
 mod client;
 mod layout;
 mod placement;
 mod receipt;
+mod transport;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use self::client::{Client, HerdrPane};
 pub use self::receipt::recover_pane;
@@ -15,11 +15,6 @@ use super::{AgentState, Mux, PaneInfo, PaneRequest, Site, pane_gone};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
-
-const SOURCE: &str = "custom:herdr-subagents";
-
-/// One `agent wait` lasts this long at most, so that none is left behind for long by a killed wrapper.
-const WAIT_ROUND: Duration = Duration::from_secs(60);
 
 pub fn is_inside() -> bool {
     std::env::var_os("HERDR_ENV").is_some_and(|value| value == "1")
@@ -83,7 +78,7 @@ impl Herdr {
 
     /// The leading space keeps the line out of the shell's history, and `exec` leaves no shell behind.
     fn type_launch_line(&self, pane_id: &str, request: &PaneRequest) -> Result<()> {
-        self.client.run(&["pane", "run", pane_id, &format!(" exec {}", request.argv.join(" "))]).map(drop)
+        self.client.type_line(pane_id, &format!(" exec {}", request.argv.join(" ")))
     }
 }
 
@@ -98,33 +93,20 @@ impl Mux for Herdr {
     }
 
     fn close(&self, pane: &Pane) -> Result<()> {
-        self.find(pane)?.map_or(Ok(()), |found| self.client.run(&["pane", "close", &found.pane_id]).map(drop))
+        self.find(pane)?.map_or(Ok(()), |found| self.client.close(&found.pane_id))
     }
 
     fn focus(&self, pane: &Pane) -> Result<()> {
-        let found = self.require(pane)?;
-        if self
-            .client
-            .ask::<serde_json::Value>("pane.focus", serde_json::json!({ "pane_id": found.pane_id }), "")?
-            .is_some()
-        {
-            return Ok(());
-        }
-        // The binary alone can focus an agent's pane, but of any other pane only its tab.
-        self.client
-            .run(&["agent", "focus", &found.pane_id])
-            .or_else(|_| self.client.run(&["tab", "focus", &found.tab_id]))
-            .map(drop)
+        self.client.focus(&self.require(pane)?)
     }
 
     fn read_screen(&self, pane: &Pane) -> Result<String> {
-        let id = self.require(pane)?.pane_id;
-        self.client.run(&["pane", "read", &id, "--source", "recent-unwrapped", "--lines", "200"])
+        self.client.read(&self.require(pane)?.pane_id)
     }
 
     fn promote(&mut self, site: &Site, pane: &Pane, title: &str) -> Result<()> {
         let found = self.require(pane)?;
-        self.client.run(&["pane", "rename", &found.pane_id, title])?;
+        self.client.rename(&found.pane_id, title)?;
         self.place(site, &found, false)
     }
 
@@ -133,17 +115,7 @@ impl Mux for Herdr {
     }
 
     fn name_agent(&self, pane: &Pane, name: &str) -> Result<()> {
-        self.client
-            .run(&[
-                "pane",
-                "report-metadata",
-                &pane.id,
-                "--source",
-                SOURCE,
-                "--display-agent",
-                &as_argument(name),
-            ])
-            .map(drop)
+        self.client.report_name(&pane.id, name)
     }
 
     fn adopt(&mut self, pane: &Pane) {
@@ -159,16 +131,12 @@ impl Mux for Herdr {
     }
 
     fn show_state(&self, pane: &Pane, agent: &str, state: &AgentState) -> Result<()> {
-        let message =
-            if let AgentState::Blocked(reason) = state { one_line(reason, 120) } else { String::new() };
-        let mut args =
-            vec!["pane", "report-agent", &pane.id, "--source", SOURCE, "--agent", agent, "--state"];
-        match state {
-            AgentState::Working => args.push("working"),
-            AgentState::Idle => args.push("idle"),
-            AgentState::Blocked(_) => args.extend(["blocked", "--message", &message]),
-        }
-        self.client.run(&args).map(drop)
+        let (state, message) = match state {
+            AgentState::Working => ("working", None),
+            AgentState::Idle => ("idle", None),
+            AgentState::Blocked(reason) => ("blocked", Some(one_line(reason, 120))),
+        };
+        self.client.report_state(&pane.id, agent, state, message.as_deref())
     }
 
     fn wait_for_state(&self, pane: &Pane, last: Option<&AgentState>) -> Option<AgentState> {
@@ -178,36 +146,18 @@ impl Mux for Herdr {
             Some(AgentState::Working) => &["blocked", "idle", "done"],
             Some(AgentState::Blocked(_)) => &["working", "idle", "done"],
         };
-        let timeout = WAIT_ROUND.as_millis().to_string();
-        let mut args = vec!["agent", "wait", &pane.id, "--timeout", &timeout];
-        args.extend(states.iter().flat_map(|state| ["--until", state]));
-        loop {
-            match self.client.run_within(&args, WAIT_ROUND + super::CALL_DEADLINE).ok()? {
-                Err(refusal) if refusal.code == "timeout" => {}
-                reply => {
-                    let reply: serde_json::Value = serde_json::from_str(&reply.ok()?).ok()?;
-                    return Some(match reply["result"]["agent"]["agent_status"].as_str()? {
-                        "working" => AgentState::Working,
-                        "blocked" => AgentState::Blocked("its agent is waiting for input".into()),
-                        _ => AgentState::Idle,
-                    });
-                }
-            }
-        }
+        Some(match self.client.wait_for_agent(&pane.id, states)?.as_str() {
+            "working" => AgentState::Working,
+            "blocked" => AgentState::Blocked("its agent is waiting for input".into()),
+            _ => AgentState::Idle,
+        })
     }
 
     fn notify(&self, title: &str, body: &str) -> Result<()> {
-        self.client
-            .run(&["notification", "show", &as_argument(title), "--body", &one_line(body, 200)])
-            .map(drop)
+        self.client.notify(title, &one_line(body, 200))
     }
 
     fn caller(&self) -> Option<Pane> {
         self.caller_pane().ok().flatten().map(|pane| self.handle(pane))
     }
-}
-
-/// Herdr has no `--` to end its options, so free text must not start like one.
-fn as_argument(text: &str) -> String {
-    one_line(text.trim_start_matches(['-', ' ']), 80)
 }

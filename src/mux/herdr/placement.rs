@@ -1,11 +1,9 @@
 //! Opens Herdr panes and keeps them evenly tiled.
 
-use serde_json::json;
-
-use super::client::HerdrPane;
+use super::Herdr;
+use super::client::{HerdrPane, as_argument};
 use super::layout::TabLayout;
 use super::receipt::create_pane;
-use super::{Herdr, as_argument};
 use crate::model::error::{Code, Result};
 use crate::model::pane::{LaunchMode, Layout, Pane};
 use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
@@ -30,8 +28,10 @@ impl Herdr {
     ) -> Result<HerdrPane> {
         let workspace = self.workspace()?;
         if site.launch == LaunchMode::Direct
-            && let Some(pane) = self.start_in_new_tab(site, request, &workspace)?
+            && let Some(id) =
+                self.client.start_in_new_tab(&workspace, &site.tab_label(request.standby), request)?
         {
+            let pane = self.client.pane(&id)?.ok_or_else(pane_gone)?;
             record(&self.handle(pane.clone()));
             self.place(site, &pane, request.standby)?;
             return Ok(pane);
@@ -41,27 +41,9 @@ impl Herdr {
         self.standby_by_terminal.insert(pane.terminal_id.clone(), request.standby);
         self.typed_into.insert(pane.terminal_id.clone());
         self.type_launch_line(&pane.pane_id, request)?;
-        self.client.run(&["pane", "rename", &pane.pane_id, &request.pane_label()])?;
+        self.client.rename(&pane.pane_id, &request.pane_label())?;
         self.even_out(&pane);
         Ok(pane)
-    }
-
-    /// Starts the argv with no shell. `None` if the socket does not let us.
-    fn start_in_new_tab(
-        &self,
-        site: &Site,
-        request: &PaneRequest,
-        workspace: &str,
-    ) -> Result<Option<HerdrPane>> {
-        // With a `tab_id` this call would replace that tab, so it always makes a new one.
-        let params = json!({
-            "workspace_id": workspace,
-            "tab_label": site.tab_label(request.standby),
-            "focus": false,
-            "root": { "type": "pane", "label": request.pane_label(), "cwd": request.cwd.to_string_lossy(), "command": request.argv },
-        });
-        let started: Option<String> = self.client.ask("layout.apply", params, "/layout/root/pane_id")?;
-        started.map(|id| self.client.pane(&id)?.ok_or_else(pane_gone)).transpose()
     }
 
     fn open_shell(&mut self, site: &Site, request: &PaneRequest, workspace: &str) -> Result<HerdrPane> {
@@ -100,15 +82,7 @@ impl Herdr {
         if moved {
             self.even_out(pane);
         } else if was_standby {
-            self.client.run(&[
-                "pane",
-                "move",
-                &pane.pane_id,
-                "--new-tab",
-                "--label",
-                &as_argument(&site.label),
-                "--no-focus",
-            ])?;
+            self.client.move_to_new_tab(&pane.pane_id, &site.label)?;
         }
         Ok(())
     }

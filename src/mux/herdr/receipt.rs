@@ -20,7 +20,7 @@ use crate::process::within;
 pub fn create_pane(client: &Client, args: &[&str], receipt: &Path) -> Result<HerdrPane> {
     let mut file = Lock::take(receipt)?.into_file();
     file.set_len(0).and_then(|()| writeln!(file, "{}", json!(client.server()))).at("write", receipt)?;
-    client.run_into(args, file.into(), CALL_DEADLINE)??;
+    client.transport.run_into(args, file.into(), CALL_DEADLINE)??;
     read(receipt).map(|(_, pane)| pane).ok_or_else(|| refused("Herdr", "its reply names no pane"))
 }
 

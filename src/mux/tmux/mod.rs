@@ -130,7 +130,10 @@ impl Mux for Tmux {
     }
 
     fn read_screen(&self, pane: &Pane) -> Result<String> {
-        self.run(&[&["capture-pane", "-p", "-J", "-S", "-200", "-t", self.require(pane)?]])
+        let identify = ["display-message", "-p", "-t", &pane.id, IDENTITY];
+        let printed = self.run(&[&identify, &["capture-pane", "-p", "-J", "-S", "-200", "-t", &pane.id]])?;
+        let (identity, screen) = printed.split_once('\n').unwrap_or((&printed, ""));
+        (identity == pane.identity).then(|| screen.to_owned()).ok_or_else(pane_gone)
     }
 
     fn promote(&mut self, site: &Site, pane: &Pane, title: &str) -> Result<()> {

@@ -16,6 +16,7 @@ const NO_ANSWER: &str =
 pub enum Clock {
     /// Until the agent is ready, and then until it has taken its prompt.
     Launch,
+    UnderWay,
     Timeout,
     /// For a person to say what an interrupted agent should do instead.
     Correction,
@@ -68,6 +69,10 @@ impl Conduct {
                         self.patience.abort_grace
                     ),
                 ),
+                Clock::UnderWay => {
+                    self.state.under_way = true;
+                    continue;
+                }
                 Clock::Exit => {
                     self.end(Ending::Completed);
                     continue;

@@ -42,7 +42,8 @@ impl Conduct {
             _ if matches!(self.stage, Stage::Reported | Stage::Gating) => {}
             Mail::Ready { model, authenticated } => self.ready(model, authenticated, now),
             Mail::Session { transcript, model } => {
-                (self.is_booting, self.state.attention) = (false, None);
+                self.begin(now);
+                self.state.attention = None;
                 self.state.transcript = self.state.transcript.take().or(transcript);
                 self.state.model = model.or(self.state.model.take());
             }

@@ -19,6 +19,8 @@ use crate::runner::{self, Style};
 /// After its report an agent gets this long to save its turn, and a command this long to exit.
 const AGENT_EXIT_GRACE: Duration = Duration::from_secs(2);
 const COMMAND_EXIT_GRACE: Duration = Duration::from_secs(5);
+/// Time for the first request to leave. A task that is over sooner could hide no other agent's boot anyway.
+const GETTING_UNDER_WAY: Duration = Duration::from_millis(600);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Stage {
@@ -100,7 +102,13 @@ impl Conduct {
     /// The agent has been started. Unless it has its prompt already, it is sent `prompt` when it is ready.
     pub fn booting(&mut self, prompt: Option<String>, now: Instant) {
         (self.prompt, self.is_booting, self.wants_restart) = (prompt.map(message), true, false);
+        self.clocks.remove(&Clock::UnderWay);
         self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
+    }
+
+    fn begin(&mut self, now: Instant) {
+        self.is_booting = false;
+        self.clocks.insert(Clock::UnderWay, now + GETTING_UNDER_WAY);
     }
 
     /// The agent is to be started afresh before it is sent its prompt.
@@ -112,7 +120,7 @@ impl Conduct {
         self.stage = Stage::Working;
         self.clocks.extend(self.timeout.map(|timeout| (Clock::Timeout, now + timeout.duration())));
         self.alive(now);
-        self.send_prompt(now);
+        if self.is_booting { self.send_prompt(now) } else { self.begin(now) }
     }
 
     pub fn reported(&mut self, now: Instant) {
@@ -157,7 +165,7 @@ impl Conduct {
 
     fn send_prompt(&mut self, now: Instant) {
         if let Some(prompt) = self.prompt.take_if(|_| self.agent_is_ready && self.stage == Stage::Working) {
-            self.is_booting = false;
+            self.begin(now);
             self.outgoing.insert(0, prompt);
             self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
         }

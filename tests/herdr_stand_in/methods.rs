@@ -1,0 +1,55 @@
+//! The socket methods that do what a command does.
+
+use serde_json::Value;
+
+use crate::failure::Failure;
+use crate::grammar::Command;
+
+/// A method's command line, in which `/pointer` stands for a parameter, and `--option=/pointer` for an optional one.
+const COMMAND_LINES: &[(&str, &str)] = &[
+    ("pane.get", "pane get /pane_id"),
+    ("pane.list", "pane list --workspace=/workspace_id"),
+    ("pane.layout", "pane layout --pane=/pane_id"),
+    ("pane.read", "pane read /pane_id --source /source --lines=/lines"),
+    ("pane.rename", "pane rename /pane_id /label"),
+    ("pane.resize", "pane resize --pane=/pane_id --direction /direction --amount=/amount"),
+    (
+        "pane.move",
+        "pane move /pane_id --tab=/destination/tab_id --split=/destination/split \
+         --target-pane=/destination/target_pane_id --label=/destination/label",
+    ),
+    (
+        "pane.report_agent",
+        "pane report-agent /pane_id --source /source --agent /agent --state /state --message=/message",
+    ),
+    ("pane.report_metadata", "pane report-metadata /pane_id --source /source --display-agent=/display_agent"),
+    ("notification.show", "notification show /title --body=/body"),
+];
+
+pub fn as_command(method: &str, mut params: Value) -> Result<Command, Failure> {
+    let Some((_, line)) = COMMAND_LINES.iter().find(|(known, _)| *known == method) else {
+        return Err(Failure::unsupported(&format!("the socket method {method}")));
+    };
+    if method == "pane.read" && params["source"] == "recent_unwrapped" {
+        params["source"] = "recent-unwrapped".into();
+    }
+    let given = |pointer: &str| {
+        let value = params.pointer(pointer).filter(|value| !value.is_null())?;
+        Some(value.as_str().map_or(value.to_string(), str::to_owned))
+    };
+    let mut words = Vec::new();
+    for part in line.split(' ') {
+        match part.split_once('=') {
+            Some((option, pointer)) => {
+                words.extend(given(pointer).into_iter().flat_map(|value| [option.to_owned(), value]))
+            }
+            None if part.starts_with('/') => {
+                words.push(given(part).ok_or_else(|| Failure::new("invalid_request", format!("no {part}")))?)
+            }
+            None => words.push(part.to_owned()),
+        }
+    }
+    words.extend((params["destination"]["type"] == "new_tab").then(|| "--new-tab".into()));
+    words.extend((params["focus"] == false).then(|| "--no-focus".into()));
+    Command::parse(&words, None).map_err(|fault| Failure::new("invalid_request", fault))
+}
