@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::herdr::recover_pane;
+use self::tiling::Direction;
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{LaunchMode, Layout, MuxChoice, Pane, Server};
 
@@ -30,8 +31,13 @@ pub trait Mux: Send {
     fn read_screen(&self, pane: &Pane) -> Result<String>;
 
     /// Moves a pane that was opened as a standby in among the working ones.
-    fn promote(&mut self, _site: &Site, _pane: &Pane, _title: &str) -> Result<()> {
+    fn promote(&mut self, _site: &Site, _pane: &Pane, _title: &str, _room: Option<Room>) -> Result<()> {
         Ok(())
+    }
+
+    /// Where a pane can go to take over the room of `finished` when that closes, so that no other pane moves.
+    fn room_of(&self, _finished: &Pane) -> Option<Room> {
+        None
     }
 
     /// Shares out the room that closed panes have left.
@@ -93,8 +99,18 @@ pub struct PaneRequest {
     pub argv: Vec<String>,
     /// Keep it out of the working panes' way until it is promoted.
     pub standby: bool,
+    /// Where it goes, if not wherever there is most room.
+    pub room: Option<Room>,
     /// A file in which the multiplexer's reply may be kept, for [`recover_pane`].
     pub receipt: PathBuf,
+}
+
+/// One half of an open pane.
+#[derive(Debug, Clone)]
+pub struct Room {
+    tab: String,
+    pane: String,
+    split: Direction,
 }
 
 impl Site {

@@ -151,8 +151,8 @@ impl Supervisor {
         // A wrapper that has just died is noticed by its closed socket.
         let _ = launch.link.as_mut().map(|link| link.write_all(GO.as_bytes()));
         let pane = launch.pane.clone().filter(|pane| pane.server != Server::Headless);
-        if let (true, Some(pane), Some((_, panes))) = (launch.needs_moving, &pane, &self.launcher) {
-            panes.send(Job::Promote(pane.clone(), title));
+        if let (true, Some(pane), Some((_, panes))) = (launch.needs_moving, &pane, &mut self.launcher) {
+            panes.place(Job::Promote(pane.clone(), title));
         }
         let started = EventKind::Started { attempt: task.attempts, pane_id: pane.map(|pane| pane.id) };
         self.note(index, started)

@@ -140,6 +140,7 @@ impl Supervisor {
             self.tell_scheduler()?;
             self.drive_script()?;
             self.tell_scheduler()?;
+            self.launcher.iter_mut().for_each(|(_, panes)| panes.release_vacancies());
             if self.all_settled && self.launches.is_empty() {
                 return self.finish();
             } else if self.has_nothing_left_to_do() {

@@ -38,7 +38,7 @@ impl Opening {
 impl Supervisor {
     pub(super) fn open_pane(&mut self, index: TaskIndex) {
         let (title, task) = (self.pane_title(index), &self.tasks[index].spec);
-        let (Some(launch), Some((door, panes))) = (self.launches.get_mut(&index), &self.launcher) else {
+        let (Some(launch), Some((door, panes))) = (self.launches.get_mut(&index), &mut self.launcher) else {
             return;
         };
         let cwd = task.worktree.as_ref().map_or(&task.cwd, |worktree| &worktree.repository).clone();
@@ -47,9 +47,15 @@ impl Supervisor {
             cwd,
             argv: door.wrapper_argv(&launch.token),
             standby: launch.standby,
+            room: None,
             receipt: launch.dir.pane_receipt_path(),
         };
-        panes.send(Job::Open(launch.token.clone(), request.clone(), launch.dir.clone()));
+        let job = Job::Open(launch.token.clone(), request.clone(), launch.dir.clone());
+        if launch.standby {
+            panes.send(job)
+        } else {
+            panes.place(job)
+        }
         self.watcher.watch(launch.dir.path());
         launch.stage = Stage::Opening(Opening {
             request,

@@ -1,12 +1,13 @@
 //! Makes the supervisor's calls to the multiplexer, in order and on a thread of their own.
 
+use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::{Event, Sender, Token};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
-use crate::mux::{Mux, PaneRequest, Site};
+use crate::mux::{Mux, PaneRequest, Room, Site};
 use crate::process::lock::wait_until_free;
 use crate::process::{background, sweep, within};
 use crate::store::AttemptDir;
@@ -19,14 +20,33 @@ const VANISHING_POLL: Duration = Duration::from_millis(1);
 const TIDYING_DELAY: Duration = Duration::from_secs(1);
 const LAST_CALLS: Duration = Duration::from_secs(3);
 
+/// The pane of an attempt that is over.
+pub struct Vacancy {
+    pub pane: Pane,
+    pub attempt: AttemptDir,
+    /// Its wrapper keeps the pane open until this closes.
+    pub link: Option<UnixStream>,
+}
+
+impl Vacancy {
+    /// Waits for its wrapper to let go of the attempt, by when that has decided whether to linger.
+    fn is_leaving(&self) -> bool {
+        let lock = self.attempt.lock_path();
+        let has_let_go = !self.attempt.has_wrapper()
+            || within(Instant::now() + LAST_CALLS, move || wait_until_free(&lock)).is_some();
+        has_let_go && !self.attempt.state().lingering
+    }
+}
+
 pub enum Job {
     Open(Token, PaneRequest, AttemptDir),
     /// No wrapper has knocked yet: see that the pane is there, and type its line again.
     Nudge(Token, Pane, PaneRequest),
     Promote(Pane, String),
     Adopt(Pane),
-    /// Lets a finished pane go, so that the next one takes its room.
-    Release(Pane, AttemptDir),
+    Release(Vacancy),
+    /// Opens or promotes a pane in the room of a finished one.
+    Succeed(Vacancy, Box<Job>),
     Notify {
         title: String,
         body: String,
@@ -42,17 +62,39 @@ pub enum Nudged {
 pub struct Panes {
     jobs: Option<mpsc::Sender<Job>>,
     stopped: mpsc::Receiver<()>,
+    vacancies: Vec<Vacancy>,
 }
 
 impl Panes {
     pub fn start(mux: Box<dyn Mux>, site: Site, events: Sender) -> Result<Self> {
         let ((jobs, pending), (running, stopped)) = (mpsc::channel(), mpsc::channel());
-        let mut worker = Worker { mux, site, events, fault: None };
+        let mut worker = Worker { mux, site, events, fault: None, is_untidy: false };
         background(move || {
             worker.work_through(&pending);
             drop(running);
         })?;
-        Ok(Self { jobs: Some(jobs), stopped })
+        Ok(Self { jobs: Some(jobs), stopped, vacancies: Vec::new() })
+    }
+
+    /// The pane's room goes to the next one that is placed before [`Self::release_vacancies`].
+    pub fn vacate(&mut self, vacancy: Vacancy) {
+        self.vacancies.push(vacancy);
+    }
+
+    /// Sends a job that puts a pane among the working ones.
+    pub fn place(&mut self, job: Job) {
+        let job = match self.vacancies.pop() {
+            Some(vacancy) => Job::Succeed(vacancy, Box::new(job)),
+            None => job,
+        };
+        self.send(job);
+    }
+
+    pub fn release_vacancies(&mut self) {
+        // All of them may close at once, however long the calls for each take.
+        while let Some(vacancy) = self.vacancies.pop() {
+            self.send(Job::Release(Vacancy { link: None, ..vacancy }));
+        }
     }
 
     pub fn send(&self, job: Job) {
@@ -64,6 +106,7 @@ impl Panes {
 
 impl Drop for Panes {
     fn drop(&mut self) {
+        self.release_vacancies();
         self.jobs = None;
         let _ = self.stopped.recv_timeout(LAST_CALLS);
     }
@@ -75,19 +118,19 @@ struct Worker {
     events: Sender,
     /// Once a launch has found the multiplexer unreachable, no other call waits out the same deadline.
     fault: Option<Error>,
+    is_untidy: bool,
 }
 
 impl Worker {
     fn work_through(&mut self, jobs: &mpsc::Receiver<Job>) {
-        let mut is_untidy = false;
         loop {
-            match jobs.recv_timeout(if is_untidy { TIDYING_DELAY } else { Duration::MAX }) {
+            match jobs.recv_timeout(if self.is_untidy { TIDYING_DELAY } else { Duration::MAX }) {
                 Ok(job) => {
-                    is_untidy |= matches!(job, Job::Release(..)) && self.fault.is_none();
-                    self.carry_out(job);
+                    let event = self.carry_out(job, None);
+                    event.into_iter().for_each(|event| _ = self.events.send(event));
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) => {
-                    is_untidy = false;
+                    self.is_untidy = false;
                     log(self.mux.tidy(&self.site));
                 }
                 Err(mpsc::RecvTimeoutError::Disconnected) => return,
@@ -95,31 +138,49 @@ impl Worker {
         }
     }
 
-    fn carry_out(&mut self, job: Job) {
-        let event = match job {
+    fn carry_out(&mut self, job: Job, room: Option<Room>) -> Option<Event> {
+        match job {
             Job::Open(token, request, attempt) => {
-                let record =
-                    |pane: &Pane| log(files::write_json(&attempt.pane_path(), pane, Durability::Cached));
-                let opened =
-                    self.fault.clone().map_or_else(|| self.mux.open(&self.site, &request, &record), Err);
-                self.fault =
-                    opened.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
-                Event::Opened(token, opened)
+                return Some(Event::Opened(token, self.open(&PaneRequest { room, ..request }, &attempt)));
             }
-            Job::Nudge(token, ..) if let Some(fault) = &self.fault => {
-                Event::Opened(token, Err(fault.clone()))
+            Job::Nudge(token, pane, request) => {
+                return Some(match self.fault.clone().map_or_else(|| self.nudge(&pane, &request), Err) {
+                    Ok(nudged) => Event::Nudged(token, nudged),
+                    Err(fault) => Event::Opened(token, Err(self.fault.insert(fault).clone())),
+                });
             }
-            Job::Nudge(token, pane, request) => match self.nudge(&pane, &request) {
-                Ok(nudged) => Event::Nudged(token, nudged),
-                Err(fault) => Event::Opened(token, Err(self.fault.insert(fault).clone())),
-            },
-            _ if self.fault.is_some() => return,
-            Job::Promote(pane, title) => return log(self.mux.promote(&self.site, &pane, &title)),
-            Job::Adopt(pane) => return self.mux.adopt(&pane),
-            Job::Release(pane, attempt) => return log(self.release(&pane, &attempt)),
-            Job::Notify { title, body } => return log(self.mux.notify(&title, &body)),
+            Job::Succeed(vacancy, job) => return self.succeed(vacancy, *job),
+            _ if self.fault.is_some() => {}
+            Job::Promote(pane, title) => log(self.mux.promote(&self.site, &pane, &title, room)),
+            Job::Adopt(pane) => self.mux.adopt(&pane),
+            Job::Release(vacancy) => {
+                self.is_untidy = true;
+                log(self.release(vacancy));
+            }
+            Job::Notify { title, body } => log(self.mux.notify(&title, &body)),
+        }
+        None
+    }
+
+    fn open(&mut self, request: &PaneRequest, attempt: &AttemptDir) -> Result<Pane> {
+        let record = |pane: &Pane| log(files::write_json(&attempt.pane_path(), pane, Durability::Cached));
+        let opened = self.fault.clone().map_or_else(|| self.mux.open(&self.site, request, &record), Err);
+        self.fault = opened.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
+        opened
+    }
+
+    /// The news waits until the old pane is gone, so that the new child starts at its full size.
+    fn succeed(&mut self, vacancy: Vacancy, job: Job) -> Option<Event> {
+        let room = (self.fault.is_none() && vacancy.is_leaving()).then(|| self.mux.room_of(&vacancy.pane));
+        let Some(room) = room.flatten() else {
+            self.carry_out(Job::Release(vacancy), None);
+            return self.carry_out(job, None);
         };
-        let _ = self.events.send(event);
+        let event = self.carry_out(job, Some(room));
+        if self.fault.is_none() {
+            log(self.release(vacancy));
+        }
+        event
     }
 
     /// Fails only if the multiplexer is unreachable.
@@ -133,13 +194,12 @@ impl Worker {
         }
     }
 
-    fn release(&self, pane: &Pane, attempt: &AttemptDir) -> Result<()> {
-        let lock = attempt.lock_path();
-        let has_let_go = within(Instant::now() + LAST_CALLS, move || wait_until_free(&lock)).is_some();
-        let state = attempt.state();
-        if !has_let_go || state.lingering {
+    fn release(&self, mut vacancy: Vacancy) -> Result<()> {
+        vacancy.link = None;
+        if !vacancy.is_leaving() {
             return Ok(());
         }
+        let (pane, state) = (&vacancy.pane, vacancy.attempt.state());
         let started = Instant::now();
         // Asking the kernel is far cheaper than asking the multiplexer.
         while state.wrapper.is_some_and(sweep::is_listed) && started.elapsed() < VANISHING {

@@ -2,8 +2,9 @@
 //!
 //! Every step here can be done again, so a crash in the middle loses nothing.
 
+use super::door::Door;
 use super::launch::{Launch, Stage};
-use super::panes::Job;
+use super::panes::{Job, Panes, Vacancy};
 use super::{Event, Supervisor, worktrees};
 use crate::attempt::session::Session;
 use crate::attempt::{report, teardown};
@@ -43,12 +44,12 @@ impl Supervisor {
 
     pub(super) fn wound_up(&mut self, index: TaskIndex, WoundUp { ending, changes }: WoundUp) -> Result<()> {
         self.relay_state(index)?;
-        let Some(launch) = self.launches.remove(&index) else { return Ok(()) };
+        let Some(mut launch) = self.launches.remove(&index) else { return Ok(()) };
         self.watcher.unwatch(launch.dir.path());
         if launch.excused {
             return Ok(());
         }
-        self.release_pane(&launch);
+        vacate_pane(&mut launch, &mut self.launcher);
         let was_lost = launch.orphaned && matches!(ending, Ending::CutOff(_));
         if was_lost && launch.stop.is_none() && launch.dir.seal() == Some(Ending::Completed) {
             self.rerun_gate(index, launch);
@@ -96,17 +97,9 @@ impl Supervisor {
             && launch.dir.verdict(false) == Verdict::Ended(Ending::Completed);
         if launch.excused {
             task.usage = Usage::total([task.usage, launch.seen.usage]);
-            self.release_pane(&self.launches[&index]);
+            vacate_pane(launch, &mut self.launcher);
             self.read_requests();
             self.untold.push_back(scheduler::Event::Ended(index, Ending::Completed));
-        }
-    }
-
-    fn release_pane(&self, launch: &Launch) {
-        if let (Some((_, panes)), Some(pane)) =
-            (&self.launcher, launch.pane.as_ref().filter(|pane| pane.server != Server::Headless))
-        {
-            panes.send(Job::Release(pane.clone(), launch.dir.clone()));
         }
     }
 
@@ -119,6 +112,19 @@ impl Supervisor {
             (launch.gate_only, launch.begun, launch.seen) = (true, true, cut_off.seen);
             self.launches.insert(index, launch);
             self.open_pane(index);
+        }
+    }
+}
+
+fn vacate_pane(launch: &mut Launch, launcher: &mut Option<(Door, Panes)>) {
+    let pane = launch.pane.clone().filter(|pane| pane.server != Server::Headless);
+    if let (Some((_, panes)), Some(pane)) = (launcher, pane) {
+        let vacancy = Vacancy { pane, attempt: launch.dir.clone(), link: launch.link.take() };
+        // A standby's room is not among the working panes.
+        if launch.begun {
+            panes.vacate(vacancy)
+        } else {
+            panes.send(Job::Release(Vacancy { link: None, ..vacancy }))
         }
     }
 }

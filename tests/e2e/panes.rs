@@ -26,14 +26,14 @@ fn child_panes(herdr: &Herdr) -> Vec<Value> {
     herdr.panes().into_iter().filter(|pane| pane["pane_id"] != herdr.caller_pane()).collect()
 }
 
-fn size_of(herdr: &Herdr, pane: &Value) -> (u64, u64) {
+fn rect_of(herdr: &Herdr, pane: &Value) -> Value {
     let layout = herdr.call(&["pane", "layout", "--pane", text(&pane["pane_id"])]);
-    let rect = &layout["layout"]["panes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|entry| entry["pane_id"] == pane["pane_id"])
-        .unwrap()["rect"];
+    let mut panes = layout["layout"]["panes"].as_array().unwrap().iter();
+    panes.find(|entry| entry["pane_id"] == pane["pane_id"]).unwrap()["rect"].clone()
+}
+
+fn size_of(herdr: &Herdr, pane: &Value) -> (u64, u64) {
+    let rect = rect_of(herdr, pane);
     (rect["width"].as_u64().unwrap(), rect["height"].as_u64().unwrap())
 }
 
@@ -357,5 +357,35 @@ fn focus_goes_to_a_child_and_its_shortcut_comes_back() {
         assert_eq!(focused(), text(&pane));
         tmux.keys(text(&pane), back);
         wait_until("the focus to come back", || focused() == Tmux::CALLER);
+    }
+}
+
+#[test]
+fn the_next_pane_takes_the_room_of_a_finished_one_and_no_other_moves() {
+    for place in ["tmux", "direct", "shell"] {
+        let mut sandbox = Sandbox::new();
+        let tmux = (place == "tmux").then(|| sandbox.enter_tmux((200, 50)));
+        let herdr = (place != "tmux").then(|| sandbox.enter_herdr());
+        sandbox.settings(json!({ "launch": if place == "shell" { "shell" } else { "direct" } }));
+        let rooms = || match (&herdr, &tmux) {
+            (Some(herdr), _) => {
+                let room = |pane: &Value| format!("{} {}", text(&pane["label"]), rect_of(herdr, pane));
+                child_panes(herdr).iter().map(room).collect()
+            }
+            (_, tmux) => tmux.as_ref().unwrap().child_panes(
+                "#{@herdr_subagents_name} #{window_id} #{pane_left},#{pane_top} #{pane_width}x#{pane_height}",
+            ),
+        };
+        let run = sandbox.start(held_tasks(6), &["-j", "3"]);
+        wait_until_all_begun(&sandbox, 3);
+        let mut expected = rooms();
+        for (finished, next) in [(2, 4), (1, 5), (3, 6)] {
+            sandbox.release(&format!("t{finished}"));
+            sandbox.wait_until_begun(&format!("t{next}"));
+            let (old, new) = (format!("0{finished} · t{finished}"), format!("0{next} · t{next}"));
+            expected = expected.iter().map(|room| room.replace(&old, &new)).collect();
+            assert_eq!(rooms(), expected, "{place}");
+        }
+        run.signal(Signal::SIGTERM).exits(130);
     }
 }

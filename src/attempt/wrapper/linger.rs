@@ -13,6 +13,7 @@ use crate::model::text::one_line;
 use crate::process::background;
 use crate::process::lock::Lock;
 
+const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(1);
 const FOCUS_POLL: Duration = Duration::from_millis(700);
 
 /// Leaves the alternate screen, shows the cursor, and turns off mouse reports and bracketed paste.
@@ -27,10 +28,14 @@ impl Wrapper {
         (self.conduct.state.closed, self.conduct.state.lingering) = (true, stays);
         self.publish_state();
         drop((self.hold.take(), lock));
-        let _ = self.supervisor.shutdown(Shutdown::Both);
+        let _ = self.supervisor.shutdown(Shutdown::Write);
         if stays {
             self.say_farewell(&ending);
             self.keep_pane().await;
+        } else if self.terminal.is_open_pane() && self.conduct.has_go() {
+            // The supervisor hangs up once the next pane is in place to take over our room.
+            let _ = self.supervisor.set_read_timeout(Some(SUCCESSOR_PATIENCE));
+            let _ = std::io::copy(&mut self.supervisor, &mut std::io::sink());
         }
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use self::client::{Client, HerdrPane};
 pub use self::receipt::recover_pane;
-use super::{AgentState, Mux, PaneInfo, PaneRequest, Site, pane_gone};
+use super::{AgentState, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
@@ -104,10 +104,14 @@ impl Mux for Herdr {
         self.client.read(&self.require(pane)?.pane_id)
     }
 
-    fn promote(&mut self, site: &Site, pane: &Pane, title: &str) -> Result<()> {
+    fn promote(&mut self, site: &Site, pane: &Pane, title: &str, room: Option<Room>) -> Result<()> {
         let found = self.require(pane)?;
         self.client.rename(&found.pane_id, title)?;
-        self.place(site, &found, false)
+        self.place(site, &found, false, room)
+    }
+
+    fn room_of(&self, finished: &Pane) -> Option<Room> {
+        self.room_among(&[&self.find(finished).ok()??])
     }
 
     fn tidy(&mut self, _site: &Site) -> Result<()> {

@@ -7,17 +7,10 @@ use super::receipt::create_pane;
 use crate::model::error::{Code, Result};
 use crate::model::pane::{LaunchMode, Layout, Pane};
 use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
-use crate::mux::{PaneRequest, Site, pane_gone};
+use crate::mux::{PaneRequest, Room, Site, pane_gone};
 
 /// A border takes three columns and two rows.
 const LEAST_OUTER_SIZE: (u16, u16) = (MIN_COLUMNS + 3, MIN_ROWS + 2);
-
-/// The pane whose room a new one will share.
-struct Spot {
-    tab: String,
-    pane: String,
-    direction: &'static str,
-}
 
 impl Herdr {
     pub(super) fn open_pane(
@@ -33,7 +26,7 @@ impl Herdr {
         {
             let pane = self.client.pane(&id)?.ok_or_else(pane_gone)?;
             record(&self.handle(pane.clone()));
-            self.place(site, &pane, request.standby)?;
+            self.place(site, &pane, request.standby, request.room.clone())?;
             return Ok(pane);
         }
         let pane = self.open_shell(site, request, &workspace)?;
@@ -42,15 +35,29 @@ impl Herdr {
         self.typed_into.insert(pane.terminal_id.clone());
         self.type_launch_line(&pane.pane_id, request)?;
         self.client.rename(&pane.pane_id, &request.pane_label())?;
-        self.even_out(&pane);
+        if request.room.is_none() {
+            self.even_out(&pane);
+        }
         Ok(pane)
     }
 
     fn open_shell(&mut self, site: &Site, request: &PaneRequest, workspace: &str) -> Result<HerdrPane> {
         let cwd = request.cwd.to_string_lossy();
-        if let Some(spot) = self.find_spot(site, workspace, request.standby)? {
-            let split =
-                ["pane", "split", &spot.pane, "--direction", spot.direction, "--cwd", &cwd, "--no-focus"];
+        let room = match request.room.clone() {
+            None => self.find_room(site, workspace, request.standby)?,
+            given => given,
+        };
+        if let Some(room) = room {
+            let split = [
+                "pane",
+                "split",
+                &room.pane,
+                "--direction",
+                word(room.split, true),
+                "--cwd",
+                &cwd,
+                "--no-focus",
+            ];
             match create_pane(&self.client, &split, &request.receipt) {
                 // The pane that we meant to split has just closed.
                 Err(error) if error.code == Code::WrongState => {}
@@ -64,27 +71,34 @@ impl Herdr {
     }
 
     /// Moves a pane in among the others of its kind. Where there is no room, it gets a tab of its own.
-    pub(super) fn place(&mut self, site: &Site, pane: &HerdrPane, standby: bool) -> Result<()> {
+    pub(super) fn place(
+        &mut self,
+        site: &Site,
+        pane: &HerdrPane,
+        standby: bool,
+        given: Option<Room>,
+    ) -> Result<()> {
         let was_standby = self.standby_by_terminal.remove(&pane.terminal_id).is_some();
+        let is_in_given = given.is_some_and(|room| self.move_into(pane, &room));
         // A second try, since the pane that we meant to split may close at any moment.
-        let mut moved = false;
-        for _ in 0..2 {
-            let Some(spot) = self.find_spot(site, &pane.workspace_id, standby)? else { break };
-            moved = self
-                .client
-                .move_beside(&pane.pane_id, &spot.tab, &spot.pane, spot.direction)
-                .unwrap_or(false);
-            if moved {
-                break;
-            }
-        }
+        let is_placed = is_in_given
+            || self.move_to_best(site, pane, standby)?
+            || self.move_to_best(site, pane, standby)?;
         self.standby_by_terminal.insert(pane.terminal_id.clone(), standby);
-        if moved {
-            self.even_out(pane);
-        } else if was_standby {
-            self.client.move_to_new_tab(&pane.pane_id, &site.label)?;
+        match is_placed {
+            true if !is_in_given => self.even_out(pane),
+            false if was_standby => self.client.move_to_new_tab(&pane.pane_id, &site.label)?,
+            _ => {}
         }
         Ok(())
+    }
+
+    fn move_to_best(&mut self, site: &Site, pane: &HerdrPane, standby: bool) -> Result<bool> {
+        Ok(self.find_room(site, &pane.workspace_id, standby)?.is_some_and(|room| self.move_into(pane, &room)))
+    }
+
+    fn move_into(&self, pane: &HerdrPane, room: &Room) -> bool {
+        self.client.move_beside(&pane.pane_id, &room.tab, &room.pane, word(room.split, true)).unwrap_or(false)
     }
 
     fn our_panes(&mut self, workspace: &str, standby: bool) -> Result<Vec<HerdrPane>> {
@@ -97,30 +111,30 @@ impl Herdr {
         Ok(panes)
     }
 
-    fn find_spot(&mut self, site: &Site, workspace: &str, standby: bool) -> Result<Option<Spot>> {
+    fn find_room(&mut self, site: &Site, workspace: &str, standby: bool) -> Result<Option<Room>> {
         let ours = self.our_panes(workspace, standby)?;
         if site.layout == Layout::Split
             && !standby
             && let Some(caller) = self.caller_pane()?
             && ours.iter().all(|pane| pane.tab_id != caller.tab_id)
-            && let Some(spot) = self.spot_among(&[&caller])
+            && let Some(room) = self.room_among(&[&caller])
         {
-            return Ok(Some(spot));
+            return Ok(Some(room));
         }
         let mut tabs: Vec<&str> = ours.iter().map(|pane| pane.tab_id.as_str()).collect();
         tabs.dedup();
         Ok(tabs.into_iter().find_map(|tab| {
-            self.spot_among(&ours.iter().filter(|pane| pane.tab_id == tab).collect::<Vec<_>>())
+            self.room_among(&ours.iter().filter(|pane| pane.tab_id == tab).collect::<Vec<_>>())
         }))
     }
 
     /// Room for one more among these panes of one tab.
-    fn spot_among(&self, panes: &[&HerdrPane]) -> Option<Spot> {
+    pub(super) fn room_among(&self, panes: &[&HerdrPane]) -> Option<Room> {
         let layout = self.layout_around(panes.first()?).filter(|layout| !layout.zoomed)?;
         let tree = layout.tree()?;
         let regions = tree.regions(&|id| panes.iter().any(|pane| pane.pane_id == id));
-        let (pane, direction) = regions.into_iter().find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
-        Some(Spot { tab: layout.tab_id.clone(), pane: pane.to_owned(), direction: word(direction, true) })
+        let (pane, split) = regions.into_iter().find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
+        Some(Room { tab: layout.tab_id.clone(), pane: pane.to_owned(), split })
     }
 
     fn layout_around(&self, pane: &HerdrPane) -> Option<TabLayout> {

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{CALL_DEADLINE, Mux, PaneInfo, PaneRequest, Site, pane_gone, refused, unavailable};
+use super::tiling::Direction;
+use super::{CALL_DEADLINE, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone, refused, unavailable};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
@@ -136,9 +137,19 @@ impl Mux for Tmux {
         (identity == pane.identity).then(|| screen.to_owned()).ok_or_else(pane_gone)
     }
 
-    fn promote(&mut self, site: &Site, pane: &Pane, title: &str) -> Result<()> {
+    fn promote(&mut self, site: &Site, pane: &Pane, title: &str, room: Option<Room>) -> Result<()> {
         self.require(pane)?;
-        self.move_to_work(site, pane, title)
+        self.move_to_work(site, pane, title, room)
+    }
+
+    fn room_of(&self, finished: &Pane) -> Option<Room> {
+        let format = "#{window_id} #{?window_zoomed_flag,zoomed,#{pane_width}} #{pane_height}";
+        let (_, found) =
+            self.describe(&finished.id, format).ok()?.filter(|found| found.0 == finished.identity)?;
+        let [window, width, height] = found.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let size = (width.parse().ok()?, height.parse().ok()?);
+        let split = placement::halving(size, [Direction::Down, Direction::Right])?;
+        Some(Room { tab: window.into(), pane: finished.id.clone(), split })
     }
 
     fn tidy(&mut self, site: &Site) -> Result<()> {

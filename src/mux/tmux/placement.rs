@@ -3,8 +3,8 @@
 use super::{IDENTITY, Tmux, literal};
 use crate::model::error::{Code, Result};
 use crate::model::pane::{Layout, Pane};
-use crate::mux::tiling::{MIN_COLUMNS, MIN_ROWS};
-use crate::mux::{PaneRequest, Site, refused, unavailable};
+use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
+use crate::mux::{PaneRequest, Room, Site, refused, unavailable};
 
 /// Agents set the pane's own title, so its name is kept in an option.
 const NAME_OPTION: &str = "@herdr_subagents_name";
@@ -24,18 +24,37 @@ struct Listed {
 /// The pane whose room a new one will share.
 struct Spot {
     pane: String,
-    flag: &'static str,
-    /// The window holds our panes only, so all of it may be tiled.
-    own_window: bool,
+    flags: &'static str,
+    tiling: Tiling,
+}
+
+/// What is evened out once the new pane is in.
+enum Tiling {
+    /// The window holds our panes only.
+    Window,
+    Column,
+    Nothing,
+}
+
+enum Destination {
+    Beside(Spot),
+    NewWindow { session: String },
+    NewSession,
+}
+
+impl Destination {
+    fn tiling(self) -> Tiling {
+        if let Self::Beside(spot) = self { spot.tiling } else { Tiling::Window }
+    }
 }
 
 impl Tmux {
     pub(super) fn open_pane(&mut self, site: &Site, request: &PaneRequest) -> Result<Pane> {
         // Panes, windows and the server itself may vanish between our look and our call.
-        let mut tries_left = 3;
+        let (mut tries_left, mut room) = (3, request.room.clone());
         loop {
             tries_left -= 1;
-            match self.try_to_open(site, request) {
+            match self.try_to_open(site, request, room.take()) {
                 Err(error) if error.code == Code::WrongState && tries_left > 0 => {}
                 Err(error) if error.code == Code::WrongState => return Err(unavailable("tmux", error)),
                 other => return other,
@@ -43,14 +62,15 @@ impl Tmux {
         }
     }
 
-    fn try_to_open(&mut self, site: &Site, request: &PaneRequest) -> Result<Pane> {
-        let (session, panes) = self.survey(site)?;
-        let spot = self.find_spot(site, &panes, request.standby);
+    fn try_to_open(&mut self, site: &Site, request: &PaneRequest, room: Option<Room>) -> Result<Pane> {
+        let destination = self.destination(site, request.standby, room)?;
         let (label, name) = (literal(&site.tab_label(request.standby)), own_session(&site.short_id));
-        let mut command = match (&spot, &session) {
-            (Some(spot), _) => vec!["split-window", spot.flag, "-t", &spot.pane],
-            (None, Some(session)) => vec!["new-window", "-t", session, "-n", &label],
-            (None, None) => vec!["new-session", "-s", &name, "-x", "200", "-y", "50", "-n", &label],
+        let mut command = match &destination {
+            Destination::Beside(spot) => vec!["split-window", spot.flags, "-t", &spot.pane],
+            Destination::NewWindow { session } => vec!["new-window", "-t", session, "-n", &label],
+            Destination::NewSession => {
+                vec!["new-session", "-s", &name, "-x", "200", "-y", "50", "-n", &label]
+            }
         };
         let (cwd, format) =
             (literal(&request.cwd.to_string_lossy()), format!("#{{pane_id}} {IDENTITY} #{{socket_path}}"));
@@ -61,28 +81,41 @@ impl Tmux {
             return Err(refused("tmux", format_args!("unexpected reply: {printed}")));
         };
         let pane = self.handle(id, identity, socket);
-        self.dress(&pane, &request.pane_label(), request.standby, spot.as_ref());
+        self.dress(&pane, &request.pane_label(), request.standby, destination.tiling());
         Ok(pane)
     }
 
-    pub(super) fn move_to_work(&mut self, site: &Site, pane: &Pane, title: &str) -> Result<()> {
-        let (session, panes) = self.survey(site)?;
-        let spot = self.find_spot(site, &panes, false);
-        let spot = spot.filter(|spot| {
-            self.run(&[&["join-pane", "-d", spot.flag, "-s", &pane.id, "-t", &spot.pane]]).is_ok()
-        });
-        if let (None, Some(session)) = (&spot, session) {
+    pub(super) fn move_to_work(
+        &mut self,
+        site: &Site,
+        pane: &Pane,
+        title: &str,
+        room: Option<Room>,
+    ) -> Result<()> {
+        // A second try, since the pane that we meant to split may close at any moment.
+        let mut joined = self.join(site, pane, room)?;
+        if joined.is_none() {
+            joined = self.join(site, pane, None)?;
+        }
+        if joined.is_none() {
             self.run(&[
-                &["break-pane", "-d", "-s", &pane.id, "-t", &session],
+                &["break-pane", "-d", "-s", &pane.id, "-t", &self.session(site)],
                 &["rename-window", "-t", &pane.id, "--", &literal(&site.label)],
             ])?;
         }
-        self.dress(pane, title, false, spot.as_ref());
+        let tiling = joined.map_or(Tiling::Window, |spot| spot.tiling);
+        self.dress(pane, title, false, tiling);
         Ok(())
     }
 
+    fn join(&self, site: &Site, pane: &Pane, room: Option<Room>) -> Result<Option<Spot>> {
+        let Destination::Beside(spot) = self.destination(site, false, room)? else { return Ok(None) };
+        let joined = self.run(&[&["join-pane", "-d", spot.flags, "-s", &pane.id, "-t", &spot.pane]]);
+        Ok(joined.is_ok().then_some(spot))
+    }
+
     pub(super) fn tile_own_windows(&mut self, site: &Site) -> Result<()> {
-        let (_, panes) = self.survey(site)?;
+        let panes = self.survey(site)?.unwrap_or_default();
         let mut own_windows = panes
             .chunk_by(|a, b| a.window == b.window)
             .filter(|window| window.iter().all(|pane| pane.standby.is_some()));
@@ -91,7 +124,7 @@ impl Tmux {
     }
 
     /// Names and tiles a pane. Best effort: its looks are no reason to fail a task.
-    fn dress(&mut self, pane: &Pane, name: &str, standby: bool, spot: Option<&Spot>) {
+    fn dress(&mut self, pane: &Pane, name: &str, standby: bool, tiling: Tiling) {
         self.standby_by_pane.insert((pane.id.clone(), pane.identity.clone()), standby);
         let (id, title, border) = (pane.id.as_str(), literal(name), format!(" #{{{NAME_OPTION}}} "));
         let naming: [&[&str]; 3] = [
@@ -99,10 +132,10 @@ impl Tmux {
             &["set-option", "-p", "-t", id, NAME_OPTION, &title],
             &["select-pane", "-t", id, "-T", &title],
         ];
-        let tiling: &[&[&str]] = match spot {
-            Some(Spot { own_window: false, flag: "-v", .. }) => &[&["select-layout", "-E", "-t", id]],
-            Some(Spot { own_window: false, .. }) => &[],
-            _ => &[
+        let tiling: &[&[&str]] = match tiling {
+            Tiling::Nothing => &[],
+            Tiling::Column => &[&["select-layout", "-E", "-t", id]],
+            Tiling::Window => &[
                 &["set-option", "-w", "-t", id, "pane-border-status", "top"],
                 &["set-option", "-w", "-t", id, "pane-border-format", &border],
                 &["select-layout", "-t", id, "tiled"],
@@ -111,20 +144,33 @@ impl Tmux {
         let _ = self.run(&[&naming[..], tiling].concat());
     }
 
-    /// The session to work in, as a target, and its panes. No session means that one must be made.
-    fn survey(&mut self, site: &Site) -> Result<(Option<String>, Vec<Listed>)> {
+    fn destination(&self, site: &Site, standby: bool, room: Option<Room>) -> Result<Destination> {
+        if let Some(Room { pane, split, .. }) = room {
+            // Before it, since a closing pane leaves its room to the one before.
+            let flags = if split == Direction::Down { "-bv" } else { "-bh" };
+            return Ok(Destination::Beside(Spot { pane, flags, tiling: Tiling::Nothing }));
+        }
+        let Some(panes) = self.survey(site)? else { return Ok(Destination::NewSession) };
+        let spot = find_spot(site, &panes, standby);
+        Ok(spot.map_or_else(|| Destination::NewWindow { session: self.session(site) }, Destination::Beside))
+    }
+
+    /// The session to work in, as a target.
+    fn session(&self, site: &Site) -> String {
         let current = std::env::var("TMUX").ok().filter(|_| self.socket.is_some());
-        let session = match current.as_deref().and_then(|tmux| tmux.rsplit(',').next()) {
+        match current.as_deref().and_then(|tmux| tmux.rsplit(',').next()) {
             Some(number) => format!("${number}:"),
             None => format!("={}:", own_session(&site.short_id)),
-        };
+        }
+    }
+
+    /// The panes of that session. `None` if it has yet to be made.
+    fn survey(&self, site: &Site) -> Result<Option<Vec<Listed>>> {
         let format = format!(
             "#{{pane_id}} {IDENTITY} #{{?window_zoomed_flag,zoomed,#{{window_id}}}} #{{pane_width}} #{{pane_height}} #{{window_width}} #{{window_height}}"
         );
-        let listing = match self.run(&[&["list-panes", "-s", "-t", &session, "-F", &format]]) {
-            Err(error) if error.code == Code::WrongState && current.is_none() => {
-                return Ok((None, Vec::new()));
-            }
+        let listing = match self.run(&[&["list-panes", "-s", "-t", &self.session(site), "-F", &format]]) {
+            Err(error) if error.code == Code::WrongState && self.socket.is_none() => return Ok(None),
             other => other?,
         };
         let parse = |line: &str| {
@@ -141,38 +187,42 @@ impl Tmux {
                 standby: self.standby_by_pane.get(&(id.into(), identity.into())).copied(),
             })
         };
-        Ok((Some(session), listing.lines().filter_map(parse).collect()))
-    }
-
-    fn find_spot(&self, site: &Site, panes: &[Listed], standby: bool) -> Option<Spot> {
-        let is_ours = |pane: &&Listed| pane.standby == Some(standby);
-        let caller = std::env::var("TMUX_PANE").ok().filter(|_| site.layout == Layout::Split && !standby);
-        panes.chunk_by(|a, b| a.window == b.window).find_map(|window| {
-            let Some(roomiest) = window
-                .iter()
-                .filter(is_ours)
-                .max_by_key(|pane| u32::from(pane.size.0) * u32::from(pane.size.1))
-            else {
-                return halve(window.iter().find(|pane| Some(&pane.id) == caller.as_ref())?, ["-h", "-v"]);
-            };
-            if window.iter().any(|pane| !is_ours(&pane)) {
-                return halve(roomiest, ["-v", "-h"]);
-            }
-            tiles_fit(window.len() + 1, roomiest.window_size).then(|| Spot {
-                pane: roomiest.id.clone(),
-                flag: "-v",
-                own_window: true,
-            })
-        })
+        Ok(Some(listing.lines().filter_map(parse).collect()))
     }
 }
 
-fn halve(pane: &Listed, flags: [&'static str; 2]) -> Option<Spot> {
-    let fits = |flag: &&str| match *flag {
-        "-h" => pane.size.0 > 2 * MIN_COLUMNS && pane.size.1 >= MIN_ROWS,
-        _ => pane.size.0 >= MIN_COLUMNS && pane.size.1 > 2 * MIN_ROWS,
+fn find_spot(site: &Site, panes: &[Listed], standby: bool) -> Option<Spot> {
+    let is_ours = |pane: &&Listed| pane.standby == Some(standby);
+    let caller = std::env::var("TMUX_PANE").ok().filter(|_| site.layout == Layout::Split && !standby);
+    let half_of = |pane: &Listed, choices| {
+        let (flags, tiling) = match halving(pane.size, choices)? {
+            Direction::Down => ("-v", Tiling::Column),
+            Direction::Right => ("-h", Tiling::Nothing),
+        };
+        Some(Spot { pane: pane.id.clone(), flags, tiling })
     };
-    flags.into_iter().find(fits).map(|flag| Spot { pane: pane.id.clone(), flag, own_window: false })
+    panes.chunk_by(|a, b| a.window == b.window).find_map(|window| {
+        let area = |pane: &&Listed| u32::from(pane.size.0) * u32::from(pane.size.1);
+        let Some(roomiest) = window.iter().filter(is_ours).max_by_key(area) else {
+            return half_of(
+                window.iter().find(|pane| Some(&pane.id) == caller.as_ref())?,
+                [Direction::Right, Direction::Down],
+            );
+        };
+        if window.iter().any(|pane| !is_ours(&pane)) {
+            return half_of(roomiest, [Direction::Down, Direction::Right]);
+        }
+        let spot = Spot { pane: roomiest.id.clone(), flags: "-v", tiling: Tiling::Window };
+        tiles_fit(window.len() + 1, roomiest.window_size).then_some(spot)
+    })
+}
+
+/// The first of these splits that leaves both halves usable.
+pub fn halving((width, height): (u16, u16), choices: [Direction; 2]) -> Option<Direction> {
+    choices.into_iter().find(|split| match split {
+        Direction::Right => width > 2 * MIN_COLUMNS && height >= MIN_ROWS,
+        Direction::Down => width >= MIN_COLUMNS && height > 2 * MIN_ROWS,
+    })
 }
 
 /// tmux's `tiled` layout adds a row, then a column, until the grid holds every pane.

@@ -17,10 +17,26 @@ const ANSWER: &str = "TURN-IS-OVER";
 const TERMINAL_QUERY: &str = "\x1b[c";
 const TERMINAL_REPLY: &str = "\x1b[?62c";
 
-/// Runs Pi for one step, ends it as soon as it shows its answer, and returns the seconds until its request.
-pub fn one_step(sandbox: &Sandbox) -> f64 {
+/// The least that lets a Pi hand in a result: an extension with one tool, which writes a file.
+const REPORTER: &str = include_str!("reporter.ts");
+
+/// Runs Pi until it shows an answer in prose, and returns the seconds until its request.
+pub fn answering(sandbox: &Sandbox) -> f64 {
+    one_step(sandbox, Step::say(ANSWER), &[])
+}
+
+pub fn install_reporter(sandbox: &Sandbox) -> String {
+    sandbox.write(sandbox.root().join("reporter.ts"), REPORTER).to_str().unwrap().into()
+}
+
+/// Runs Pi until it shows that its report is in.
+pub fn reporting(sandbox: &Sandbox, reporter: &str) {
+    one_step(sandbox, super::report(), &["--extension", reporter]);
+}
+
+fn one_step(sandbox: &Sandbox, step: Step, args: &[&str]) -> f64 {
     let prompt = format!("BARE-{}", uuid::Uuid::new_v4());
-    sandbox.model.script(&prompt, [Step::say(ANSWER)]);
+    sandbox.model.script(&prompt, [step]);
     let size = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = openpty(&size, None).unwrap();
     for end in [&terminal.master, &terminal.slave] {
@@ -28,7 +44,7 @@ pub fn one_step(sandbox: &Sandbox) -> f64 {
     }
     let end = || terminal.slave.try_clone().unwrap();
     let started = Instant::now();
-    let mut pi = (sandbox.program("pi").args(["--no-extensions", &prompt]))
+    let mut pi = (sandbox.program("pi").arg("--no-extensions").args(args).arg(&prompt))
         .stdin(end())
         .stdout(end())
         .stderr(end())

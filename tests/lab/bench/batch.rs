@@ -8,6 +8,8 @@ use crate::support::sandbox::Sandbox;
 use crate::venue::{Server, Venue};
 
 const AT_A_TIME: usize = 3;
+/// The differences looked for are smaller than a shared machine's changes of pace.
+const REPEATS: usize = 11;
 
 struct Contender {
     venue: Venue,
@@ -18,19 +20,25 @@ struct Contender {
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
     let count = setup.size(12, 4);
-    let (bare_sandbox, mut bare) = (Sandbox::new(), Samples::default());
-    bare::one_step(&bare_sandbox);
+    let (bare_sandbox, mut answering, mut reporting) =
+        (Sandbox::new(), Samples::default(), Samples::default());
+    let reporter = bare::install_reporter(&bare_sandbox);
+    bare::reporting(&bare_sandbox, &reporter);
     let mut contenders: Vec<_> = setup.muxes.iter().map(|mux| Contender::new(Venue::open(*mux))).collect();
-    for _ in setup.repeats(5) {
-        bare.0.push(seconds(|| in_slots(count, AT_A_TIME, |_| _ = bare::one_step(&bare_sandbox))));
-        contenders.iter_mut().for_each(|contender| contender.take_turn(count));
+    for round in setup.repeats(REPEATS) {
+        answering.0.push(seconds(|| in_slots(count, AT_A_TIME, |_| _ = bare::answering(&bare_sandbox))));
+        reporting
+            .0
+            .push(seconds(|| in_slots(count, AT_A_TIME, |_| bare::reporting(&bare_sandbox, &reporter))));
+        contenders.iter_mut().for_each(|contender| contender.take_turn(count, round));
     }
 
     let work = format!("{count} one-step tasks, {AT_A_TIME} at a time");
     let mut rows = Vec::new();
     for Contender { venue, prestarted, plain, recipe } in &contenders {
-        let (mux, baseline) = (Some(venue.mux), ("bare Pi", &bare));
+        let (mux, baseline) = (Some(venue.mux), ("bare Pis that report", &reporting));
         rows.push(Row::ratio(&work, mux, prestarted, baseline, Some(1.15)));
+        rows.push(Row::ratio(&work, mux, prestarted, ("bare Pis that only answer", &answering), Some(1.15)));
         rows.push(Row::ratio("The same, `\"prestart\": false`", mux, plain, baseline, Some(1.3)));
         if !recipe.0.is_empty() {
             rows.push(Row::speed_up(
@@ -51,14 +59,15 @@ impl Contender {
         Self { venue, prestarted: Samples::default(), plain: Samples::default(), recipe: Samples::default() }
     }
 
-    fn take_turn(&mut self, count: usize) {
+    fn take_turn(&mut self, count: usize, round: usize) {
         let sandbox = &self.venue.sandbox;
         for (prestart, samples) in [(true, &mut self.prestarted), (false, &mut self.plain)] {
             sandbox.settings(json!({ "prestart": prestart }));
             let (tasks, _) = pi_tasks(sandbox, count, AT_A_TIME, report());
             samples.0.push(seconds(|| complete(&mut sandbox.command(&["run", &tasks]))));
         }
-        if let Server::Herdr(herdr) = &self.venue.server {
+        // The recipe is slow, and mostly waits, so fewer repeats do.
+        if let (Server::Herdr(herdr), 0) = (&self.venue.server, round % 5) {
             self.recipe.0.push(seconds(|| in_slots(count, AT_A_TIME, |_| recipe::one_step(sandbox, herdr))));
         }
     }

@@ -18,7 +18,7 @@ fn measure_in(setup: &Setup, mux: Mux) -> Row {
     warm_up(sandbox);
     let (mut gaps, mut cold_starts) = (Samples::default(), Samples::default());
     for _ in setup.repeats(2) {
-        cold_starts.0.extend((0..setup.size(3, 1)).map(|_| bare::one_step(sandbox)));
+        cold_starts.0.extend((0..setup.size(3, 1)).map(|_| bare::answering(sandbox)));
         let (tasks, marker) = pi_tasks(sandbox, setup.size(4, 2), 1, report().after(THINKING));
         complete(&mut sandbox.command(&["run", &tasks]));
         let requests = sandbox.model.requests(&marker);
