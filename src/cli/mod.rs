@@ -1,6 +1,7 @@
 //! The command line: parse, call `ops`, render.
 
 mod commands;
+mod dry_run;
 mod foreground;
 mod live_area;
 mod output;
@@ -87,5 +88,34 @@ pub fn main() -> ExitCode {
     match cli.command.run(&session).and_then(|exit| output::check_stdout().map(|()| exit)) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => session.out.fail(&error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn examples(command: &clap::Command) -> Vec<String> {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let own = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
+        own.take_while(|line| !line.is_empty())
+            .map(str::to_owned)
+            .chain(command.get_subcommands().flat_map(examples))
+            .collect()
+    }
+
+    #[test]
+    fn every_example_in_the_help_is_a_valid_command_line() {
+        let examples = examples(&Cli::command());
+        assert!(examples.len() > 40);
+        for example in examples {
+            let words = shlex::split(&example.replace("$(", "").replace(')', "")).unwrap();
+            let is_ours = |word: &String| word.ends_with("herdr-subagents") || word.ends_with("_BIN");
+            let start = words.iter().position(is_ours).unwrap_or_else(|| panic!("not ours: {example}"));
+            let own = words[start..].iter().take_while(|word| !matches!(word.as_str(), "|" | ">" | "&&"));
+            Cli::try_parse_from(own).map_err(|error| format!("{example}\n{error}")).unwrap();
+        }
     }
 }

@@ -96,10 +96,10 @@ fields! {
 impl TaskFile {
     /// Reads any of the three forms: an object with `tasks`, a bare array, or one bare task.
     pub fn from_document(node: &Node, reader: &mut Reader) -> Self {
-        let has = |key: &str| matches!(&node.value, Value::Map(members) if members.iter().any(|member| same_key(&member.key, key)));
-        let has_task_list = matches!(&node.value, Value::Map(members) if members.iter().any(|member| {
-            same_key(&member.key, "task") && matches!(member.node.value, Value::List(_))
-        }));
+        let members = if let Value::Map(members) = &node.value { &members[..] } else { &[] };
+        let find = |key: &str| members.iter().find(|member| same_key(&member.key, key));
+        let has = |key: &str| find(key).is_some();
+        let has_task_list = find("task").is_some_and(|member| matches!(member.node.value, Value::List(_)));
         let is_one_task = !has("tasks")
             && !has_task_list
             && ["prompt", "task", "promptFile", "command", "name", "agent"].into_iter().any(has);

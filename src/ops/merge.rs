@@ -176,7 +176,8 @@ fn builds_on(worktree: &Worktree, held_back: &[&Worktree]) -> Option<String> {
     Some(format!("it builds on {}, which is not merged", base.branch))
 }
 
-/// The inner error lists the conflicts. A dry run moves `trial_heads` in place of the branch, so it foresees conflicts between branches too.
+/// The inner error lists the conflicts. A dry run moves `trial_heads` in place of the branch,
+/// so it foresees conflicts between branches too.
 fn merge_branch(
     context: &Context,
     worktree: &Worktree,

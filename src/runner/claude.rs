@@ -64,7 +64,12 @@ impl Runner for Claude<'_> {
         let hook = json!([{ "hooks": [{ "type": "command", "command": own_program, "args": ["internal", "hook"] }] }]);
         let hooks: serde_json::Map<_, _> =
             HOOKS.into_iter().map(|event| (event.into(), hook.clone())).collect();
-        let server = json!({ "command": own_program, "args": ["internal", "tools"], "alwaysLoad": true, "timeout": TOOL_TIMEOUT_SECONDS * 1000 });
+        let server = json!({
+            "command": own_program,
+            "args": ["internal", "tools"],
+            "alwaysLoad": true,
+            "timeout": TOOL_TIMEOUT_SECONDS * 1000,
+        });
         let mut claude = Invocation::default();
         claude.option("--settings", json!({ "hooks": hooks }).to_string());
         claude.option("--mcp-config", json!({ "mcpServers": { TOOL_SERVER: server } }).to_string());

@@ -87,7 +87,12 @@ impl Engine {
     /// Runs the script up to its first wait.
     pub fn start(name: &str, source: &str, run: &RunRecord) -> Result<(Self, Turn), String> {
         let engine = Self::new(name).map_err(|thrown| thrown.message)?;
-        let setup = json!({ "args": run.options.args, "seed": run.id, "at": run.started_at, "hasState": run.mission.is_some() });
+        let setup = json!({
+            "args": run.options.args,
+            "seed": run.id,
+            "at": run.started_at,
+            "hasState": run.mission.is_some(),
+        });
         let turn = engine.turn(|ctx| {
             let script = compile(ctx, source)?;
             evaluate(ctx, "prelude", PRELUDE.into())?.call((script, setup.to_string()))

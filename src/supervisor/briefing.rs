@@ -157,7 +157,9 @@ fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
             worktree.branch, worktree.base
         )
     });
-    let schema = task.output_schema.as_ref().map(|schema| format!("A `completed` report must carry `data` that matches this JSON Schema:\n\n```json\n{schema:#}\n```"));
+    let schema = task.output_schema.as_ref().map(|schema| {
+        format!("A `completed` report must carry `data` that matches this JSON Schema:\n\n```json\n{schema:#}\n```")
+    });
     let gate = task.gate.as_ref().map(|gate| {
         format!(
             "After a `completed` report this check is run in your folder, and must pass:\n\n```sh\n{}\n```",
@@ -177,7 +179,8 @@ pub fn note(task: &TaskRecord, upstream: &[Upstream], handover: Option<&Handover
     let previous =
         handover.map(|handover| format!("The previous attempt at this task ended: {}", handover.ended));
     if briefed {
-        let go_on = "Carry on from where this conversation stands. Check the state of the files before you repeat a step. End with subagent_report.";
+        let go_on = "Carry on from where this conversation stands. Check the state of the files before you \
+                     repeat a step. End with subagent_report.";
         return paragraphs(previous.into_iter().chain([go_on.into()]));
     }
     let quotes = |name: &str| {

@@ -22,7 +22,8 @@ const NUDGE_INTERVAL: Duration = Duration::from_millis(1500);
 
 pub struct Opening {
     request: PaneRequest,
-    /// The wrapper is welcomed only between calls: it must outlast the pane's move, and no line may be typed after it starts.
+    /// The wrapper is welcomed only between calls: it must outlast the pane's move,
+    /// and no line may be typed after it starts.
     mux_is_busy: bool,
     resent: bool,
     give_up_at: Instant,

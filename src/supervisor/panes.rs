@@ -15,6 +15,8 @@ use crate::store::files::{self, Durability};
 
 /// A wrapper that has let go of its attempt is gone well within this.
 const VANISHING: Duration = Duration::from_millis(500);
+/// Short, because tmux at times closes a pane long before it reaps the process.
+const REAPING: Duration = Duration::from_millis(15);
 const VANISHING_POLL: Duration = Duration::from_millis(1);
 /// The next pane usually takes the room of the last within this, and then nothing needs to move.
 const TIDYING_DELAY: Duration = Duration::from_secs(1);
@@ -202,7 +204,7 @@ impl Worker {
         let (pane, state) = (&vacancy.pane, vacancy.attempt.state());
         let started = Instant::now();
         // Asking the kernel is far cheaper than asking the multiplexer.
-        while state.wrapper.is_some_and(sweep::is_listed) && started.elapsed() < VANISHING {
+        while state.wrapper.is_some_and(sweep::is_listed) && started.elapsed() < REAPING {
             std::thread::sleep(VANISHING_POLL);
         }
         while self.mux.inspect(pane)?.is_some() {

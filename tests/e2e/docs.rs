@@ -17,28 +17,41 @@ fn read(page: &Path) -> String {
     std::fs::read_to_string(page).unwrap()
 }
 
-/// Writes each named block to its file and runs each `sh` block, in the page's order.
-fn follow(page: &str) {
-    let sandbox = Sandbox::new();
+/// The fenced blocks of a page, each as its heading and its body.
+fn blocks(page: &str) -> Vec<(String, String)> {
+    let text = read(&repository().join(page));
+    let blocks = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
+    blocks.map(|(heading, body)| (heading.to_owned(), body.to_owned())).collect()
+}
+
+#[track_caller]
+fn run_shell(sandbox: &Sandbox, lines: &str) -> String {
+    Running::start(sandbox.program("/bin/sh").args(["-ec", lines])).finish().exits(0).stdout
+}
+
+/// Adds each named block to its file and runs each `sh` block, in the page's order.
+fn follow(page: &str) -> Sandbox {
+    let sandbox = Sandbox::with_agents(true);
     let data = json!({ "verdict": "approved", "files": ["README.md"] });
     let report = json!({ "status": "completed", "summary": "Done.", "result": "All is well.", "data": data });
     sandbox.model.script("Working as a subagent", vec![Step::call("subagent_report", report); 10]);
     let mut examples = 0;
-    for block in read(&repository().join("docs").join(page)).split("```").skip(1).step_by(2) {
-        let (heading, body) = block.split_once('\n').unwrap();
+    for (heading, body) in blocks(&format!("docs/{page}")) {
         if let Some((_, file)) = heading.split_once(' ') {
-            sandbox.write(file, body);
+            let path = sandbox.project.join(file.replace('~', sandbox.home.to_str().unwrap()));
+            sandbox.write(&path, std::fs::read_to_string(&path).unwrap_or_default() + &body);
         } else if heading == "sh" {
-            Running::start(sandbox.program("/bin/sh").args(["-ec", body])).finish().exits(0);
+            run_shell(&sandbox, &body);
             examples += 1;
         }
     }
     assert!(examples > 0);
+    sandbox
 }
 
 macro_rules! pages_with_examples {
     ($($test:ident: $page:literal),+ $(,)?) => {
-        $(#[test] fn $test() { follow($page) })+
+        $(#[test] fn $test() { follow($page); })+
     };
 }
 
@@ -50,6 +63,36 @@ pages_with_examples! {
     the_examples_of_scripts_run: "scripts.md",
     the_examples_of_settings_run: "settings.md",
     the_examples_of_runners_run: "runners.md",
+}
+
+#[test]
+fn claude_code_and_codex_start_runs_once_set_up_as_the_manual_says() {
+    let sandbox = follow("parents.md");
+    // Neither would offer a server's tools in its first request, where the scripted model looks for them.
+    let claude = "ENABLE_TOOL_SEARCH=false claude -p PARENT-claude --allowedTools mcp__subagents";
+    let codex = r#"codex exec -c 'mcp_servers.subagents.omit_tools_from=["deferred","code_mode"]' \
+        -c 'mcp_servers.subagents.default_tools_approval_mode="approve"' \
+        -c mcp_servers.subagents.required=true PARENT-codex"#;
+    for (parent, line) in [("claude", claude), ("codex", codex)] {
+        let start =
+            json!({ "label": parent, "tasks": [{ "command": "echo from-$((40 + 2))" }], "wait": "45s" });
+        let marker = format!("PARENT-{parent}");
+        sandbox.model.script(&marker, [Step::call("start", start), Step::say("It is done.")]);
+        run_shell(&sandbox, line);
+        assert_eq!(sandbox.status()["label"], parent);
+        assert!(sandbox.wait_for_request(&marker, 2).mentions("from-42"), "{parent}");
+    }
+}
+
+#[test]
+fn the_readmes_task_file_runs_as_it_shows() {
+    let sandbox = Sandbox::new();
+    let blocks = blocks("README.md");
+    sandbox.write("tasks.json", &blocks.iter().find(|(heading, _)| heading == "json").unwrap().1);
+    sandbox.write("cart.ts", "export {};\n");
+    sandbox.model.script("Working as a subagent", vec![Step::report("Done.", "All is well."); 3]);
+    run_shell(&sandbox, blocks.iter().find_map(|(_, body)| body.lines().next()?.strip_prefix("$ ")).unwrap());
+    assert_eq!(column(&sandbox.status(), "summary"), json!(["Done.", "Done.", "Done.", "1 cart.ts"]));
 }
 
 #[test]

@@ -8,36 +8,9 @@ use crate::support::{assert_contains, text, wait_until};
 
 const HOOKED: [&str; 2] = ["claude", "codex"];
 
-/// Both programs logged in to the scripted model, and the project trusted by its user unless `trusted` is false.
-fn sandbox_with_agents(trusted: bool) -> Sandbox {
-    let mut sandbox = Sandbox::new();
-    let (url, project) = (sandbox.model.url(), sandbox.project.to_str().unwrap().to_owned());
-    for (name, value) in [
-        ("ANTHROPIC_BASE_URL", url.as_str()),
-        ("ANTHROPIC_AUTH_TOKEN", "scripted"),
-        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-        ("CLAUDE_CODE_MAX_RETRIES", "0"),
-        ("DISABLE_AUTOUPDATER", "1"),
-        ("SCRIPTED_KEY", "scripted"),
-    ] {
-        sandbox.set_env(name, value);
-    }
-    sandbox.write_home(".claude.json", json!({ "hasCompletedOnboarding": true, "projects": { &project: { "hasTrustDialogAccepted": trusted } } }).to_string());
-    sandbox.write_home(".claude/settings.json", r#"{"permissions": {"allow": ["Bash(echo *)"]}}"#);
-    let trust =
-        if trusted { format!("[projects.\"{project}\"]\ntrust_level = \"trusted\"") } else { String::new() };
-    let config = format!(
-        "model = \"main\"\nmodel_provider = \"scripted\"\ncheck_for_update_on_startup = false\n[analytics]\nenabled = false\n\
-         [features]\nplugins = false\n[model_providers.scripted]\nname = \"scripted\"\nbase_url = \"{url}/v1\"\n\
-         env_key = \"SCRIPTED_KEY\"\nrequest_max_retries = 0\nstream_max_retries = 0\n{trust}\n"
-    );
-    sandbox.write_home(".codex/config.toml", config);
-    sandbox
-}
-
 #[test]
 fn one_run_mixes_pi_claude_code_and_codex() {
-    let mut sandbox = sandbox_with_agents(true);
+    let mut sandbox = Sandbox::with_agents(true);
     let _tmux = sandbox.enter_tmux((200, 50));
     let claude_settings = sandbox.read(sandbox.home.join(".claude/settings.json"));
     let runners = [("pi", "scripted/backup"), ("claude", "claude-scripted"), ("codex", "backup")];
@@ -85,7 +58,7 @@ fn one_run_mixes_pi_claude_code_and_codex() {
 #[test]
 fn they_ask_are_steered_and_go_on_in_their_conversation() {
     for runner in HOOKED {
-        let sandbox = sandbox_with_agents(true);
+        let sandbox = Sandbox::with_agents(true);
         sandbox.model.script(
             "FIRST",
             [Step::call("subagent_ask", json!({ "question": "Which?" })), Step::report("ok", "ok")],
@@ -114,7 +87,7 @@ fn they_ask_are_steered_and_go_on_in_their_conversation() {
 #[test]
 fn they_get_one_reminder_and_fail_with_the_cause() {
     for runner in HOOKED {
-        let sandbox = sandbox_with_agents(true);
+        let sandbox = Sandbox::with_agents(true);
         sandbox.model.script("STUBBORN", [Step::say("first answer"), Step::say("last answer")]);
         sandbox.model.script("BROKE", [Step::error(401, "key revoked"), Step::error(401, "key revoked")]);
         let run = sandbox.run(json!({ "defaults": { "runner": runner }, "tasks": [{ "prompt": "STUBBORN" }, { "prompt": "BROKE" }] }), 1);
@@ -129,7 +102,7 @@ fn they_get_one_reminder_and_fail_with_the_cause() {
 #[test]
 fn a_trust_dialog_and_escape_need_attention() {
     for runner in HOOKED {
-        let mut sandbox = sandbox_with_agents(false);
+        let mut sandbox = Sandbox::with_agents(false);
         let tmux = sandbox.enter_tmux((120, 40));
         let run = sandbox.start(json!({ "runner": runner, "prompt": "MARK" }), &[]);
         assert_contains(text(&sandbox.wait_for_field(0, "attention")).to_lowercase(), "trust this folder");
@@ -138,7 +111,7 @@ fn a_trust_dialog_and_escape_need_attention() {
         run.finish().exits(130);
         drop(tmux);
 
-        let mut sandbox = sandbox_with_agents(true);
+        let mut sandbox = Sandbox::with_agents(true);
         let tmux = sandbox.enter_tmux((120, 40));
         sandbox.settings(json!({ "abortGraceSeconds": 0.2 }));
         sandbox.model.script("MARK", [Step::bash("echo one"), Step::say("never").held(&Latch::new())]);
@@ -155,7 +128,7 @@ fn a_permission_is_never_bypassed_and_its_dialog_needs_attention() {
     for (runner, step) in
         [("claude", Step::bash("chmod 600 README.md")), ("codex", Step::call("exec_command", escalate))]
     {
-        let mut sandbox = sandbox_with_agents(true);
+        let mut sandbox = Sandbox::with_agents(true);
         let tmux = sandbox.enter_tmux((120, 40));
         let latch = Latch::new();
         sandbox.model.script("MARK", [step, Step::report("ok", "ok").held(&latch)]);

@@ -1,5 +1,6 @@
 //! A throwaway HOME and Git project, and the real binary run in them with a cleared environment.
 
+mod agents;
 mod files;
 mod held;
 

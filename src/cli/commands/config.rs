@@ -19,7 +19,11 @@ pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     let row = |(key, setting): (&String, &InEffect)| {
         [key, &setting.value.to_string(), &setting.source].map(|cell| printable(cell)).to_vec()
     };
-    let reply = serde_json::json!({ "project": context.project.root(), "settings": settings.in_effect, "warnings": settings.warnings });
+    let reply = serde_json::json!({
+        "project": context.project.root(),
+        "settings": settings.in_effect,
+        "warnings": settings.warnings,
+    });
     session.out.result(&reply, |_| {
         render::table(&settings.in_effect.iter().map(row).collect::<Vec<_>>()).join("\n")
     });

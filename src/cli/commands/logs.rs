@@ -29,7 +29,10 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         if session.out.json && !args.follow {
             session.out.result(&serde_json::json!({ "entries": entries }), |_| String::new());
         } else {
-            let line = |entry: &Entry| if session.out.json { printable_json(&serde_json::json!(entry).to_string()) } else { render(entry) } + "\n";
+            let line = |entry: &Entry| match session.out.json {
+                true => printable_json(&serde_json::json!(entry).to_string()) + "\n",
+                false => render(entry) + "\n",
+            };
             output::write_stdout(entries.iter().map(line).collect::<String>().as_bytes());
         }
         if is_last || !args.follow || !output::stdout_is_open() {

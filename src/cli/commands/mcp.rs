@@ -7,7 +7,9 @@ use crate::model::time::Millis;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   claude mcp add subagents -- herdr-subagents mcp
-  codex mcp add subagents -- herdr-subagents mcp")]
+  codex mcp add subagents -- herdr-subagents mcp
+
+Codex passes a server only the variables in its env_vars setting: name the multiplexer's, and your children's keys.")]
 pub struct Args {
     /// The longest that one call waits for a run; keep it under the client's own timeout
     #[arg(long, value_name = "D", default_value = "50s")]

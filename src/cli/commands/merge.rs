@@ -25,7 +25,8 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         render::table(&merges.branches.iter().map(row).collect::<Vec<_>>()).join("\n")
     });
     if let Some(stuck) = merges.branches.iter().find(|merge| !merge.conflicts.is_empty() && !args.dry_run) {
-        session.out.progress(&format!("Your checkout is as it was before that branch. Resolve it with `git merge {}`, then merge again.", stuck.branch));
+        let advice = format!("Resolve it with `git merge {}`, then merge again.", stuck.branch);
+        session.out.progress(&format!("Your checkout is as it was before that branch. {advice}"));
     }
     Ok(if merges.stopped() { Exit::Failure } else { Exit::Success })
 }

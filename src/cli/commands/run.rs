@@ -1,18 +1,14 @@
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
-
-use super::text_or_stdin;
+use super::{parse_args, text_or_stdin};
+use crate::cli::dry_run::DryRun;
 use crate::cli::foreground::RunFlags;
-use crate::cli::{Exit, Session, render};
+use crate::cli::{Exit, Session};
 use crate::config::document;
-use crate::model::error::{Code, Error, Result};
+use crate::model::error::Result;
 use crate::model::limits;
 use crate::model::run::Parent;
-use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
-use crate::model::text::{count, one_line, quoted};
-use crate::ops::start::{self, Planned, Request, Source};
+use crate::ops::start::{self, Request, Source};
 
 /// Run a task file, a script or one prompt, and wait for the outcome
 #[derive(clap::Args)]
@@ -74,118 +70,4 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     args.flags.see_through(start::start(&context, planned)?, session.out)
-}
-
-pub fn parse_args(pairs: &[String]) -> Result<BTreeMap<String, String>> {
-    let mut values = BTreeMap::new();
-    for pair in pairs {
-        let malformed = || {
-            Error::new(Code::Usage, format!("--arg {} has no key and value", quoted(pair)))
-                .hint("write `--arg KEY=VALUE`")
-        };
-        let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
-        if values.insert(key.to_owned(), value.to_owned()).is_some() {
-            return Err(Error::new(Code::Usage, format!("--arg {} is given twice", quoted(key)))
-                .hint("keep one of them"));
-        }
-    }
-    Ok(values)
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct DryRun<'a> {
-    dry_run: bool,
-    label: &'a str,
-    requested_concurrency: usize,
-    effective_concurrency: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    script: Option<&'a str>,
-    tasks: Vec<PlannedTask<'a>>,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Serialize)]
-struct PlannedTask<'a> {
-    order: usize,
-    name: &'a str,
-    #[serialize_always]
-    agent: Option<&'a str>,
-    runner: Option<&'a str>,
-    model: Option<&'a str>,
-    thinking: Option<Thinking>,
-    access: Access,
-    cwd: &'a PathBuf,
-    needs: &'a [String],
-    prompt: Option<&'a str>,
-    command: Option<&'a CommandLine>,
-    gate: Option<&'a CommandLine>,
-    /// The task whose worktree it would use.
-    worktree: Option<&'a str>,
-}
-
-impl<'a> DryRun<'a> {
-    fn of(planned: &'a Planned) -> Self {
-        let task = |(spec, order): (&'a TaskSpec, usize)| PlannedTask {
-            order,
-            name: &spec.name,
-            agent: spec.agent().map(|agent| agent.persona.as_str()),
-            runner: spec.agent().map(|agent| agent.runner.name()),
-            model: spec.agent().and_then(|agent| agent.model.as_deref()),
-            thinking: spec.agent().and_then(|agent| agent.thinking),
-            access: spec.access,
-            cwd: &spec.cwd,
-            needs: &spec.needs,
-            prompt: spec.agent().map(|agent| agent.prompt.as_str()),
-            command: if let Work::Command(command) = &spec.work { Some(command) } else { None },
-            gate: spec.gate.as_ref().map(|gate| &gate.command),
-            worktree: spec.worktree.as_ref().map(|worktree| worktree.owner.as_str()),
-        };
-        Self {
-            dry_run: true,
-            script: planned.run.script.as_ref().map(|script| script.name.as_str()),
-            label: &planned.run.label,
-            requested_concurrency: planned.run.requested_concurrency,
-            effective_concurrency: planned.run.effective_concurrency,
-            tasks: planned.tasks.iter().zip(1..).map(task).collect(),
-        }
-    }
-
-    fn render(&self) -> String {
-        if let Some(script) = self.script {
-            return format!(
-                "{}: the syntax is sound; its tasks are known only once it runs",
-                one_line(script, 200)
-            );
-        }
-        let row = |task: &PlannedTask<'_>| {
-            let thinking = task.thinking.map(|level| format!(":{level}")).unwrap_or_default();
-            let model = task
-                .runner
-                .map(|runner| format!("{runner} {}{thinking}", task.model.unwrap_or("default")))
-                .unwrap_or_default();
-            let folder =
-                task.worktree.map_or(task.cwd.display().to_string(), |owner| format!("worktree of {owner}"));
-            let needs =
-                if task.needs.is_empty() { String::new() } else { format!("← {}", task.needs.join(", ")) };
-            let cells = [
-                task.name,
-                task.agent.unwrap_or("command"),
-                &model,
-                &task.access.to_string(),
-                &folder,
-                &needs,
-            ];
-            std::iter::once(format!("{:>3}", task.order))
-                .chain(cells.map(|cell| one_line(cell, 120)))
-                .collect()
-        };
-        let heading = format!(
-            "{}: {}, {} at a time",
-            one_line(self.label, 60),
-            count(self.tasks.len(), "task"),
-            self.effective_concurrency
-        );
-        [vec![heading], render::table(&self.tasks.iter().map(row).collect::<Vec<_>>())].concat().join("\n")
-    }
 }

@@ -9,6 +9,8 @@ use crate::model::text::one_line;
 use crate::model::time::{Millis, Time, now};
 use crate::ops::schedule::{self, Due, DueAction, Schedule, Timing};
 
+const CLOCK_ADVICE: &str = "Nothing starts until a clock calls `schedule run-due`. Add this with `crontab -e`, once for the project:";
+
 /// Start runs by the clock, through cron, systemd or launchd
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents schedule add nightly audit.json --every 24h")]
@@ -74,14 +76,14 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
                 &add.name,
                 &add.file,
                 timing,
-                super::run::parse_args(&add.args)?,
+                super::parse_args(&add.args)?,
                 add.mission,
             )?;
             let command = schedule::clock_command(&context)?;
             // To cron, a percent sign is a line break.
             let cron = format!("* * * * * {}", command.replace('%', "\\%"));
             out.result(&json!({ "schedule": added, "command": command, "cron": cron }), |_| {
-                format!("{}\n\nNothing starts until a clock calls `schedule run-due`. Add this with `crontab -e`, once for the project:\n\n{cron}", render::table(&[row(&added)]).concat())
+                [&render::table(&[row(&added)]).concat(), CLOCK_ADVICE, &cron].join("\n\n")
             });
         }
         Action::List => {

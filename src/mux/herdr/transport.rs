@@ -97,9 +97,10 @@ impl Transport {
     fn exchange(&self, request: &Value) -> io::Result<Value> {
         let mut line = format!("{request}\n");
         let mut stream = self.connect()?;
+        // First, since macOS refuses it once Herdr has answered and hung up.
+        stream.set_read_timeout(Some(CALL_DEADLINE))?;
         // It cannot block: a new connection has room for far more than any request of ours.
         stream.write_all(line.as_bytes())?;
-        stream.set_read_timeout(Some(CALL_DEADLINE))?;
         line.clear();
         BufReader::new(stream).read_line(&mut line)?;
         Ok(serde_json::from_str(&line)?)

@@ -167,7 +167,8 @@ impl Tmux {
     /// The panes of that session. `None` if it has yet to be made.
     fn survey(&self, site: &Site) -> Result<Option<Vec<Listed>>> {
         let format = format!(
-            "#{{pane_id}} {IDENTITY} #{{?window_zoomed_flag,zoomed,#{{window_id}}}} #{{pane_width}} #{{pane_height}} #{{window_width}} #{{window_height}}"
+            "#{{pane_id}} {IDENTITY} #{{?window_zoomed_flag,zoomed,#{{window_id}}}} \
+             #{{pane_width}} #{{pane_height}} #{{window_width}} #{{window_height}}"
         );
         let listing = match self.run(&[&["list-panes", "-s", "-t", &self.session(site), "-F", &format]]) {
             Err(error) if error.code == Code::WrongState && self.socket.is_none() => return Ok(None),

@@ -217,7 +217,8 @@ fn task_fields(call: &Fields, resumed: Option<&Resumed>, personas: &Personas) ->
     fields.into()
 }
 
-/// A script that an agent wrote may start agents, and nothing else. An environment can run code too, through PATH and the like.
+/// A script that an agent wrote may start agents, and nothing else.
+/// An environment can run code too, through PATH and the like.
 fn check_permitted(spec: &TaskSpec, script: &ScriptRecord, project: &std::path::Path) -> Result<()> {
     let is_plain_output = |path: &PathBuf| {
         path.strip_prefix(project)

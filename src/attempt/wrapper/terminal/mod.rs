@@ -155,7 +155,8 @@ impl Terminal {
     }
 
     pub fn is_focused(&self) -> bool {
-        matches!(&self.place, Place::Pane(pane) if ask_about(pane, |mux, pane| mux.inspect(pane).ok()?).is_some_and(|info| info.focused))
+        let Place::Pane(pane) = &self.place else { return false };
+        ask_about(pane, |mux, pane| mux.inspect(pane).ok()?).is_some_and(|info| info.focused)
     }
 
     pub fn hung_up(&mut self) {

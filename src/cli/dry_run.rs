@@ -1,0 +1,108 @@
+//! The plan that `run --dry-run` shows.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::render;
+use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
+use crate::model::text::{count, one_line};
+use crate::ops::start::Planned;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DryRun<'a> {
+    dry_run: bool,
+    label: &'a str,
+    requested_concurrency: usize,
+    effective_concurrency: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    script: Option<&'a str>,
+    tasks: Vec<PlannedTask<'a>>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize)]
+struct PlannedTask<'a> {
+    order: usize,
+    name: &'a str,
+    #[serialize_always]
+    agent: Option<&'a str>,
+    runner: Option<&'a str>,
+    model: Option<&'a str>,
+    thinking: Option<Thinking>,
+    access: Access,
+    cwd: &'a PathBuf,
+    needs: &'a [String],
+    prompt: Option<&'a str>,
+    command: Option<&'a CommandLine>,
+    gate: Option<&'a CommandLine>,
+    /// The task whose worktree it would use.
+    worktree: Option<&'a str>,
+}
+
+impl<'a> DryRun<'a> {
+    pub fn of(planned: &'a Planned) -> Self {
+        let task = |(spec, order): (&'a TaskSpec, usize)| PlannedTask {
+            order,
+            name: &spec.name,
+            agent: spec.agent().map(|agent| agent.persona.as_str()),
+            runner: spec.agent().map(|agent| agent.runner.name()),
+            model: spec.agent().and_then(|agent| agent.model.as_deref()),
+            thinking: spec.agent().and_then(|agent| agent.thinking),
+            access: spec.access,
+            cwd: &spec.cwd,
+            needs: &spec.needs,
+            prompt: spec.agent().map(|agent| agent.prompt.as_str()),
+            command: if let Work::Command(command) = &spec.work { Some(command) } else { None },
+            gate: spec.gate.as_ref().map(|gate| &gate.command),
+            worktree: spec.worktree.as_ref().map(|worktree| worktree.owner.as_str()),
+        };
+        Self {
+            dry_run: true,
+            script: planned.run.script.as_ref().map(|script| script.name.as_str()),
+            label: &planned.run.label,
+            requested_concurrency: planned.run.requested_concurrency,
+            effective_concurrency: planned.run.effective_concurrency,
+            tasks: planned.tasks.iter().zip(1..).map(task).collect(),
+        }
+    }
+
+    pub fn render(&self) -> String {
+        if let Some(script) = self.script {
+            return format!(
+                "{}: the syntax is sound; its tasks are known only once it runs",
+                one_line(script, 200)
+            );
+        }
+        let row = |task: &PlannedTask<'_>| {
+            let thinking = task.thinking.map(|level| format!(":{level}")).unwrap_or_default();
+            let model = task
+                .runner
+                .map(|runner| format!("{runner} {}{thinking}", task.model.unwrap_or("default")))
+                .unwrap_or_default();
+            let folder =
+                task.worktree.map_or(task.cwd.display().to_string(), |owner| format!("worktree of {owner}"));
+            let needs =
+                if task.needs.is_empty() { String::new() } else { format!("← {}", task.needs.join(", ")) };
+            let cells = [
+                task.name,
+                task.agent.unwrap_or("command"),
+                &model,
+                &task.access.to_string(),
+                &folder,
+                &needs,
+            ];
+            std::iter::once(format!("{:>3}", task.order))
+                .chain(cells.map(|cell| one_line(cell, 120)))
+                .collect()
+        };
+        let heading = format!(
+            "{}: {}, {} at a time",
+            one_line(self.label, 60),
+            count(self.tasks.len(), "task"),
+            self.effective_concurrency
+        );
+        [vec![heading], render::table(&self.tasks.iter().map(row).collect::<Vec<_>>())].concat().join("\n")
+    }
+}
