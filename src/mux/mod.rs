@@ -111,6 +111,8 @@ pub struct Room {
     tab: String,
     pane: String,
     split: Direction,
+    /// Taking it also closes that pane, in the same step.
+    pub closes_pane: bool,
 }
 
 impl Site {

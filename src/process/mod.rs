@@ -9,14 +9,19 @@ pub mod sweep;
 pub mod watch;
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use crate::model::error::{IoContext, Result};
 
 /// This very program, to start helpers with and to hand to children.
+///
+/// The first answer stands. macOS names the link that we were started through, which may be gone later,
+/// and Linux loses the name when an upgrade replaces the file.
 pub fn own_program() -> Result<PathBuf> {
-    let path = std::env::current_exe().during("find this program's own path")?;
-    // Linux appends this when an upgrade has replaced the file; the new one stands at the same path.
-    Ok(path.to_str().and_then(|text| text.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
+    static PATH: LazyLock<Result<PathBuf>> = LazyLock::new(|| {
+        std::env::current_exe().and_then(std::fs::canonicalize).during("find this program's own path")
+    });
+    PATH.clone()
 }
 
 /// Runs `work` on a thread that nobody waits for, so that a call which never returns cannot hold up an exit.

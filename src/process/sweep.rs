@@ -33,11 +33,6 @@ pub fn identify(pid: u32) -> Option<ProcessId> {
     table.process(Pid::from_u32(pid)).map(identity)
 }
 
-/// Whether its pid is in use, as it is until its parent has heard of its end. Cheap, and only a hint.
-pub fn is_listed(process: ProcessId) -> bool {
-    kill(unix_pid(process.pid), None).is_ok()
-}
-
 impl<'a> Quarry<'a> {
     pub fn new(attempt: Id, child: Option<ProcessId>) -> Self {
         Self { attempt, child, own_group: false, bystanders: None }

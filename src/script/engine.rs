@@ -46,6 +46,9 @@ struct Drained {
 }
 
 pub fn check_syntax(name: &str, source: &str) -> Result<()> {
+    if source.trim().is_empty() {
+        return Err(Problem::new(name, None, "the script is empty").into());
+    }
     let compiled = Engine::new(name).and_then(|engine| engine.enter(|ctx| compile(ctx, source).map(drop)));
     compiled.map_err(|thrown| {
         let (line, column) = thrown.place().unzip();

@@ -9,15 +9,13 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
 use crate::mux::{Mux, PaneRequest, Room, Site};
 use crate::process::lock::wait_until_free;
-use crate::process::{background, sweep, within};
+use crate::process::{background, within};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
 /// A wrapper that has let go of its attempt is gone well within this.
 const VANISHING: Duration = Duration::from_millis(500);
-/// Short, because tmux at times closes a pane long before it reaps the process.
-const REAPING: Duration = Duration::from_millis(15);
-const VANISHING_POLL: Duration = Duration::from_millis(1);
+const VANISHING_POLL: Duration = Duration::from_millis(2);
 /// The next pane usually takes the room of the last within this, and then nothing needs to move.
 const TIDYING_DELAY: Duration = Duration::from_secs(1);
 const LAST_CALLS: Duration = Duration::from_secs(3);
@@ -178,8 +176,9 @@ impl Worker {
             self.carry_out(Job::Release(vacancy), None);
             return self.carry_out(job, None);
         };
+        let stays_open = !room.closes_pane;
         let event = self.carry_out(job, Some(room));
-        if self.fault.is_none() {
+        if stays_open && self.fault.is_none() {
             log(self.release(vacancy));
         }
         event
@@ -201,17 +200,12 @@ impl Worker {
         if !vacancy.is_leaving() {
             return Ok(());
         }
-        let (pane, state) = (&vacancy.pane, vacancy.attempt.state());
-        let started = Instant::now();
-        // Asking the kernel is far cheaper than asking the multiplexer.
-        while state.wrapper.is_some_and(sweep::is_listed) && started.elapsed() < REAPING {
-            std::thread::sleep(VANISHING_POLL);
-        }
+        let (pane, started) = (&vacancy.pane, Instant::now());
         while self.mux.inspect(pane)?.is_some() {
             if started.elapsed() > VANISHING {
                 return self.mux.close(pane);
             }
-            std::thread::sleep(VANISHING_POLL.max(started.elapsed() / 4));
+            std::thread::sleep(VANISHING_POLL.max(started.elapsed() / 2));
         }
         Ok(())
     }

@@ -247,6 +247,8 @@ fn a_dry_run_checks_the_syntax_and_creates_nothing() {
             "flow.js:2: column 7",
         );
     }
+    sandbox.write("flow.js", "\n");
+    assert_contains(sandbox.cli(&["run", "flow.js"]).exits(2).stderr, "the script is empty");
     assert!(!sandbox.project.join(".pi").exists() && !sandbox.project.join("ran").exists());
 }
 

@@ -134,7 +134,7 @@ impl Herdr {
         let tree = layout.tree()?;
         let regions = tree.regions(&|id| panes.iter().any(|pane| pane.pane_id == id));
         let (pane, split) = regions.into_iter().find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
-        Some(Room { tab: layout.tab_id.clone(), pane: pane.to_owned(), split })
+        Some(Room { tab: layout.tab_id.clone(), pane: pane.to_owned(), split, closes_pane: false })
     }
 
     fn layout_around(&self, pane: &HerdrPane) -> Option<TabLayout> {

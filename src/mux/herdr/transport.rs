@@ -20,6 +20,10 @@ pub const PANE_NOT_FOUND: &str = "pane_not_found";
 /// A `connect` that takes longer than this gave our processor to someone else.
 const UNDISTURBED_CONNECT: Duration = Duration::from_micros(150);
 const RECONNECTS: usize = 4;
+/// These change nothing, so one that has not been answered promptly is put again.
+const QUESTIONS: [&str; 4] = ["pane.get", "pane.list", "pane.layout", "pane.read"];
+const QUESTION_PATIENCE: [Duration; 3] =
+    [Duration::from_millis(12), Duration::from_millis(24), CALL_DEADLINE];
 
 pub struct Transport {
     pub program: PathBuf,
@@ -79,26 +83,28 @@ impl Transport {
     /// Asks over the socket. `None` leaves it to the binary, which speaks its server's protocol whatever the version.
     pub fn ask(&self, method: &str, params: Value) -> Result<Option<Result<Value, Refusal>>> {
         let started = Instant::now();
-        let reply = self.exchange(&json!({ "id": "herdr-subagents", "method": method, "params": params }));
+        let request = json!({ "id": "herdr-subagents", "method": method, "params": params });
+        let deadlines = if QUESTIONS.contains(&method) { &QUESTION_PATIENCE[..] } else { &[CALL_DEADLINE] };
+        let mut tries = deadlines.iter().map(|deadline| self.exchange(&request, *deadline));
+        let Some(reply) = tries.find(|reply| !reply.as_ref().is_err_and(is_timeout)) else {
+            let deadline = humantime::format_duration(CALL_DEADLINE);
+            return Err(unavailable("Herdr", format_args!("no answer within {deadline}")));
+        };
         tracing::debug!(method, took = ?started.elapsed(), fault = ?reply.as_ref().err(), "asked Herdr's socket");
         match reply {
             Ok(mut reply) if reply.get("result").is_some() => Ok(Some(Ok(reply["result"].take()))),
             Ok(reply) => {
                 Ok(Refusal::deserialize(&reply["error"]).ok().filter(|no| no.code == PANE_NOT_FOUND).map(Err))
             }
-            Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
-                let deadline = humantime::format_duration(CALL_DEADLINE);
-                Err(unavailable("Herdr", format_args!("no answer within {deadline}")))
-            }
             Err(_) => Ok(None),
         }
     }
 
-    fn exchange(&self, request: &Value) -> io::Result<Value> {
+    fn exchange(&self, request: &Value, deadline: Duration) -> io::Result<Value> {
         let mut line = format!("{request}\n");
         let mut stream = self.connect()?;
         // First, since macOS refuses it once Herdr has answered and hung up.
-        stream.set_read_timeout(Some(CALL_DEADLINE))?;
+        stream.set_read_timeout(Some(deadline))?;
         // It cannot block: a new connection has room for far more than any request of ours.
         stream.write_all(line.as_bytes())?;
         line.clear();
@@ -119,6 +125,10 @@ impl Transport {
         }
         UnixStream::connect(socket)
     }
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock)
 }
 
 /// Some successes print nothing.

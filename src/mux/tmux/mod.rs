@@ -149,7 +149,7 @@ impl Mux for Tmux {
         let [window, width, height] = found.split(' ').collect::<Vec<_>>()[..] else { return None };
         let size = (width.parse().ok()?, height.parse().ok()?);
         let split = placement::halving(size, [Direction::Down, Direction::Right])?;
-        Some(Room { tab: window.into(), pane: finished.id.clone(), split })
+        Some(Room { tab: window.into(), pane: finished.id.clone(), split, closes_pane: true })
     }
 
     fn tidy(&mut self, site: &Site) -> Result<()> {

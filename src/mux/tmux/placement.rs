@@ -34,6 +34,8 @@ enum Tiling {
     Window,
     Column,
     Nothing,
+    /// Nothing either, as the pane that was split is closed at once and leaves the new one all of its room.
+    Replacing,
 }
 
 enum Destination {
@@ -76,7 +78,7 @@ impl Tmux {
             (literal(&request.cwd.to_string_lossy()), format!("#{{pane_id}} {IDENTITY} #{{socket_path}}"));
         command.extend(["-d", "-c", &cwd, "-P", "-F", &format]);
         command.extend(request.argv.iter().map(String::as_str));
-        let printed = self.run(&[&command])?;
+        let printed = self.insert(&command, &destination)?;
         let [id, identity, socket] = printed.splitn(3, ' ').collect::<Vec<_>>()[..] else {
             return Err(refused("tmux", format_args!("unexpected reply: {printed}")));
         };
@@ -103,15 +105,30 @@ impl Tmux {
                 &["rename-window", "-t", &pane.id, "--", &literal(&site.label)],
             ])?;
         }
-        let tiling = joined.map_or(Tiling::Window, |spot| spot.tiling);
-        self.dress(pane, title, false, tiling);
+        self.dress(pane, title, false, joined.unwrap_or(Tiling::Window));
         Ok(())
     }
 
-    fn join(&self, site: &Site, pane: &Pane, room: Option<Room>) -> Result<Option<Spot>> {
-        let Destination::Beside(spot) = self.destination(site, false, room)? else { return Ok(None) };
-        let joined = self.run(&[&["join-pane", "-d", spot.flags, "-s", &pane.id, "-t", &spot.pane]]);
-        Ok(joined.is_ok().then_some(spot))
+    /// `None` if the pane is still where it was.
+    fn join(&self, site: &Site, pane: &Pane, room: Option<Room>) -> Result<Option<Tiling>> {
+        let destination = self.destination(site, false, room)?;
+        let Destination::Beside(spot) = &destination else { return Ok(None) };
+        let joined =
+            self.insert(&["join-pane", "-d", spot.flags, "-s", &pane.id, "-t", &spot.pane], &destination);
+        Ok(joined.is_ok().then(|| destination.tiling()))
+    }
+
+    /// Runs a command that puts a pane at `destination`.
+    fn insert(&self, command: &[&str], destination: &Destination) -> Result<String> {
+        match destination {
+            Destination::Beside(Spot { pane, tiling: Tiling::Replacing, .. }) => {
+                // While a hook of the user's runs it may close by itself, which must not make the split look failed.
+                let (is_there, close) =
+                    (format!("#{{==:#{{pane_id}},{pane}}}"), format!("kill-pane -t {pane}"));
+                self.run(&[command, &["if-shell", "-F", "-t", pane, &is_there, &close]])
+            }
+            _ => self.run(&[command]),
+        }
     }
 
     pub(super) fn tile_own_windows(&mut self, site: &Site) -> Result<()> {
@@ -133,7 +150,7 @@ impl Tmux {
             &["select-pane", "-t", id, "-T", &title],
         ];
         let tiling: &[&[&str]] = match tiling {
-            Tiling::Nothing => &[],
+            Tiling::Nothing | Tiling::Replacing => &[],
             Tiling::Column => &[&["select-layout", "-E", "-t", id]],
             Tiling::Window => &[
                 &["set-option", "-w", "-t", id, "pane-border-status", "top"],
@@ -148,7 +165,7 @@ impl Tmux {
         if let Some(Room { pane, split, .. }) = room {
             // Before it, since a closing pane leaves its room to the one before.
             let flags = if split == Direction::Down { "-bv" } else { "-bh" };
-            return Ok(Destination::Beside(Spot { pane, flags, tiling: Tiling::Nothing }));
+            return Ok(Destination::Beside(Spot { pane, flags, tiling: Tiling::Replacing }));
         }
         let Some(panes) = self.survey(site)? else { return Ok(Destination::NewSession) };
         let spot = find_spot(site, &panes, standby);

@@ -155,7 +155,7 @@ export default function (pi: ExtensionAPI): void {
 
 	pi.on("session_start", (_event, ctx) => {
 		const timer = setInterval(() => wakeIfIdle(ctx), 1000);
-		const warming = setTimeout(() => !starting && ctx.isIdle() && warmUp(ctx), 200);
+		const warming = setTimeout(() => !starting && !reported && ctx.isIdle() && warmUp(ctx), 200);
 		let watcher: fs.FSWatcher | undefined;
 		try {
 			watcher = fs.watch(outbox, () => wakeIfIdle(ctx)).on("error", () => {});
