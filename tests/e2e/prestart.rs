@@ -1,22 +1,34 @@
 //! The next task's Pi boots while the slots are busy.
 
+use std::path::{Path, PathBuf};
+
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::model::{Latch, Step};
-use crate::support::sandbox::{Sandbox, column, held_command};
+use crate::support::sandbox::{Sandbox, column, held_command, with};
 use crate::support::{text, wait_for, wait_until};
 
-/// Waits until the newest run's task at `index` has booted its agent, and returns that agent's pid.
-fn wait_until_booted(sandbox: &Sandbox, index: usize) -> Value {
-    let tasks = std::path::Path::new(text(&sandbox.status()["recordDirectory"])).join("tasks");
+/// The folder of the first attempt of the newest run's task at `index`.
+fn attempt_folder(sandbox: &Sandbox, index: usize) -> PathBuf {
+    let tasks = Path::new(text(&sandbox.status()["recordDirectory"])).join("tasks");
     let mut folders: Vec<_> = std::fs::read_dir(tasks).unwrap().map(|entry| entry.unwrap().path()).collect();
     folders.sort();
-    wait_for("the standby to boot", || {
-        let state = std::fs::read(folders[index].join("attempts/1/state.json")).ok()?;
-        let state: Value = serde_json::from_slice(&state).unwrap();
-        state["model"].is_string().then(|| state["process"]["pid"].clone())
+    folders[index].join("attempts/1")
+}
+
+/// Waits until that attempt's wrapper has set `field`, and returns its state.
+fn wait_for_state(sandbox: &Sandbox, index: usize, field: &str) -> Value {
+    let path = attempt_folder(sandbox, index).join("state.json");
+    wait_for(field, || {
+        let state: Value = serde_json::from_slice(&std::fs::read(&path).ok()?).unwrap();
+        (!state[field].is_null() && state[field] != false).then_some(state)
     })
+}
+
+/// Returns the agent's pid.
+fn wait_until_booted(sandbox: &Sandbox, index: usize) -> Value {
+    wait_for_state(sandbox, index, "model")["process"]["pid"].take()
 }
 
 #[test]
@@ -53,17 +65,26 @@ fn the_next_agent_boots_while_the_slot_is_busy_and_waits_for_its_turn() {
 }
 
 #[test]
-fn nothing_is_prestarted_behind_a_writer_or_when_turned_off() {
-    for (first_agent, settings) in [("worker", json!({})), ("explorer", json!({ "prestart": false }))] {
+fn nothing_is_prestarted_that_could_still_change_or_when_turned_off() {
+    let (reader, in_worktree) = (json!({ "agent": "explorer" }), json!({ "worktree": true }));
+    for (first_access, second, settings, is_prestarted) in [
+        ("read", &reader, json!({}), true),
+        ("read", &reader, json!({ "prestart": false }), false),
+        ("write", &reader, json!({}), false),
+        ("read", &json!({ "agent": "worker" }), json!({}), false),
+        ("write", &in_worktree, json!({}), true),
+        ("read", &in_worktree, json!({ "worktreeSetup": "true" }), false),
+    ] {
         let sandbox = Sandbox::new();
-        sandbox.settings(settings);
-        sandbox.model.script("FIRST", [Step::say("never").held(&Latch::new())]);
-        let _run = sandbox.start(
-            json!([{ "prompt": "FIRST", "agent": first_agent }, { "prompt": "SECOND", "agent": "explorer" }]),
-            &[],
-        );
-        sandbox.wait_for_request("FIRST", 1);
-        assert_eq!(sandbox.wrappers().len(), 1, "{first_agent}");
+        sandbox.settings(settings.clone());
+        let first = json!({ "command": held_command("first"), "access": first_access });
+        let tasks =
+            json!([first, with(json!({ "prompt": "SECOND" }), second.clone()), { "command": "true" }]);
+        let _run = sandbox.start(tasks, &[]);
+        wait_for_state(&sandbox, 0, "underWay");
+        // Once the supervisor has done this, it has acted on all that came before.
+        sandbox.cli(&["cancel", "last", "3"]).exits(0);
+        assert_eq!(attempt_folder(&sandbox, 1).exists(), is_prestarted, "{first_access} {second} {settings}");
     }
 }
 
@@ -83,10 +104,9 @@ fn a_standby_sees_what_another_runs_writer_did_before_its_turn() {
             json!([{ "command": held_command("first") }, { "prompt": "SECOND", "agent": "explorer" }]);
         let run = sandbox.start(tasks, &[]);
         sandbox.wait_until_begun("first");
-        let writer = early_writer.unwrap_or_else(|| {
-            wait_until_booted(&sandbox, 1);
-            start_writer()
-        });
+        let standby = wait_for_state(&sandbox, 1, if writer_comes_first { "wrapper" } else { "model" });
+        assert_eq!(standby["process"].is_null(), writer_comes_first);
+        let writer = early_writer.unwrap_or_else(start_writer);
         sandbox.release("writer");
         writer.finish().exits(0);
         sandbox.release("first");
