@@ -44,7 +44,8 @@ fn one_step(sandbox: &Sandbox, step: Step, args: &[&str]) -> f64 {
     }
     let end = || terminal.slave.try_clone().unwrap();
     let started = Instant::now();
-    let mut pi = (sandbox.program("pi").arg("--no-extensions").args(args).arg(&prompt))
+    // Told that it is in tmux, Pi would spend time on asking tmux questions.
+    let mut pi = (sandbox.program("pi").env_remove("TMUX").arg("--no-extensions").args(args).arg(&prompt))
         .stdin(end())
         .stdout(end())
         .stderr(end())

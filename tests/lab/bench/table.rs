@@ -54,6 +54,20 @@ impl Row {
         }
     }
 
+    /// Times taken side by side, of whose ratios the median is to be at most `limit`.
+    pub fn paired(work: &str, mux: Mux, figure: &Samples, baseline: (&str, &Samples), limit: f64) -> Self {
+        let mut ratios =
+            Samples(figure.0.iter().zip(&baseline.1.0).map(|(ours, bare)| ours / bare).collect());
+        ratios.0.sort_by(f64::total_cmp);
+        let (median, quarter) = (ratios.median(), ratios.0.len() / 4);
+        let (low, high) = (ratios.0[quarter], ratios.0[ratios.0.len() - 1 - quarter]);
+        Self {
+            ratio: format!("{median:.3} (middle half {low:.2}–{high:.2})"),
+            is_met: Some(median <= limit),
+            ..Self::ratio(work, Some(mux), figure, baseline, Some(limit))
+        }
+    }
+
     /// Two times, of which the figure is to be at least `factor` times as fast.
     pub fn speed_up(work: &str, mux: Mux, figure: &Samples, baseline: (&str, &Samples), factor: f64) -> Self {
         let speed_up = baseline.1.median() / figure.median();
