@@ -36,8 +36,8 @@ pub trait Mux: Send {
     }
 
     /// Where a pane can go to take over the room of `finished` when that closes, so that no other pane moves.
-    fn room_of(&self, _finished: &Pane) -> Option<Room> {
-        None
+    fn room_of(&self, _finished: &Pane) -> Result<Option<Room>> {
+        Ok(None)
     }
 
     /// Shares out the room that closed panes have left.

@@ -1,10 +1,11 @@
 //! Keeps a run's view current, re-reading only the tasks that can have changed.
 
 use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime};
 
 use super::events::EventTail;
 use super::snapshot::{load, summary_of, task_view};
-use super::{RunDir, Stored, TaskDir};
+use super::{AttemptDir, RunDir, Stored, TaskDir};
 use crate::model::error::Result;
 use crate::model::event::Event;
 use crate::model::run::{RunRecord, RunStatus};
@@ -12,6 +13,9 @@ use crate::model::task::TaskStatus;
 use crate::model::text::quoted;
 use crate::model::usage::Usage;
 use crate::model::view::{Damage, RunView};
+
+/// Some file systems keep times no finer than this.
+const COARSEST_FILE_TIME: Duration = Duration::from_secs(2);
 
 pub struct Tracker {
     pub dir: RunDir,
@@ -21,6 +25,7 @@ pub struct Tracker {
     events: EventTail,
     /// A task's record is written just before its event, but a crash may come between the two.
     last_status: RunStatus,
+    updated_at: SystemTime,
 }
 
 impl Tracker {
@@ -30,8 +35,14 @@ impl Tracker {
             Stored::Legacy(legacy) => (legacy.view(dir)?, None),
             Stored::Ours(record) => (RunView::empty(summary_of(&record), dir.path()), Some(record)),
         };
-        let mut tracker =
-            Self { dir: dir.clone(), last_status: view.summary.status, view, sources: Vec::new(), events };
+        let mut tracker = Self {
+            dir: dir.clone(),
+            last_status: view.summary.status,
+            view,
+            sources: Vec::new(),
+            events,
+            updated_at: SystemTime::now(),
+        };
         record.map_or(Ok(()), |record| tracker.update(&record, &HashSet::new()))?;
         Ok(tracker)
     }
@@ -51,12 +62,18 @@ impl Tracker {
     fn update(&mut self, record: &RunRecord, mentioned: &HashSet<usize>) -> Result<()> {
         let supervised = record.status == RunStatus::Running;
         let all_may_differ = std::mem::replace(&mut self.last_status, record.status) != record.status;
+        let last_look = std::mem::replace(&mut self.updated_at, SystemTime::now());
         for (view, (dir, _)) in self.view.tasks.iter_mut().zip(&self.sources) {
-            let is_moving = view.status != TaskStatus::Queued
-                || view.waiting_for.is_some() && dir.attempt(view.attempts + 1).path().exists();
+            let is_moving = || match view.status {
+                TaskStatus::Queued => {
+                    view.waiting_for.is_some() && dir.attempt(view.attempts + 1).path().exists()
+                }
+                // A wrapper's death changes no file, unless a supervisor sees to it.
+                _ => !supervised || has_stirred(&dir.attempt(view.attempts), last_look),
+            };
             let is_final = view.completed_at.is_some();
             if !is_final
-                && (all_may_differ || is_moving || mentioned.contains(&view.order))
+                && (all_may_differ || mentioned.contains(&view.order) || is_moving())
                 && let Ok(task) = dir.load()
             {
                 *view = task_view(dir, &task, supervised);
@@ -113,4 +130,10 @@ impl Tracker {
             }
         }
     }
+}
+
+/// Every record of an attempt is renamed into its folder, so the folder's time stands for them all.
+fn has_stirred(attempt: &AttemptDir, since: SystemTime) -> bool {
+    let modified = attempt.path().metadata().and_then(|folder| folder.modified());
+    !modified.is_ok_and(|modified| since.duration_since(modified).is_ok_and(|age| age > COARSEST_FILE_TIME))
 }

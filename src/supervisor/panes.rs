@@ -165,14 +165,12 @@ impl Worker {
     fn open(&mut self, request: &PaneRequest, attempt: &AttemptDir) -> Result<Pane> {
         let record = |pane: &Pane| log(files::write_json(&attempt.pane_path(), pane, Durability::Cached));
         let opened = self.fault.clone().map_or_else(|| self.mux.open(&self.site, request, &record), Err);
-        self.fault = opened.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
-        opened
+        self.note_fault(opened)
     }
 
     /// The news waits until the old pane is gone, so that the new child starts at its full size.
     fn succeed(&mut self, vacancy: Vacancy, job: Job) -> Option<Event> {
-        let room = (self.fault.is_none() && vacancy.is_leaving()).then(|| self.mux.room_of(&vacancy.pane));
-        let Some(room) = room.flatten() else {
+        let Some(room) = self.room_left_by(&vacancy) else {
             self.carry_out(Job::Release(vacancy), None);
             return self.carry_out(job, None);
         };
@@ -182,6 +180,19 @@ impl Worker {
             log(self.release(vacancy));
         }
         event
+    }
+
+    fn room_left_by(&mut self, vacancy: &Vacancy) -> Option<Room> {
+        if self.fault.is_some() || !vacancy.is_leaving() {
+            return None;
+        }
+        let room = self.mux.room_of(&vacancy.pane);
+        self.note_fault(room).ok().flatten()
+    }
+
+    fn note_fault<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        self.fault = outcome.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
+        outcome
     }
 
     /// Fails only if the multiplexer is unreachable.

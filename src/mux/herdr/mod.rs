@@ -110,8 +110,8 @@ impl Mux for Herdr {
         self.place(site, &found, false, room)
     }
 
-    fn room_of(&self, finished: &Pane) -> Option<Room> {
-        self.room_among(&[&self.find(finished).ok()??])
+    fn room_of(&self, finished: &Pane) -> Result<Option<Room>> {
+        Ok(self.find(finished)?.and_then(|found| self.room_among(&[&found])))
     }
 
     fn tidy(&mut self, _site: &Site) -> Result<()> {

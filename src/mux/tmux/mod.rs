@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::tiling::Direction;
 use super::{CALL_DEADLINE, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone, refused, unavailable};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
@@ -142,14 +141,10 @@ impl Mux for Tmux {
         self.move_to_work(site, pane, title, room)
     }
 
-    fn room_of(&self, finished: &Pane) -> Option<Room> {
-        let format = "#{window_id} #{?window_zoomed_flag,zoomed,#{pane_width}} #{pane_height}";
-        let (_, found) =
-            self.describe(&finished.id, format).ok()?.filter(|found| found.0 == finished.identity)?;
-        let [window, width, height] = found.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let size = (width.parse().ok()?, height.parse().ok()?);
-        let split = placement::halving(size, [Direction::Down, Direction::Right])?;
-        Some(Room { tab: window.into(), pane: finished.id.clone(), split, closes_pane: true })
+    fn room_of(&self, finished: &Pane) -> Result<Option<Room>> {
+        let found = self.describe(&finished.id, placement::ROOM_FORMAT)?;
+        let found = found.filter(|(identity, _)| *identity == finished.identity);
+        Ok(found.and_then(|(_, description)| placement::room_in(finished, &description)))
     }
 
     fn tidy(&mut self, site: &Site) -> Result<()> {

@@ -9,6 +9,9 @@ use crate::mux::{PaneRequest, Room, Site, refused, unavailable};
 /// Agents set the pane's own title, so its name is kept in an option.
 const NAME_OPTION: &str = "@herdr_subagents_name";
 
+/// What [`room_in`] needs to know of a pane.
+pub const ROOM_FORMAT: &str = "#{window_id} #{?window_zoomed_flag,zoomed,#{pane_width}} #{pane_height}";
+
 pub fn own_session(short_id: &str) -> String {
     format!("subagents-{short_id}")
 }
@@ -235,8 +238,14 @@ fn find_spot(site: &Site, panes: &[Listed], standby: bool) -> Option<Spot> {
     })
 }
 
+pub fn room_in(pane: &Pane, description: &str) -> Option<Room> {
+    let [window, width, height] = description.split(' ').collect::<Vec<_>>()[..] else { return None };
+    let split = halving((width.parse().ok()?, height.parse().ok()?), [Direction::Down, Direction::Right])?;
+    Some(Room { tab: window.into(), pane: pane.id.clone(), split, closes_pane: true })
+}
+
 /// The first of these splits that leaves both halves usable.
-pub fn halving((width, height): (u16, u16), choices: [Direction; 2]) -> Option<Direction> {
+fn halving((width, height): (u16, u16), choices: [Direction; 2]) -> Option<Direction> {
     choices.into_iter().find(|split| match split {
         Direction::Right => width > 2 * MIN_COLUMNS && height >= MIN_ROWS,
         Direction::Down => width >= MIN_COLUMNS && height > 2 * MIN_ROWS,

@@ -31,7 +31,7 @@ fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
     let mut pis = Gauge::on(sandbox.children().iter().map(|child| child.pid));
     let (ours_before, pis_before) = (ours.busy_seconds(), pis.busy_seconds());
     // One long window and no repeats, since the kernel counts processor time in steps of 10 ms.
-    let window = seconds(|| sleep(Duration::from_secs(setup.size(10, 1) as u64)));
+    let window = seconds(|| sleep(Duration::from_secs(setup.size(30, 1) as u64)));
     let share = |gauge: &mut Gauge, before: f64| 100.0 * (gauge.busy_seconds() - before) / window;
     let rows = [
         Row::amount(

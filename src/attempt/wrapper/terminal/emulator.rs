@@ -56,7 +56,7 @@ impl Emulator {
 }
 
 impl Sink for Emulator {
-    const GATHER: Duration = Duration::from_millis(200);
+    const GATHER: Duration = Duration::from_millis(600);
 
     fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         self.0.process(bytes);

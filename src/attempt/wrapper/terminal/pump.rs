@@ -11,9 +11,12 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// More than a terminal can hold, so one round empties it unless someone is still writing.
 const MOST_AT_ONCE: u64 = 256 * 1024;
+/// Less than this at once cannot have filled a terminal, so its writer was not kept waiting.
+const TRICKLE: usize = if cfg!(target_os = "linux") { 8192 } else { 768 };
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
 
 pub trait Sink: Send + 'static {
-    /// How long to let a trickle of output gather, such as an agent's spinner that nobody watches.
+    /// How long, at most, to let a trickle of output gather, such as an agent's spinner that nobody watches.
     const GATHER: Duration = Duration::ZERO;
 
     /// Returns what the terminal answers.
@@ -28,22 +31,25 @@ impl<S: Sink> Pump<S> {
         let shared = Arc::new((master, Mutex::new(sink)));
         let pump = Self(shared.clone());
         std::thread::Builder::new().spawn(move || {
+            let mut pause = Duration::ZERO;
             loop {
                 let mut ready = [PollFd::new(pump.0.0.as_fd(), PollFlags::POLLIN)];
                 let _ = poll(&mut ready, PollTimeout::NONE);
                 // Relayed outside the lock: a pane that takes nothing must not keep the wrapper from the output.
                 let ((), bytes) = pump.drained(|_| ());
                 relay(&bytes);
-                match bytes.len() {
-                    0 if ready[0]
-                        .revents()
-                        .is_some_and(|events| !(events - PollFlags::POLLIN).is_empty()) =>
-                    {
-                        return;
-                    }
-                    0..1024 => std::thread::sleep(S::GATHER),
-                    _ => {}
+                let has_hung_up =
+                    ready[0].revents().is_some_and(|events| !(events - PollFlags::POLLIN).is_empty());
+                if bytes.is_empty() && has_hung_up {
+                    return;
                 }
+                // It grows as the trickle lasts, so an agent that asks its terminal something at start is answered at once.
+                pause = if bytes.len() < TRICKLE {
+                    (pause * 5 / 4 + FIRST_PAUSE).min(S::GATHER)
+                } else {
+                    Duration::ZERO
+                };
+                std::thread::sleep(pause);
             }
         })?;
         Ok(Self(shared))
