@@ -28,11 +28,15 @@ pub fn call_into(command: &mut Command, stdout: Stdio, deadline: Duration) -> io
         if finished.recv_timeout(Duration::from_millis(500)).is_err() {
             let _ = killpg(group, Signal::SIGKILL);
         }
-        Err(io::Error::new(
-            io::ErrorKind::TimedOut,
-            format!("no answer within {}", humantime::format_duration(deadline)),
-        ))
+        Err(no_answer(deadline))
     })
+}
+
+pub fn no_answer(deadline: Duration) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::TimedOut,
+        format!("no answer within {}", humantime::format_duration(deadline)),
+    )
 }
 
 pub fn text(bytes: &[u8]) -> String {

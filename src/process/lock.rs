@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::model::error::{IoContext, Result};
 
@@ -54,6 +54,12 @@ pub fn wait_until_free(path: &Path) {
     if let Ok(file) = File::open(path) {
         while file.lock_shared().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
     }
+}
+
+/// Whether it is free, or comes free within `patience`.
+pub fn is_freed_within(path: &Path, patience: Duration) -> bool {
+    let owned = path.to_owned();
+    !is_held(path) || super::within(Instant::now() + patience, move || wait_until_free(&owned)).is_some()
 }
 
 fn open(path: &Path) -> Result<File> {

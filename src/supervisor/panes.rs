@@ -8,8 +8,8 @@ use super::{Event, Sender, Token};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
 use crate::mux::{Mux, PaneRequest, Room, Site};
-use crate::process::lock::wait_until_free;
-use crate::process::{background, within};
+use crate::process::background;
+use crate::process::lock::is_freed_within;
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
@@ -31,10 +31,7 @@ pub struct Vacancy {
 impl Vacancy {
     /// Waits for its wrapper to let go of the attempt, by when that has decided whether to linger.
     fn is_leaving(&self) -> bool {
-        let lock = self.attempt.lock_path();
-        let has_let_go = !self.attempt.has_wrapper()
-            || within(Instant::now() + LAST_CALLS, move || wait_until_free(&lock)).is_some();
-        has_let_go && !self.attempt.state().lingering
+        is_freed_within(&self.attempt.lock_path(), LAST_CALLS) && !self.attempt.state().lingering
     }
 }
 
@@ -90,10 +87,14 @@ impl Panes {
         self.send(job);
     }
 
+    /// Its wrapper is hung up on here, so that many panes close at once however long the calls for each take.
+    pub fn release(&self, vacancy: Vacancy) {
+        self.send(Job::Release(Vacancy { link: None, ..vacancy }));
+    }
+
     pub fn release_vacancies(&mut self) {
-        // All of them may close at once, however long the calls for each take.
         while let Some(vacancy) = self.vacancies.pop() {
-            self.send(Job::Release(Vacancy { link: None, ..vacancy }));
+            self.release(vacancy);
         }
     }
 

@@ -4,7 +4,7 @@
 
 use super::door::Door;
 use super::launch::{Launch, Stage};
-use super::panes::{Job, Panes, Vacancy};
+use super::panes::{Panes, Vacancy};
 use super::{Event, Supervisor, worktrees};
 use crate::attempt::session::Session;
 use crate::attempt::{report, teardown};
@@ -121,11 +121,7 @@ fn vacate_pane(launch: &mut Launch, launcher: &mut Option<(Door, Panes)>) {
     if let (Some((_, panes)), Some(pane)) = (launcher, pane) {
         let vacancy = Vacancy { pane, attempt: launch.dir.clone(), link: launch.link.take() };
         // A standby's room is not among the working panes.
-        if launch.begun {
-            panes.vacate(vacancy)
-        } else {
-            panes.send(Job::Release(Vacancy { link: None, ..vacancy }))
-        }
+        if launch.begun { panes.vacate(vacancy) } else { panes.release(vacancy) }
     }
 }
 

@@ -25,8 +25,8 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 }
 
 #[track_caller]
-fn run_shell(sandbox: &Sandbox, lines: &str) -> String {
-    Running::start(sandbox.program("/bin/sh").args(["-ec", lines])).finish().exits(0).stdout
+fn run_shell(sandbox: &Sandbox, lines: &str) {
+    Running::start(sandbox.program("/bin/sh").args(["-ec", lines])).finish().exits(0);
 }
 
 /// Adds each named block to its file and runs each `sh` block, in the page's order.

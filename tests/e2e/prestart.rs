@@ -120,7 +120,7 @@ fn a_standby_sees_what_another_runs_writer_did_before_its_turn() {
 fn a_writer_is_prestarted_in_its_own_worktree_which_goes_if_its_turn_never_comes() {
     for crashes in [false, true] {
         let sandbox = Sandbox::new();
-        let write = Step::call("bash", json!({ "command": "echo $PPID > pid" }));
+        let write = Step::bash("echo $PPID > pid");
         sandbox.model.script("SECOND", [write, Step::report("ok", "ok")]);
         let tasks = json!([
             { "command": held_command("first") },

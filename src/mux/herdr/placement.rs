@@ -80,10 +80,7 @@ impl Herdr {
     ) -> Result<()> {
         let was_standby = self.standby_by_terminal.remove(&pane.terminal_id).is_some();
         let is_in_given = given.is_some_and(|room| self.move_into(pane, &room));
-        // A second try, since the pane that we meant to split may close at any moment.
-        let is_placed = is_in_given
-            || self.move_to_best(site, pane, standby)?
-            || self.move_to_best(site, pane, standby)?;
+        let is_placed = is_in_given || self.move_to_best(site, pane, standby)?;
         self.standby_by_terminal.insert(pane.terminal_id.clone(), standby);
         match is_placed {
             true if !is_in_given => self.even_out(pane),
@@ -94,7 +91,14 @@ impl Herdr {
     }
 
     fn move_to_best(&mut self, site: &Site, pane: &HerdrPane, standby: bool) -> Result<bool> {
-        Ok(self.find_room(site, &pane.workspace_id, standby)?.is_some_and(|room| self.move_into(pane, &room)))
+        // A second try, since the pane that we meant to split may close at any moment.
+        for _ in 0..2 {
+            let Some(room) = self.find_room(site, &pane.workspace_id, standby)? else { break };
+            if self.move_into(pane, &room) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn move_into(&self, pane: &HerdrPane, room: &Room) -> bool {

@@ -5,17 +5,16 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::client::{Client, HerdrPane};
+use super::transport::result_of;
 use crate::model::error::{IoContext, Result};
 use crate::model::pane::{Pane, Server};
 use crate::mux::{CALL_DEADLINE, refused};
-use crate::process::lock::{Lock, wait_until_free};
-use crate::process::within;
+use crate::process::lock::{Lock, is_freed_within};
 
 pub fn create_pane(client: &Client, args: &[&str], receipt: &Path) -> Result<HerdrPane> {
     let mut file = Lock::take(receipt)?.into_file();
@@ -25,15 +24,14 @@ pub fn create_pane(client: &Client, args: &[&str], receipt: &Path) -> Result<Her
 }
 
 pub fn recover_pane(receipt: &Path) -> Option<Pane> {
-    let lock = receipt.to_owned();
-    within(Instant::now() + CALL_DEADLINE, move || wait_until_free(&lock));
+    is_freed_within(receipt, CALL_DEADLINE);
     read(receipt).map(|(server, pane)| Pane { server, id: pane.pane_id, identity: pane.terminal_id })
 }
 
 fn read(receipt: &Path) -> Option<(Server, HerdrPane)> {
     let text = std::fs::read_to_string(receipt).ok()?;
     let (server, reply) = text.split_once('\n')?;
-    let result = serde_json::from_str::<Value>(reply).ok()?["result"].take();
+    let result = result_of(reply);
     let pane = HerdrPane::deserialize(result.get("root_pane").or(result.get("pane"))?).ok()?;
     Some((serde_json::from_str(server).ok()?, pane))
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::model::error::{Error, Result};
 use crate::mux::{CALL_DEADLINE, refused, unavailable};
-use crate::process::call::{call_into, text};
+use crate::process::call::{call_into, no_answer, text};
 use crate::process::environment;
 
 pub const PANE_NOT_FOUND: &str = "pane_not_found";
@@ -87,8 +87,7 @@ impl Transport {
         let deadlines = if QUESTIONS.contains(&method) { &QUESTION_PATIENCE[..] } else { &[CALL_DEADLINE] };
         let mut tries = deadlines.iter().map(|deadline| self.exchange(&request, *deadline));
         let Some(reply) = tries.find(|reply| !reply.as_ref().is_err_and(is_timeout)) else {
-            let deadline = humantime::format_duration(CALL_DEADLINE);
-            return Err(unavailable("Herdr", format_args!("no answer within {deadline}")));
+            return Err(unavailable("Herdr", no_answer(CALL_DEADLINE)));
         };
         tracing::debug!(method, took = ?started.elapsed(), fault = ?reply.as_ref().err(), "asked Herdr's socket");
         match reply {

@@ -97,11 +97,7 @@ impl Tmux {
         title: &str,
         room: Option<Room>,
     ) -> Result<()> {
-        // A second try, since the pane that we meant to split may close at any moment.
-        let mut joined = self.join(site, pane, room)?;
-        if joined.is_none() {
-            joined = self.join(site, pane, None)?;
-        }
+        let joined = self.join(site, pane, room)?;
         if joined.is_none() {
             self.run(&[
                 &["break-pane", "-d", "-s", &pane.id, "-t", &self.session(site)],
@@ -114,11 +110,16 @@ impl Tmux {
 
     /// `None` if the pane is still where it was.
     fn join(&self, site: &Site, pane: &Pane, room: Option<Room>) -> Result<Option<Tiling>> {
-        let destination = self.destination(site, false, room)?;
-        let Destination::Beside(spot) = &destination else { return Ok(None) };
-        let joined =
-            self.insert(&["join-pane", "-d", spot.flags, "-s", &pane.id, "-t", &spot.pane], &destination);
-        Ok(joined.is_ok().then(|| destination.tiling()))
+        // A second try, since the pane that we meant to split may close at any moment.
+        for room in [room, None] {
+            let destination = self.destination(site, false, room)?;
+            let Destination::Beside(spot) = &destination else { break };
+            let join = ["join-pane", "-d", spot.flags, "-s", &pane.id, "-t", &spot.pane];
+            if self.insert(&join, &destination).is_ok() {
+                return Ok(Some(destination.tiling()));
+            }
+        }
+        Ok(None)
     }
 
     /// Runs a command that puts a pane at `destination`.
