@@ -32,14 +32,21 @@ impl Child {
         let folder = std::env::var_os(vars::ATTEMPT_DIR).filter(|folder| !folder.is_empty());
         folder
             .map(|folder| AttemptDir::at(folder.into()))
-            .map(|dir| Ok(Self { spec: dir.spec()?, dir }))
+            .map(|dir| {
+                Ok(Self {
+                    spec: dir.spec()?,
+                    dir,
+                })
+            })
             .transpose()
     }
 
     pub fn current() -> Result<Self> {
         Self::enclosing()?.ok_or_else(|| {
-            Error::new(Code::NotAChild, "this command works only inside a task")
-                .hint(format!("a task's processes have {} set; this one has not", vars::ATTEMPT_DIR))
+            Error::new(Code::NotAChild, "this command works only inside a task").hint(format!(
+                "a task's processes have {} set; this one has not",
+                vars::ATTEMPT_DIR
+            ))
         })
     }
 
@@ -52,7 +59,9 @@ impl Child {
             )),
             Err(error) => {
                 if error.code == Code::InvalidReport {
-                    let _ = self.dir.inbox().post(&Mail::ReportRefused { reason: error.message.clone() });
+                    let _ = self.dir.inbox().post(&Mail::ReportRefused {
+                        reason: error.message.clone(),
+                    });
                 }
                 Err(error)
             }
@@ -60,7 +69,9 @@ impl Child {
     }
 
     pub fn progress(&self, line: &str) -> Result<()> {
-        self.dir.inbox().post(&Mail::Progress { text: text::one_line(line, LONGEST_PROGRESS_LINE) })
+        self.dir.inbox().post(&Mail::Progress {
+            text: text::one_line(line, LONGEST_PROGRESS_LINE),
+        })
     }
 
     /// Blocks until the question is answered.
@@ -69,7 +80,10 @@ impl Child {
         if question.trim().is_empty() || size > limits::SUMMARY {
             return Err(Error::new(
                 Code::Usage,
-                format!("a question must be from 1 byte to {}", limits::size(limits::SUMMARY)),
+                format!(
+                    "a question must be from 1 byte to {}",
+                    limits::size(limits::SUMMARY)
+                ),
             ));
         }
         let changes = Changes::of(self.dir.path());
@@ -91,7 +105,10 @@ impl Child {
             {
                 Some(answer) => return Ok(answer.text),
                 None if over => {
-                    return Err(Error::new(Code::WrongState, "the attempt ended before an answer came"));
+                    return Err(Error::new(
+                        Code::WrongState,
+                        "the attempt ended before an answer came",
+                    ));
                 }
                 None => changes.wait(Duration::MAX),
             }
@@ -110,18 +127,27 @@ impl Child {
         struct Progress {
             text: String,
         }
-        let refuse =
-            |fault: serde_json::Error| Error::new(Code::Usage, format!("invalid arguments: {fault}"));
+        let refuse = |fault: serde_json::Error| {
+            Error::new(Code::Usage, format!("invalid arguments: {fault}"))
+        };
         match tool {
             Tool::Report => self
                 .report(Draft::from_tool_call(&arguments))
                 .map(|()| "Report accepted. Your work is done: stop here.".into()),
             Tool::Ask => {
                 let ask: Ask = serde_json::from_value(arguments).map_err(refuse)?;
-                self.ask(ask.id.unwrap_or_else(Id::random), ask.question, ask.options.unwrap_or_default())
+                self.ask(
+                    ask.id.unwrap_or_else(Id::random),
+                    ask.question,
+                    ask.options.unwrap_or_default(),
+                )
             }
             Tool::Progress => self
-                .progress(&serde_json::from_value::<Progress>(arguments).map_err(refuse)?.text)
+                .progress(
+                    &serde_json::from_value::<Progress>(arguments)
+                        .map_err(refuse)?
+                        .text,
+                )
                 .map(|()| "Noted.".into()),
         }
     }

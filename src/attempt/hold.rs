@@ -42,21 +42,28 @@ pub struct Lull {
 
 impl Lull {
     pub fn has_lasted(&self) -> bool {
-        !lock::is_held(&self.turnstile.lock_path()) && self.turnstile.last_writer() == self.last_writer
+        !lock::is_held(&self.turnstile.lock_path())
+            && self.turnstile.last_writer() == self.last_writer
     }
 }
 
 impl Turnstile {
     /// Inside Git's own folder where there is one, so that runs of any project meet at the same lock.
     pub fn of(checkout: &Path, project: &Project) -> Self {
-        let in_git = checkout.join(".git").exists().then(|| Git(checkout).own_folder().ok()).flatten();
+        let in_git = checkout
+            .join(".git")
+            .exists()
+            .then(|| Git(checkout).own_folder().ok())
+            .flatten();
         let is_writable =
             |folder: &PathBuf| nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok();
         Self(match in_git.filter(is_writable) {
             Some(folder) => folder.join("herdr-subagents-writer"),
             None => {
-                let key =
-                    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, checkout.as_os_str().as_encoded_bytes());
+                let key = uuid::Uuid::new_v5(
+                    &uuid::Uuid::NAMESPACE_URL,
+                    checkout.as_os_str().as_encoded_bytes(),
+                );
                 project.runs_folder().join(format!(".writer-{key}"))
             }
         })
@@ -71,13 +78,23 @@ impl Turnstile {
     /// The lull that begins now, unless a writer other than `ancestors` has the checkout.
     pub fn lull(mut self, ancestors: &[Id]) -> Option<Lull> {
         self.step_inside(ancestors);
-        Some(Lull { last_writer: self.last_writer(), turnstile: self }).filter(Lull::has_lasted)
+        Some(Lull {
+            last_writer: self.last_writer(),
+            turnstile: self,
+        })
+        .filter(Lull::has_lasted)
     }
 
     /// The hold, or else who has it.
-    pub fn try_pass(&mut self, spec: &AttemptSpec, ancestors: &[Id]) -> Result<Result<Hold, String>> {
+    pub fn try_pass(
+        &mut self,
+        spec: &AttemptSpec,
+        ancestors: &[Id],
+    ) -> Result<Result<Hold, String>> {
         self.step_inside(ancestors);
-        let Some(lock) = Lock::try_take(&self.lock_path())? else { return Ok(Err(self.describe_holder())) };
+        let Some(lock) = Lock::try_take(&self.lock_path())? else {
+            return Ok(Err(self.describe_holder()));
+        };
         if let Some(crashed) = self.read_holder() {
             // Its wrapper died without tidying up, so its agent may still be writing.
             Quarry::new(crashed.attempt, None).end();
@@ -89,18 +106,29 @@ impl Turnstile {
         );
         files::write_json(
             &self.note_path(),
-            &Holder { attempt: spec.id.clone(), description },
+            &Holder {
+                attempt: spec.id.clone(),
+                description,
+            },
             Durability::Cached,
         )?;
         // In place, since the lock is on this very file.
         std::fs::write(self.lock_path(), spec.id.as_str()).at("write", &self.lock_path())?;
-        Ok(Ok(Hold { _lock: lock, note: self.note_path() }))
+        Ok(Ok(Hold {
+            _lock: lock,
+            note: self.note_path(),
+        }))
     }
 
     /// A nested run must not wait for its own ancestor. Its writers queue inside that ancestor's hold instead.
     fn step_inside(&mut self, ancestors: &[Id]) {
-        while let Some(holder) = self.read_holder().filter(|holder| ancestors.contains(&holder.attempt)) {
-            self.0.as_mut_os_string().push(format!("-{}", holder.attempt.short()));
+        while let Some(holder) = self
+            .read_holder()
+            .filter(|holder| ancestors.contains(&holder.attempt))
+        {
+            self.0
+                .as_mut_os_string()
+                .push(format!("-{}", holder.attempt.short()));
         }
     }
 
@@ -109,7 +137,8 @@ impl Turnstile {
     }
 
     fn describe_holder(&self) -> String {
-        self.read_holder().map_or("another run's writer".into(), |holder| holder.description)
+        self.read_holder()
+            .map_or("another run's writer".into(), |holder| holder.description)
     }
 
     fn read_holder(&self) -> Option<Holder> {

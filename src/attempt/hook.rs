@@ -22,17 +22,20 @@ impl Child {
     /// The reply for the agent, if there is one.
     pub fn hook(&self, event: &Value) -> Result<Option<Value>> {
         // An agent's own subagents fire the same hooks, and messages are not meant for them.
-        let Some(hook) = Hook::of(event)
-            .filter(|hook| event["agent_id"].is_null() || matches!(hook, Hook::PermissionNeeded(_)))
-        else {
+        let Some(hook) = Hook::of(event).filter(|hook| {
+            event["agent_id"].is_null() || matches!(hook, Hook::PermissionNeeded(_))
+        }) else {
             return Ok(None);
         };
-        let by_hook =
-            self.spec.task.agent().is_some_and(|agent| {
-                runner::of(&agent.runner).style() == Style::Hooked { prompt_by_hook: true }
-            });
+        let by_hook = self.spec.task.agent().is_some_and(|agent| {
+            runner::of(&agent.runner).style()
+                == Style::Hooked {
+                    prompt_by_hook: true,
+                }
+        });
         let post = |mail| self.dir.inbox().post(&mail);
-        let read = |path: std::path::PathBuf| files::read_text(&path).map(Option::unwrap_or_default);
+        let read =
+            |path: std::path::PathBuf| files::read_text(&path).map(Option::unwrap_or_default);
         let context = match hook {
             Hook::SessionStarted { after_compaction } => {
                 let (transcript, model) = (
@@ -61,9 +64,9 @@ impl Child {
                 let is_first = by_hook && files::create_new(&self.dir.prompt_sent_path())?;
                 is_first.then(|| read(self.dir.prompt_path())).transpose()?
             }
-            Hook::ToolStarted(name) => {
-                post(Mail::Working).and_then(|()| post(Mail::Tool { name: Some(name) })).map(|()| None)?
-            }
+            Hook::ToolStarted(name) => post(Mail::Working)
+                .and_then(|()| post(Mail::Tool { name: Some(name) }))
+                .map(|()| None)?,
             Hook::ToolsFinished if self.dir.report().is_some() => {
                 return post(Mail::TurnEnded).map(|()| Some(hooks::end_turn()));
             }
@@ -71,9 +74,10 @@ impl Child {
                 post(Mail::Working).and_then(|()| post(Mail::Tool { name: None }))?;
                 self.take_messages(|message| message.mode == SteerMode::Steer)
             }
-            Hook::PermissionNeeded(tool) => {
-                post(Mail::Dialog { title: format!("permission to use {tool}") }).map(|()| None)?
-            }
+            Hook::PermissionNeeded(tool) => post(Mail::Dialog {
+                title: format!("permission to use {tool}"),
+            })
+            .map(|()| None)?,
             Hook::Failed(error) => post(Mail::TurnFailed { error }).map(|()| None)?,
             Hook::Interrupted => post(Mail::TurnAborted).map(|()| None)?,
             Hook::Stopping => return Ok(self.last_word()?.map(|text| hooks::go_on(&text))),
@@ -89,15 +93,23 @@ impl Child {
         }
         self.dir.inbox().post(&Mail::TurnEnded)?;
         Ok(self
-            .wait_for(|| if is_over() { Some(None) } else { self.take_messages(|_| true).map(Some) })
+            .wait_for(|| {
+                if is_over() {
+                    Some(None)
+                } else {
+                    self.take_messages(|_| true).map(Some)
+                }
+            })
             .flatten())
     }
 
     fn take_messages(&self, wanted: impl Fn(&Message) -> bool) -> Option<String> {
         let messages = self.dir.outbox().take(wanted);
-        messages
-            .iter()
-            .for_each(|message| _ = self.dir.inbox().post(&Mail::Delivered { id: message.id.clone() }));
+        messages.iter().for_each(|message| {
+            _ = self.dir.inbox().post(&Mail::Delivered {
+                id: message.id.clone(),
+            })
+        });
         messages
             .into_iter()
             .map(|message| format!("From whoever gave you this task: {}", message.text))

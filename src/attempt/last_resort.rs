@@ -20,8 +20,9 @@ pub fn stop_directly(dir: &RunDir, request: &Request) -> Vec<(AttemptDir, bool)>
         Request::Redo { .. } => return Vec::new(),
     };
     let tasks = dir.task_dirs().unwrap_or_default().into_iter();
-    let attempts =
-        tasks.filter(|task| order.is_none_or(|order| order == task.order())).flat_map(|task| task.attempts());
+    let attempts = tasks
+        .filter(|task| order.is_none_or(|order| order == task.order()))
+        .flat_map(|task| task.attempts());
     let tell = |attempt: AttemptDir| {
         let was_told = attempt.has_wrapper() && attempt.inbox().post(&Mail::Stop { cause }).is_ok();
         (attempt, was_told)

@@ -55,18 +55,24 @@ pub enum Receipt {
 }
 
 pub fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(Code::InvalidReport, format!("invalid report: {message}")).hint("correct it and report again")
+    Error::new(Code::InvalidReport, format!("invalid report: {message}"))
+        .hint("correct it and report again")
 }
 
 impl Draft {
     /// From the arguments of the `subagent_report` tool.
     pub fn from_tool_call(arguments: &Value) -> Result<Self> {
         let mut reader = Reader::strict("report");
-        let fields =
-            ReportFields::read(&Node::from_json(arguments, 1), "the report", &mut reader).unwrap_or_default();
+        let fields = ReportFields::read(&Node::from_json(arguments, 1), "the report", &mut reader)
+            .unwrap_or_default();
         if !reader.problems.is_empty() {
             return Err(invalid(
-                reader.problems.iter().map(|problem| problem.message.as_str()).collect::<Vec<_>>().join("; "),
+                reader
+                    .problems
+                    .iter()
+                    .map(|problem| problem.message.as_str())
+                    .collect::<Vec<_>>()
+                    .join("; "),
             ));
         }
         let missing = |field: &str| invalid(format_args!("\"{field}\" is missing"));
@@ -77,12 +83,23 @@ impl Draft {
         Ok(Self {
             status: value(&fields.status).ok_or_else(|| missing("status"))?,
             summary: value(&fields.summary).ok_or_else(|| missing("summary"))?,
-            result: fields.result.ok_or_else(|| missing("result"))?.value.into_bytes(),
+            result: fields
+                .result
+                .ok_or_else(|| missing("result"))?
+                .value
+                .into_bytes(),
             error: value(&fields.error),
-            documents: value(&fields.documents).unwrap_or_default().into_iter().map(document).collect(),
+            documents: value(&fields.documents)
+                .unwrap_or_default()
+                .into_iter()
+                .map(document)
+                .collect(),
             // Models often send JSON inside a string.
             data: value(&fields.data).map(|data| {
-                match data.as_str().and_then(|text| serde_json::from_str(text).ok()) {
+                match data
+                    .as_str()
+                    .and_then(|text| serde_json::from_str(text).ok())
+                {
                     Some(inner @ (Value::Object(_) | Value::Array(_))) => inner,
                     _ => data,
                 }
@@ -98,7 +115,11 @@ pub fn submit(dir: &AttemptDir, spec: &AttemptSpec, draft: Draft) -> Result<Rece
             limits::size(limits::RESULT)
         )));
     }
-    if draft.documents.iter().any(|document| document.path.as_os_str().is_empty()) {
+    if draft
+        .documents
+        .iter()
+        .any(|document| document.path.as_os_str().is_empty())
+    {
         return Err(invalid("an entry of \"documents\" has no \"path\""));
     }
     let resolve = |document: Document| Document {
@@ -118,8 +139,14 @@ pub fn submit(dir: &AttemptDir, spec: &AttemptSpec, draft: Draft) -> Result<Rece
 
     let _turn = Lock::take(&dir.seal_lock_path())?;
     if let Some(first) = dir.report().filter(|first| check(first, spec).is_ok()) {
-        let same_result = files::read(&dir.result_path())?.is_some_and(|result| result == draft.result);
-        return match same_result && report == (Report { reported_at: report.reported_at, ..first }) {
+        let same_result =
+            files::read(&dir.result_path())?.is_some_and(|result| result == draft.result);
+        return match same_result
+            && report
+                == (Report {
+                    reported_at: report.reported_at,
+                    ..first
+                }) {
             true => Ok(Receipt::Accepted),
             false => Err(Error::new(
                 Code::ReportConflict,
@@ -129,7 +156,11 @@ pub fn submit(dir: &AttemptDir, spec: &AttemptSpec, draft: Draft) -> Result<Rece
     }
     let (result_path, report_path, receipt) = match dir.seal() {
         None => (dir.result_path(), dir.report_path(), Receipt::Accepted),
-        Some(_) => (dir.late_result_path(), dir.late_report_path(), Receipt::Late),
+        Some(_) => (
+            dir.late_result_path(),
+            dir.late_report_path(),
+            Receipt::Late,
+        ),
     };
     files::write(&result_path, &draft.result, Durability::Synced)?;
     files::write_json(&report_path, &report, Durability::Synced)?;
@@ -139,7 +170,9 @@ pub fn submit(dir: &AttemptDir, spec: &AttemptSpec, draft: Draft) -> Result<Rece
 
 /// The child stops once it hears that we have its report, so the file's name must survive a power cut too.
 fn sync_names(folder: &Path) -> Result<()> {
-    std::fs::File::open(folder).and_then(|folder| folder.sync_all()).at("write", folder)
+    std::fs::File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .at("write", folder)
 }
 
 /// Whether a valid report is in place.
@@ -156,7 +189,10 @@ pub fn seal(dir: &AttemptDir, spec: &AttemptSpec, ending: Ending) -> Result<Endi
     let (ending, durability) = match (read_checked(dir, spec), ending) {
         (Ok(Some(report)), _) => (AttemptDir::ending_of(&report), Durability::Cached),
         (Err(fault), Ending::Failed(_) | Ending::Completed) => (
-            Ending::failed(ErrorKind::InvalidReport, format!("its report.json is invalid: {fault}")),
+            Ending::failed(
+                ErrorKind::InvalidReport,
+                format!("its report.json is invalid: {fault}"),
+            ),
             Durability::Synced,
         ),
         (_, ending) => (ending, Durability::Synced),
@@ -167,8 +203,11 @@ pub fn seal(dir: &AttemptDir, spec: &AttemptSpec, ending: Ending) -> Result<Endi
 
 /// A child can write `report.json` without us, so it is checked again when it is read.
 fn read_checked(dir: &AttemptDir, spec: &AttemptSpec) -> Result<Option<Report>, String> {
-    let report: Option<Report> = files::read_json(&dir.report_path()).map_err(|error| error.message)?;
-    report.map(|report| check(&report, spec).map(|()| report)).transpose()
+    let report: Option<Report> =
+        files::read_json(&dir.report_path()).map_err(|error| error.message)?;
+    report
+        .map(|report| check(&report, spec).map(|()| report))
+        .transpose()
 }
 
 fn check(report: &Report, spec: &AttemptSpec) -> Result<(), String> {
@@ -184,10 +223,21 @@ fn check(report: &Report, spec: &AttemptSpec) -> Result<(), String> {
         return Err("\"summary\" is empty".into());
     } else if report.summary.len() > limits::SUMMARY {
         return over_limit("summary");
-    } else if report.error.as_ref().is_some_and(|error| error.len() > limits::SUMMARY) {
+    } else if report
+        .error
+        .as_ref()
+        .is_some_and(|error| error.len() > limits::SUMMARY)
+    {
         return over_limit("error");
-    } else if report.data.as_ref().is_some_and(|data| depth(data) > limits::NESTING) {
-        return Err(format!("\"data\" is nested deeper than the limit of {}", limits::NESTING));
+    } else if report
+        .data
+        .as_ref()
+        .is_some_and(|data| depth(data) > limits::NESTING)
+    {
+        return Err(format!(
+            "\"data\" is nested deeper than the limit of {}",
+            limits::NESTING
+        ));
     }
     match (&spec.task.output_schema, report.status) {
         (Some(schema), ReportStatus::Completed) => check_data(report.data.as_ref(), schema),
@@ -204,16 +254,28 @@ fn depth(value: &Value) -> usize {
 }
 
 fn check_data(data: Option<&Value>, schema: &Value) -> Result<(), String> {
-    let data = data.ok_or_else(|| format!("\"data\" is missing; it must match this schema: {schema}"))?;
+    let data =
+        data.ok_or_else(|| format!("\"data\" is missing; it must match this schema: {schema}"))?;
     let validator = jsonschema::validator_for(schema)
         .map_err(|fault| format!("the task's outputSchema is invalid: {fault}"))?;
     let describe = |fault: jsonschema::ValidationError<'_>| {
-        format!("data{}: {}", fault.instance_path(), one_line(&fault.to_string(), 300))
+        format!(
+            "data{}: {}",
+            fault.instance_path(),
+            one_line(&fault.to_string(), 300)
+        )
     };
-    let faults: Vec<_> = validator.iter_errors(data).take(SCHEMA_FAULTS_SHOWN).map(describe).collect();
+    let faults: Vec<_> = validator
+        .iter_errors(data)
+        .take(SCHEMA_FAULTS_SHOWN)
+        .map(describe)
+        .collect();
     if faults.is_empty() {
         Ok(())
     } else {
-        Err(format!("\"data\" does not match the output schema: {}", faults.join("; ")))
+        Err(format!(
+            "\"data\" does not match the output schema: {}",
+            faults.join("; ")
+        ))
     }
 }

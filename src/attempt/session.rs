@@ -49,10 +49,17 @@ impl Session {
 
     fn copy_from(&mut self, original: &Path) -> Option<()> {
         let (runner, mut lines) = (runner::of(&self.runner), Vec::new());
-        let mut tail = self.copied.take().unwrap_or_else(|| Tail::new(original.to_owned(), 0));
+        let mut tail = self
+            .copied
+            .take()
+            .unwrap_or_else(|| Tail::new(original.to_owned(), 0));
         let starts_over = tail.is_at_start();
         tail.for_each_new_line(|line| {
-            lines.extend_from_slice(if runner.is_repeated(line, self.prepared_at) { &[] } else { line })
+            lines.extend_from_slice(if runner.is_repeated(line, self.prepared_at) {
+                &[]
+            } else {
+                line
+            })
         });
         if !lines.is_empty() {
             let mut copy = files::open_for_append(&self.dir.session_path()).ok()?;

@@ -54,13 +54,24 @@ impl<'a> DryRun<'a> {
             cwd: &spec.cwd,
             needs: &spec.needs,
             prompt: spec.agent().map(|agent| agent.prompt.as_str()),
-            command: if let Work::Command(command) = &spec.work { Some(command) } else { None },
+            command: if let Work::Command(command) = &spec.work {
+                Some(command)
+            } else {
+                None
+            },
             gate: spec.gate.as_ref().map(|gate| &gate.command),
-            worktree: spec.worktree.as_ref().map(|worktree| worktree.owner.as_str()),
+            worktree: spec
+                .worktree
+                .as_ref()
+                .map(|worktree| worktree.owner.as_str()),
         };
         Self {
             dry_run: true,
-            script: planned.run.script.as_ref().map(|script| script.name.as_str()),
+            script: planned
+                .run
+                .script
+                .as_ref()
+                .map(|script| script.name.as_str()),
             label: &planned.run.label,
             requested_concurrency: planned.run.requested_concurrency,
             effective_concurrency: planned.run.effective_concurrency,
@@ -76,15 +87,24 @@ impl<'a> DryRun<'a> {
             );
         }
         let row = |task: &PlannedTask<'_>| {
-            let thinking = task.thinking.map(|level| format!(":{level}")).unwrap_or_default();
+            let thinking = task
+                .thinking
+                .map(|level| format!(":{level}"))
+                .unwrap_or_default();
             let model = task
                 .runner
                 .map(|runner| format!("{runner} {}{thinking}", task.model.unwrap_or("default")))
                 .unwrap_or_default();
-            let folder =
-                task.worktree.map_or(task.cwd.display().to_string(), |owner| format!("worktree of {owner}"));
-            let needs =
-                if task.needs.is_empty() { String::new() } else { format!("← {}", task.needs.join(", ")) };
+            let folder = task
+                .worktree
+                .map_or(task.cwd.display().to_string(), |owner| {
+                    format!("worktree of {owner}")
+                });
+            let needs = if task.needs.is_empty() {
+                String::new()
+            } else {
+                format!("← {}", task.needs.join(", "))
+            };
             let cells = [
                 task.name,
                 task.agent.unwrap_or("command"),
@@ -103,6 +123,11 @@ impl<'a> DryRun<'a> {
             count(self.tasks.len(), "task"),
             self.effective_concurrency
         );
-        [vec![heading], render::table(&self.tasks.iter().map(row).collect::<Vec<_>>())].concat().join("\n")
+        [
+            vec![heading],
+            render::table(&self.tasks.iter().map(row).collect::<Vec<_>>()),
+        ]
+        .concat()
+        .join("\n")
     }
 }

@@ -69,14 +69,24 @@ impl RunFlags {
 
     pub fn see_through(&self, handle: Handle, out: Output) -> Result<Exit> {
         let tracker = Tracker::open(&handle.dir)?;
-        let (id, notices, directions) = (handle.run.id.clone(), handle.notices.clone(), handle.directions());
+        let (id, notices, directions) = (
+            handle.run.id.clone(),
+            handle.notices.clone(),
+            handle.directions(),
+        );
         let announce = move || {
             out.aside(id.as_str());
             notices.iter().for_each(|notice| out.warning(notice));
-            directions.iter().for_each(|directions| out.progress(directions));
+            directions
+                .iter()
+                .for_each(|directions| out.progress(directions));
         };
         let in_background = self.detach || self.wait.is_some();
-        let patience = Patience { timeout: self.wait, outlasts_questions: !in_background, pace: None };
+        let patience = Patience {
+            timeout: self.wait,
+            outlasts_questions: !in_background,
+            pace: None,
+        };
         if in_background || !handle.is_ours_to_supervise() {
             announce();
             let dir = handle.detach()?;
@@ -95,9 +105,14 @@ impl RunFlags {
                     .spawn(move || display_run(tracker, patience, &Progress::new(out))),
             );
         });
-        let followed = display.transpose().during("start a thread")?.and_then(|display| display.join().ok());
+        let followed = display
+            .transpose()
+            .during("start a thread")?
+            .and_then(|display| display.join().ok());
         supervised?;
-        Ok(followed.transpose()?.map_or(Exit::Failure, |run| conclude(&run, out)))
+        Ok(followed
+            .transpose()?
+            .map_or(Exit::Failure, |run| conclude(&run, out)))
     }
 }
 
@@ -108,9 +123,14 @@ pub fn follow(tracker: Tracker, patience: Patience, out: Output) -> Result<RunVi
 }
 
 fn display_run(tracker: Tracker, patience: Patience, progress: &Progress) -> Result<RunView> {
-    wait::wait(tracker, Patience { pace: progress.pace(), ..patience }, |run, events| {
-        progress.show(run, events)
-    })
+    wait::wait(
+        tracker,
+        Patience {
+            pace: progress.pace(),
+            ..patience
+        },
+        |run, events| progress.show(run, events),
+    )
 }
 
 /// Prints the run, and gives the exit code that goes with it.
@@ -128,6 +148,8 @@ pub fn conclude(run: &RunView, out: Output) -> Exit {
 }
 
 pub fn show(run: &RunView, out: Output) {
-    run.damaged.iter().for_each(|damage| out.warning(&damage.message));
+    run.damaged
+        .iter()
+        .for_each(|damage| out.warning(&damage.message));
     out.result(run, render::run);
 }

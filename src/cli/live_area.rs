@@ -21,7 +21,10 @@ impl LiveArea {
     pub fn draw(&self, lasting: &[String], live: &[String]) {
         let lasting: String = lasting.iter().flat_map(|line| [line, "\n"]).collect();
         let back_up = "\x1b[A".repeat(live.len().saturating_sub(1));
-        write(&format!("{ERASE}{lasting}{WRAP_OFF}{}{WRAP_ON}\r{back_up}", live.join("\n")));
+        write(&format!(
+            "{ERASE}{lasting}{WRAP_OFF}{}{WRAP_ON}\r{back_up}",
+            live.join("\n")
+        ));
     }
 
     /// For a process that Ctrl-C ends at once: leaves `last_words` in place of the lines. Call it before starting threads.

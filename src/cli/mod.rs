@@ -34,7 +34,12 @@ struct Cli {
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
     /// The project whose runs are meant [default: the Git top level, else the current folder]
-    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR",
+        help_heading = "Global options"
+    )]
     project: Option<PathBuf>,
     /// Log every step to stderr
     #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
@@ -73,9 +78,18 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let text = error.to_string();
-            let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            let error = Error::new(Code::Usage, message).hint("`herdr-subagents --help` shows the usage");
-            return Output { json: true, quiet: false }.fail(&error);
+            let message = text
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            let error =
+                Error::new(Code::Usage, message).hint("`herdr-subagents --help` shows the usage");
+            return Output {
+                json: true,
+                quiet: false,
+            }
+            .fail(&error);
         }
         Err(error) => error.exit(),
     };
@@ -86,8 +100,18 @@ pub fn main() -> ExitCode {
             .log_internal_errors(false)
             .init();
     }
-    let session = Session { out: Output { json: cli.json, quiet: cli.quiet }, project: cli.project };
-    match cli.command.run(&session).and_then(|exit| output::check_stdout().map(|()| exit)) {
+    let session = Session {
+        out: Output {
+            json: cli.json,
+            quiet: cli.quiet,
+        },
+        project: cli.project,
+    };
+    match cli
+        .command
+        .run(&session)
+        .and_then(|exit| output::check_stdout().map(|()| exit))
+    {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => session.out.fail(&error),
     }
@@ -100,8 +124,14 @@ mod tests {
     use super::*;
 
     fn examples(command: &clap::Command) -> Vec<String> {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-        let own = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
+        let help = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let own = help
+            .lines()
+            .skip_while(|line| !line.starts_with("Example"))
+            .skip(1);
         own.take_while(|line| !line.is_empty())
             .map(str::to_owned)
             .chain(command.get_subcommands().flat_map(examples))
@@ -114,10 +144,18 @@ mod tests {
         assert!(examples.len() > 40);
         for example in examples {
             let words = shlex::split(&example.replace("$(", "").replace(')', "")).unwrap();
-            let is_ours = |word: &String| word.ends_with("herdr-subagents") || word.ends_with("_BIN");
-            let start = words.iter().position(is_ours).unwrap_or_else(|| panic!("not ours: {example}"));
-            let own = words[start..].iter().take_while(|word| !matches!(word.as_str(), "|" | ">" | "&&"));
-            Cli::try_parse_from(own).map_err(|error| format!("{example}\n{error}")).unwrap();
+            let is_ours =
+                |word: &String| word.ends_with("herdr-subagents") || word.ends_with("_BIN");
+            let start = words
+                .iter()
+                .position(is_ours)
+                .unwrap_or_else(|| panic!("not ours: {example}"));
+            let own = words[start..]
+                .iter()
+                .take_while(|word| !matches!(word.as_str(), "|" | ">" | "&&"));
+            Cli::try_parse_from(own)
+                .map_err(|error| format!("{example}\n{error}"))
+                .unwrap();
         }
     }
 }

@@ -37,7 +37,11 @@ impl Output {
     pub fn verbatim(self, bytes: &[u8]) {
         match io::stdout().is_terminal() {
             true => write_stdout(
-                format!("{}\n", printable(&String::from_utf8_lossy(bytes)).trim_end_matches('\n')).as_bytes(),
+                format!(
+                    "{}\n",
+                    printable(&String::from_utf8_lossy(bytes)).trim_end_matches('\n')
+                )
+                .as_bytes(),
             ),
             false => write_stdout(bytes),
         }
@@ -55,27 +59,46 @@ impl Output {
     }
 
     pub fn warning(self, text: &str) {
-        self.aside(&format!("{} {}", style("warning:").yellow().for_stderr(), printable(text)));
+        self.aside(&format!(
+            "{} {}",
+            style("warning:").yellow().for_stderr(),
+            printable(text)
+        ));
     }
 
     pub fn fail(self, error: &Error) -> ExitCode {
         if self.json {
             self.result(&serde_json::json!({ "error": error }), |_| String::new());
         } else {
-            let mut faults: Vec<_> =
-                error.problems.iter().map(|problem| (problem.to_string(), problem.hint.as_ref())).collect();
+            let mut faults: Vec<_> = error
+                .problems
+                .iter()
+                .map(|problem| (problem.to_string(), problem.hint.as_ref()))
+                .collect();
             if faults.len() > PROBLEMS_SHOWN {
-                faults
-                    .splice(PROBLEMS_SHOWN.., [(format!("{}; --json lists them all", error.message), None)]);
+                faults.splice(
+                    PROBLEMS_SHOWN..,
+                    [(format!("{}; --json lists them all", error.message), None)],
+                );
             }
             if faults.len() <= 1 {
                 faults = vec![(error.message.clone(), error.hint.as_ref())];
             }
             for (at, (message, hint)) in faults.iter().enumerate() {
-                self.aside(&format!("{} {}", style("error:").red().bold().for_stderr(), printable(message)));
+                self.aside(&format!(
+                    "{} {}",
+                    style("error:").red().bold().for_stderr(),
+                    printable(message)
+                ));
                 // A hint that several problems share is given once, after the last of them.
-                if let Some(hint) = hint.filter(|_| faults.get(at + 1).is_none_or(|next| next.1 != *hint)) {
-                    self.aside(&format!("{} {}", style("hint:").cyan().for_stderr(), printable(hint)));
+                if let Some(hint) =
+                    hint.filter(|_| faults.get(at + 1).is_none_or(|next| next.1 != *hint))
+                {
+                    self.aside(&format!(
+                        "{} {}",
+                        style("hint:").cyan().for_stderr(),
+                        printable(hint)
+                    ));
                 }
             }
         }

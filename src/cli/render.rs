@@ -41,7 +41,9 @@ pub fn table(rows: &[Vec<String>]) -> Vec<String> {
             .max()
             .unwrap_or(0)
     };
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
+        .map(width)
+        .collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
         cells
@@ -55,15 +57,28 @@ pub fn table(rows: &[Vec<String>]) -> Vec<String> {
 }
 
 pub fn totals(run: &RunView) -> String {
-    let elapsed = Millis::between(run.summary.started_at, run.summary.completed_at.unwrap_or_else(now));
-    let has_agents = run.tasks.iter().any(|task| task.agent.is_some() && task.attempts > 0);
-    let usage = run.usage.map(|usage| usage.to_string()).or(has_agents.then(|| "usage unknown".into()));
+    let elapsed = Millis::between(
+        run.summary.started_at,
+        run.summary.completed_at.unwrap_or_else(now),
+    );
+    let has_agents = run
+        .tasks
+        .iter()
+        .any(|task| task.agent.is_some() && task.attempts > 0);
+    let usage = run
+        .usage
+        .map(|usage| usage.to_string())
+        .or(has_agents.then(|| "usage unknown".into()));
     let tasks = if run.tasks.is_empty() {
         "no tasks".into()
     } else {
         tally(run.tasks.iter().map(|task| task.status))
     };
-    [Some(tasks), Some(elapsed.brief()), usage].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    [Some(tasks), Some(elapsed.brief()), usage]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" · ")
 }
 
 pub fn name_cell(task: &TaskView) -> String {
@@ -89,35 +104,57 @@ pub fn run(run: &RunView) -> String {
     )];
     let row = |task: &TaskView| {
         vec![
-            format!("{:>3} {}", task.order, task_style(task.status).apply_to(task.status.symbol())),
+            format!(
+                "{:>3} {}",
+                task.order,
+                task_style(task.status).apply_to(task.status.symbol())
+            ),
             name_cell(task),
             one_line(task.agent.as_deref().unwrap_or("command"), WIDEST_NAME),
             task_style(task.status).apply_to(task.status).to_string(),
             task.elapsed(now()).map(Millis::brief).unwrap_or_default(),
             usage_cell(task),
-            if task.attempts > 1 { count(task.attempts as usize, "attempt") } else { String::new() },
+            if task.attempts > 1 {
+                count(task.attempts as usize, "attempt")
+            } else {
+                String::new()
+            },
         ]
     };
     let mut phase = None;
-    for (task, line) in run.tasks.iter().zip(table(&run.tasks.iter().map(row).collect::<Vec<_>>())) {
+    for (task, line) in run
+        .tasks
+        .iter()
+        .zip(table(&run.tasks.iter().map(row).collect::<Vec<_>>()))
+    {
         if std::mem::replace(&mut phase, task.phase.as_ref()) != task.phase.as_ref() {
-            lines.push(bold.apply_to(one_line(task.phase.as_deref().unwrap_or_default(), 60)).to_string());
+            lines.push(
+                bold.apply_to(one_line(task.phase.as_deref().unwrap_or_default(), 60))
+                    .to_string(),
+            );
         }
         lines.push(line);
         lines.extend(
-            details(run, task).iter().flat_map(|detail| detail.lines()).map(|line| format!("      {line}")),
+            details(run, task)
+                .iter()
+                .flat_map(|detail| detail.lines())
+                .map(|line| format!("      {line}")),
         );
     }
-    lines.extend(
-        run.error
-            .iter()
-            .map(|error| format!("{} {}", Style::new().red().apply_to("error:"), printable(error))),
-    );
-    lines.extend(
-        run.value
-            .iter()
-            .map(|value| printable(&value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned))),
-    );
+    lines.extend(run.error.iter().map(|error| {
+        format!(
+            "{} {}",
+            Style::new().red().apply_to("error:"),
+            printable(error)
+        )
+    }));
+    lines.extend(run.value.iter().map(|value| {
+        printable(
+            &value
+                .as_str()
+                .map_or_else(|| format!("{value:#}"), str::to_owned),
+        )
+    }));
     lines.extend(next_step(run).map(|step| Style::new().dim().apply_to(step).to_string()));
     lines.join("\n")
 }
@@ -138,17 +175,35 @@ fn details(run: &RunView, task: &TaskView) -> Vec<String> {
             (Some(reason), Some(worktree)) => {
                 format!("changes are still in {}: {reason}", worktree.display())
             }
-            _ => format!("{} changed on {branch}", count(task.changed_files.len(), "file")),
+            _ => format!(
+                "{} changed on {branch}",
+                count(task.changed_files.len(), "file")
+            ),
         }));
     } else if !task.changed_files.is_empty() {
-        let files: Vec<_> = task.changed_files.iter().map(|path| path.display().to_string()).collect();
-        details.push(dim(format!("uncommitted in its checkout: {}", one_line(&files.join(", "), 200))));
+        let files: Vec<_> = task
+            .changed_files
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect();
+        details.push(dim(format!(
+            "uncommitted in its checkout: {}",
+            one_line(&files.join(", "), 200)
+        )));
     }
     if task.status == TaskStatus::Failed {
-        let kept = [&task.result_path, &task.gate_output_path, &task.screen_path, &task.session_path]
-            .into_iter()
-            .flatten();
-        let names: Vec<_> = kept.clone().filter_map(|path| path.file_name()?.to_str()).collect();
+        let kept = [
+            &task.result_path,
+            &task.gate_output_path,
+            &task.screen_path,
+            &task.session_path,
+        ]
+        .into_iter()
+        .flatten();
+        let names: Vec<_> = kept
+            .clone()
+            .filter_map(|path| path.file_name()?.to_str())
+            .collect();
         details.extend(
             kept.last()
                 .and_then(|path| path.parent())
@@ -156,36 +211,59 @@ fn details(run: &RunView, task: &TaskView) -> Vec<String> {
         );
     }
     details.extend(task.documents.iter().map(|document| {
-        dim(format!("{}  {}", document.path.display(), one_line(&document.description, 100)))
+        dim(format!(
+            "{}  {}",
+            document.path.display(),
+            one_line(&document.description, 100)
+        ))
     }));
-    let unread =
-        task.messages.iter().filter(|message| message.delivery != crate::model::attempt::Delivery::Delivered);
-    details.extend(
-        unread
-            .map(|message| dim(format!("message {}: {}", message.delivery, one_line(&message.preview, 80)))),
-    );
+    let unread = task
+        .messages
+        .iter()
+        .filter(|message| message.delivery != crate::model::attempt::Delivery::Delivered);
+    details.extend(unread.map(|message| {
+        dim(format!(
+            "message {}: {}",
+            message.delivery,
+            one_line(&message.preview, 80)
+        ))
+    }));
     details
 }
 
 pub fn question_text(question: &str, options: &[String], address: &str) -> String {
-    let options = options.iter().map(|option| format!("\n  - {}", one_line(option, 200))).collect::<String>();
-    format!("asks: {}{options}\nanswer with: herdr-subagents respond {address} \"…\"", printable(question))
+    let options = options
+        .iter()
+        .map(|option| format!("\n  - {}", one_line(option, 200)))
+        .collect::<String>();
+    format!(
+        "asks: {}{options}\nanswer with: herdr-subagents respond {address} \"…\"",
+        printable(question)
+    )
 }
 
 fn next_step(run: &RunView) -> Option<String> {
     let id = run.summary.id.short();
-    let has_changes = run.tasks.iter().any(|task| task.branch.is_some() && !task.changed_files.is_empty());
+    let has_changes = run
+        .tasks
+        .iter()
+        .any(|task| task.branch.is_some() && !task.changed_files.is_empty());
     let verbs = match run.summary.status {
         RunStatus::Running => vec!["wait", "watch"],
         RunStatus::Interrupted => vec!["resume", "cancel"],
         RunStatus::Completed => vec!["result"],
         RunStatus::Partial | RunStatus::Failed | RunStatus::Cancelled => vec!["result", "retry"],
     };
-    let verbs = verbs.into_iter().chain((has_changes && run.summary.status.is_settled()).then_some("merge"));
+    let verbs = verbs
+        .into_iter()
+        .chain((has_changes && run.summary.status.is_settled()).then_some("merge"));
     (!run.tasks.is_empty()).then(|| {
         format!(
             "next: herdr-subagents {}",
-            verbs.map(|verb| format!("{verb} {id}")).collect::<Vec<_>>().join(" | ")
+            verbs
+                .map(|verb| format!("{verb} {id}"))
+                .collect::<Vec<_>>()
+                .join(" | ")
         )
     })
 }

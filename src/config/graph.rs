@@ -6,11 +6,19 @@ use crate::model::spec::{Access, TaskSpec};
 
 /// Each task's needs as indexes. Needs outside `specs` are left out.
 fn edges(specs: &[TaskSpec]) -> Vec<Vec<usize>> {
-    let index_of: HashMap<&str, usize> =
-        specs.iter().enumerate().map(|(index, spec)| (spec.name.as_str(), index)).collect();
+    let index_of: HashMap<&str, usize> = specs
+        .iter()
+        .enumerate()
+        .map(|(index, spec)| (spec.name.as_str(), index))
+        .collect();
     specs
         .iter()
-        .map(|spec| spec.needs.iter().filter_map(|need| index_of.get(need.as_str()).copied()).collect())
+        .map(|spec| {
+            spec.needs
+                .iter()
+                .filter_map(|need| index_of.get(need.as_str()).copied())
+                .collect()
+        })
         .collect()
 }
 
@@ -26,8 +34,11 @@ pub fn order(specs: &[TaskSpec]) -> Result<Vec<usize>, Vec<usize>> {
     let (mut marks, mut order) = (vec![Mark::New; specs.len()], Vec::new());
     for start in 0..specs.len() {
         // A stack of our own, since a chain may be 10,000 tasks long.
-        let mut path =
-            if marks[start] == Mark::New { vec![(start, edges[start].iter())] } else { Vec::new() };
+        let mut path = if marks[start] == Mark::New {
+            vec![(start, edges[start].iter())]
+        } else {
+            Vec::new()
+        };
         while let Some((task, needs)) = path.last_mut() {
             marks[*task] = Mark::OnPath;
             match needs.next().map(|need| (*need, marks[*need])) {
@@ -55,7 +66,10 @@ pub fn order(specs: &[TaskSpec]) -> Result<Vec<usize>, Vec<usize>> {
 pub fn overlaps(specs: &[TaskSpec], at_most: usize) -> Vec<(usize, usize)> {
     let (edges, order) = (edges(specs), order(specs).unwrap_or_default());
     let mut rank = vec![0; specs.len()];
-    order.iter().enumerate().for_each(|(position, task)| rank[*task] = position);
+    order
+        .iter()
+        .enumerate()
+        .for_each(|(position, task)| rank[*task] = position);
     // Being ordered is transitive, so it is enough to look back as far as the checkout's last writer.
     let mut since_last_writer: HashMap<_, Vec<usize>> = HashMap::new();
     let mut pairs = Vec::new();
@@ -65,7 +79,10 @@ pub fn overlaps(specs: &[TaskSpec], at_most: usize) -> Vec<(usize, usize)> {
         let rivals = if writes(task) {
             &recent[..]
         } else {
-            recent.get(..1).filter(|first| writes(first[0])).unwrap_or_default()
+            recent
+                .get(..1)
+                .filter(|first| writes(first[0]))
+                .unwrap_or_default()
         };
         if let Some(&oldest) = rivals.first() {
             let needed = ancestors(&edges, task, |ancestor| rank[ancestor] >= rank[oldest]);
@@ -73,7 +90,13 @@ pub fn overlaps(specs: &[TaskSpec], at_most: usize) -> Vec<(usize, usize)> {
                 rivals
                     .iter()
                     .filter(|rival| !needed.contains(rival))
-                    .map(|&rival| if writes(rival) { (rival, task) } else { (task, rival) }),
+                    .map(|&rival| {
+                        if writes(rival) {
+                            (rival, task)
+                        } else {
+                            (task, rival)
+                        }
+                    }),
             );
         }
         if pairs.len() >= at_most {
@@ -91,7 +114,12 @@ pub fn overlaps(specs: &[TaskSpec], at_most: usize) -> Vec<(usize, usize)> {
 fn ancestors(edges: &[Vec<usize>], task: usize, within: impl Fn(usize) -> bool) -> HashSet<usize> {
     let (mut found, mut frontier) = (HashSet::new(), vec![task]);
     while let Some(next) = frontier.pop() {
-        frontier.extend(edges[next].iter().copied().filter(|need| within(*need) && found.insert(*need)));
+        frontier.extend(
+            edges[next]
+                .iter()
+                .copied()
+                .filter(|need| within(*need) && found.insert(*need)),
+        );
     }
     found
 }

@@ -93,17 +93,28 @@ impl Personas {
         let mut found = BTreeMap::new();
         let folders = [
             (Some(project.home().join("agents")), Dialect::Ours),
-            (user.as_ref().map(|user| user.join("herdr-subagents/agents")), Dialect::Ours),
-            (Some(project.root().join(".pi/agents")), Dialect::PiSubagents),
+            (
+                user.as_ref()
+                    .map(|user| user.join("herdr-subagents/agents")),
+                Dialect::Ours,
+            ),
+            (
+                Some(project.root().join(".pi/agents")),
+                Dialect::PiSubagents,
+            ),
             (user.map(|user| user.join("agents")), Dialect::PiSubagents),
         ];
-        for (name, persona) in
-            folders.into_iter().filter_map(|(folder, dialect)| Some(read_folder(&folder?, dialect))).flatten()
+        for (name, persona) in folders
+            .into_iter()
+            .filter_map(|(folder, dialect)| Some(read_folder(&folder?, dialect)))
+            .flatten()
         {
             found.entry(name).or_insert(persona);
         }
         for (name, text) in BUILT_IN {
-            found.entry(name.into()).or_insert_with(|| parse(name, "built-in", None, text, Dialect::Ours));
+            found
+                .entry(name.into())
+                .or_insert_with(|| parse(name, "built-in", None, text, Dialect::Ours));
         }
         Self(found)
     }
@@ -118,32 +129,52 @@ enum Dialect {
 
 fn read_folder(folder: &Path, dialect: Dialect) -> BTreeMap<String, Result<Persona>> {
     let mut found = BTreeMap::<String, Result<Persona>>::new();
-    let is_markdown =
-        |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
-    for path in files::list(folder).unwrap_or_default().into_iter().filter(is_markdown) {
-        let (stem, source) =
-            (path.file_stem().unwrap_or_default().to_string_lossy(), path.display().to_string());
+    let is_markdown = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+    };
+    for path in files::list(folder)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(is_markdown)
+    {
+        let (stem, source) = (
+            path.file_stem().unwrap_or_default().to_string_lossy(),
+            path.display().to_string(),
+        );
         let text = document::read_file(&path, limits::PROMPT).map_err(Error::from);
         let mut persona = text.and_then(|text| parse(&stem, &source, Some(folder), &text, dialect));
-        let name = persona.as_ref().map_or(stem.into_owned(), |persona| persona.name.clone());
+        let name = persona
+            .as_ref()
+            .map_or(stem.into_owned(), |persona| persona.name.clone());
         if let Some(Ok(twin)) = found.get(&name) {
-            persona =
-                Err(Problem::new(&source, Some(1), format!("its name is also that of {}", twin.source))
-                    .into());
+            persona = Err(Problem::new(
+                &source,
+                Some(1),
+                format!("its name is also that of {}", twin.source),
+            )
+            .into());
         }
         found.insert(name, persona);
     }
     found
 }
 
-fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str, dialect: Dialect) -> Result<Persona> {
+fn parse(
+    stem: &str,
+    source: &str,
+    folder: Option<&Path>,
+    text: &str,
+    dialect: Dialect,
+) -> Result<Persona> {
     let text = text.replace("\r\n", "\n");
     if text.trim().is_empty() {
         // It would be a writer with no instructions, in place of the persona that was meant.
         return Err(Problem::new(source, Some(1), "the persona's file is empty").into());
     }
-    let (head, body) = split(&text)
-        .ok_or_else(|| Problem::new(source, Some(1), "the frontmatter has no closing `---` line"))?;
+    let (head, body) = split(&text).ok_or_else(|| {
+        Problem::new(source, Some(1), "the frontmatter has no closing `---` line")
+    })?;
     let node = document::parse_yaml(source, &head)?;
     let mut reader = Reader::tolerant(source);
     let head = if node.value == Value::Null {
@@ -157,8 +188,14 @@ fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str, dialect: D
             .into_iter()
             .chain(reader.unknown.drain(..).map(|(_, problem)| problem));
         let lines: Vec<usize> = unusable.filter_map(|problem| problem.line).collect();
-        let is_ignored = |member: &&Member| lines.contains(&member.line) || lines.contains(&member.node.line);
-        ignored_fields.extend(members.iter().filter(is_ignored).map(|member| member.key.clone()));
+        let is_ignored =
+            |member: &&Member| lines.contains(&member.line) || lines.contains(&member.node.line);
+        ignored_fields.extend(
+            members
+                .iter()
+                .filter(is_ignored)
+                .map(|member| member.key.clone()),
+        );
     }
     reader.check()?;
     let head = head.unwrap_or_default();
@@ -167,11 +204,16 @@ fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str, dialect: D
     ignored_fields.extend(unknown_fields);
     // pi-subagents has no `access`; there, a persona that is given no tool to write with is a reader.
     let is_reader = dialect == Dialect::PiSubagents
-        && list(&head.tools).is_some_and(|tools| !tools.iter().any(|tool| tool == "edit" || tool == "write"));
+        && list(&head.tools)
+            .is_some_and(|tools| !tools.iter().any(|tool| tool == "edit" || tool == "write"));
     Ok(Persona {
         name: value(&head.name).map_or(stem.into(), |name| name.trim().to_owned()),
         description: value(&head.description).unwrap_or_default().trim().into(),
-        access: value(&head.access).unwrap_or(if is_reader { Access::Read } else { Access::Write }),
+        access: value(&head.access).unwrap_or(if is_reader {
+            Access::Read
+        } else {
+            Access::Write
+        }),
         runner: value(&head.runner),
         tuning: Tuning {
             model: value(&head.model),
@@ -195,14 +237,22 @@ fn parse(stem: &str, source: &str, folder: Option<&Path>, text: &str, dialect: D
 fn split(text: &str) -> Option<(String, String)> {
     let lines: Vec<&str> = text.lines().collect();
     let is_rule = |line: &&str| line.trim_end() == "---";
-    let Some(open) =
-        lines.iter().position(|line| !line.trim().is_empty()).filter(|first| is_rule(&lines[*first]))
+    let Some(open) = lines
+        .iter()
+        .position(|line| !line.trim().is_empty())
+        .filter(|first| is_rule(&lines[*first]))
     else {
         return Some((String::new(), text.into()));
     };
     let close = open + 1 + lines[open + 1..].iter().position(is_rule)?;
-    let head: Vec<String> = lines[open + 1..close].iter().map(|line| quote_prose(line)).collect();
-    Some(("\n".repeat(open + 1) + &head.join("\n"), lines[close + 1..].join("\n")))
+    let head: Vec<String> = lines[open + 1..close]
+        .iter()
+        .map(|line| quote_prose(line))
+        .collect();
+    Some((
+        "\n".repeat(open + 1) + &head.join("\n"),
+        lines[close + 1..].join("\n"),
+    ))
 }
 
 /// `description: Use when: tests fail` is not YAML, but it is how people write.

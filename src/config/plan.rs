@@ -35,7 +35,10 @@ impl Concurrency {
                 settings.max_concurrency
             ));
         }
-        Self { requested, effective: requested.min(settings.max_concurrency) }
+        Self {
+            requested,
+            effective: requested.min(settings.max_concurrency),
+        }
     }
 }
 
@@ -50,8 +53,11 @@ impl Plan {
         let file = TaskFile::from_document(document, &mut reader);
         let defaults = value(&file.defaults).unwrap_or_default();
         defaults.check_as_defaults(&mut reader);
-        let batch =
-            resolver.batch(file.tasks.map(|tasks| tasks.value).unwrap_or_default(), &defaults, &mut reader);
+        let batch = resolver.batch(
+            file.tasks.map(|tasks| tasks.value).unwrap_or_default(),
+            &defaults,
+            &mut reader,
+        );
         let (tasks, mut notices) = (batch.specs, batch.notices);
 
         let asked = concurrency_flag.or(value(&file.concurrency).map(Into::into));
@@ -70,7 +76,13 @@ impl Plan {
             tokens: value(&budget.tokens),
             cost: value(&budget.cost),
         });
-        Ok(Self { label: value(&file.label), concurrency, budget, tasks, notices })
+        Ok(Self {
+            label: value(&file.label),
+            concurrency,
+            budget,
+            tasks,
+            notices,
+        })
     }
 }
 

@@ -98,10 +98,20 @@ impl Settings {
             } else {
                 SettingsFile::read(&node, "the file", &mut reader)
             };
-            for (key, fields) in file.iter().flat_map(|file| &file.runners).flat_map(|at| &at.value) {
+            for (key, fields) in file
+                .iter()
+                .flat_map(|file| &file.runners)
+                .flat_map(|at| &at.value)
+            {
                 if let Some(runner) = runners::define(key, fields, &mut reader) {
-                    let shown = InEffect { value: serde_json::json!(runner), source: name.clone() };
-                    layers.in_effect.entry(format!("runners.{key}")).or_insert(shown);
+                    let shown = InEffect {
+                        value: serde_json::json!(runner),
+                        source: name.clone(),
+                    };
+                    layers
+                        .in_effect
+                        .entry(format!("runners.{key}"))
+                        .or_insert(shown);
                     layers.runners.entry(key.clone()).or_insert(runner);
                 }
             }
@@ -126,8 +136,9 @@ type Field<T> = fn(&SettingsFile) -> &Option<At<T>>;
 impl Layers {
     fn into_settings(mut self, warnings: Vec<Problem>) -> Settings {
         const SIXTEEN: NonZeroUsize = NonZeroUsize::new(16).unwrap();
-        let extensions_folder =
-            self.first(|file| &file.default_extensions).and_then(|(path, _)| Some(path.parent()?.to_owned()));
+        let extensions_folder = self
+            .first(|file| &file.default_extensions)
+            .and_then(|(path, _)| Some(path.parent()?.to_owned()));
         Settings {
             default_concurrency: self
                 .pick(
@@ -141,12 +152,19 @@ impl Layers {
                 |file| &file.max_tasks_per_script,
                 256,
             ) as usize),
-            max_concurrency: self.or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN).get(),
+            max_concurrency: self
+                .or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN)
+                .get(),
             defaults: Tuning {
                 model: self.optional("defaultModel", |file| &file.default_model),
                 thinking: self.optional("defaultThinking", |file| &file.default_thinking),
                 extensions: Some(
-                    self.or("defaultExtensions", |file| &file.default_extensions, Names::default()).0,
+                    self.or(
+                        "defaultExtensions",
+                        |file| &file.default_extensions,
+                        Names::default(),
+                    )
+                    .0,
                 ),
                 skills: None,
                 folder: extensions_folder,
@@ -170,14 +188,19 @@ impl Layers {
             prestart: self.or("prestart", |file| &file.prestart, true),
             worktree_setup: self.optional("worktreeSetup", |file| &file.worktree_setup),
             personas: self.personas(),
-            runners: runners::built_in().into_iter().chain(self.runners).collect(),
+            runners: runners::built_in()
+                .into_iter()
+                .chain(self.runners)
+                .collect(),
             in_effect: self.in_effect,
             warnings,
         }
     }
 
     fn first<T: Clone>(&self, field: Field<T>) -> Option<(&Path, T)> {
-        self.files.iter().find_map(|(path, file)| Some((path.as_path(), field(file).as_ref()?.value.clone())))
+        self.files
+            .iter()
+            .find_map(|(path, file)| Some((path.as_path(), field(file).as_ref()?.value.clone())))
     }
 
     /// Takes the strongest value, and notes how `shown` puts it and where it came from.
@@ -189,7 +212,13 @@ impl Layers {
     ) -> Option<T> {
         let (path, value) = self.first(field).unzip();
         let source = path.map_or("default".into(), |path| path.display().to_string());
-        self.in_effect.insert(key.into(), InEffect { value: shown(value.as_ref()), source });
+        self.in_effect.insert(
+            key.into(),
+            InEffect {
+                value: shown(value.as_ref()),
+                source,
+            },
+        );
         value
     }
 
@@ -198,7 +227,10 @@ impl Layers {
     }
 
     fn or<T: Clone + Serialize>(&mut self, key: &str, field: Field<T>, default: T) -> T {
-        self.pick(key, field, |value| serde_json::json!(value.unwrap_or(&default))).unwrap_or(default)
+        self.pick(key, field, |value| {
+            serde_json::json!(value.unwrap_or(&default))
+        })
+        .unwrap_or(default)
     }
 
     fn seconds(&mut self, key: &str, field: Field<Millis>, default: u32) -> Millis {
@@ -223,11 +255,19 @@ impl Layers {
                     folder: path.parent().map(Path::to_owned),
                 };
                 let shown = serde_json::json!(tuning);
-                for (field, value) in
-                    shown.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+                for (field, value) in shown
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .filter(|(_, value)| !value.is_null())
                 {
-                    let entry = InEffect { value: value.clone(), source: path.display().to_string() };
-                    self.in_effect.entry(format!("personas.{name}.{field}")).or_insert(entry);
+                    let entry = InEffect {
+                        value: value.clone(),
+                        source: path.display().to_string(),
+                    };
+                    self.in_effect
+                        .entry(format!("personas.{name}.{field}"))
+                        .or_insert(entry);
                 }
                 personas.entry(name.clone()).or_default().push(tuning);
             }

@@ -96,25 +96,49 @@ fields! {
 impl TaskFile {
     /// Reads any of the three forms: an object with `tasks`, a bare array, or one bare task.
     pub fn from_document(node: &Node, reader: &mut Reader) -> Self {
-        let members = if let Value::Map(members) = &node.value { &members[..] } else { &[] };
+        let members = if let Value::Map(members) = &node.value {
+            &members[..]
+        } else {
+            &[]
+        };
         let find = |key: &str| members.iter().find(|member| same_key(&member.key, key));
         let has = |key: &str| find(key).is_some();
-        let has_task_list = find("task").is_some_and(|member| matches!(member.node.value, Value::List(_)));
+        let has_task_list =
+            find("task").is_some_and(|member| matches!(member.node.value, Value::List(_)));
         let is_one_task = !has("tasks")
             && !has_task_list
-            && ["prompt", "task", "promptFile", "command", "name", "agent"].into_iter().any(has);
+            && ["prompt", "task", "promptFile", "command", "name", "agent"]
+                .into_iter()
+                .any(has);
         let file = match &node.value {
             Value::Map(_) if !is_one_task => Self::read(node, "the file", reader),
             Value::Map(_) | Value::List(_) => {
-                let tasks = Vec::read(node, "tasks", reader).map(|value| At { value, line: node.line });
-                Some(Self { tasks, ..Self::default() })
+                let tasks = Vec::read(node, "tasks", reader).map(|value| At {
+                    value,
+                    line: node.line,
+                });
+                Some(Self {
+                    tasks,
+                    ..Self::default()
+                })
             }
             Value::Null => None,
-            _ => reader.wrong_type(node, "the file", "a task, a list of tasks, or an object with \"tasks\""),
+            _ => reader.wrong_type(
+                node,
+                "the file",
+                "a task, a list of tasks, or an object with \"tasks\"",
+            ),
         };
         let file = file.unwrap_or_default();
-        if reader.problems.is_empty() && file.tasks.as_ref().is_none_or(|tasks| tasks.value.is_empty()) {
-            reader.problem(node.line, "there are no tasks").hint(r#"write {"tasks": [{"prompt": "…"}]}"#);
+        if reader.problems.is_empty()
+            && file
+                .tasks
+                .as_ref()
+                .is_none_or(|tasks| tasks.value.is_empty())
+        {
+            reader
+                .problem(node.line, "there are no tasks")
+                .hint(r#"write {"tasks": [{"prompt": "…"}]}"#);
         }
         file
     }
@@ -142,9 +166,10 @@ impl TaskFields {
     }
 
     pub fn check_as_defaults(&self, reader: &mut Reader) {
-        for (field, line) in
-            self.work_fields().chain(given([("name", line(&self.name)), ("output", line(&self.output))]))
-        {
+        for (field, line) in self.work_fields().chain(given([
+            ("name", line(&self.name)),
+            ("output", line(&self.output)),
+        ])) {
             reader
                 .problem(line, format!("{} cannot be a default", quoted(field)))
                 .hint("give it to each task");
@@ -156,7 +181,17 @@ impl TaskFields {
         macro_rules! inherit {
             ($($field:ident),+) => {{ $(self.$field = self.$field.or_else(|| defaults.$field.clone());)+ }};
         }
-        inherit!(label, phase, cwd, access, timeout, ask_timeout, retries, gate, worktree);
+        inherit!(
+            label,
+            phase,
+            cwd,
+            access,
+            timeout,
+            ask_timeout,
+            retries,
+            gate,
+            worktree
+        );
         if self.command.is_none() {
             inherit!(agent, runner, fallback_models, context, output_schema);
         }
@@ -185,7 +220,9 @@ fn line<T>(field: &Option<At<T>>) -> Option<usize> {
 fn given<const N: usize>(
     fields: [(&'static str, Option<usize>); N],
 ) -> impl Iterator<Item = (&'static str, usize)> {
-    fields.into_iter().filter_map(|(name, line)| Some((name, line?)))
+    fields
+        .into_iter()
+        .filter_map(|(name, line)| Some((name, line?)))
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -197,12 +234,13 @@ pub enum WorktreeChoice {
 
 impl FromNode for WorktreeChoice {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        let text =
-            node.scalar().or_else(|| reader.wrong_type(node, field, "true, false or a task's name"))?;
-        Some(
-            parse_flag(text)
-                .map_or_else(|| Self::Of(text.into()), |own| if own { Self::Own } else { Self::No }),
-        )
+        let text = node
+            .scalar()
+            .or_else(|| reader.wrong_type(node, field, "true, false or a task's name"))?;
+        Some(parse_flag(text).map_or_else(
+            || Self::Of(text.into()),
+            |own| if own { Self::Own } else { Self::No },
+        ))
     }
 
     fn schema() -> serde_json::Value {
@@ -222,13 +260,19 @@ fields! {
 impl FromNode for Gate {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
         if !matches!(node.value, Value::Map(_)) {
-            return CommandLine::read(node, field, reader)
-                .map(|command| Self { command, timeout: DEFAULT_GATE_TIMEOUT });
+            return CommandLine::read(node, field, reader).map(|command| Self {
+                command,
+                timeout: DEFAULT_GATE_TIMEOUT,
+            });
         }
         let gate = GateFields::read(node, field, reader)?;
-        let command = value(&gate.command)
-            .or_else(|| reader.wrong_type(node, field, "a command, or an object with \"command\""))?;
-        Some(Self { command, timeout: value(&gate.timeout).unwrap_or(DEFAULT_GATE_TIMEOUT) })
+        let command = value(&gate.command).or_else(|| {
+            reader.wrong_type(node, field, "a command, or an object with \"command\"")
+        })?;
+        Some(Self {
+            command,
+            timeout: value(&gate.timeout).unwrap_or(DEFAULT_GATE_TIMEOUT),
+        })
     }
 
     fn schema() -> serde_json::Value {

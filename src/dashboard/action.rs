@@ -33,7 +33,11 @@ pub enum Verb {
 }
 
 /// What `command` would do to the selection, or why it does not apply.
-pub fn verb_for(command: Command, run: &Member, task: Option<&TaskView>) -> Result<Verb, &'static str> {
+pub fn verb_for(
+    command: Command,
+    run: &Member,
+    task: Option<&TaskView>,
+) -> Result<Verb, &'static str> {
     if run.is_legacy {
         return Err("The Pi extension made this run; control it from Pi.");
     }
@@ -50,9 +54,11 @@ pub fn verb_for(command: Command, run: &Member, task: Option<&TaskView>) -> Resu
         Command::Stop if has_ended => Err("This task has already ended."),
         Command::Stop => Ok(Verb::Stop),
         _ if task.status == TaskStatus::Queued => Err("This task has not started yet."),
-        Command::Answer(_) => {
-            task.question.clone().map(Verb::Answer).ok_or("This task has no open question.")
-        }
+        Command::Answer(_) => task
+            .question
+            .clone()
+            .map(Verb::Answer)
+            .ok_or("This task has no open question."),
         Command::Open => Ok(Verb::Focus),
         _ if task.agent.is_none() => Err("This task is a command, which takes no messages."),
         Command::Steer if has_ended => Err("This task has ended; c continues its conversation."),
@@ -89,20 +95,28 @@ impl Action {
         let (title, text) = (quoted(title), self.text.clone());
         let find = || context.find_task(run, task.as_deref().unwrap_or_default());
         match &self.verb {
-            Verb::Focus => find()?.focus().map(|()| format!("went to the pane of {title}")),
+            Verb::Focus => find()?
+                .focus()
+                .map(|()| format!("went to the pane of {title}")),
             Verb::Answer(question) => {
                 // The answer is to the question that was on the screen, not to one asked since.
                 let mut task = find()?;
                 task.view.question = Some(question.clone());
                 message::respond(&task, text).map(|_| format!("answered {title}"))
             }
-            Verb::Steer(mode) => match message::steer(&find()?, text, *mode, message::STEER_PATIENCE)?.status
-            {
-                Delivery::Delivered => Ok(format!("message to {title} delivered")),
-                Delivery::Queued => Ok(format!("message to {title} queued: it has not been read yet")),
-                Delivery::Missed => Err(Error::new(Code::WrongState, format!("message to {title} missed"))
+            Verb::Steer(mode) => {
+                match message::steer(&find()?, text, *mode, message::STEER_PATIENCE)?.status {
+                    Delivery::Delivered => Ok(format!("message to {title} delivered")),
+                    Delivery::Queued => Ok(format!(
+                        "message to {title} queued: it has not been read yet"
+                    )),
+                    Delivery::Missed => Err(Error::new(
+                        Code::WrongState,
+                        format!("message to {title} missed"),
+                    )
                     .hint("the task ended before it was read; c continues its conversation")),
-            },
+                }
+            }
             Verb::Redo => {
                 let task = find()?;
                 let handle = linked::redo(context, &task, text, &Overrides::default())?;
@@ -128,5 +142,9 @@ impl Action {
 /// Lets the run outlive the dashboard, and names it if it is a new one.
 fn detach(handle: Handle, origin: &FoundTask) -> Result<String> {
     let dir = handle.detach()?;
-    Ok(if dir == origin.run_dir { String::new() } else { format!(" in run {}", dir.short_id()) })
+    Ok(if dir == origin.run_dir {
+        String::new()
+    } else {
+        format!(" in run {}", dir.short_id())
+    })
 }

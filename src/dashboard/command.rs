@@ -63,7 +63,10 @@ pub const HELP: &[(&str, &str)] = &[
 impl Command {
     /// What a key means while nothing is being typed or confirmed.
     pub fn of(key: KeyEvent) -> Option<Self> {
-        if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
+        if key
+            .modifiers
+            .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT)
+        {
             return (key.code == KeyCode::Char('l')).then_some(Self::Reload);
         }
         Some(match key.code {

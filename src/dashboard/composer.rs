@@ -13,7 +13,10 @@ pub struct Composer {
 
 impl Composer {
     pub fn new(action: Action) -> Self {
-        Self { cursor: action.text.len(), action }
+        Self {
+            cursor: action.text.len(),
+            action,
+        }
     }
 
     /// The text before the cursor, and after it.
@@ -22,7 +25,11 @@ impl Composer {
     }
 
     pub fn options(&self) -> &[String] {
-        if let Verb::Answer(question) = &self.action.verb { &question.options } else { &[] }
+        if let Verb::Answer(question) = &self.action.verb {
+            &question.options
+        } else {
+            &[]
+        }
     }
 
     pub fn choose(&mut self, option: usize) {
@@ -40,14 +47,19 @@ impl Composer {
         let (before, after) = self.halves();
         let previous = self.cursor - before.chars().next_back().map_or(0, char::len_utf8);
         let next = self.cursor + after.chars().next().map_or(0, char::len_utf8);
-        let word = before.trim_end().trim_end_matches(|c: char| !c.is_whitespace()).len();
+        let word = before
+            .trim_end()
+            .trim_end_matches(|c: char| !c.is_whitespace())
+            .len();
         let end = self.action.text.len();
         match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
             (KeyCode::Left, _) => self.cursor = previous,
             (KeyCode::Right, _) => self.cursor = next,
             (KeyCode::Home, _) | (KeyCode::Char('a'), true) => self.cursor = 0,
             (KeyCode::End, _) | (KeyCode::Char('e'), true) => self.cursor = end,
-            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => self.delete(previous, self.cursor),
+            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
+                self.delete(previous, self.cursor)
+            }
             (KeyCode::Delete, _) => self.delete(self.cursor, next),
             (KeyCode::Char('w'), true) => self.delete(word, self.cursor),
             (KeyCode::Char('u'), true) => self.delete(0, self.cursor),
@@ -63,7 +75,11 @@ impl Composer {
     /// Leaves the user's own words alone.
     fn cycle_options(&mut self, forwards: bool) {
         let count = self.options().len();
-        match self.options().iter().position(|option| *option == self.action.text) {
+        match self
+            .options()
+            .iter()
+            .position(|option| *option == self.action.text)
+        {
             Some(at) => self.choose((at + if forwards { 1 } else { count - 1 }) % count),
             None if self.action.text.is_empty() => {
                 self.choose(if forwards { 0 } else { count.saturating_sub(1) })

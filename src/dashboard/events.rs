@@ -38,7 +38,13 @@ impl Events {
         forward_signals(&sender)?;
         let changes = sender.clone();
         let watcher = Watcher::new(move |_| _ = changes.send(Event::RunsChanged));
-        Ok(Self { sender, receiver, watcher, runs_folder, is_watching: false })
+        Ok(Self {
+            sender,
+            receiver,
+            watcher,
+            runs_folder,
+            is_watching: false,
+        })
     }
 
     /// The folder exists only from the project's first run on.
@@ -52,7 +58,9 @@ impl Events {
     pub fn read_terminal(&self) -> Result<()> {
         let (inputs, hang_up) = (self.sender.clone(), self.sender.clone());
         background(move || {
-            while crossterm::event::read().is_ok_and(|input| inputs.send(Event::Input(input)).is_ok()) {}
+            while crossterm::event::read()
+                .is_ok_and(|input| inputs.send(Event::Input(input)).is_ok())
+            {}
             let _ = inputs.send(Event::HungUp);
         })?;
         // Crossterm reads a closed terminal for ever, and SIGHUP does not reach every process that used it.
@@ -60,7 +68,10 @@ impl Events {
             let stdin = std::io::stdin();
             let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
             while poll(&mut terminal, PollTimeout::NONE) == Err(Errno::EINTR) {}
-            if terminal[0].revents().is_some_and(|seen| seen.contains(PollFlags::POLLHUP)) {
+            if terminal[0]
+                .revents()
+                .is_some_and(|seen| seen.contains(PollFlags::POLLHUP))
+            {
                 let _ = hang_up.send(Event::HungUp);
             }
         })
@@ -86,11 +97,24 @@ impl Events {
 
 fn forward_signals(sender: &Sender<Event>) -> Result<()> {
     let runtime = runtime()?;
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit(), SignalKind::hangup()] {
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::quit(),
+        SignalKind::hangup(),
+    ] {
         let _inside = runtime.enter();
         let (mut signals, sender) = (signal(kind).during("listen for signals")?, sender.clone());
-        let event = move || if kind == SignalKind::hangup() { Event::HungUp } else { Event::Interrupted };
-        runtime.spawn(async move { while signals.recv().await.is_some() && sender.send(event()).is_ok() {} });
+        let event = move || {
+            if kind == SignalKind::hangup() {
+                Event::HungUp
+            } else {
+                Event::Interrupted
+            }
+        };
+        runtime.spawn(async move {
+            while signals.recv().await.is_some() && sender.send(event()).is_ok() {}
+        });
     }
     background(move || runtime.block_on(std::future::pending()))
 }

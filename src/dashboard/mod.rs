@@ -37,12 +37,16 @@ pub fn run(context: &Context, fleet: Fleet, tell: impl Fn(&str)) -> Result<()> {
     let mut app = App::new(fleet);
     let shown = show(context, &mut app, &mut events);
     // To leave now could strand a half-made run. A further signal insists.
-    app.pending.iter().for_each(|action| tell(&printable(&action.in_progress())));
+    app.pending
+        .iter()
+        .for_each(|action| tell(&printable(&action.in_progress())));
     while !app.pending.is_empty() {
         match events.next(IDLE_PACE) {
             Some(Event::Finished(action, outcome)) => {
                 app.finish(*action, outcome);
-                app.notice.iter().for_each(|notice| tell(&printable(&notice.text)));
+                app.notice
+                    .iter()
+                    .for_each(|notice| tell(&printable(&notice.text)));
             }
             Some(Event::Interrupted) => break,
             _ => {}
@@ -66,7 +70,11 @@ fn show(context: &Context, app: &mut App, events: &mut Events) -> Result<()> {
             screen.draw(|frame| view::draw(frame, app, now()))?;
         }
         if began >= due {
-            let least = if app.fleet.is_live() { LIVE_PACE } else { IDLE_PACE };
+            let least = if app.fleet.is_live() {
+                LIVE_PACE
+            } else {
+                IDLE_PACE
+            };
             due = Instant::now() + (began.elapsed() * REST_FACTOR).clamp(least, IDLE_PACE);
         }
         // All that has piled up is handled before the next frame, so a held key never lags.

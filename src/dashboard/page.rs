@@ -22,11 +22,19 @@ pub struct Page {
 
 impl Page {
     pub fn growing() -> Self {
-        Self { grows: true, ..Self::default() }
+        Self {
+            grows: true,
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, text: &str, style: Style) {
-        self.lines.extend(printable(text).trim_end().split('\n').map(|line| (line.to_owned(), style)));
+        self.lines.extend(
+            printable(text)
+                .trim_end()
+                .split('\n')
+                .map(|line| (line.to_owned(), style)),
+        );
     }
 
     /// An empty line, unless it would be the first.
@@ -50,7 +58,11 @@ impl Page {
     }
 
     pub fn text(&self) -> String {
-        self.lines.iter().map(|(line, _)| line.as_str()).collect::<Vec<_>>().join("\n")
+        self.lines
+            .iter()
+            .map(|(line, _)| line.as_str())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub fn scroll(&mut self, rows: isize) {
@@ -71,10 +83,18 @@ impl Page {
             (self.rows, self.wrapped) = Default::default();
         }
         for (line, style) in &self.lines[self.wrapped..] {
-            self.rows.extend(wrap(line, width).into_iter().map(|row| Line::styled(row, *style)));
+            self.rows.extend(
+                wrap(line, width)
+                    .into_iter()
+                    .map(|row| Line::styled(row, *style)),
+            );
         }
         (self.wrapped, self.width, self.height) = (self.lines.len(), width, height);
-        self.scroll(if self.grows && !self.is_scrolled_back { isize::MAX } else { 0 });
+        self.scroll(if self.grows && !self.is_scrolled_back {
+            isize::MAX
+        } else {
+            0
+        });
         &self.rows[self.top..self.rows.len().min(self.top + height)]
     }
 
@@ -89,12 +109,20 @@ pub fn wrap(line: &str, width: usize) -> Vec<String> {
     if line.width() <= width {
         return vec![line];
     }
-    let indent = line.chars().take_while(|c| " >●└".contains(*c)).count().min(width / 2);
+    let indent = line
+        .chars()
+        .take_while(|c| " >●└".contains(*c))
+        .count()
+        .min(width / 2);
     let (mut rows, mut row, mut used, mut last_space) = (Vec::new(), String::new(), 0, None);
-    for grapheme in Span::raw(&line).styled_graphemes(Style::new()).map(|grapheme| grapheme.symbol) {
+    for grapheme in Span::raw(&line)
+        .styled_graphemes(Style::new())
+        .map(|grapheme| grapheme.symbol)
+    {
         let is_space = grapheme == " ";
         if used + grapheme.width() > width && used > indent {
-            let carried = row.split_off(last_space.take().filter(|_| !is_space).unwrap_or(row.len()));
+            let carried =
+                row.split_off(last_space.take().filter(|_| !is_space).unwrap_or(row.len()));
             rows.push(std::mem::replace(&mut row, " ".repeat(indent) + &carried));
             used = row.width();
             if is_space {

@@ -36,25 +36,47 @@ pub struct Roster {
 impl Roster {
     /// Puts first what needs a person, then what is at work. The selection stays with its task.
     pub fn arrange(&mut self, fleet: &mut Fleet) {
-        self.unfolded.retain(|name, _| fleet.runs.iter().any(|run| run.dir.name() == name));
+        self.unfolded
+            .retain(|name, _| fleet.runs.iter().any(|run| run.dir.name() == name));
         for (at, run) in fleet.runs.iter_mut().enumerate() {
-            if *self.unfolded.entry(run.dir.name().into()).or_insert(at == 0 || run.is_live()) {
+            if *self
+                .unfolded
+                .entry(run.dir.name().into())
+                .or_insert(at == 0 || run.is_live())
+            {
                 run.read_tasks();
             }
         }
         let mut runs: Vec<_> = fleet.runs.iter().enumerate().collect();
         runs.sort_by_cached_key(|(_, run)| {
-            (!run.tasks().iter().any(TaskView::needs_a_person), !run.is_live())
+            (
+                !run.tasks().iter().any(TaskView::needs_a_person),
+                !run.is_live(),
+            )
         });
         self.rows.clear();
         for (at, run) in runs {
-            let shown = if self.is_unfolded(run) { run.tasks() } else { &[] };
+            let shown = if self.is_unfolded(run) {
+                run.tasks()
+            } else {
+                &[]
+            };
             let mut tasks: Vec<_> = shown.iter().enumerate().collect();
             tasks.sort_by_key(|(_, task)| {
-                (task.question.is_none(), task.attention.is_none(), task.status != TaskStatus::Running)
+                (
+                    task.question.is_none(),
+                    task.attention.is_none(),
+                    task.status != TaskStatus::Running,
+                )
             });
-            self.rows.push(Row { run: at, task: None });
-            self.rows.extend(tasks.into_iter().map(|(task, _)| Row { run: at, task: Some(task) }));
+            self.rows.push(Row {
+                run: at,
+                task: None,
+            });
+            self.rows.extend(tasks.into_iter().map(|(task, _)| Row {
+                run: at,
+                task: Some(task),
+            }));
         }
         let first_task = usize::from(self.rows.get(1).is_some_and(|row| row.task.is_some()));
         self.select(self.find_selected(fleet).unwrap_or(first_task), fleet);
@@ -74,7 +96,11 @@ impl Roster {
     }
 
     pub fn set_unfolded(&mut self, decide: impl Fn(bool) -> bool, fleet: &mut Fleet) {
-        if let Some(unfolded) = self.identity.as_ref().and_then(|(run, _)| self.unfolded.get_mut(run)) {
+        if let Some(unfolded) = self
+            .identity
+            .as_ref()
+            .and_then(|(run, _)| self.unfolded.get_mut(run))
+        {
             *unfolded = decide(*unfolded);
         }
         self.arrange(fleet);
@@ -82,15 +108,24 @@ impl Roster {
 
     /// Selects the next task that needs a person, in a folded run too. Says whether there is one.
     pub fn select_next_question(&mut self, fleet: &mut Fleet) -> bool {
-        for run in fleet.runs.iter().filter(|run| run.tasks().iter().any(TaskView::needs_a_person)) {
+        for run in fleet
+            .runs
+            .iter()
+            .filter(|run| run.tasks().iter().any(TaskView::needs_a_person))
+        {
             self.unfolded.insert(run.dir.name().into(), true);
         }
         self.arrange(fleet);
         let needs_a_person = |at: &usize| {
-            self.rows[*at].resolve(fleet).and_then(|(_, task)| task).is_some_and(TaskView::needs_a_person)
+            self.rows[*at]
+                .resolve(fleet)
+                .and_then(|(_, task)| task)
+                .is_some_and(TaskView::needs_a_person)
         };
         let count = self.rows.len();
-        let next = (1..=count).map(|step| (self.selected + step) % count).find(needs_a_person);
+        let next = (1..=count)
+            .map(|step| (self.selected + step) % count)
+            .find(needs_a_person);
         next.map(|row| self.select(row, fleet)).is_some()
     }
 
@@ -98,8 +133,13 @@ impl Roster {
     fn find_selected(&self, fleet: &Fleet) -> Option<usize> {
         let (name, order) = self.identity.as_ref()?;
         let run = fleet.runs.iter().position(|run| run.dir.name() == name)?;
-        let task = fleet.runs[run].tasks().iter().position(|task| Some(task.order) == *order);
-        [task, None].into_iter().find_map(|task| self.rows.iter().position(|row| *row == Row { run, task }))
+        let task = fleet.runs[run]
+            .tasks()
+            .iter()
+            .position(|task| Some(task.order) == *order);
+        [task, None]
+            .into_iter()
+            .find_map(|task| self.rows.iter().position(|row| *row == Row { run, task }))
     }
 }
 

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::style::Print;
-use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::terminal::{
+    EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
+};
 use crossterm::{cursor, execute};
 use ratatui::backend::CrosstermBackend;
 use ratatui::{Frame, Terminal};
@@ -44,7 +46,14 @@ impl Screen {
         }));
         IS_TAKEN.store(true, Ordering::SeqCst);
         enable_raw_mode()
-            .and_then(|()| execute!(stdout(), EnterAlternateScreen, EnableBracketedPaste, Print(MOUSE_ON)))
+            .and_then(|()| {
+                execute!(
+                    stdout(),
+                    EnterAlternateScreen,
+                    EnableBracketedPaste,
+                    Print(MOUSE_ON)
+                )
+            })
             .during("set the terminal up")?;
         Ok(screen)
     }
@@ -61,7 +70,10 @@ impl Screen {
 
     /// Makes the next frame write every cell.
     pub fn repaint(&mut self) -> Result<()> {
-        self.terminal.size().and_then(|size| self.terminal.resize(size.into())).during("clear the terminal")
+        self.terminal
+            .size()
+            .and_then(|size| self.terminal.resize(size.into()))
+            .during("clear the terminal")
     }
 
     pub fn copy(&self, text: &str) -> Result<()> {
@@ -77,8 +89,13 @@ impl Drop for Screen {
 
 fn restore() {
     if IS_TAKEN.swap(false, Ordering::SeqCst) {
-        let _ =
-            execute!(stdout(), Print(MOUSE_OFF), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+        let _ = execute!(
+            stdout(),
+            Print(MOUSE_OFF),
+            DisableBracketedPaste,
+            LeaveAlternateScreen,
+            cursor::Show
+        );
         let _ = disable_raw_mode();
     }
 }

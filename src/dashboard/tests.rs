@@ -34,16 +34,30 @@ fn task(order: usize, name: &str, status: TaskStatus) -> TaskView {
         model: Some("anthropic/sonnet".into()),
         attempts: has_begun.into(),
         started_at: has_begun.then(start),
-        completed_at: status.is_settled().then(|| Millis::seconds(42).after(start())),
-        usage: has_begun.then_some(Usage { input_tokens: 12_000, output_tokens: 400, cost: Some(0.042) }),
+        completed_at: status
+            .is_settled()
+            .then(|| Millis::seconds(42).after(start())),
+        usage: has_begun.then_some(Usage {
+            input_tokens: 12_000,
+            output_tokens: 400,
+            cost: Some(0.042),
+        }),
         ..TaskView::new(order, name.into(), status)
     }
 }
 
 fn asking(order: usize, name: &str, text: &str, options: &[&str]) -> TaskView {
     let options = options.iter().map(|option| option.to_string()).collect();
-    let question = Question { id: name.to_owned().into(), text: text.into(), options, answer: None };
-    TaskView { question: Some(question), ..task(order, name, TaskStatus::Blocked) }
+    let question = Question {
+        id: name.to_owned().into(),
+        text: text.into(),
+        options,
+        answer: None,
+    };
+    TaskView {
+        question: Some(question),
+        ..task(order, name, TaskStatus::Blocked)
+    }
 }
 
 fn run(id: &str, label: &str, status: RunStatus, tasks: Vec<TaskView>) -> RunView {
@@ -57,7 +71,13 @@ fn run(id: &str, label: &str, status: RunStatus, tasks: Vec<TaskView>) -> RunVie
         parent_run_id: None,
         mission: None,
     };
-    RunView { tasks, ..RunView::empty(summary, format!("/shop/runs/20260302T110000000Z-{id}").as_ref()) }
+    RunView {
+        tasks,
+        ..RunView::empty(
+            summary,
+            format!("/shop/runs/20260302T110000000Z-{id}").as_ref(),
+        )
+    }
 }
 
 fn fleet(runs: Vec<RunView>) -> Fleet {
@@ -67,49 +87,107 @@ fn fleet(runs: Vec<RunView>) -> Fleet {
 fn showing(runs: Vec<RunView>, entries: &[Entry]) -> App {
     let mut app = App::new(fleet(runs));
     app.detail.page = Page::growing();
-    entries.iter().for_each(|entry| push_entry(&mut app.detail.page, entry));
+    entries
+        .iter()
+        .for_each(|entry| push_entry(&mut app.detail.page, entry));
     app
 }
 
 fn review() -> App {
     let tasks = vec![
-        TaskView { summary: Some("No dead links".into()), ..task(1, "docs", TaskStatus::Completed) },
-        TaskView { tool: Some("bash".into()), usage: None, ..task(2, "tests", TaskStatus::Running) },
-        asking(3, "api", "Two clients still call /v1/orders. Keep it?", &["Keep it", "Remove it"]),
+        TaskView {
+            summary: Some("No dead links".into()),
+            ..task(1, "docs", TaskStatus::Completed)
+        },
+        TaskView {
+            tool: Some("bash".into()),
+            usage: None,
+            ..task(2, "tests", TaskStatus::Running)
+        },
+        asking(
+            3,
+            "api",
+            "Two clients still call /v1/orders. Keep it?",
+            &["Keep it", "Remove it"],
+        ),
         TaskView {
             error: Some("no report within 15m".into()),
             error_kind: Some(ErrorKind::Timeout),
             ..task(4, "schema", TaskStatus::Failed)
         },
-        TaskView { agent: None, model: None, ..task(5, "lint", TaskStatus::Queued) },
+        TaskView {
+            agent: None,
+            model: None,
+            ..task(5, "lint", TaskStatus::Queued)
+        },
     ];
-    let earlier = run("77b0c1d2", "nightly", RunStatus::Completed, vec![task(1, "a", TaskStatus::Completed)]);
+    let earlier = run(
+        "77b0c1d2",
+        "nightly",
+        RunStatus::Completed,
+        vec![task(1, "a", TaskStatus::Completed)],
+    );
     let entries = [
-        Entry::User { text: "Review the API boundary.".into() },
-        Entry::Assistant { text: "I will look for callers of the old endpoint first.".into() },
-        Entry::ToolCall { name: "bash".into(), arguments: json!({ "command": "grep -rl /v1/orders" }) },
-        Entry::ToolResult { text: "web/cart.ts\nios/Orders.swift".into(), is_error: false },
+        Entry::User {
+            text: "Review the API boundary.".into(),
+        },
+        Entry::Assistant {
+            text: "I will look for callers of the old endpoint first.".into(),
+        },
+        Entry::ToolCall {
+            name: "bash".into(),
+            arguments: json!({ "command": "grep -rl /v1/orders" }),
+        },
+        Entry::ToolResult {
+            text: "web/cart.ts\nios/Orders.swift".into(),
+            is_error: false,
+        },
     ];
-    showing(vec![run("3f2a9c10", "review", RunStatus::Running, tasks), earlier], &entries)
+    showing(
+        vec![
+            run("3f2a9c10", "review", RunStatus::Running, tasks),
+            earlier,
+        ],
+        &entries,
+    )
 }
 
 fn wide_characters() -> App {
     let question = "古いエンドポイントを残しますか？二つのクライアントがまだ使っています。";
     let tasks = vec![
-        asking(1, "日本語のとても長いタスクの名前です", question, &["残す 👍", "削除する"]),
+        asking(
+            1,
+            "日本語のとても長いタスクの名前です",
+            question,
+            &["残す 👍", "削除する"],
+        ),
         TaskView {
-            progress: Some("\x1b[2J읽는 중\x07".into()), ..task(2, "검토 🙂", TaskStatus::Running)
+            progress: Some("\x1b[2J읽는 중\x07".into()),
+            ..task(2, "검토 🙂", TaskStatus::Running)
         },
     ];
-    let entries =
-        [Entry::Assistant { text: "接口的边界已经检查完毕，没有发现问题。".repeat(3) }];
-    showing(vec![run("3f2a9c10", "レビュー\x1b]0;title\x07", RunStatus::Running, tasks)], &entries)
+    let entries = [Entry::Assistant {
+        text: "接口的边界已经检查完毕，没有发现问题。".repeat(3),
+    }];
+    showing(
+        vec![run(
+            "3f2a9c10",
+            "レビュー\x1b]0;title\x07",
+            RunStatus::Running,
+            tasks,
+        )],
+        &entries,
+    )
 }
 
 fn frame(app: &mut App, width: u16, height: u16) -> Buffer {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     let now = Millis::seconds(75).after(start());
-    terminal.draw(|frame| view::draw(frame, app, now)).unwrap().buffer.clone()
+    terminal
+        .draw(|frame| view::draw(frame, app, now))
+        .unwrap()
+        .buffer
+        .clone()
 }
 
 fn screen(app: &mut App, width: u16, height: u16) -> String {
@@ -120,7 +198,11 @@ fn screen(app: &mut App, width: u16, height: u16) -> String {
         }
         text.trim_end().to_owned() + "\n"
     };
-    frame(app, width, height).content.chunks(width.into()).map(row).collect()
+    frame(app, width, height)
+        .content
+        .chunks(width.into())
+        .map(row)
+        .collect()
 }
 
 fn press(app: &mut App, key: KeyCode) -> Option<Effect> {
@@ -128,20 +210,29 @@ fn press(app: &mut App, key: KeyCode) -> Option<Effect> {
 }
 
 fn typed(mut app: App, keys: &str) -> App {
-    keys.chars().for_each(|key| _ = press(&mut app, KeyCode::Char(key)));
+    keys.chars()
+        .for_each(|key| _ = press(&mut app, KeyCode::Char(key)));
     app
 }
 
 #[test]
 fn a_run_at_each_size() {
     for (width, height) in [(60, 15), (80, 24), (100, 22), (150, 24)] {
-        insta::assert_snapshot!(format!("run_{width}x{height}"), screen(&mut review(), width, height));
+        insta::assert_snapshot!(
+            format!("run_{width}x{height}"),
+            screen(&mut review(), width, height)
+        );
     }
 }
 
 #[test]
 fn each_mode_fits_the_smallest_size() {
-    for (name, keys) in [("answer", "2"), ("steer", "jsSkip the slow ones"), ("stop", "jx"), ("help", "?")] {
+    for (name, keys) in [
+        ("answer", "2"),
+        ("steer", "jsSkip the slow ones"),
+        ("stop", "jx"),
+        ("help", "?"),
+    ] {
         insta::assert_snapshot!(name, screen(&mut typed(review(), keys), 60, 15));
     }
     insta::assert_snapshot!("no_runs", screen(&mut showing(Vec::new(), &[]), 60, 15));
@@ -151,7 +242,10 @@ fn each_mode_fits_the_smallest_size() {
 fn wide_characters_keep_the_columns_straight() {
     insta::assert_snapshot!("wide_60x15", screen(&mut wide_characters(), 60, 15));
     let answer = format!("a{}", "残してください。".repeat(8));
-    insta::assert_snapshot!("wide_100x22", screen(&mut typed(wide_characters(), &answer), 100, 22));
+    insta::assert_snapshot!(
+        "wide_100x22",
+        screen(&mut typed(wide_characters(), &answer), 100, 22)
+    );
 }
 
 #[test]
@@ -159,26 +253,45 @@ fn without_colour_the_selection_and_the_question_still_stand_out() {
     let mut buffer = frame(&mut review(), 60, 15);
     assert!(buffer.content.iter().any(|cell| cell.fg == Color::Yellow));
     theme::remove_colour(&mut buffer);
-    assert!(buffer.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
+    assert!(
+        buffer
+            .content
+            .iter()
+            .all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset))
+    );
     let marked = |modifier| {
         let cells = buffer.content.chunk_by(|a, b| a.modifier == b.modifier);
         let runs = cells.filter(|cells| cells[0].modifier.contains(modifier));
-        runs.map(|cells| cells.iter().map(|cell| cell.symbol()).collect::<String>().trim().to_owned())
-            .collect::<Vec<_>>()
-            .join(" | ")
+        runs.map(|cells| {
+            cells
+                .iter()
+                .map(|cell| cell.symbol())
+                .collect::<String>()
+                .trim()
+                .to_owned()
+        })
+        .collect::<Vec<_>>()
+        .join(" | ")
     };
-    let emphasis = format!("reversed: {}\nbold: {}", marked(Modifier::REVERSED), marked(Modifier::BOLD));
+    let emphasis = format!(
+        "reversed: {}\nbold: {}",
+        marked(Modifier::REVERSED),
+        marked(Modifier::BOLD)
+    );
     insta::assert_snapshot!("no_colour", emphasis);
 }
 
 #[test]
 fn every_size_shows_a_way_out() {
-    for (width, height) in
-        [1, 39, 40, 61, 89, 90].into_iter().flat_map(|w| [1, 9, 10, 11, 16].map(|h| (w, h)))
+    for (width, height) in [1, 39, 40, 61, 89, 90]
+        .into_iter()
+        .flat_map(|w| [1, 9, 10, 11, 16].map(|h| (w, h)))
     {
         for keys in ["", "a", "x", "?", "z", "G"] {
             let shown = screen(&mut typed(wide_characters(), keys), width, height);
-            let has_way_out = ["quit", "cancel", "leave it", "back"].iter().any(|way| shown.contains(way));
+            let has_way_out = ["quit", "cancel", "leave it", "back"]
+                .iter()
+                .any(|way| shown.contains(way));
             assert!(has_way_out || width == 1 || height == 1, "{shown}");
         }
     }
@@ -187,17 +300,34 @@ fn every_size_shows_a_way_out() {
 #[test]
 fn what_is_typed_goes_to_the_task_it_was_begun_for_though_the_rows_move() {
     let mut app = typed(review(), "aKeep");
-    let tasks = vec![asking(2, "tests", "And this?", &[]), task(3, "api", TaskStatus::Running)];
+    let tasks = vec![
+        asking(2, "tests", "And this?", &[]),
+        task(3, "api", TaskStatus::Running),
+    ];
     app.fleet = fleet(vec![run("3f2a9c10", "review", RunStatus::Running, tasks)]);
     app.roster.arrange(&mut app.fleet);
-    assert_eq!(app.roster.selection(&app.fleet).unwrap().1.unwrap().name, "api");
-    let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else { panic!("nothing was sent") };
-    assert_eq!((action.target.task.as_deref(), action.text.as_str()), (Some("api"), "Keep"));
+    assert_eq!(
+        app.roster.selection(&app.fleet).unwrap().1.unwrap().name,
+        "api"
+    );
+    let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
+        panic!("nothing was sent")
+    };
+    assert_eq!(
+        (action.target.task.as_deref(), action.text.as_str()),
+        (Some("api"), "Keep")
+    );
     assert!(matches!(&action.verb, Verb::Answer(question) if question.id.as_str() == "api"));
 
-    app.finish(action, Err(Error::new(Code::WrongState, "it was already answered")));
+    app.finish(
+        action,
+        Err(Error::new(Code::WrongState, "it was already answered")),
+    );
     assert!(screen(&mut app, 60, 15).contains("✗ it was already answered"));
-    assert!(screen(&mut typed(app, "s"), 60, 15).contains("› Keep"), "the words were lost");
+    assert!(
+        screen(&mut typed(app, "s"), 60, 15).contains("› Keep"),
+        "the words were lost"
+    );
 }
 
 #[test]
@@ -207,7 +337,9 @@ fn text_is_edited_by_characters_and_a_paste_sends_nothing() {
         press(&mut app, key);
     }
     assert_eq!(app.handle(Event::Paste("\rtwo\x1b[2J".into())), None);
-    let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else { panic!("nothing was sent") };
+    let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
+        panic!("nothing was sent")
+    };
     assert_eq!(action.text, "日本語\ntwo");
 }
 

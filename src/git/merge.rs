@@ -29,7 +29,11 @@ pub fn try_out(git: Git<'_>, ours: &str, theirs: &str) -> Result<Trial> {
         ours,
         theirs,
     ]))?;
-    let mut fields = output.stdout.split(|byte| *byte == 0).filter(|field| !field.is_empty()).map(text);
+    let mut fields = output
+        .stdout
+        .split(|byte| *byte == 0)
+        .filter(|field| !field.is_empty())
+        .map(text);
     match (output.status.code(), fields.next()) {
         (Some(0), Some(tree)) => git
             .committing(&[
@@ -45,26 +49,46 @@ pub fn try_out(git: Git<'_>, ours: &str, theirs: &str) -> Result<Trial> {
             ])
             .map(Trial::Clean),
         (Some(1), Some(_)) => Ok(Trial::Conflict(fields.map(PathBuf::from).collect())),
-        _ => Err(Error::new(Code::GitFailed, format!("cannot try the merge: {}", text(&output.stderr)))
-            .hint("`merge` needs Git 2.38 or newer")),
+        _ => Err(Error::new(
+            Code::GitFailed,
+            format!("cannot try the merge: {}", text(&output.stderr)),
+        )
+        .hint("`merge` needs Git 2.38 or newer")),
     }
 }
 
 /// Refuses a way from HEAD to `commit` that leads over the user's own files. Git would not spare the ignored ones.
 pub fn check_way_is_clear(git: Git<'_>, commit: &str) -> Result<()> {
-    let ignored =
-        git.paths(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"], 0)?;
+    let ignored = git.paths(
+        &[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ],
+        0,
+    )?;
     let own: HashSet<PathBuf> = git.uncommitted()?.into_iter().chain(ignored).collect();
     let is_in_the_way = |path: &&PathBuf| {
-        path.ancestors().any(|place| own.contains(place)) && git.0.join(path).symlink_metadata().is_ok()
+        path.ancestors().any(|place| own.contains(place))
+            && git.0.join(path).symlink_metadata().is_ok()
     };
     let changed = git.changed_between("HEAD", commit)?;
-    let files: Vec<_> = changed.iter().filter(is_in_the_way).map(|path| path.to_string_lossy()).collect();
+    let files: Vec<_> = changed
+        .iter()
+        .filter(is_in_the_way)
+        .map(|path| path.to_string_lossy())
+        .collect();
     match files.is_empty() {
         true => Ok(()),
         false => Err(Error::new(
             Code::WrongState,
-            format!("it would write over your own {}", one_line(&files.join(", "), 400)),
+            format!(
+                "it would write over your own {}",
+                one_line(&files.join(", "), 400)
+            ),
         )
         .hint("commit, stash or move your version, then merge again")),
     }
@@ -73,16 +97,19 @@ pub fn check_way_is_clear(git: Git<'_>, commit: &str) -> Result<()> {
 /// Call only after a clean [`try_out`] and [`check_way_is_clear`].
 pub fn merge(git: Git<'_>, branch: &str) -> Result<()> {
     if git.commit("MERGE_HEAD").is_some() {
-        return Err(Error::new(Code::WrongState, "a merge is already under way in this checkout")
-            .hint("conclude or abort it first"));
+        return Err(Error::new(
+            Code::WrongState,
+            "a merge is already under way in this checkout",
+        )
+        .hint("conclude or abort it first"));
     }
-    git.committing(&["merge", "--no-edit", "--no-autostash", "--ff", "--", branch]).map(drop).map_err(
-        |error| {
+    git.committing(&["merge", "--no-edit", "--no-autostash", "--ff", "--", branch])
+        .map(drop)
+        .map_err(|error| {
             // A hook may have refused the commit after the files were merged.
             if git.commit("MERGE_HEAD").is_some() {
                 let _ = git.text(&["merge", "--abort"]);
             }
             error.hint("mend that, then merge again")
-        },
-    )
+        })
 }

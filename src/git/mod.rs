@@ -32,8 +32,13 @@ impl Git<'_> {
         let mut command = Command::new("git");
         command.arg("-C").arg(self.0).args(args);
         // A hook or an alias that runs us sets these, and they would beat `-C`.
-        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-        command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
+        command
+            .env_remove("GIT_DIR")
+            .env_remove("GIT_WORK_TREE")
+            .env_remove("GIT_INDEX_FILE");
+        command
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GIT_OPTIONAL_LOCKS", "0");
         command
     }
 
@@ -42,7 +47,10 @@ impl Git<'_> {
             std::io::ErrorKind::NotFound => {
                 Error::new(Code::ProgramMissing, "git is not on the PATH").hint("install Git")
             }
-            _ => Error::new(Code::GitFailed, format!("git failed in {}: {cause}", self.0.display())),
+            _ => Error::new(
+                Code::GitFailed,
+                format!("git failed in {}: {cause}", self.0.display()),
+            ),
         })
     }
 
@@ -59,8 +67,15 @@ impl Git<'_> {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
-        Err(Error::new(Code::GitFailed, format!("git failed in {}: {}", self.0.display(), text(said))))
+        let said = if output.stderr.is_empty() {
+            &output.stdout
+        } else {
+            &output.stderr
+        };
+        Err(Error::new(
+            Code::GitFailed,
+            format!("git failed in {}: {}", self.0.display(), text(said)),
+        ))
     }
 
     fn text(self, args: &[&str]) -> Result<String> {
@@ -78,7 +93,9 @@ impl Git<'_> {
             .split(|byte| *byte == 0)
             .filter_map(|entry| entry.get(prefix..))
             .filter(|name| !name.is_empty());
-        Ok(names.map(|name| String::from_utf8_lossy(name).into_owned().into()).collect())
+        Ok(names
+            .map(|name| String::from_utf8_lossy(name).into_owned().into())
+            .collect())
     }
 
     /// The commit that `reference` names, if it names one.
@@ -94,16 +111,33 @@ impl Git<'_> {
     }
 
     pub fn current_branch(self) -> Option<String> {
-        Some(self.text(&["symbolic-ref", "--quiet", "HEAD"]).ok()?.strip_prefix("refs/heads/")?.to_owned())
+        Some(
+            self.text(&["symbolic-ref", "--quiet", "HEAD"])
+                .ok()?
+                .strip_prefix("refs/heads/")?
+                .to_owned(),
+        )
     }
 
     /// Files that differ from the last commit, untracked ones too.
     pub fn uncommitted(self) -> Result<Vec<PathBuf>> {
-        self.paths(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"], 3)
+        self.paths(
+            &[
+                "status",
+                "--porcelain",
+                "-z",
+                "--no-renames",
+                "--untracked-files=normal",
+            ],
+            3,
+        )
     }
 
     pub fn changed_between(self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to, "--"], 0)
+        self.paths(
+            &["diff", "--name-only", "-z", "--no-renames", from, to, "--"],
+            0,
+        )
     }
 
     fn conflicted(self) -> Result<Vec<PathBuf>> {
@@ -113,19 +147,30 @@ impl Git<'_> {
     /// Git's folder for this working tree alone.
     pub fn own_folder(self) -> Result<PathBuf> {
         let usual = self.0.join(".git");
-        if usual.join("HEAD").exists() { Ok(usual) } else { self.folder("--git-dir") }
+        if usual.join("HEAD").exists() {
+            Ok(usual)
+        } else {
+            self.folder("--git-dir")
+        }
     }
 
     fn folder(self, which: &str) -> Result<PathBuf> {
         let printed = self.bytes(&["rev-parse", which])?;
-        Ok(self.0.join(OsStr::from_bytes(printed.strip_suffix(b"\n").unwrap_or(&printed))))
+        Ok(self.0.join(OsStr::from_bytes(
+            printed.strip_suffix(b"\n").unwrap_or(&printed),
+        )))
     }
 
     /// Runs a command that makes a commit, as the user if Git knows who that is.
     fn committing(self, args: &[&str]) -> Result<String> {
         let identity: &[&str] = match self.succeeds(&["var", "GIT_COMMITTER_IDENT"]) {
             true => &[],
-            false => &["-c", "user.name=herdr-subagents", "-c", "user.email=herdr-subagents@localhost"],
+            false => &[
+                "-c",
+                "user.name=herdr-subagents",
+                "-c",
+                "user.email=herdr-subagents@localhost",
+            ],
         };
         self.text(&[identity, args].concat())
     }

@@ -27,13 +27,20 @@ impl Toolbox for Child {
     }
 
     fn call(&self, call: Call<'_>) -> Result<String, String> {
-        let tool =
-            call.tool.strip_prefix("subagent_").and_then(child::Tool::from_word).ok_or("unknown tool")?;
+        let tool = call
+            .tool
+            .strip_prefix("subagent_")
+            .and_then(child::Tool::from_word)
+            .ok_or("unknown tool")?;
         Self::call(self, tool, call.arguments).map_err(|error| error.message)
     }
 }
 
 fn describe(tool: &Value) -> Option<Tool> {
     let text = |field: &str| tool[field].as_str().map(str::to_owned);
-    Some(Tool::new(text("name")?, text("description")?, tool["parameters"].as_object()?.clone()))
+    Some(Tool::new(
+        text("name")?,
+        text("description")?,
+        tool["parameters"].as_object()?.clone(),
+    ))
 }

@@ -19,7 +19,11 @@ const PAGE_BYTES: usize = 24_000;
 pub fn run(run: &RunView) -> Value {
     let mut shown: Vec<_> = run.tasks.iter().collect();
     shown.sort_by_key(|task| {
-        (!task.needs_a_person(), task.status != TaskStatus::Failed, task.status != TaskStatus::Running)
+        (
+            !task.needs_a_person(),
+            task.status != TaskStatus::Failed,
+            task.status != TaskStatus::Running,
+        )
     });
     shown.truncate(TASKS_SHOWN);
     shown.sort_by_key(|task| task.order);
@@ -65,7 +69,8 @@ fn next_step(run: &RunView) -> Option<String> {
         status if status.is_settled() => return None,
         _ if any(|task| task.question.is_some()) => "answer with `respond`, then `wait`".into(),
         _ if any(|task| task.attention.is_some()) => {
-            "only a person can help, in that task's pane: tell the user, and `wait` once they have".into()
+            "only a person can help, in that task's pane: tell the user, and `wait` once they have"
+                .into()
         }
         RunStatus::Interrupted => format!(
             "its supervisor is gone: run `herdr-subagents resume {} --detach` in a shell, or `cancel`",
@@ -76,7 +81,10 @@ fn next_step(run: &RunView) -> Option<String> {
 }
 
 fn brief(text: &str) -> String {
-    clip(&text[..text.floor_char_boundary(8 * FIELD_WIDTH)], FIELD_WIDTH)
+    clip(
+        &text[..text.floor_char_boundary(8 * FIELD_WIDTH)],
+        FIELD_WIDTH,
+    )
 }
 
 fn brief_json(value: &Value) -> Value {
@@ -99,13 +107,22 @@ pub fn result(run: &RunView, task: Option<&str>, offset: usize) -> Result<Value>
     if let Some(task) = task {
         text = body(&TaskResult::required(run.task(task)?)?);
     } else {
-        text.extend(run.value.iter().map(|value| format!("## Value\n\n{value}\n\n")));
+        text.extend(
+            run.value
+                .iter()
+                .map(|value| format!("## Value\n\n{value}\n\n")),
+        );
         for task in &run.tasks {
             if text.len() > offset.saturating_add(PAGE_BYTES) {
                 break;
             }
             let body = body(&TaskResult::of(task)?);
-            text += &format!("## {} ({})\n\n{}\n\n", task.name, task.status, body.trim_end());
+            text += &format!(
+                "## {} ({})\n\n{}\n\n",
+                task.name,
+                task.status,
+                body.trim_end()
+            );
         }
     }
     let start = text.floor_char_boundary(offset);
@@ -136,7 +153,8 @@ pub fn error(error: &Error) -> Value {
         [only] => (words(only), &[][..]),
         all => (error.message.clone(), all),
     };
-    let problem = |problem| without_blanks(json!({ "message": words(problem), "hint": problem.hint }));
+    let problem =
+        |problem| without_blanks(json!({ "message": words(problem), "hint": problem.hint }));
     json!({ "error": without_blanks(json!({
         "code": error.code,
         "message": message,

@@ -45,7 +45,10 @@ words! {
 }
 
 pub fn serve(context: Context, longest_wait: Millis) -> Result<()> {
-    server::serve(Tools { context, longest_wait })
+    server::serve(Tools {
+        context,
+        longest_wait,
+    })
 }
 
 struct Tools {
@@ -99,15 +102,25 @@ fn describe(name: Name) -> Tool {
             "Stop a run or one task, and return once its processes are gone. Finished results stay.",
             schema::<arguments::Cancel>(&["run"]),
         ),
-        Name::History => ("List this project's runs, newest first.", schema::<arguments::History>(&[])),
+        Name::History => (
+            "List this project's runs, newest first.",
+            schema::<arguments::History>(&[]),
+        ),
         Name::Personas => (
             "List the personas that a task's `agent` can name, with what each is for and whether it writes.",
             json!({ "type": "object", "properties": {} }),
         ),
     };
-    let only_reads = !matches!(name, Name::Start | Name::Respond | Name::Steer | Name::Cancel);
-    Tool::new(name.word(), description, schema.as_object().cloned().unwrap_or_default())
-        .annotate(ToolAnnotations::new().read_only(only_reads))
+    let only_reads = !matches!(
+        name,
+        Name::Start | Name::Respond | Name::Steer | Name::Cancel
+    );
+    Tool::new(
+        name.word(),
+        description,
+        schema.as_object().cloned().unwrap_or_default(),
+    )
+    .annotate(ToolAnnotations::new().read_only(only_reads))
 }
 
 impl Tools {
@@ -117,16 +130,26 @@ impl Tools {
             Name::Start => self.start(&read(&call.arguments)?, call),
             Name::Wait => {
                 let arguments::Wait { run, timeout } = read(&call.arguments)?;
-                self.wait(&context.project.find_run(&required(&run, "run")?)?, value(&timeout), call)
+                self.wait(
+                    &context.project.find_run(&required(&run, "run")?)?,
+                    value(&timeout),
+                    call,
+                )
             }
             Name::Status => {
                 let arguments::Status { run } = read(&call.arguments)?;
-                Ok(digest::run(&context.status(value(&run).as_deref().unwrap_or("last"))?))
+                Ok(digest::run(
+                    &context.status(value(&run).as_deref().unwrap_or("last"))?,
+                ))
             }
             Name::Result => {
                 let arguments::Read { run, task, offset } = read(&call.arguments)?;
                 let offset = value(&offset).unwrap_or(0).try_into().unwrap_or(usize::MAX);
-                digest::result(&context.status(&required(&run, "run")?)?, value(&task).as_deref(), offset)
+                digest::result(
+                    &context.status(&required(&run, "run")?)?,
+                    value(&task).as_deref(),
+                    offset,
+                )
             }
             Name::Respond => {
                 let arguments::Respond { run, task, text } = read(&call.arguments)?;
@@ -135,19 +158,42 @@ impl Tools {
                 Ok(json!({ "status": "answered", "question": question.text }))
             }
             Name::Steer => {
-                let arguments::Steer { run, task, text, mode } = read(&call.arguments)?;
+                let arguments::Steer {
+                    run,
+                    task,
+                    text,
+                    mode,
+                } = read(&call.arguments)?;
                 let task = context.find_task(&required(&run, "run")?, &required(&task, "task")?)?;
                 let mode = value(&mode).unwrap_or(SteerMode::Steer);
-                Ok(json!(message::steer(&task, required(&text, "text")?, mode, message::STEER_PATIENCE)?))
+                Ok(json!(message::steer(
+                    &task,
+                    required(&text, "text")?,
+                    mode,
+                    message::STEER_PATIENCE
+                )?))
             }
             Name::Cancel => {
                 let arguments::Cancel { run, task } = read(&call.arguments)?;
-                Ok(digest::run(&cancel::cancel(context, &required(&run, "run")?, value(&task).as_deref())?))
+                Ok(digest::run(&cancel::cancel(
+                    context,
+                    &required(&run, "run")?,
+                    value(&task).as_deref(),
+                )?))
             }
             Name::History => {
-                let arguments::History { limit, cursor, status } = read(&call.arguments)?;
+                let arguments::History {
+                    limit,
+                    cursor,
+                    status,
+                } = read(&call.arguments)?;
                 let limit = value(&limit).unwrap_or(HISTORY_PAGE);
-                Ok(json!(history::history(context, limit, value(&cursor).as_deref(), value(&status))?))
+                Ok(json!(history::history(
+                    context,
+                    limit,
+                    value(&cursor).as_deref(),
+                    value(&status)
+                )?))
             }
             Name::Personas => self.personas(),
         }
@@ -161,9 +207,19 @@ impl Tools {
             ..Overrides::default()
         };
         let args = value(&given.args).unwrap_or_default();
-        let request = Request { source: self.source(given)?, overrides, args, parent: Parent::default() };
+        let request = Request {
+            source: self.source(given)?,
+            overrides,
+            args,
+            parent: Parent::default(),
+        };
         let handle = start::start(&self.context, start::plan(&self.context, request)?)?;
-        let notices: Vec<_> = handle.notices.iter().cloned().chain(handle.directions()).collect();
+        let notices: Vec<_> = handle
+            .notices
+            .iter()
+            .cloned()
+            .chain(handle.directions())
+            .collect();
         let dir = handle.detach()?;
         let mut reply = match value(&given.wait) {
             Some(timeout) => self.wait(&dir, Some(timeout), call)?,
@@ -174,28 +230,46 @@ impl Tools {
     }
 
     fn source(&self, given: &arguments::Start) -> Result<Source> {
-        let (defaults, budget) = (value(&given.defaults), value(&given.budget).map(|budget| budget.0));
-        match (value(&given.tasks), value(&given.script), value(&given.workflow)) {
+        let (defaults, budget) = (
+            value(&given.defaults),
+            value(&given.budget).map(|budget| budget.0),
+        );
+        match (
+            value(&given.tasks),
+            value(&given.script),
+            value(&given.workflow),
+        ) {
             (Some(tasks), None, None) => {
                 let file = json!({ "tasks": tasks.0, "defaults": defaults, "budget": budget });
                 Source::text(arguments::ORIGIN, &file.to_string())
             }
-            (None, ..) if defaults.is_some() || budget.is_some() => {
-                Err(arguments::refusal(r#""defaults" and "budget" go with "tasks""#))
-            }
+            (None, ..) if defaults.is_some() || budget.is_some() => Err(arguments::refusal(
+                r#""defaults" and "budget" go with "tasks""#,
+            )),
             (None, Some(script), None) => Ok(Source::inline_script(&script)),
             (None, None, Some(name)) => Source::workflow(&self.context, &name),
-            _ => Err(arguments::refusal(r#"give exactly one of "tasks", "script" and "workflow""#)),
+            _ => Err(arguments::refusal(
+                r#"give exactly one of "tasks", "script" and "workflow""#,
+            )),
         }
     }
 
     fn wait(&self, dir: &RunDir, timeout: Option<Millis>, call: &Call<'_>) -> Result<Value> {
-        let deadline = timeout.unwrap_or(self.longest_wait).min(self.longest_wait).after(now());
+        let deadline = timeout
+            .unwrap_or(self.longest_wait)
+            .min(self.longest_wait)
+            .after(now());
         loop {
             let left = Millis::between(now(), deadline);
-            let patience = Patience { timeout: Some(left.min(WAIT_SLICE)), ..Patience::default() };
+            let patience = Patience {
+                timeout: Some(left.min(WAIT_SLICE)),
+                ..Patience::default()
+            };
             let run = wait::wait(Tracker::open(dir)?, patience, |_, _| {})?;
-            if run.wait_reason != Some(WaitReason::Timeout) || left <= WAIT_SLICE || (call.is_abandoned)() {
+            if run.wait_reason != Some(WaitReason::Timeout)
+                || left <= WAIT_SLICE
+                || (call.is_abandoned)()
+            {
                 return Ok(digest::run(&run));
             }
         }
@@ -213,6 +287,8 @@ impl Tools {
             }))
         });
         let problems: Vec<_> = roster.problems.iter().map(ToString::to_string).collect();
-        Ok(digest::without_blanks(json!({ "personas": personas.collect::<Vec<_>>(), "problems": problems })))
+        Ok(digest::without_blanks(
+            json!({ "personas": personas.collect::<Vec<_>>(), "problems": problems }),
+        ))
     }
 }

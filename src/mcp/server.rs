@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -34,8 +34,15 @@ pub struct Call<'a> {
 pub fn serve(toolbox: impl Toolbox) -> Result<()> {
     let runtime = crate::process::runtime()?;
     let served = runtime.block_on(async {
-        match Server(Arc::new(toolbox)).serve(rmcp::transport::stdio()).await {
-            Ok(session) => session.waiting().await.map(drop).map_err(|fault| fault.to_string()),
+        match Server(Arc::new(toolbox))
+            .serve(rmcp::transport::stdio())
+            .await
+        {
+            Ok(session) => session
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|fault| fault.to_string()),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(fault) => Err(fault.to_string()),
         }
@@ -53,7 +60,10 @@ struct Server<T>(Arc<T>);
 impl<T: Toolbox> ServerHandler for Server<T> {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")))
+            .with_server_info(Implementation::new(
+                env!("CARGO_PKG_NAME"),
+                env!("CARGO_PKG_VERSION"),
+            ))
             .with_instructions(self.0.instructions())
     }
 
@@ -71,7 +81,10 @@ impl<T: Toolbox> ServerHandler for Server<T> {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if !self.0.tools().iter().any(|tool| tool.name == request.name) {
-            return Err(ErrorData::invalid_params(format!("unknown tool {}", quoted(&request.name)), None));
+            return Err(ErrorData::invalid_params(
+                format!("unknown tool {}", quoted(&request.name)),
+                None,
+            ));
         }
         let toolbox = Arc::clone(&self.0);
         let reply = tokio::task::spawn_blocking(move || {
@@ -81,9 +94,14 @@ impl<T: Toolbox> ServerHandler for Server<T> {
                 is_abandoned: &|| context.ct.is_cancelled(),
             })
         });
-        Ok(match reply.await.map_err(|fault| ErrorData::internal_error(fault.to_string(), None))? {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
-            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
-        })
+        Ok(
+            match reply
+                .await
+                .map_err(|fault| ErrorData::internal_error(fault.to_string(), None))?
+            {
+                Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
+                Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
+            },
+        )
     }
 }

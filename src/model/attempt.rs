@@ -52,7 +52,11 @@ impl AttemptSpec {
 
     /// The attempt's `task.md`.
     pub fn message(&self) -> String {
-        if self.briefed { self.note.clone() } else { self.whole_prompt() }
+        if self.briefed {
+            self.note.clone()
+        } else {
+            self.whole_prompt()
+        }
     }
 }
 
@@ -86,7 +90,9 @@ pub struct AttemptState {
 
 impl AttemptState {
     pub fn open_question(&self) -> Option<&Question> {
-        self.questions.iter().find(|question| question.answer.is_none())
+        self.questions
+            .iter()
+            .find(|question| question.answer.is_none())
     }
 }
 
@@ -122,7 +128,9 @@ impl Delivery {
         match self {
             Self::Queued => "queued: it has not been read yet; `status` shows what becomes of it",
             Self::Delivered => "delivered",
-            Self::Missed => "missed: the task ended before it was read; `continue` picks its conversation up",
+            Self::Missed => {
+                "missed: the task ended before it was read; `continue` picks its conversation up"
+            }
         }
     }
 }

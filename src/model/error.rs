@@ -42,8 +42,8 @@ impl Code {
         match self {
             ReportConflict | NoResult | WrongState | UnmergedWork | GitFailed | DamagedRecord
             | NewerFormat => 1,
-            Usage | InvalidInput | InvalidReport | UnknownRun | AmbiguousRun | UnknownTask | NotAChild
-            | Forbidden | Unsupported => 2,
+            Usage | InvalidInput | InvalidReport | UnknownRun | AmbiguousRun | UnknownTask
+            | NotAChild | Forbidden | Unsupported => 2,
             MuxUnavailable | ProgramMissing | Unresponsive | Io => 3,
         }
     }
@@ -60,7 +60,12 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None, problems: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            hint: None,
+            problems: Vec::new(),
+        }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -74,8 +79,14 @@ impl Error {
             many => format!("{} problems in the input", many.len()),
         };
         let hint = problems.iter().find_map(|problem| problem.hint.clone());
-        let hint = hint.unwrap_or_else(|| "correct the input and try again; nothing was started".into());
-        Self { code: Code::InvalidInput, message, hint: Some(hint), problems }
+        let hint =
+            hint.unwrap_or_else(|| "correct the input and try again; nothing was started".into());
+        Self {
+            code: Code::InvalidInput,
+            message,
+            hint: Some(hint),
+            problems,
+        }
     }
 }
 
@@ -91,7 +102,12 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(file: impl Display, line: Option<usize>, message: impl Into<String>) -> Self {
-        Self { file: file.to_string(), line, message: message.into(), hint: None }
+        Self {
+            file: file.to_string(),
+            line,
+            message: message.into(),
+            hint: None,
+        }
     }
 
     pub fn hint(&mut self, hint: impl Into<String>) {
@@ -132,7 +148,9 @@ impl<T, E: Into<std::io::Error>> IoContext<T> for Result<T, E> {
         self.map_err(|cause| {
             let cause = cause.into();
             let hint = match cause.kind() {
-                StorageFull | QuotaExceeded | FileTooLarge => "free some disk space, then try again",
+                StorageFull | QuotaExceeded | FileTooLarge => {
+                    "free some disk space, then try again"
+                }
                 PermissionDenied | ReadOnlyFilesystem => {
                     "make that place writable, or keep the records elsewhere with `--project DIR`"
                 }

@@ -23,20 +23,53 @@ pub struct TaskTag {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "event",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub enum EventKind {
-    Admitted { count: usize },
-    Notice { text: String },
-    Log { text: String },
-    Emitted { value: serde_json::Value },
-    Started { attempt: u32, pane_id: Option<String> },
-    Waiting { reason: String },
-    Attention { reason: String, pane_id: Option<String> },
+    Admitted {
+        count: usize,
+    },
+    Notice {
+        text: String,
+    },
+    Log {
+        text: String,
+    },
+    Emitted {
+        value: serde_json::Value,
+    },
+    Started {
+        attempt: u32,
+        pane_id: Option<String>,
+    },
+    Waiting {
+        reason: String,
+    },
+    Attention {
+        reason: String,
+        pane_id: Option<String>,
+    },
     Stalled,
-    Asked { question: Question },
-    Answered { text: String },
-    Progress { text: String },
-    Requeued { reason: String },
-    Settled { status: TaskStatus, detail: String },
-    Finished { status: RunStatus },
+    Asked {
+        question: Question,
+    },
+    Answered {
+        text: String,
+    },
+    Progress {
+        text: String,
+    },
+    Requeued {
+        reason: String,
+    },
+    Settled {
+        status: TaskStatus,
+        detail: String,
+    },
+    Finished {
+        status: RunStatus,
+    },
 }

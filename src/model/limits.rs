@@ -14,5 +14,9 @@ pub const RESULT: usize = 16 * MIB;
 
 /// A limit as people read it: `16 KiB`, `1 MiB`.
 pub fn size(bytes: usize) -> String {
-    if bytes >= MIB { format!("{} MiB", bytes / MIB) } else { format!("{} KiB", bytes / 1024) }
+    if bytes >= MIB {
+        format!("{} MiB", bytes / MIB)
+    } else {
+        format!("{} KiB", bytes / 1024)
+    }
 }

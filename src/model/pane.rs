@@ -25,8 +25,14 @@ words! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "mux", rename_all = "camelCase")]
 pub enum Server {
-    Herdr { program: PathBuf, socket: Option<PathBuf> },
-    Tmux { program: PathBuf, socket: Option<PathBuf> },
+    Herdr {
+        program: PathBuf,
+        socket: Option<PathBuf>,
+    },
+    Tmux {
+        program: PathBuf,
+        socket: Option<PathBuf>,
+    },
     Headless,
 }
 

@@ -31,7 +31,10 @@ impl RunStatus {
 
     pub fn of_tasks(statuses: impl Iterator<Item = TaskStatus> + Clone) -> Self {
         let mut completed = statuses.map(|status| status == TaskStatus::Completed);
-        match (completed.clone().all(|done| done), completed.any(|done| done)) {
+        match (
+            completed.clone().all(|done| done),
+            completed.any(|done| done),
+        ) {
             (true, _) => Self::Completed,
             (false, true) => Self::Partial,
             (false, false) => Self::Failed,
@@ -111,7 +114,9 @@ pub struct Parent {
 impl Parent {
     /// The conversation that `task` starts from, if it forks.
     pub fn conversation_for(&self, task: &TaskSpec) -> Option<PathBuf> {
-        self.session.clone().filter(|_| task.agent().is_some_and(|agent| agent.forks))
+        self.session
+            .clone()
+            .filter(|_| task.agent().is_some_and(|agent| agent.forks))
     }
 }
 
@@ -139,14 +144,23 @@ impl Ceilings {
     /// For a task that was resolved earlier, perhaps under other ceilings.
     pub fn check(&self, task: &TaskSpec) -> Result<()> {
         let is_allowed = |agent: &AgentSpec| {
-            self.allowed_agents.as_ref().is_none_or(|allowed| allowed.contains(&agent.persona))
+            self.allowed_agents
+                .as_ref()
+                .is_none_or(|allowed| allowed.contains(&agent.persona))
         };
-        let setting = if task.access > self.max_access { "maxAccess" } else { "allowedAgents" };
+        let setting = if task.access > self.max_access {
+            "maxAccess"
+        } else {
+            "allowedAgents"
+        };
         match task.access <= self.max_access && task.agent().is_none_or(is_allowed) {
             true => Ok(()),
             false => Err(Error::new(
                 Code::Forbidden,
-                format!("task {} goes beyond the {setting} setting", quoted(&task.name)),
+                format!(
+                    "task {} goes beyond the {setting} setting",
+                    quoted(&task.name)
+                ),
             )),
         }
     }
@@ -163,9 +177,12 @@ impl Ceilings {
 
     pub fn narrowed_by(&self, other: &Self) -> Self {
         let allowed_agents = match (&self.allowed_agents, &other.allowed_agents) {
-            (Some(ours), Some(theirs)) => {
-                Some(ours.iter().filter(|name| theirs.contains(name)).cloned().collect())
-            }
+            (Some(ours), Some(theirs)) => Some(
+                ours.iter()
+                    .filter(|name| theirs.contains(name))
+                    .cloned()
+                    .collect(),
+            ),
             (ours, theirs) => ours.clone().or_else(|| theirs.clone()),
         };
         Self {
@@ -181,13 +198,23 @@ impl Ceilings {
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Request {
     CancelRun,
-    CancelTask { order: usize },
-    Redo { order: usize, attempt: u32, guidance: String },
+    CancelTask {
+        order: usize,
+    },
+    Redo {
+        order: usize,
+        attempt: u32,
+        guidance: String,
+    },
 }
 
 impl Request {
     pub fn guidance(&self) -> Option<String> {
-        if let Self::Redo { guidance, .. } = self { Some(guidance.clone()) } else { None }
+        if let Self::Redo { guidance, .. } = self {
+            Some(guidance.clone())
+        } else {
+            None
+        }
     }
 
     /// Requests with one key are one request, which makes repeating them harmless.

@@ -74,7 +74,11 @@ impl TaskSpec {
             Work::Command(CommandLine::Argv(items)) => items.iter_mut().collect(),
             Work::Command(CommandLine::Shell(_)) => Vec::new(),
         };
-        if let Some(Gate { command: CommandLine::Argv(items), .. }) = &mut self.gate {
+        if let Some(Gate {
+            command: CommandLine::Argv(items),
+            ..
+        }) = &mut self.gate
+        {
             texts.extend(items);
         }
         texts.extend(self.env.values_mut());
@@ -123,12 +127,24 @@ impl AgentSpec {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "kind",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum RunnerSpec {
     Pi,
-    Claude { args: Vec<String> },
-    Codex { args: Vec<String> },
-    Custom { name: String, command: Vec<String>, mode: RunnerMode },
+    Claude {
+        args: Vec<String>,
+    },
+    Codex {
+        args: Vec<String>,
+    },
+    Custom {
+        name: String,
+        command: Vec<String>,
+        mode: RunnerMode,
+    },
 }
 
 words! {
@@ -167,9 +183,13 @@ impl CommandLine {
 impl std::fmt::Display for CommandLine {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Argv(items) => {
-                out.write_str(&items.iter().map(|item| text::shell_word(item)).collect::<Vec<_>>().join(" "))
-            }
+            Self::Argv(items) => out.write_str(
+                &items
+                    .iter()
+                    .map(|item| text::shell_word(item))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            ),
             Self::Shell(line) => out.write_str(line),
         }
     }
@@ -198,7 +218,10 @@ pub struct Worktree {
 /// Splits a thinking level off a model's name: `gpt:high`. Any other suffix, as in `llama:8b`, is part of the name.
 pub fn split_model(written: &str) -> (&str, Option<Thinking>) {
     let written = written.trim();
-    match written.rsplit_once(':').map(|(name, suffix)| (name, Thinking::from_word(suffix))) {
+    match written
+        .rsplit_once(':')
+        .map(|(name, suffix)| (name, Thinking::from_word(suffix)))
+    {
         Some((name, level @ Some(_))) => (name, level),
         _ => (written, None),
     }

@@ -52,7 +52,10 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(error_kind: ErrorKind, error: impl Into<String>) -> Self {
-        Self { error_kind, error: error.into() }
+        Self {
+            error_kind,
+            error: error.into(),
+        }
     }
 }
 
@@ -163,18 +166,29 @@ impl TaskRecord {
     }
 
     pub fn settlement_number(&self) -> Option<usize> {
-        if let Standing::Settled { number, .. } = self.standing { Some(number) } else { None }
+        if let Standing::Settled { number, .. } = self.standing {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     /// Names the task across the project, and stays the same when it is carried over.
     pub fn reference(&self) -> String {
-        format!("{}:{}", self.carried_from.as_ref().unwrap_or(&self.run_id), self.id.short())
+        format!(
+            "{}:{}",
+            self.carried_from.as_ref().unwrap_or(&self.run_id),
+            self.id.short()
+        )
     }
 
     /// What a later task in the same worktree starts with.
     pub fn pinned_base(&self) -> Option<Changes> {
         let base_commit = self.changes.as_ref()?.base_commit.clone()?;
-        Some(Changes { base_commit: Some(base_commit), ..Changes::default() })
+        Some(Changes {
+            base_commit: Some(base_commit),
+            ..Changes::default()
+        })
     }
 
     pub fn is_running(&self) -> bool {
@@ -187,7 +201,11 @@ impl TaskRecord {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "state",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Standing {
     Queued {
         handover: Option<Handover>,
@@ -226,6 +244,9 @@ impl Changes {
 
     pub fn of_files(mut files: Vec<PathBuf>) -> Self {
         files.truncate(Self::FILES_KEPT);
-        Self { files, ..Self::default() }
+        Self {
+            files,
+            ..Self::default()
+        }
     }
 }

@@ -50,7 +50,10 @@ fn parse(inner: &str) -> Option<Placeholder<'_>> {
 }
 
 /// Fills placeholders in one pass, so a value that looks like one stays as it is.
-pub fn fill<E>(text: &str, mut value: impl FnMut(Placeholder<'_>) -> Result<String, E>) -> Result<String, E> {
+pub fn fill<E>(
+    text: &str,
+    mut value: impl FnMut(Placeholder<'_>) -> Result<String, E>,
+) -> Result<String, E> {
     let (mut filled, mut copied) = (String::new(), 0);
     for (range, placeholder) in placeholders(text) {
         filled.push_str(&text[copied..range.start]);
@@ -68,13 +71,25 @@ mod tests {
     fn only_our_placeholders_are_filled_and_only_once() {
         let text = "{{ args.a }} {{other}} {{{args.b}}} ${{ x }} {{args.c";
         let filled = fill(text, |_| Ok::<_, ()>("{{args.a}}".to_owned()));
-        assert_eq!(filled.unwrap(), "{{args.a}} {{other}} {{{args.a}}} ${{ x }} {{args.c");
+        assert_eq!(
+            filled.unwrap(),
+            "{{args.a}} {{other}} {{{args.a}}} ${{ x }} {{args.c"
+        );
     }
 
     #[test]
     fn names_and_data_paths_may_hold_dots() {
-        assert_eq!(parse("tasks.v1.2.summary"), Some(Placeholder::Task("v1.2", Field::Summary)));
-        assert_eq!(parse("tasks.a.data.x.summary"), Some(Placeholder::Task("a", Field::Data("x.summary"))));
-        assert_eq!(parse("tasks.a.sumary"), Some(Placeholder::Malformed("tasks.a.sumary")));
+        assert_eq!(
+            parse("tasks.v1.2.summary"),
+            Some(Placeholder::Task("v1.2", Field::Summary))
+        );
+        assert_eq!(
+            parse("tasks.a.data.x.summary"),
+            Some(Placeholder::Task("a", Field::Data("x.summary")))
+        );
+        assert_eq!(
+            parse("tasks.a.sumary"),
+            Some(Placeholder::Malformed("tasks.a.sumary"))
+        );
     }
 }

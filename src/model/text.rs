@@ -31,8 +31,14 @@ pub fn strip_escapes(bytes: &[u8]) -> Vec<u8> {
 /// How many of the bytes after an ESC belong to its sequence. An unfinished one ends with its line.
 fn escape_length(bytes: &[u8]) -> usize {
     let ending_at = |from: usize, is_last: fn(u8) -> bool| {
-        let found = bytes.iter().enumerate().skip(from).find(|(_, byte)| is_last(**byte) || **byte == b'\n');
-        found.map_or(bytes.len(), |(at, byte)| at + usize::from(!matches!(byte, b'\n' | 0x1b)))
+        let found = bytes
+            .iter()
+            .enumerate()
+            .skip(from)
+            .find(|(_, byte)| is_last(**byte) || **byte == b'\n');
+        found.map_or(bytes.len(), |(at, byte)| {
+            at + usize::from(!matches!(byte, b'\n' | 0x1b))
+        })
     };
     match bytes.first() {
         Some(b'[') => ending_at(1, |byte| byte >= 0x40),
@@ -70,7 +76,13 @@ fn drives_a_terminal(c: char) -> bool {
 /// Printable text on one line of at most `width` columns.
 pub fn one_line(text: &str, width: usize) -> String {
     let head = &text[..text.floor_char_boundary(width.saturating_mul(64))];
-    clip(&printable(head).split_whitespace().collect::<Vec<_>>().join(" "), width)
+    clip(
+        &printable(head)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+        width,
+    )
 }
 
 /// At most `width` columns, ending in an ellipsis if anything was cut.
@@ -83,7 +95,10 @@ pub fn clip(text: &str, width: usize) -> String {
         used += c.width().unwrap_or(0);
         used < width
     };
-    text.chars().take_while(fits).chain((width > 0).then_some('…')).collect()
+    text.chars()
+        .take_while(fits)
+        .chain((width > 0).then_some('…'))
+        .collect()
 }
 
 /// Exactly `width` columns.
@@ -95,8 +110,13 @@ pub fn pad(text: &str, width: usize) -> String {
 
 /// The last `count` lines that hold anything.
 pub fn last_lines(text: &str, count: usize) -> String {
-    let mut lines: Vec<_> =
-        text.lines().rev().map(str::trim_end).filter(|line| !line.is_empty()).take(count).collect();
+    let mut lines: Vec<_> = text
+        .lines()
+        .rev()
+        .map(str::trim_end)
+        .filter(|line| !line.is_empty())
+        .take(count)
+        .collect();
     lines.reverse();
     lines.join("\n")
 }
@@ -108,9 +128,16 @@ pub fn tail(text: &str, bytes: usize) -> &str {
 
 /// Letters and digits of any script joined by dashes: fit for a name, a folder and a Git branch.
 pub fn slug(text: &str, max_chars: usize) -> String {
-    let words = text.split(|c: char| !(c.is_alphanumeric() || c == '_')).filter(|word| !word.is_empty());
-    let joined: String =
-        words.take(max_chars).collect::<Vec<_>>().join("-").chars().take(max_chars).collect();
+    let words = text
+        .split(|c: char| !(c.is_alphanumeric() || c == '_'))
+        .filter(|word| !word.is_empty());
+    let joined: String = words
+        .take(max_chars)
+        .collect::<Vec<_>>()
+        .join("-")
+        .chars()
+        .take(max_chars)
+        .collect();
     joined.trim_end_matches('-').to_owned()
 }
 
@@ -119,7 +146,12 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let given = one_line(given, 100).to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&given, &one_line(candidate, 100).to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::jaro_winkler(&given, &one_line(candidate, 100).to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(likeness, _)| *likeness > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
@@ -127,7 +159,9 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
 
 /// `did you mean "x"? ` when there is a near miss, ready to stand before the rest of a hint.
 pub fn did_you_mean<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(given, candidates).map(|name| format!("did you mean {}? ", quoted(name))).unwrap_or_default()
+    nearest(given, candidates)
+        .map(|name| format!("did you mean {}? ", quoted(name)))
+        .unwrap_or_default()
 }
 
 /// A name inside a message.
@@ -137,8 +171,15 @@ pub fn quoted(name: &str) -> String {
 
 /// A word as it must be typed in a shell, for commands that we suggest.
 pub fn shell_word(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+".contains(c));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_./:=@%+".contains(c));
+    if plain {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// `1 task`, `2 tasks`.
@@ -149,8 +190,14 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `2 completed, 1 failed`.
 pub fn tally<T: Ord + std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut counts = std::collections::BTreeMap::<T, usize>::new();
-    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
-    counts.iter().map(|(item, count)| format!("{count} {item}")).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+        .iter()
+        .map(|(item, count)| format!("{count} {item}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[cfg(test)]

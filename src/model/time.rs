@@ -85,7 +85,12 @@ mod tests {
 
     #[test]
     fn durations_read_as_people_write_them() {
-        for (text, millis) in [("90", 90_000), ("0.5", 500), ("15M", 900_000), ("1h 30m", 5_400_000)] {
+        for (text, millis) in [
+            ("90", 90_000),
+            ("0.5", 500),
+            ("15M", 900_000),
+            ("1h 30m", 5_400_000),
+        ] {
             assert_eq!(text.parse(), Ok(Millis(millis)), "{text}");
         }
         assert_eq!("1e18".parse(), Ok(Millis(CENTURY)));

@@ -11,8 +11,12 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
-fn without_float_noise<S: serde::Serializer>(cost: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
-    cost.map(|cost| (cost * 1e9).round() / 1e9).serialize(serializer)
+fn without_float_noise<S: serde::Serializer>(
+    cost: &Option<f64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    cost.map(|cost| (cost * 1e9).round() / 1e9)
+        .serialize(serializer)
 }
 
 impl Usage {
@@ -58,8 +62,14 @@ pub struct Budget {
 impl Budget {
     /// Whether `parts` reach either bound. A part of unknown price does not hide the others' cost.
     pub fn is_spent(self, parts: impl Iterator<Item = Usage> + Clone) -> bool {
-        self.tokens
-            .is_some_and(|bound| parts.clone().map(Usage::tokens).fold(0, u64::saturating_add) >= bound)
-            || self.cost.is_some_and(|bound| parts.filter_map(|part| part.cost).sum::<f64>() >= bound)
+        self.tokens.is_some_and(|bound| {
+            parts
+                .clone()
+                .map(Usage::tokens)
+                .fold(0, u64::saturating_add)
+                >= bound
+        }) || self
+            .cost
+            .is_some_and(|bound| parts.filter_map(|part| part.cost).sum::<f64>() >= bound)
     }
 }

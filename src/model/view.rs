@@ -57,7 +57,15 @@ pub struct RunView {
 /// `RUN TASK` for a command that we suggest. A name that is awkward to type gives way to the task's number.
 pub fn address(run: &Id, name: &str, order: usize) -> String {
     let is_handy = text::one_line(name, 60) == name && !name.starts_with('-');
-    format!("{} {}", run.short(), if is_handy { text::shell_word(name) } else { order.to_string() })
+    format!(
+        "{} {}",
+        run.short(),
+        if is_handy {
+            text::shell_word(name)
+        } else {
+            order.to_string()
+        }
+    )
 }
 
 impl RunView {
@@ -79,12 +87,24 @@ impl RunView {
     /// Finds a task by its name, else by its number.
     pub fn task(&self, wanted: &str) -> Result<&TaskView> {
         let by_name = self.tasks.iter().find(|task| task.name == wanted);
-        by_name.or_else(|| self.tasks.iter().find(|task| wanted.parse() == Ok(task.order))).ok_or_else(|| {
-            let run = self.summary.id.short();
-            let guess = text::did_you_mean(wanted, self.tasks.iter().map(|task| task.name.as_str()));
-            Error::new(Code::UnknownTask, format!("run {run} has no task {}", text::quoted(wanted)))
-                .hint(format!("{guess}`herdr-subagents status {run}` lists its tasks"))
-        })
+        by_name
+            .or_else(|| {
+                self.tasks
+                    .iter()
+                    .find(|task| wanted.parse() == Ok(task.order))
+            })
+            .ok_or_else(|| {
+                let run = self.summary.id.short();
+                let guess =
+                    text::did_you_mean(wanted, self.tasks.iter().map(|task| task.name.as_str()));
+                Error::new(
+                    Code::UnknownTask,
+                    format!("run {run} has no task {}", text::quoted(wanted)),
+                )
+                .hint(format!(
+                    "{guess}`herdr-subagents status {run}` lists its tasks"
+                ))
+            })
     }
 }
 
@@ -188,7 +208,10 @@ impl TaskView {
     }
 
     pub fn elapsed(&self, now: Time) -> Option<Millis> {
-        Some(Millis::between(self.started_at?, self.completed_at.unwrap_or(now)))
+        Some(Millis::between(
+            self.started_at?,
+            self.completed_at.unwrap_or(now),
+        ))
     }
 
     pub fn needs_a_person(&self) -> bool {
@@ -198,18 +221,32 @@ impl TaskView {
     /// The one thing most worth knowing about the task right now.
     pub fn headline(&self) -> String {
         if let Some(error) = &self.error {
-            return self.error_kind.map_or_else(|| error.clone(), |kind| format!("{kind}: {error}"));
+            return self
+                .error_kind
+                .map_or_else(|| error.clone(), |kind| format!("{kind}: {error}"));
         }
         let doing = match (&self.tool, &self.progress) {
             (Some(tool), Some(progress)) => Some(format!("{progress} · {tool}")),
             (tool, progress) => progress.clone().or_else(|| tool.clone()),
         };
-        None.or_else(|| self.question.as_ref().map(|question| format!("asks: {}", question.text)))
-            .or_else(|| self.attention.as_ref().map(|reason| format!("needs you: {reason}")))
-            .or_else(|| self.waiting_for.as_ref().map(|reason| format!("waiting for {reason}")))
-            .or_else(|| self.summary.clone())
-            .or_else(|| self.warning.clone())
-            .or(doing)
-            .unwrap_or_default()
+        None.or_else(|| {
+            self.question
+                .as_ref()
+                .map(|question| format!("asks: {}", question.text))
+        })
+        .or_else(|| {
+            self.attention
+                .as_ref()
+                .map(|reason| format!("needs you: {reason}"))
+        })
+        .or_else(|| {
+            self.waiting_for
+                .as_ref()
+                .map(|reason| format!("waiting for {reason}"))
+        })
+        .or_else(|| self.summary.clone())
+        .or_else(|| self.warning.clone())
+        .or(doing)
+        .unwrap_or_default()
     }
 }

@@ -34,10 +34,17 @@ pub trait Word: Copy + 'static {
 
     fn from_word(text: &str) -> Option<Self> {
         let letters = |word: &str| word.trim().replace(['-', '_'], "").to_ascii_lowercase();
-        Self::ALL.iter().copied().find(|known| letters(known.word()) == letters(text))
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|known| letters(known.word()) == letters(text))
     }
 
     fn choices() -> String {
-        Self::ALL.iter().map(|known| known.word()).collect::<Vec<_>>().join(", ")
+        Self::ALL
+            .iter()
+            .map(|known| known.word())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }

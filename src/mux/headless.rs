@@ -16,10 +16,20 @@ pub struct Headless {
 }
 
 impl Mux for Headless {
-    fn open(&mut self, _site: &Site, request: &PaneRequest, _record: &dyn Fn(&Pane)) -> Result<Pane> {
+    fn open(
+        &mut self,
+        _site: &Site,
+        request: &PaneRequest,
+        _record: &dyn Fn(&Pane),
+    ) -> Result<Pane> {
         let (program, args) = request.argv.split_first().ok_or_else(no_panes)?;
         let mut command = Command::new(program);
-        command.args(args).current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(args)
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         environment::leave_attempt(&mut command);
         let mut wrapper = command.spawn().during("start a wrapper")?;
         let id = format!("headless:{}", wrapper.id());
@@ -30,11 +40,18 @@ impl Mux for Headless {
             let _ = wrapper.wait();
             drop(alive);
         })?;
-        Ok(Pane { server: Server::Headless, id, identity: String::new() })
+        Ok(Pane {
+            server: Server::Headless,
+            id,
+            identity: String::new(),
+        })
     }
 
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>> {
-        let is_running = self.running.get(&pane.id).is_some_and(|wrapper| wrapper.strong_count() > 0);
+        let is_running = self
+            .running
+            .get(&pane.id)
+            .is_some_and(|wrapper| wrapper.strong_count() > 0);
         Ok(is_running.then_some(PaneInfo { focused: false }))
     }
 

@@ -31,7 +31,13 @@ pub trait Mux: Send {
     fn read_screen(&self, pane: &Pane) -> Result<String>;
 
     /// Moves a pane that was opened as a standby in among the working ones.
-    fn promote(&mut self, _site: &Site, _pane: &Pane, _title: &str, _room: Option<Room>) -> Result<()> {
+    fn promote(
+        &mut self,
+        _site: &Site,
+        _pane: &Pane,
+        _title: &str,
+        _room: Option<Room>,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -117,13 +123,21 @@ pub struct Room {
 
 impl Site {
     fn tab_label(&self, standby: bool) -> String {
-        if standby { format!("{} · up next", self.label) } else { self.label.clone() }
+        if standby {
+            format!("{} · up next", self.label)
+        } else {
+            self.label.clone()
+        }
     }
 }
 
 impl PaneRequest {
     fn pane_label(&self) -> String {
-        if self.standby { format!("up next · {}", self.title) } else { self.title.clone() }
+        if self.standby {
+            format!("up next · {}", self.title)
+        } else {
+            self.title.clone()
+        }
     }
 }
 
@@ -152,15 +166,22 @@ pub fn choose(choice: MuxChoice) -> Result<Server> {
 
 pub fn connect(server: &Server) -> Box<dyn Mux> {
     match server {
-        Server::Herdr { program, socket } => Box::new(herdr::Herdr::new(program, socket.as_deref())),
+        Server::Herdr { program, socket } => {
+            Box::new(herdr::Herdr::new(program, socket.as_deref()))
+        }
         Server::Tmux { program, socket } => Box::new(tmux::Tmux::new(program, socket.as_deref())),
         Server::Headless => Box::new(headless::Headless::default()),
     }
 }
 
 fn unavailable(name: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::MuxUnavailable, format!("cannot reach {name}: {cause}"))
-        .hint(format!("check that {name} is running, or choose another multiplexer with `--mux`"))
+    Error::new(
+        Code::MuxUnavailable,
+        format!("cannot reach {name}: {cause}"),
+    )
+    .hint(format!(
+        "check that {name} is running, or choose another multiplexer with `--mux`"
+    ))
 }
 
 /// The multiplexer answered, and said no.

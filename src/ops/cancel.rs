@@ -21,9 +21,14 @@ const LOCK_POLL: Duration = Duration::from_millis(100);
 /// Returns once the processes are gone and the outcome is on record.
 pub fn cancel(context: &Context, run: &str, task: Option<&str>) -> Result<RunView> {
     let dir = context.project.find_run(run)?;
-    let task = task.map(|task| context.find_task(dir.name(), task)).transpose()?;
-    let request =
-        task.as_ref().map_or(Request::CancelRun, |task| Request::CancelTask { order: task.view.order });
+    let task = task
+        .map(|task| context.find_task(dir.name(), task))
+        .transpose()?;
+    let request = task
+        .as_ref()
+        .map_or(Request::CancelRun, |task| Request::CancelTask {
+            order: task.view.order,
+        });
     let has_settled = || match &task {
         Some(task) => Ok(task.dir.load()?.outcome().is_some()),
         None => Ok(dir.load()?.status.is_settled()),
@@ -38,7 +43,11 @@ pub fn cancel(context: &Context, run: &str, task: Option<&str>) -> Result<RunVie
 }
 
 /// Leaves a request and waits for its effect. If the run has no supervisor, carries it out itself.
-pub(super) fn deliver(dir: &RunDir, request: &Request, has_effect: impl Fn() -> Result<bool>) -> Result<()> {
+pub(super) fn deliver(
+    dir: &RunDir,
+    request: &Request,
+    has_effect: impl Fn() -> Result<bool>,
+) -> Result<()> {
     if has_effect()? {
         return Ok(());
     }
@@ -56,7 +65,8 @@ pub(super) fn deliver(dir: &RunDir, request: &Request, has_effect: impl Fn() -> 
             .hint(
                 "the request is on record; bring a suspended `run` back with `fg`, or end it and ask again",
             ));
-        } else if started.elapsed() > SUPERVISOR_PATIENCE && !std::mem::replace(&mut bypassed, true) {
+        } else if started.elapsed() > SUPERVISOR_PATIENCE && !std::mem::replace(&mut bypassed, true)
+        {
             stop_directly(dir, request);
         }
         changes.wait(LOCK_POLL);

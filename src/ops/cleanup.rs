@@ -26,20 +26,34 @@ pub struct Kept {
 
 /// Removes all of the named runs, or none if any is refused.
 pub fn remove_runs(context: &Context, names: &[String], force: bool) -> Result<Cleanup> {
-    let mut runs = names.iter().map(|name| context.project.find_run(name)).collect::<Result<Vec<_>>>()?;
+    let mut runs = names
+        .iter()
+        .map(|name| context.project.find_run(name))
+        .collect::<Result<Vec<_>>>()?;
     runs.sort_by(|a, b| b.name().cmp(a.name()));
     runs.dedup();
     let needed = branches_of_others(context, &runs)?;
-    let cleared = runs.iter().map(|run| clear(run, &needed, force)).collect::<Result<Vec<_>>>()?;
-    runs.iter().zip(cleared).try_for_each(|(run, worktrees)| remove(run, &worktrees))?;
-    Ok(Cleanup { removed: runs.iter().map(|run| run.name().to_owned()).collect(), kept: Vec::new() })
+    let cleared = runs
+        .iter()
+        .map(|run| clear(run, &needed, force))
+        .collect::<Result<Vec<_>>>()?;
+    runs.iter()
+        .zip(cleared)
+        .try_for_each(|(run, worktrees)| remove(run, &worktrees))?;
+    Ok(Cleanup {
+        removed: runs.iter().map(|run| run.name().to_owned()).collect(),
+        kept: Vec::new(),
+    })
 }
 
 /// Removes our own runs that ended at least `age` ago, and says which of them it had to keep.
 pub fn remove_older(context: &Context, age: Millis, force: bool) -> Result<Cleanup> {
     let is_old = |run: &RunDir| {
-        run.load()
-            .is_ok_and(|record| record.completed_at.is_some_and(|ended| Millis::between(ended, now()) >= age))
+        run.load().is_ok_and(|record| {
+            record
+                .completed_at
+                .is_some_and(|ended| Millis::between(ended, now()) >= age)
+        })
     };
     let runs: Vec<_> = context.project.runs()?.filter(is_old).collect();
     let mut needed = branches_of_others(context, &runs)?;
@@ -50,7 +64,10 @@ pub fn remove_older(context: &Context, age: Millis, force: bool) -> Result<Clean
             Ok(()) => cleanup.removed.push(run.name().into()),
             Err(error) => {
                 needed.extend(worktrees_of(run).unwrap_or_default().into_keys());
-                cleanup.kept.push(Kept { run: run.name().into(), reason: error.message });
+                cleanup.kept.push(Kept {
+                    run: run.name().into(),
+                    reason: error.message,
+                });
             }
         }
     }
@@ -58,7 +75,9 @@ pub fn remove_older(context: &Context, age: Millis, force: bool) -> Result<Clean
 }
 
 fn worktrees_of(run: &RunDir) -> Result<BTreeMap<String, Worktree>> {
-    let Stored::Ours(record) = run.load_any()? else { return Ok(BTreeMap::new()) };
+    let Stored::Ours(record) = run.load_any()? else {
+        return Ok(BTreeMap::new());
+    };
     Ok(run
         .load_tasks(&record)?
         .into_iter()
@@ -69,17 +88,28 @@ fn worktrees_of(run: &RunDir) -> Result<BTreeMap<String, Worktree>> {
 
 /// Linked runs share branches, and a branch stays for as long as any run that is kept has it.
 fn branches_of_others(context: &Context, doomed: &[RunDir]) -> Result<HashSet<String>> {
-    let at_stake: Vec<String> =
-        doomed.iter().flat_map(|run| worktrees_of(run).unwrap_or_default().into_keys()).collect();
+    let at_stake: Vec<String> = doomed
+        .iter()
+        .flat_map(|run| worktrees_of(run).unwrap_or_default().into_keys())
+        .collect();
     if at_stake.is_empty() {
         return Ok(HashSet::new());
     }
     let may_share = |run: &RunDir| {
-        at_stake.iter().any(|branch| branch.contains(run.short_id()))
-            || run.load().is_ok_and(|record| record.parent_run_id.is_some())
+        at_stake
+            .iter()
+            .any(|branch| branch.contains(run.short_id()))
+            || run
+                .load()
+                .is_ok_and(|record| record.parent_run_id.is_some())
     };
-    let others = context.project.runs()?.filter(|run| !doomed.contains(run) && may_share(run));
-    Ok(others.flat_map(|run| worktrees_of(&run).unwrap_or_default().into_keys()).collect())
+    let others = context
+        .project
+        .runs()?
+        .filter(|run| !doomed.contains(run) && may_share(run));
+    Ok(others
+        .flat_map(|run| worktrees_of(&run).unwrap_or_default().into_keys())
+        .collect())
 }
 
 /// Checks that a run may go, and returns the worktrees that go with it.
@@ -98,7 +128,8 @@ fn clear(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Work
                 .flat_map(|task| task.attempts())
                 .any(|attempt| attempt.has_wrapper())
     };
-    let worktrees = match snapshot::summary(run).and_then(|summary| Ok((summary.status, worktrees_of(run)?)))
+    let worktrees = match snapshot::summary(run)
+        .and_then(|summary| Ok((summary.status, worktrees_of(run)?)))
     {
         Ok((status, worktrees)) if status.is_settled() => worktrees,
         // Nothing tells whether the Pi extension still works on a run of its own, so the user has to.
@@ -110,34 +141,45 @@ fn clear(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Work
         _ if has_processes() => return Err(live("still running".into())),
         _ => BTreeMap::new(),
     };
-    let worktrees: Vec<_> =
-        worktrees.into_values().filter(|worktree| !needed.contains(&worktree.branch)).collect();
+    let worktrees: Vec<_> = worktrees
+        .into_values()
+        .filter(|worktree| !needed.contains(&worktree.branch))
+        .collect();
     for worktree in worktrees.iter().filter(|_| !force) {
         if worktree::holds_unsaved_work(worktree) || worktree::is_unmerged(worktree)? {
             return Err(Error::new(
                 Code::UnmergedWork,
                 format!("run {id} has unmerged work on {}", worktree.branch),
             )
-            .hint(format!("`herdr-subagents merge {id}` keeps it, and `cleanup --force {id}` drops it")));
+            .hint(format!(
+                "`herdr-subagents merge {id}` keeps it, and `cleanup --force {id}` drops it"
+            )));
         }
     }
     Ok(worktrees)
 }
 
 fn remove(run: &RunDir, worktrees: &[Worktree]) -> Result<()> {
-    for worktree in worktrees.iter().filter(|worktree| worktree::tip(worktree).is_some()) {
+    for worktree in worktrees
+        .iter()
+        .filter(|worktree| worktree::tip(worktree).is_some())
+    {
         // Even with `--force` a worktree is never removed by force: what Git cannot commit stays for the user.
         let saved = worktree::save(worktree, "Work that was left in the worktree");
-        saved.and_then(|()| worktree::remove_if_saved(worktree)).map_err(|error| {
-            error.hint(format!(
-                "look into {}, then remove it with `git worktree remove`",
-                worktree.path.display()
-            ))
-        })?;
+        saved
+            .and_then(|()| worktree::remove_if_saved(worktree))
+            .map_err(|error| {
+                error.hint(format!(
+                    "look into {}, then remove it with `git worktree remove`",
+                    worktree.path.display()
+                ))
+            })?;
         worktree::delete_branch(worktree)?;
     }
     // Hidden first, so that nobody ever sees half a run.
-    let hidden = run.path().with_file_name(format!(".removed-{}", run.name()));
+    let hidden = run
+        .path()
+        .with_file_name(format!(".removed-{}", run.name()));
     std::fs::rename(run.path(), &hidden).at("remove", run.path())?;
     files::remove_dir(&hidden)
 }

@@ -33,7 +33,12 @@ pub struct Snapshot<'a> {
 impl Fleet {
     pub fn open(context: &Context, only: Option<&str>) -> Result<Self> {
         let only = only.map(|run| context.project.find_run(run)).transpose()?;
-        let mut fleet = Self { runs: Vec::new(), project: context.project.clone(), only, listed_at: None };
+        let mut fleet = Self {
+            runs: Vec::new(),
+            project: context.project.clone(),
+            only,
+            listed_at: None,
+        };
         fleet.search()?;
         Ok(fleet)
     }
@@ -46,7 +51,12 @@ impl Fleet {
             is_legacy: false,
             read_at: None,
         };
-        Self { runs: views.into_iter().map(member).collect(), project, only: None, listed_at: None }
+        Self {
+            runs: views.into_iter().map(member).collect(),
+            project,
+            only: None,
+            listed_at: None,
+        }
     }
 
     pub fn project(&self) -> &Project {
@@ -69,7 +79,9 @@ impl Fleet {
         if changed {
             self.list(false)?;
         }
-        self.runs.iter_mut().for_each(|run| changed |= run.refresh());
+        self.runs
+            .iter_mut()
+            .for_each(|run| changed |= run.refresh());
         Ok(changed)
     }
 
@@ -81,7 +93,10 @@ impl Fleet {
     pub fn snapshot(&mut self) -> Snapshot<'_> {
         self.runs.iter_mut().for_each(Member::read_tasks);
         let damage = |run: &Member| {
-            Some(Damage { path: run.dir.path().to_owned(), message: run.view().err()?.message.clone() })
+            Some(Damage {
+                path: run.dir.path().to_owned(),
+                message: run.view().err()?.message.clone(),
+            })
         };
         Snapshot {
             runs: self.runs.iter().filter_map(|run| run.view().ok()).collect(),
@@ -97,8 +112,17 @@ impl Fleet {
         match &self.only {
             Some(only) => dirs.extend(known.iter().map(|run| &run.dir).chain([only]).cloned()),
             None => {
-                dirs.extend(known.iter().filter(|run| run.is_live()).map(|run| run.dir.clone()));
-                dirs.extend(listing.take_while(|_| tries_older).filter(RunDir::is_supervised));
+                dirs.extend(
+                    known
+                        .iter()
+                        .filter(|run| run.is_live())
+                        .map(|run| run.dir.clone()),
+                );
+                dirs.extend(
+                    listing
+                        .take_while(|_| tries_older)
+                        .filter(RunDir::is_supervised),
+                );
             }
         }
         // Oldest first, so that a run is met before those linked from it.
@@ -117,10 +141,18 @@ impl Fleet {
 
     fn is_wanted(&self, dir: &RunDir) -> bool {
         let is_linked = || {
-            let parent = snapshot::summary(dir).ok().and_then(|summary| summary.parent_run_id);
-            parent.is_some_and(|parent| self.runs.iter().any(|run| run.dir.short_id() == parent.short()))
+            let parent = snapshot::summary(dir)
+                .ok()
+                .and_then(|summary| summary.parent_run_id);
+            parent.is_some_and(|parent| {
+                self.runs
+                    .iter()
+                    .any(|run| run.dir.short_id() == parent.short())
+            })
         };
-        self.only.as_ref().is_none_or(|only| only == dir || is_linked())
+        self.only
+            .as_ref()
+            .is_none_or(|only| only == dir || is_linked())
     }
 }
 
@@ -148,7 +180,12 @@ impl Member {
             }
             _ => Tracker::open(&dir).map_or_else(Reading::Damaged, Reading::Whole),
         };
-        Self { is_legacy: matches!(dir.load_any(), Ok(Stored::Legacy(_))), dir, reading, read_at }
+        Self {
+            is_legacy: matches!(dir.load_any(), Ok(Stored::Legacy(_))),
+            dir,
+            reading,
+            read_at,
+        }
     }
 
     pub fn view(&self) -> Result<&RunView, &Error> {
@@ -172,7 +209,8 @@ impl Member {
     /// Whether a process of ours is at work on it. Children go on when their supervisor has crashed.
     pub fn is_live(&self) -> bool {
         let is_working = |task: &TaskView| {
-            matches!(task.status, TaskStatus::Running | TaskStatus::Blocked) && task.waiting_for.is_none()
+            matches!(task.status, TaskStatus::Running | TaskStatus::Blocked)
+                && task.waiting_for.is_none()
         };
         !self.is_legacy
             && self.view().is_ok_and(|view| match view.summary.status {
@@ -189,11 +227,20 @@ impl Member {
             _ => None,
         };
         let dir = dir.ok_or_else(|| Error::new(Code::UnknownTask, "the task's folder is gone"))?;
-        Ok(FoundTask { record: dir.load()?, run_dir: self.dir.clone(), run, dir, view: view.clone() })
+        Ok(FoundTask {
+            record: dir.load()?,
+            run_dir: self.dir.clone(),
+            run,
+            dir,
+            view: view.clone(),
+        })
     }
 
     fn refresh(&mut self) -> bool {
-        if self.view().is_ok_and(|view| view.summary.status.is_settled()) {
+        if self
+            .view()
+            .is_ok_and(|view| view.summary.status.is_settled())
+        {
             return false;
         }
         if self.is_live()
@@ -213,5 +260,8 @@ impl Member {
 }
 
 fn modified(folder: &Path) -> Option<SystemTime> {
-    folder.metadata().and_then(|metadata| metadata.modified()).ok()
+    folder
+        .metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
 }

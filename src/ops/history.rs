@@ -28,20 +28,35 @@ pub fn history(
     status: Option<RunStatus>,
 ) -> Result<History> {
     if let Some(cursor) = cursor.filter(|cursor| !RunDir::is_name(cursor)) {
-        return Err(Error::new(Code::Usage, format!("{} is not a cursor", quoted(cursor)))
-            .hint("pass the `nextCursor` of the page before"));
+        return Err(
+            Error::new(Code::Usage, format!("{} is not a cursor", quoted(cursor)))
+                .hint("pass the `nextCursor` of the page before"),
+        );
     }
     let (mut page, mut last) = (History::default(), None);
-    for run in context.project.runs()?.filter(|run| cursor.is_none_or(|cursor| run.name() < cursor)) {
+    for run in context
+        .project
+        .runs()?
+        .filter(|run| cursor.is_none_or(|cursor| run.name() < cursor))
+    {
         let is_full = page.runs.len() == limit.get();
         match snapshot::summary(&run) {
             Ok(summary) if status.is_some_and(|wanted| summary.status != wanted) => {}
-            _ if is_full => return Ok(History { has_more: true, next_cursor: last, ..page }),
+            _ if is_full => {
+                return Ok(History {
+                    has_more: true,
+                    next_cursor: last,
+                    ..page
+                });
+            }
             Ok(summary) => {
                 page.runs.push(summary);
                 last = Some(run.name().to_owned());
             }
-            Err(error) => page.damaged.push(Damage { path: run.path().to_owned(), message: error.message }),
+            Err(error) => page.damaged.push(Damage {
+                path: run.path().to_owned(),
+                message: error.message,
+            }),
         }
     }
     Ok(page)

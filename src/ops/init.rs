@@ -50,24 +50,37 @@ pub fn init(context: &Context) -> Result<Installed> {
     let project = context.project.root().to_owned();
     let install = |(name, text): &(&str, &str)| {
         let path = project.join(".pi").join(name);
-        Ok(InstalledFile { status: create(&path, text)?, path })
+        Ok(InstalledFile {
+            status: create(&path, text)?,
+            path,
+        })
     };
     let files = TEMPLATE.iter().map(install).collect::<Result<_>>()?;
-    Ok(Installed { files, sample_tasks: context.project.home().join("sample-tasks.json"), project })
+    Ok(Installed {
+        files,
+        sample_tasks: context.project.home().join("sample-tasks.json"),
+        project,
+    })
 }
 
 /// These files are for the team's repository, so they get ordinary permissions, unlike records.
 fn create(path: &Path, text: &str) -> Result<Fate> {
-    path.parent().map_or(Ok(()), |folder| fs::create_dir_all(folder).at("create", folder))?;
+    path.parent().map_or(Ok(()), |folder| {
+        fs::create_dir_all(folder).at("create", folder)
+    })?;
     match File::create_new(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            let is_same = path.is_file() && fs::read(path).is_ok_and(|found| found == text.as_bytes());
+            let is_same =
+                path.is_file() && fs::read(path).is_ok_and(|found| found == text.as_bytes());
             Ok(if is_same { Fate::Unchanged } else { Fate::Kept })
         }
         opened => {
             // The next `init` would take half a file for the user's own.
             let written = opened.at("create", path)?.write_all(text.as_bytes());
-            written.inspect_err(|_| _ = fs::remove_file(path)).at("write", path).map(|()| Fate::Created)
+            written
+                .inspect_err(|_| _ = fs::remove_file(path))
+                .at("write", path)
+                .map(|()| Fate::Created)
         }
     }
 }

@@ -45,35 +45,64 @@ pub(super) struct NewRun {
 
 pub(super) fn create(
     context: &Context,
-    NewRun { mut run, tasks, script, notices }: NewRun,
+    NewRun {
+        mut run,
+        tasks,
+        script,
+        notices,
+    }: NewRun,
 ) -> Result<Handle> {
     check_programs(tasks.iter().map(|task| &task.record))?;
     let server = mux::choose(run.options.mux)?;
-    run.mission.as_ref().map_or(Ok(()), |name| Missions::of(&context.project).open(name))?;
+    run.mission
+        .as_ref()
+        .map_or(Ok(()), |name| Missions::of(&context.project).open(name))?;
     run.task_count = tasks.len();
     let draft = context.project.draft_run(&run)?;
-    tasks.iter().try_for_each(|task| task.write_into(&draft.dir))?;
-    script
-        .map_or(Ok(()), |text| files::write(&draft.dir.script_path(), text.as_bytes(), Durability::Synced))?;
+    tasks
+        .iter()
+        .try_for_each(|task| task.write_into(&draft.dir))?;
+    script.map_or(Ok(()), |text| {
+        files::write(
+            &draft.dir.script_path(),
+            text.as_bytes(),
+            Durability::Synced,
+        )
+    })?;
     let (dir, lock) = draft.publish()?;
     Child::enclosing()?.map_or(Ok(()), |parent| register_nested_run(&parent.dir, &dir))?;
-    Ok(Handle { dir, run, notices, charge: Some((lock, server)) })
+    Ok(Handle {
+        dir,
+        run,
+        notices,
+        charge: Some((lock, server)),
+    })
 }
 
 fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()> {
     runner::check_installed(
-        tasks.filter(|task| matches!(task.standing, Standing::Queued { .. })).map(|task| &task.spec),
+        tasks
+            .filter(|task| matches!(task.standing, Standing::Queued { .. }))
+            .map(|task| &task.spec),
     )
 }
 
 pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Handle> {
     let dir = context.project.find_run(run)?;
     let settings = Settings::load(context.project.root())?;
-    let lock = if dir.load()?.status.is_settled() { None } else { take_over(&dir)? };
+    let lock = if dir.load()?.status.is_settled() {
+        None
+    } else {
+        take_over(&dir)?
+    };
     // Read again: it may have settled before we had its lock.
     let mut run = dir.load()?;
     let Some(lock) = lock.filter(|_| !run.status.is_settled()) else {
-        let state = if run.status.is_settled() { "has already ended" } else { "already has a supervisor" };
+        let state = if run.status.is_settled() {
+            "has already ended"
+        } else {
+            "already has a supervisor"
+        };
         return Ok(Handle {
             notices: vec![format!("run {} {state}", run.id.short())],
             dir,
@@ -89,7 +118,10 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Han
     let mut notices = Vec::new();
     overrides.apply(&mut run);
     if let Some(requested) = overrides.concurrency {
-        start::set_concurrency(&mut run, Concurrency::within(&settings, requested.get(), &mut notices));
+        start::set_concurrency(
+            &mut run,
+            Concurrency::within(&settings, requested.get(), &mut notices),
+        );
     }
     run.mission
         .as_ref()
@@ -98,7 +130,12 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Han
     check_programs(dir.load_tasks(&run)?.iter())?;
     let server = mux::choose(run.options.mux)?;
     dir.save(&run)?;
-    Ok(Handle { dir, run, notices, charge: Some((lock, server)) })
+    Ok(Handle {
+        dir,
+        run,
+        notices,
+        charge: Some((lock, server)),
+    })
 }
 
 /// A supervisor that is just dying, or a `cancel` on its errand, still holds the lock for a moment.
@@ -131,7 +168,9 @@ impl Handle {
 
     /// Hands the run to a background process. Its lock goes along as standard input, so it is never without a holder.
     pub fn detach(self) -> Result<RunDir> {
-        let Some((lock, server)) = self.charge else { return Ok(self.dir) };
+        let Some((lock, server)) = self.charge else {
+            return Ok(self.dir);
+        };
         self.dir.set_fault(None);
         let mut command = Command::new(own_program()?);
         command
@@ -147,8 +186,14 @@ impl Handle {
         let status = command.status().during("start a supervisor")?;
         match status.success() {
             true => Ok(self.dir),
-            false => Err(Error::new(Code::Io, format!("the supervisor could not be started: {status}"))
-                .hint(format!("`herdr-subagents resume {}` tries again", self.run.id.short()))),
+            false => Err(Error::new(
+                Code::Io,
+                format!("the supervisor could not be started: {status}"),
+            )
+            .hint(format!(
+                "`herdr-subagents resume {}` tries again",
+                self.run.id.short()
+            ))),
         }
     }
 }
@@ -175,9 +220,15 @@ pub fn start_orphan_supervisor(run: &Path, server: &str) -> Result<()> {
 
 pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
     let _ = nix::unistd::setsid();
-    let lock = std::io::stdin().as_fd().try_clone_to_owned().during("take over the run's lock")?;
-    let nothing =
-        std::fs::File::options().read(true).write(true).open("/dev/null").during("open /dev/null")?;
+    let lock = std::io::stdin()
+        .as_fd()
+        .try_clone_to_owned()
+        .during("take over the run's lock")?;
+    let nothing = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/null")
+        .during("open /dev/null")?;
     // No child of ours may inherit the lock.
     nix::unistd::dup2_stdin(&nothing)
         .and_then(|()| nix::unistd::dup2_stdout(&nothing))

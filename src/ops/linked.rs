@@ -28,11 +28,18 @@ pub fn retry(
     let (parent, view) = (dir.load()?, Tracker::open(&dir)?.view);
     let id = parent.id.short();
     if !parent.status.is_settled() {
-        return Err(Error::new(Code::WrongState, format!("run {id} is {}", view.summary.status))
-            .hint(format!("`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it")));
+        return Err(Error::new(
+            Code::WrongState,
+            format!("run {id} is {}", view.summary.status),
+        )
+        .hint(format!(
+            "`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it"
+        )));
     }
-    if let Some(script) =
-        parent.script.as_ref().filter(|_| names.is_empty() && parent.status != RunStatus::Completed)
+    if let Some(script) = parent
+        .script
+        .as_ref()
+        .filter(|_| names.is_empty() && parent.status != RunStatus::Completed)
     {
         return retry_script(context, &dir, &parent, script, fresh, overrides);
     }
@@ -41,8 +48,11 @@ pub fn retry(
     for name in names {
         let task = view.task(name)?;
         if task.status == TaskStatus::Completed {
-            return Err(Error::new(Code::Usage, format!("task {} completed", quoted(&task.name)))
-                .hint("`redo` or `continue` gives it more work"));
+            return Err(Error::new(
+                Code::Usage,
+                format!("task {} completed", quoted(&task.name)),
+            )
+            .hint("`redo` or `continue` gives it more work"));
         }
         chosen.insert(task.name.as_str());
     }
@@ -53,8 +63,10 @@ pub fn retry(
             .map(|task| task.spec.name.as_str()),
     );
     if chosen.is_empty() {
-        return Err(Error::new(Code::Usage, format!("every task of run {id} completed"))
-            .hint("`redo` or `continue` gives a task more work"));
+        return Err(
+            Error::new(Code::Usage, format!("every task of run {id} completed"))
+                .hint("`redo` or `continue` gives a task more work"),
+        );
     }
     widen_along_needs(&tasks, &mut chosen);
     let again = |task: &TaskRecord| {
@@ -64,13 +76,21 @@ pub fn retry(
             NewTask::carried(&dir, task)
         }
     };
-    link(context, &parent, tasks.iter().map(again).collect(), overrides)
+    link(
+        context,
+        &parent,
+        tasks.iter().map(again).collect(),
+        overrides,
+    )
 }
 
 /// Adds what the chosen tasks still need, and the tasks that were only waiting for them.
 fn widen_along_needs<'a>(tasks: &'a [TaskRecord], chosen: &mut HashSet<&'a str>) {
     let unfinished: Vec<_> = tasks.iter().filter(|task| !task.is_completed()).collect();
-    let is_unfinished: HashSet<&str> = unfinished.iter().map(|task| task.spec.name.as_str()).collect();
+    let is_unfinished: HashSet<&str> = unfinished
+        .iter()
+        .map(|task| task.spec.name.as_str())
+        .collect();
     loop {
         let before = chosen.len();
         for task in &unfinished {
@@ -101,34 +121,66 @@ pub fn continue_task(
     overrides: &Overrides,
 ) -> Result<Handle> {
     check_text(&prompt)?;
-    if !task.record.spec.agent().is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Continuing))
+    if !task
+        .record
+        .spec
+        .agent()
+        .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Continuing))
     {
         return Err(Error::new(
             Code::Unsupported,
-            format!("task {} has no conversation to continue", quoted(&task.view.name)),
+            format!(
+                "task {} has no conversation to continue",
+                quoted(&task.view.name)
+            ),
         )
         .hint("`redo` runs it again"));
     } else if task.record.outcome().is_none() {
-        return Err(task.wrong_state("has not settled").hint("`steer` sends a message to a running task"));
+        return Err(task
+            .wrong_state("has not settled")
+            .hint("`steer` sends a message to a running task"));
     }
     let attempt = task.attempt()?;
-    let session = files::existing(attempt.session_path())
-        .ok_or_else(|| task.wrong_state("saved no conversation").hint("`retry` starts it again"))?;
+    let session = files::existing(attempt.session_path()).ok_or_else(|| {
+        task.wrong_state("saved no conversation")
+            .hint("`retry` starts it again")
+    })?;
     // The attempt's own spec has its placeholders filled in, and the model that it ended with.
     let mut spec = attempt.spec()?.task;
-    spec.agent_mut().into_iter().for_each(|agent| agent.prompt = prompt.clone());
+    spec.agent_mut()
+        .into_iter()
+        .for_each(|agent| agent.prompt = prompt.clone());
     (spec.needs, spec.output_schema, spec.output) = (Vec::new(), None, None);
-    let record = TaskRecord { changes: task.record.pinned_base(), ..TaskRecord::new(&task.run.id, 1, spec) };
-    link(context, &task.run, vec![NewTask { conversation: Some(session), ..record.into() }], overrides)
+    let record = TaskRecord {
+        changes: task.record.pinned_base(),
+        ..TaskRecord::new(&task.run.id, 1, spec)
+    };
+    link(
+        context,
+        &task.run,
+        vec![NewTask {
+            conversation: Some(session),
+            ..record.into()
+        }],
+        overrides,
+    )
 }
 
 /// Starts a task over with more guidance: in its own run while it is live, else in a linked one.
-pub fn redo(context: &Context, task: &FoundTask, guidance: String, overrides: &Overrides) -> Result<Handle> {
+pub fn redo(
+    context: &Context,
+    task: &FoundTask,
+    guidance: String,
+    overrides: &Overrides,
+) -> Result<Handle> {
     check_text(&guidance)?;
     if task.record.spec.agent().is_none() {
         return Err(Error::new(
             Code::Unsupported,
-            format!("task {} is a command, which takes no guidance", quoted(&task.view.name)),
+            format!(
+                "task {} is a command, which takes no guidance",
+                quoted(&task.view.name)
+            ),
         )
         .hint("`retry` runs it again"));
     }
@@ -138,16 +190,24 @@ pub fn redo(context: &Context, task: &FoundTask, guidance: String, overrides: &O
             return Err(Error::new(Code::Usage, "a live task keeps its model")
                 .hint("cancel the task first, then redo it with `--model`"));
         }
-        let request = Request::Redo { order: task.record.order, attempt, guidance: guidance.clone() };
+        let request = Request::Redo {
+            order: task.record.order,
+            attempt,
+            guidance: guidance.clone(),
+        };
         cancel::deliver(&task.run_dir, &request, || {
-            task.dir.load().map(|now| !now.is_running() || now.attempts > attempt)
+            task.dir
+                .load()
+                .map(|now| !now.is_running() || now.attempts > attempt)
         })?;
     }
     let record = task.dir.load()?;
     if record.guidance.len() > task.record.guidance.len() {
         return launch::resume(context, task.run_dir.name(), overrides);
     } else if record.outcome().is_none() {
-        return Err(task.wrong_state("is not running").hint("redo it once it has started"));
+        return Err(task
+            .wrong_state("is not running")
+            .hint("redo it once it has started"));
     }
     let mut tasks = Vec::new();
     for need in task
@@ -158,12 +218,19 @@ pub fn redo(context: &Context, task: &FoundTask, guidance: String, overrides: &O
     {
         if !need.is_completed() {
             return Err(task
-                .wrong_state(format_args!("needs {}, which did not complete", quoted(&need.spec.name)))
+                .wrong_state(format_args!(
+                    "needs {}, which did not complete",
+                    quoted(&need.spec.name)
+                ))
                 .hint("`retry` runs both again"));
         }
         tasks.push(NewTask::carried(&task.run_dir, need));
     }
-    tasks.push_mut(NewTask::again(&task.run_dir, &record, true)).record.guidance.push(guidance);
+    tasks
+        .push_mut(NewTask::again(&task.run_dir, &record, true))
+        .record
+        .guidance
+        .push(guidance);
     link(context, &task.run, tasks, overrides)
 }
 
@@ -190,15 +257,42 @@ fn retry_script(
 fn successor(context: &Context, parent: &RunRecord, overrides: &Overrides) -> Result<NewRun> {
     let settings = Settings::load(context.project.root())?;
     let mut run = start::new_record(context, &settings)?;
-    let RunOptions { cwd, mux, layout, budget, args, .. } = parent.options.clone();
-    run.options = RunOptions { cwd, mux, layout, budget, args, ..run.options };
-    (run.label, run.mission, run.parent_run_id) =
-        (parent.label.clone(), parent.mission.clone(), Some(parent.id.clone()));
+    let RunOptions {
+        cwd,
+        mux,
+        layout,
+        budget,
+        args,
+        ..
+    } = parent.options.clone();
+    run.options = RunOptions {
+        cwd,
+        mux,
+        layout,
+        budget,
+        args,
+        ..run.options
+    };
+    (run.label, run.mission, run.parent_run_id) = (
+        parent.label.clone(),
+        parent.mission.clone(),
+        Some(parent.id.clone()),
+    );
     overrides.apply(&mut run);
     let mut notices = Vec::new();
-    let requested = overrides.concurrency.map_or(parent.effective_concurrency, Into::into);
-    start::set_concurrency(&mut run, Concurrency::within(&settings, requested, &mut notices));
-    Ok(NewRun { run, tasks: Vec::new(), script: None, notices })
+    let requested = overrides
+        .concurrency
+        .map_or(parent.effective_concurrency, Into::into);
+    start::set_concurrency(
+        &mut run,
+        Concurrency::within(&settings, requested, &mut notices),
+    );
+    Ok(NewRun {
+        run,
+        tasks: Vec::new(),
+        script: None,
+        notices,
+    })
 }
 
 fn link(
@@ -209,14 +303,21 @@ fn link(
 ) -> Result<Handle> {
     let mut new = successor(context, parent, overrides)?;
     let run = &mut new.run;
-    run.effective_concurrency =
-        run.effective_concurrency.min(tasks.iter().filter(|task| task.record.outcome().is_none()).count());
+    run.effective_concurrency = run.effective_concurrency.min(
+        tasks
+            .iter()
+            .filter(|task| task.record.outcome().is_none())
+            .count(),
+    );
     for (NewTask { record, .. }, order) in tasks.iter_mut().zip(1..) {
         (record.run_id, record.order) = (run.id.clone(), order);
         if record.outcome().is_none() {
             run.options.ceilings.check(&record.spec)?;
             if let Some(agent) = record.spec.agent_mut() {
-                overrides.model.iter().for_each(|model| agent.use_model(model));
+                overrides
+                    .model
+                    .iter()
+                    .for_each(|model| agent.use_model(model));
                 run.options.ceilings.bound_thinking(agent);
             }
         }

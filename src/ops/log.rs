@@ -33,12 +33,23 @@ impl Origin {
             .agent()
             .map(|agent| agent.runner.clone())
             .filter(|runner| runner::of(runner).style() != Style::OneShot);
-        Self { path: if runner.is_some() { attempt.session_path() } else { attempt.output_path() }, runner }
+        Self {
+            path: if runner.is_some() {
+                attempt.session_path()
+            } else {
+                attempt.output_path()
+            },
+            runner,
+        }
     }
 
     fn reader(&self, offset: u64) -> Reader {
         match &self.runner {
-            Some(runner) => Reader::Session(Box::new(Transcript::open(runner, self.path.clone(), offset))),
+            Some(runner) => Reader::Session(Box::new(Transcript::open(
+                runner,
+                self.path.clone(),
+                offset,
+            ))),
             None => Reader::Output(Tail::new(self.path.clone(), offset)),
         }
     }
@@ -49,7 +60,9 @@ impl Reader {
     fn read(&mut self, has_ended: bool) -> Vec<Entry> {
         let mut entries = Vec::new();
         let output = |line: &[u8]| Entry::Output {
-            text: String::from_utf8_lossy(&strip_escapes(line)).trim_end().into(),
+            text: String::from_utf8_lossy(&strip_escapes(line))
+                .trim_end()
+                .into(),
         };
         match self {
             Self::Session(transcript) => _ = transcript.read(|entry| entries.push(entry)),
@@ -69,23 +82,37 @@ pub struct Log {
 
 impl Log {
     pub fn of(dir: TaskDir) -> Self {
-        Self { dir, attempt: 0, reader: None }
+        Self {
+            dir,
+            attempt: 0,
+            reader: None,
+        }
     }
 
     /// What is new since the last call, and whether nothing more will come.
     pub fn read(&mut self) -> Result<(Vec<Entry>, bool)> {
         let task = self.dir.load()?;
         let latest = self.dir.attempt(task.attempts);
-        let is_last = task.outcome().is_some() || !self.dir.run().is_supervised() && !latest.has_wrapper();
+        let is_last =
+            task.outcome().is_some() || !self.dir.run().is_supervised() && !latest.has_wrapper();
         let mut entries = Vec::new();
         if std::mem::replace(&mut self.attempt, task.attempts) != task.attempts {
             // A continued session begins with what has been shown already.
-            let shown =
-                self.reader.as_ref().and_then(|_| latest.spec().ok()).map_or(0, |spec| spec.session_offset);
-            let earlier = self.reader.replace(Origin::of(&task.spec, &latest).reader(shown));
+            let shown = self
+                .reader
+                .as_ref()
+                .and_then(|_| latest.spec().ok())
+                .map_or(0, |spec| spec.session_offset);
+            let earlier = self
+                .reader
+                .replace(Origin::of(&task.spec, &latest).reader(shown));
             entries.extend(earlier.into_iter().flat_map(|mut reader| reader.read(true)));
         }
-        entries.extend(self.reader.iter_mut().flat_map(|reader| reader.read(is_last)));
+        entries.extend(
+            self.reader
+                .iter_mut()
+                .flat_map(|reader| reader.read(is_last)),
+        );
         Ok((entries, is_last))
     }
 }
@@ -105,15 +132,35 @@ pub struct News {
 
 impl LogTail {
     pub fn of(task: &FoundTask) -> Result<Self> {
-        Ok(Self { origin: Origin::of(&task.record.spec, &task.attempt()?), window: None })
+        Ok(Self {
+            origin: Origin::of(&task.record.spec, &task.attempt()?),
+            window: None,
+        })
     }
 
     pub fn read(&mut self, has_ended: bool) -> News {
-        let size = if self.origin.runner.is_some() { SESSION_WINDOW } else { OUTPUT_WINDOW };
-        let length = self.origin.path.metadata().map_or(0, |metadata| metadata.len());
-        self.window.take_if(|(start, _)| length.saturating_sub(*start) > 2 * size);
-        let (skipped, start) = (self.window.is_none() && length > size, length.saturating_sub(size));
-        let (_, reader) = self.window.get_or_insert_with(|| (start, self.origin.reader(start)));
-        News { entries: reader.read(has_ended), skipped }
+        let size = if self.origin.runner.is_some() {
+            SESSION_WINDOW
+        } else {
+            OUTPUT_WINDOW
+        };
+        let length = self
+            .origin
+            .path
+            .metadata()
+            .map_or(0, |metadata| metadata.len());
+        self.window
+            .take_if(|(start, _)| length.saturating_sub(*start) > 2 * size);
+        let (skipped, start) = (
+            self.window.is_none() && length > size,
+            length.saturating_sub(size),
+        );
+        let (_, reader) = self
+            .window
+            .get_or_insert_with(|| (start, self.origin.reader(start)));
+        News {
+            entries: reader.read(has_ended),
+            skipped,
+        }
     }
 }

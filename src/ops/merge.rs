@@ -55,11 +55,17 @@ impl Merges {
 pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> Result<Merges> {
     let dir = context.project.find_run(run)?;
     let (tasks, view) = (dir.load_tasks(&dir.load()?)?, Tracker::open(&dir)?.view);
-    let mut merges = Merges { dry_run, branches: Vec::new() };
+    let mut merges = Merges {
+        dry_run,
+        branches: Vec::new(),
+    };
     let mut trial_heads = HashMap::new();
     let worktrees = chosen_worktrees(&tasks, &view, names)?;
     let users_of = |worktree: &Worktree| -> Vec<_> {
-        tasks.iter().filter(|task| task.spec.checkout == worktree.path).collect()
+        tasks
+            .iter()
+            .filter(|task| task.spec.checkout == worktree.path)
+            .collect()
     };
     let objections: Vec<_> = worktrees
         .iter()
@@ -69,7 +75,9 @@ pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> R
         .iter()
         .zip(&objections)
         .filter(|(worktree, objection)| {
-            names.is_empty() && objection.is_some() && is_merged(worktree, &users_of(worktree)) == Some(false)
+            names.is_empty()
+                && objection.is_some()
+                && is_merged(worktree, &users_of(worktree)) == Some(false)
         })
         .map(|(worktree, _)| *worktree)
         .collect();
@@ -80,7 +88,11 @@ pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> R
             MergeStatus::NotReached
         } else if let Some(objection) = objection.or_else(|| builds_on(worktree, &held_back)) {
             reason = Some(objection);
-            if names.is_empty() { MergeStatus::Skipped } else { MergeStatus::Failed }
+            if names.is_empty() {
+                MergeStatus::Skipped
+            } else {
+                MergeStatus::Failed
+            }
         } else {
             match merge_branch(context, worktree, dry_run.then_some(&mut trial_heads)) {
                 Ok(Ok(status)) => status,
@@ -90,7 +102,10 @@ pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> R
                 }
                 Err(error) => {
                     reason = Some(
-                        error.hint.iter().fold(error.message, |message, hint| format!("{message}; {hint}")),
+                        error
+                            .hint
+                            .iter()
+                            .fold(error.message, |message, hint| format!("{message}; {hint}")),
                     );
                     MergeStatus::Failed
                 }
@@ -113,31 +128,43 @@ fn chosen_worktrees<'a>(
     view: &RunView,
     names: &[String],
 ) -> Result<Vec<&'a Worktree>> {
-    let mut worktrees: Vec<&Worktree> =
-        tasks.iter().filter(|_| names.is_empty()).filter_map(|task| task.spec.worktree.as_ref()).collect();
+    let mut worktrees: Vec<&Worktree> = tasks
+        .iter()
+        .filter(|_| names.is_empty())
+        .filter_map(|task| task.spec.worktree.as_ref())
+        .collect();
     for name in names {
         let order = view.task(name)?.order;
-        let worktree =
-            tasks.iter().find(|task| task.order == order).and_then(|task| task.spec.worktree.as_ref());
-        worktrees.push(
-            worktree
-                .ok_or_else(|| Error::new(Code::Usage, format!("task {} has no branch", quoted(name))))?,
-        );
+        let worktree = tasks
+            .iter()
+            .find(|task| task.order == order)
+            .and_then(|task| task.spec.worktree.as_ref());
+        worktrees.push(worktree.ok_or_else(|| {
+            Error::new(Code::Usage, format!("task {} has no branch", quoted(name)))
+        })?);
     }
     let mut seen = std::collections::HashSet::new();
     worktrees.retain(|worktree| seen.insert(&worktree.branch));
     if worktrees.is_empty() {
-        return Err(Error::new(Code::WrongState, "this run has no branches to merge")
-            .hint("a task gets one with \"worktree\": true"));
+        return Err(
+            Error::new(Code::WrongState, "this run has no branches to merge")
+                .hint("a task gets one with \"worktree\": true"),
+        );
     }
     Ok(worktrees)
 }
 
 /// Why a branch should not be merged. Naming it, now or earlier, overrules failures and verdicts, but not work in progress.
-fn objection(users: &[&TaskRecord], view: &RunView, worktree: &Worktree, named: bool) -> Option<String> {
+fn objection(
+    users: &[&TaskRecord],
+    view: &RunView,
+    worktree: &Worktree,
+    named: bool,
+) -> Option<String> {
     let overruled = named || is_merged(worktree, users) == Some(true);
-    if let Some(task) =
-        users.iter().find(|task| task.outcome().is_none() || !overruled && !task.is_completed())
+    if let Some(task) = users
+        .iter()
+        .find(|task| task.outcome().is_none() || !overruled && !task.is_completed())
     {
         return Some(format!(
             "task {} is {}",
@@ -147,7 +174,10 @@ fn objection(users: &[&TaskRecord], view: &RunView, worktree: &Worktree, named: 
     } else if worktree::tip(worktree).is_none() {
         return Some("the branch does not exist".into());
     } else if !named && worktree::holds_unsaved_work(worktree) {
-        return Some(format!("{} holds changes that are not on the branch", worktree.path.display()));
+        return Some(format!(
+            "{} holds changes that are not on the branch",
+            worktree.path.display()
+        ));
     } else if overruled {
         return None;
     }
@@ -164,7 +194,9 @@ fn objection(users: &[&TaskRecord], view: &RunView, worktree: &Worktree, named: 
 
 /// Whether the user's branch has what these tasks committed; `None` if they committed nothing.
 fn is_merged(worktree: &Worktree, users: &[&TaskRecord]) -> Option<bool> {
-    let base = users.iter().find_map(|task| task.changes.as_ref()?.base_commit.as_ref());
+    let base = users
+        .iter()
+        .find_map(|task| task.changes.as_ref()?.base_commit.as_ref());
     let tip = worktree::tip(worktree).filter(|tip| Some(tip) != base)?;
     Some(merge::contains(Git(&worktree.repository), "HEAD", &tip))
 }
@@ -172,7 +204,9 @@ fn is_merged(worktree: &Worktree, users: &[&TaskRecord]) -> Option<bool> {
 /// A branch that starts from one that is held back would bring that one's work along.
 fn builds_on(worktree: &Worktree, held_back: &[&Worktree]) -> Option<String> {
     let git = Git(&worktree.repository);
-    let base = held_back.iter().find(|other| merge::contains(git, &worktree.branch, &other.branch))?;
+    let base = held_back
+        .iter()
+        .find(|other| merge::contains(git, &worktree.branch, &other.branch))?;
     Some(format!("it builds on {}, which is not merged", base.branch))
 }
 
@@ -183,7 +217,10 @@ fn merge_branch(
     worktree: &Worktree,
     trial_heads: Option<&mut HashMap<PathBuf, String>>,
 ) -> Result<Result<MergeStatus, Vec<PathBuf>>> {
-    let (git, branch) = (Git(&worktree.repository), format!("refs/heads/{}", worktree.branch));
+    let (git, branch) = (
+        Git(&worktree.repository),
+        format!("refs/heads/{}", worktree.branch),
+    );
     let head = trial_heads
         .as_ref()
         .and_then(|heads| heads.get(&worktree.repository).cloned())
@@ -202,10 +239,16 @@ fn merge_branch(
             Ok(Ok(MergeStatus::WouldMerge))
         }
         None => {
-            let ancestors =
-                Child::enclosing()?.map(|_| Environment::of_caller().lineage()).unwrap_or_default();
-            if let Some(holder) = Turnstile::of(&worktree.repository, &context.project).holder(&ancestors) {
-                return Err(Error::new(Code::WrongState, format!("the checkout is in use by {holder}")));
+            let ancestors = Child::enclosing()?
+                .map(|_| Environment::of_caller().lineage())
+                .unwrap_or_default();
+            if let Some(holder) =
+                Turnstile::of(&worktree.repository, &context.project).holder(&ancestors)
+            {
+                return Err(Error::new(
+                    Code::WrongState,
+                    format!("the checkout is in use by {holder}"),
+                ));
             }
             merge::merge(git, &worktree.branch).map(|()| Ok(MergeStatus::Merged))
         }

@@ -31,7 +31,10 @@ pub(super) fn check_text(text: &str) -> Result<()> {
     if text.trim().is_empty() || text.len() > limits::PROMPT {
         return Err(Error::new(
             Code::Usage,
-            format!("the text must be from 1 byte to the limit of {}", limits::size(limits::PROMPT)),
+            format!(
+                "the text must be from 1 byte to the limit of {}",
+                limits::size(limits::PROMPT)
+            ),
         ));
     }
     Ok(())
@@ -41,44 +44,98 @@ pub(super) fn check_text(text: &str) -> Result<()> {
 pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
     check_text(&text)?;
     let question = task.view.question.as_ref().ok_or_else(|| {
-        task.wrong_state(format_args!("is {} and has no open question", task.view.status))
-            .hint("`steer` sends a message to a running task, and `continue` to one that has ended")
+        task.wrong_state(format_args!(
+            "is {} and has no open question",
+            task.view.status
+        ))
+        .hint("`steer` sends a message to a running task, and `continue` to one that has ended")
     })?;
-    let (attempt, answer) = (task.attempt()?, Answer { id: Id::random(), text });
+    let (attempt, answer) = (
+        task.attempt()?,
+        Answer {
+            id: Id::random(),
+            text,
+        },
+    );
     let answered = |state: &AttemptState| {
-        state.questions.iter().find(|asked| asked.id == question.id && asked.answer.is_some()).cloned()
+        state
+            .questions
+            .iter()
+            .find(|asked| asked.id == question.id && asked.answer.is_some())
+            .cloned()
     };
-    let mail = Mail::Answer { question_id: question.id.clone(), answer: answer.clone() };
-    let is_closed = |state: &AttemptState| state.open_question().is_none_or(|open| open.id != question.id);
+    let mail = Mail::Answer {
+        question_id: question.id.clone(),
+        answer: answer.clone(),
+    };
+    let is_closed = |state: &AttemptState| {
+        state
+            .open_question()
+            .is_none_or(|open| open.id != question.id)
+    };
     match answered(&send(&attempt, &mail, ACKNOWLEDGEMENT_DEADLINE, is_closed)?) {
         Some(question) if question.answer == Some(answer) => Ok(question),
-        Some(Question { answer: Some(first), .. }) => {
-            Err(task.wrong_state(format_args!("was already answered: {}", quoted(&first.text))))
-        }
+        Some(Question {
+            answer: Some(first),
+            ..
+        }) => Err(task.wrong_state(format_args!(
+            "was already answered: {}",
+            quoted(&first.text)
+        ))),
         _ => Err(task.wrong_state("did not take the answer")),
     }
 }
 
-pub fn steer(task: &FoundTask, text: String, mode: SteerMode, patience: Duration) -> Result<Steered> {
-    steer_as(task, Message { id: Id::random(), mode, text }, patience)
+pub fn steer(
+    task: &FoundTask,
+    text: String,
+    mode: SteerMode,
+    patience: Duration,
+) -> Result<Steered> {
+    steer_as(
+        task,
+        Message {
+            id: Id::random(),
+            mode,
+            text,
+        },
+        patience,
+    )
 }
 
 /// Sending the same message twice delivers it once.
 pub fn steer_as(task: &FoundTask, message: Message, patience: Duration) -> Result<Steered> {
     check_text(&message.text)?;
-    if !task.record.spec.agent().is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering)) {
+    if !task
+        .record
+        .spec
+        .agent()
+        .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering))
+    {
         return Err(Error::new(
             Code::Unsupported,
-            format!("task {} has no way to receive messages", quoted(&task.view.name)),
+            format!(
+                "task {} has no way to receive messages",
+                quoted(&task.view.name)
+            ),
         )
-        .hint(format!("`herdr-subagents focus {}` takes you to its pane", task.address())));
+        .hint(format!(
+            "`herdr-subagents focus {}` takes you to its pane",
+            task.address()
+        )));
     }
     if task.view.status == TaskStatus::Queued {
-        return Err(task.wrong_state("has not started yet").hint("steer it once it is running"));
+        return Err(task
+            .wrong_state("has not started yet")
+            .hint("steer it once it is running"));
     }
     let message_id = message.id.clone();
     let delivery = |state: &AttemptState| {
-        state.messages.iter().find(|sent| sent.id == message_id).map(|sent| sent.delivery)
+        state
+            .messages
+            .iter()
+            .find(|sent| sent.id == message_id)
+            .map(|sent| sent.delivery)
     };
     let Some(attempt) = task.attempt().ok().filter(AttemptDir::has_wrapper) else {
         let earlier = task
@@ -86,7 +143,10 @@ pub fn steer_as(task: &FoundTask, message: Message, patience: Duration) -> Resul
             .messages
             .iter()
             .find(|sent| sent.id == message_id && sent.delivery == Delivery::Delivered);
-        return Ok(Steered { status: earlier.map_or(Delivery::Missed, |sent| sent.delivery), message_id });
+        return Ok(Steered {
+            status: earlier.map_or(Delivery::Missed, |sent| sent.delivery),
+            message_id,
+        });
     };
     let state = send(&attempt, &Mail::Steer(message), patience, |state| {
         delivery(state).is_some_and(|known| known != Delivery::Queued)

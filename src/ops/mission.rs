@@ -41,12 +41,18 @@ pub fn list(context: &Context) -> Result<MissionList> {
 }
 
 pub fn show(context: &Context, name: &str) -> Result<MissionView> {
-    Ok(view(Missions::of(&context.project).load(name)?, &runs_in_missions(context)?))
+    Ok(view(
+        Missions::of(&context.project).load(name)?,
+        &runs_in_missions(context)?,
+    ))
 }
 
 /// A closed mission takes no new runs. Its live runs finish, and its state stays.
 pub fn close(context: &Context, name: &str) -> Result<MissionView> {
-    Ok(view(Missions::of(&context.project).close(name)?, &runs_in_missions(context)?))
+    Ok(view(
+        Missions::of(&context.project).close(name)?,
+        &runs_in_missions(context)?,
+    ))
 }
 
 fn runs_in_missions(context: &Context) -> Result<Vec<RunSummary>> {
@@ -60,8 +66,16 @@ fn runs_in_missions(context: &Context) -> Result<Vec<RunSummary>> {
 
 fn view(mission: Mission, runs: &[RunSummary]) -> MissionView {
     MissionView {
-        runs: runs.iter().filter(|run| run.mission.as_ref() == Some(&mission.name)).cloned().collect(),
-        status: if mission.closed_at.is_some() { "closed" } else { "open" },
+        runs: runs
+            .iter()
+            .filter(|run| run.mission.as_ref() == Some(&mission.name))
+            .cloned()
+            .collect(),
+        status: if mission.closed_at.is_some() {
+            "closed"
+        } else {
+            "open"
+        },
         name: mission.name,
         created_at: mission.created_at,
         closed_at: mission.closed_at,

@@ -42,20 +42,38 @@ pub struct Context {
 impl Context {
     pub fn discover(project_flag: Option<&Path>) -> Result<Self> {
         let cwd = std::env::current_dir().during("find the current folder")?;
-        let inherited = std::env::var_os(vars::PROJECT).filter(|root| !root.is_empty()).map(PathBuf::from);
+        let inherited = std::env::var_os(vars::PROJECT)
+            .filter(|root| !root.is_empty())
+            .map(PathBuf::from);
         let root = match project_flag.map(Path::to_owned).or(inherited) {
-            Some(named) => named.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
-                Error::new(Code::Usage, format!("the project {} is not a folder", named.display()))
+            Some(named) => named
+                .canonicalize()
+                .ok()
+                .filter(|root| root.is_dir())
+                .ok_or_else(|| {
+                    Error::new(
+                        Code::Usage,
+                        format!("the project {} is not a folder", named.display()),
+                    )
                     .hint("give `--project` a folder that exists")
-            })?,
+                })?,
             None => git::top_level(&cwd).unwrap_or(&cwd).to_owned(),
         };
         // Records are JSON, which has no way to hold any other name.
-        if let Some(path) = [&root, &cwd].into_iter().find(|path| path.to_str().is_none()) {
-            return Err(Error::new(Code::Usage, format!("the name of {} is not UTF-8", path.display()))
-                .hint("rename that folder"));
+        if let Some(path) = [&root, &cwd]
+            .into_iter()
+            .find(|path| path.to_str().is_none())
+        {
+            return Err(Error::new(
+                Code::Usage,
+                format!("the name of {} is not UTF-8", path.display()),
+            )
+            .hint("rename that folder"));
         }
-        Ok(Self { project: Project::at(root), cwd })
+        Ok(Self {
+            project: Project::at(root),
+            cwd,
+        })
     }
 
     pub fn status(&self, run: &str) -> Result<RunView> {
@@ -70,7 +88,13 @@ impl Context {
             .task_dir(view.order)
             .cloned()
             .ok_or_else(|| Error::new(Code::UnknownTask, "the task's folder is gone"))?;
-        Ok(FoundTask { record: dir.load()?, run_dir, run, dir, view })
+        Ok(FoundTask {
+            record: dir.load()?,
+            run_dir,
+            run,
+            dir,
+            view,
+        })
     }
 }
 
@@ -86,21 +110,34 @@ impl FoundTask {
     /// Its latest attempt.
     pub fn attempt(&self) -> Result<AttemptDir> {
         match self.record.attempts {
-            0 => Err(self.wrong_state(format_args!("is {} and has had no attempt", self.view.status))),
+            0 => Err(self.wrong_state(format_args!(
+                "is {} and has had no attempt",
+                self.view.status
+            ))),
             latest => Ok(self.dir.attempt(latest)),
         }
     }
 
     pub fn focus(&self) -> Result<()> {
-        let pane = self.attempt()?.pane().ok_or_else(|| self.wrong_state("has no pane"));
-        pane.and_then(|pane| mux::connect(&pane.server).focus(&pane)).map_err(|error| match error.hint {
-            None => error.hint(format!("`herdr-subagents logs {}` shows its transcript", self.address())),
-            Some(_) => error,
-        })
+        let pane = self
+            .attempt()?
+            .pane()
+            .ok_or_else(|| self.wrong_state("has no pane"));
+        pane.and_then(|pane| mux::connect(&pane.server).focus(&pane))
+            .map_err(|error| match error.hint {
+                None => error.hint(format!(
+                    "`herdr-subagents logs {}` shows its transcript",
+                    self.address()
+                )),
+                Some(_) => error,
+            })
     }
 
     fn wrong_state(&self, complaint: impl std::fmt::Display) -> Error {
-        Error::new(Code::WrongState, format!("task {} {complaint}", quoted(&self.view.name)))
+        Error::new(
+            Code::WrongState,
+            format!("task {} {complaint}", quoted(&self.view.name)),
+        )
     }
 
     /// `RUN TASK`, as typed on the command line.

@@ -17,29 +17,49 @@ pub struct TaskResult {
     pub result: Option<Vec<u8>>,
 }
 
-fn as_text<S: serde::Serializer>(bytes: &Option<Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
-    bytes.as_deref().map(String::from_utf8_lossy).serialize(serializer)
+fn as_text<S: serde::Serializer>(
+    bytes: &Option<Vec<u8>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    bytes
+        .as_deref()
+        .map(String::from_utf8_lossy)
+        .serialize(serializer)
 }
 
 impl TaskResult {
     pub fn of(task: &TaskView) -> Result<Self> {
-        let result = task.result_path.as_deref().map(files::read).transpose()?.flatten();
-        Ok(Self { task: task.clone(), result })
+        let result = task
+            .result_path
+            .as_deref()
+            .map(files::read)
+            .transpose()?
+            .flatten();
+        Ok(Self {
+            task: task.clone(),
+            result,
+        })
     }
 
     /// Fails if there is no result, and says why.
     pub fn required(task: &TaskView) -> Result<Self> {
-        Some(Self::of(task)?).filter(|found| found.result.is_some()).ok_or_else(|| {
-            let error = Error::new(
-                Code::NoResult,
-                format!("task {} is {} and has no result", quoted(&task.name), task.status),
-            );
-            error.hint(
-                task.error
-                    .clone()
-                    .unwrap_or("`herdr-subagents wait RUN` returns when the run has ended".into()),
-            )
-        })
+        Some(Self::of(task)?)
+            .filter(|found| found.result.is_some())
+            .ok_or_else(|| {
+                let error = Error::new(
+                    Code::NoResult,
+                    format!(
+                        "task {} is {} and has no result",
+                        quoted(&task.name),
+                        task.status
+                    ),
+                );
+                error.hint(
+                    task.error.clone().unwrap_or(
+                        "`herdr-subagents wait RUN` returns when the run has ended".into(),
+                    ),
+                )
+            })
     }
 }
 
@@ -49,6 +69,13 @@ pub fn diff(task: &FoundTask) -> Result<Vec<u8>> {
         task.wrong_state("has no worktree")
             .hint("it worked in your own checkout, where `git diff` shows the change")
     })?;
-    let base = task.record.changes.as_ref().and_then(|changes| changes.base_commit.as_ref());
-    worktree::diff(worktree, base.ok_or_else(|| task.wrong_state("has not started"))?)
+    let base = task
+        .record
+        .changes
+        .as_ref()
+        .and_then(|changes| changes.base_commit.as_ref());
+    worktree::diff(
+        worktree,
+        base.ok_or_else(|| task.wrong_state("has not started"))?,
+    )
 }

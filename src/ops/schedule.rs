@@ -92,8 +92,11 @@ pub fn add(
     start::plan(context, schedule.request()?)?;
     let _turn = shelf.take_turn()?;
     if shelf.find(name)?.is_some() {
-        return Err(Error::new(Code::Usage, format!("there is already a schedule {}", quoted(name)))
-            .hint("remove it first, or choose another name"));
+        return Err(Error::new(
+            Code::Usage,
+            format!("there is already a schedule {}", quoted(name)),
+        )
+        .hint("remove it first, or choose another name"));
     }
     shelf.save(name, &schedule).map(|()| schedule)
 }
@@ -150,7 +153,10 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
                 shelf
                     .save(
                         &schedule.name,
-                        &Schedule { last_error: Some(error.message.clone()), ..schedule.clone() },
+                        &Schedule {
+                            last_error: Some(error.message.clone()),
+                            ..schedule.clone()
+                        },
                     )
                     .map(|()| failed(&schedule.name, error))
             })?),
@@ -161,8 +167,15 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
 }
 
 fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Result<Due> {
-    let context = Context { project: context.project.clone(), cwd: schedule.cwd.clone() };
-    let mut fired = Schedule { next_due: schedule.time_after(now()), last_error: None, ..schedule.clone() };
+    let context = Context {
+        project: context.project.clone(),
+        cwd: schedule.cwd.clone(),
+    };
+    let mut fired = Schedule {
+        next_due: schedule.time_after(now()),
+        last_error: None,
+        ..schedule.clone()
+    };
     let last = schedule
         .last_run_id
         .as_ref()
@@ -171,11 +184,17 @@ fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Resu
         Some(run) if run.status == RunStatus::Interrupted => {
             launch::resume(&context, run.id.as_str(), &Overrides::default())?.detach()?;
             shelf.save(&schedule.name, &fired)?;
-            (DueAction::Resumed, Some("its last run had been interrupted".into()))
+            (
+                DueAction::Resumed,
+                Some("its last run had been interrupted".into()),
+            )
         }
         Some(_) => {
             shelf.save(&schedule.name, &fired)?;
-            (DueAction::Skipped, Some("its last run is still going".into()))
+            (
+                DueAction::Skipped,
+                Some("its last run is still going".into()),
+            )
         }
         None => {
             let planned = start::plan(&context, schedule.request()?)?;
@@ -183,10 +202,18 @@ fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Resu
             // Recorded first: a crash here loses one start, and can never make two.
             shelf.save(&schedule.name, &fired)?;
             let detached = start::start(&context, planned)?.detach();
-            (DueAction::Started, detached.err().map(|error| error.message))
+            (
+                DueAction::Started,
+                detached.err().map(|error| error.message),
+            )
         }
     };
-    Ok(Due { name: schedule.name.clone(), action, run_id: fired.last_run_id, reason })
+    Ok(Due {
+        name: schedule.name.clone(),
+        action,
+        run_id: fired.last_run_id,
+        reason,
+    })
 }
 
 impl Schedule {

@@ -16,11 +16,21 @@ pub struct Roster {
 /// The personas as a task would get them, with the settings' overrides applied.
 pub fn personas(context: &Context) -> Result<Roster> {
     let settings = Settings::load(context.project.root())?;
-    let mut roster = Roster { agents: Vec::new(), problems: Vec::new() };
+    let mut roster = Roster {
+        agents: Vec::new(),
+        problems: Vec::new(),
+    };
     for (name, persona) in Personas::load(&context.project).0 {
         match persona {
             Ok(mut persona) => {
-                for stronger in settings.personas.get(&name).into_iter().flatten().rev().cloned() {
+                for stronger in settings
+                    .personas
+                    .get(&name)
+                    .into_iter()
+                    .flatten()
+                    .rev()
+                    .cloned()
+                {
                     persona.tuning = stronger.over(persona.tuning);
                 }
                 roster.agents.push(persona);

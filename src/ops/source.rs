@@ -23,31 +23,53 @@ pub(super) enum Content {
         has_placeholders: bool,
     },
     /// Only a script that the user chose is trusted with commands.
-    Script {
-        text: String,
-        trusted: bool,
-    },
+    Script { text: String, trusted: bool },
 }
 
 impl Source {
     pub fn file(path: &Path) -> Result<Self> {
-        let (name, text) = (path.display().to_string(), document::read_file(path, limits::TASK_FILE)?);
+        let (name, text) = (
+            path.display().to_string(),
+            document::read_file(path, limits::TASK_FILE)?,
+        );
         let is_script = path.extension().is_some_and(|extension| {
             extension.eq_ignore_ascii_case("js") || extension.eq_ignore_ascii_case("mjs")
         });
-        let source = if is_script { Self::script(&name, &text, true) } else { Self::text(&name, &text)? };
-        let label = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
-        Ok(Self { folder: path.parent().map(Path::to_owned), label, ..source })
+        let source = if is_script {
+            Self::script(&name, &text, true)
+        } else {
+            Self::text(&name, &text)?
+        };
+        let label = path
+            .file_stem()
+            .map(|stem| stem.to_string_lossy().into_owned());
+        Ok(Self {
+            folder: path.parent().map(Path::to_owned),
+            label,
+            ..source
+        })
     }
 
     pub fn text(name: &str, text: &str) -> Result<Self> {
-        Ok(Self::new(name, Content::Tasks { document: document::parse(name, text)?, has_placeholders: true }))
+        Ok(Self::new(
+            name,
+            Content::Tasks {
+                document: document::parse(name, text)?,
+                has_placeholders: true,
+            },
+        ))
     }
 
     /// One task. With no other task to name, braces in it are placeholders only if there are arguments.
     pub fn prompt(prompt: &str, agent: Option<&str>, has_placeholders: bool) -> Self {
         let document = Node::from_json(&serde_json::json!({ "prompt": prompt, "agent": agent }), 1);
-        Self::new("--prompt", Content::Tasks { document, has_placeholders })
+        Self::new(
+            "--prompt",
+            Content::Tasks {
+                document,
+                has_placeholders,
+            },
+        )
     }
 
     /// A script that an agent supplied through a tool.
@@ -58,18 +80,30 @@ impl Source {
     pub fn workflow(context: &Context, name: &str) -> Result<Self> {
         match library::find(&context.project, name)? {
             Workflow::File(path) => Self::file(&path),
-            Workflow::BuiltIn(text) => {
-                Ok(Self { label: Some(name.into()), ..Self::script(&format!("{name}.js"), text, true) })
-            }
+            Workflow::BuiltIn(text) => Ok(Self {
+                label: Some(name.into()),
+                ..Self::script(&format!("{name}.js"), text, true)
+            }),
         }
     }
 
     fn script(name: &str, text: &str, trusted: bool) -> Self {
-        Self::new(name, Content::Script { text: without_fence(text), trusted })
+        Self::new(
+            name,
+            Content::Script {
+                text: without_fence(text),
+                trusted,
+            },
+        )
     }
 
     fn new(name: &str, content: Content) -> Self {
-        Self { name: name.into(), folder: None, label: None, content }
+        Self {
+            name: name.into(),
+            folder: None,
+            label: None,
+            content,
+        }
     }
 }
 
@@ -79,6 +113,8 @@ fn without_fence(text: &str) -> String {
         .trim_start()
         .strip_prefix("```")
         .and_then(|rest| rest.trim_end().strip_suffix("```")?.split_once('\n'));
-    let blank_lines = text[..text.len() - text.trim_start().len()].matches('\n').count();
+    let blank_lines = text[..text.len() - text.trim_start().len()]
+        .matches('\n')
+        .count();
     fenced.map_or(text.into(), |(_, body)| "\n".repeat(blank_lines + 1) + body)
 }

@@ -15,7 +15,9 @@ use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::pane::{Layout, MuxChoice};
-use crate::model::run::{Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord};
+use crate::model::run::{
+    Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord,
+};
 use crate::model::spec::TaskSpec;
 use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
@@ -52,7 +54,10 @@ impl Overrides {
         options.layout = self.layout.unwrap_or(options.layout);
         options.keep_panes |= self.keep_panes;
         options.fail_fast |= self.fail_fast;
-        options.deadline = self.deadline.map(|deadline| deadline.after(now())).or(options.deadline);
+        options.deadline = self
+            .deadline
+            .map(|deadline| deadline.after(now()))
+            .or(options.deadline);
     }
 }
 
@@ -72,18 +77,30 @@ pub struct Planned {
     parent: Parent,
 }
 
-pub fn plan(context: &Context, Request { source, overrides, args, parent }: Request) -> Result<Planned> {
+pub fn plan(
+    context: &Context,
+    Request {
+        source,
+        overrides,
+        args,
+        parent,
+    }: Request,
+) -> Result<Planned> {
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
-    overrides
-        .mission
-        .as_ref()
-        .map_or(Ok(()), |name| Missions::of(&context.project).check_takes_runs(name))?;
-    let (folder, concurrency) =
-        (context.cwd.join(source.folder.unwrap_or_default()), overrides.concurrency.map(Into::into));
+    overrides.mission.as_ref().map_or(Ok(()), |name| {
+        Missions::of(&context.project).check_takes_runs(name)
+    })?;
+    let (folder, concurrency) = (
+        context.cwd.join(source.folder.unwrap_or_default()),
+        overrides.concurrency.map(Into::into),
+    );
     let mut script = None;
     let plan = match source.content {
-        Content::Tasks { document, has_placeholders } => {
+        Content::Tasks {
+            document,
+            has_placeholders,
+        } => {
             let resolver = Resolver {
                 project: context.project.root(),
                 cwd: &context.cwd,
@@ -116,29 +133,66 @@ pub fn plan(context: &Context, Request { source, overrides, args, parent }: Requ
                 .unwrap_or(SCRIPT_CONCURRENCY.min(settings.max_concurrency));
             let mut notices = Vec::new();
             let concurrency = Concurrency::within(&settings, requested, &mut notices);
-            Plan { label: None, concurrency, budget: Budget::default(), tasks: Vec::new(), notices }
+            Plan {
+                label: None,
+                concurrency,
+                budget: Budget::default(),
+                tasks: Vec::new(),
+                notices,
+            }
         }
     };
     let first_task = plan.tasks.first().map(|task| one_line(task.title(), 60));
-    run.label = plan.label.or(source.label).or(first_task).unwrap_or("script".into());
+    run.label = plan
+        .label
+        .or(source.label)
+        .or(first_task)
+        .unwrap_or("script".into());
     set_concurrency(&mut run, plan.concurrency);
     (run.options.budget, run.options.args) = (plan.budget, args);
     overrides.apply(&mut run);
-    let warnings = settings.warnings.iter().map(|warning| format!("{warning}, which is ignored"));
-    Ok(Planned { run, tasks: plan.tasks, notices: warnings.chain(plan.notices).collect(), script, parent })
+    let warnings = settings
+        .warnings
+        .iter()
+        .map(|warning| format!("{warning}, which is ignored"));
+    Ok(Planned {
+        run,
+        tasks: plan.tasks,
+        notices: warnings.chain(plan.notices).collect(),
+        script,
+        parent,
+    })
 }
 
-pub fn start(context: &Context, Planned { run, tasks, notices, script, parent }: Planned) -> Result<Handle> {
+pub fn start(
+    context: &Context,
+    Planned {
+        run,
+        tasks,
+        notices,
+        script,
+        parent,
+    }: Planned,
+) -> Result<Handle> {
     let new_task = |(spec, order): (TaskSpec, usize)| NewTask {
         conversation: parent.conversation_for(&spec),
         ..TaskRecord::new(&run.id, order, spec).into()
     };
     let tasks = tasks.into_iter().zip(1..).map(new_task).collect();
-    launch::create(context, NewRun { run, tasks, script, notices })
+    launch::create(
+        context,
+        NewRun {
+            run,
+            tasks,
+            script,
+            notices,
+        },
+    )
 }
 
 pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency) {
-    (run.requested_concurrency, run.effective_concurrency) = (concurrency.requested, concurrency.effective);
+    (run.requested_concurrency, run.effective_concurrency) =
+        (concurrency.requested, concurrency.effective);
 }
 
 /// A run with no tasks yet, as the settings and the enclosing attempt would have it.
@@ -180,7 +234,10 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
 /// How deep a run started from here would be, and its ceilings. A child can only narrow its parent's.
 pub(super) fn nesting(settings: &Settings) -> Result<(u32, Ceilings)> {
     let (depth, ceilings) = match Child::enclosing()? {
-        Some(parent) => (parent.spec.depth + 1, settings.ceilings.narrowed_by(&parent.spec.ceilings)),
+        Some(parent) => (
+            parent.spec.depth + 1,
+            settings.ceilings.narrowed_by(&parent.spec.ceilings),
+        ),
         None => (1, settings.ceilings.clone()),
     };
     if depth > ceilings.max_depth {

@@ -32,17 +32,24 @@ pub fn wait(
 ) -> Result<RunView> {
     tracker.dir.load()?;
     let changes = Changes::of(tracker.dir.path());
-    let deadline = patience.timeout.map(|timeout| Instant::now() + timeout.duration());
+    let deadline = patience
+        .timeout
+        .map(|timeout| Instant::now() + timeout.duration());
     loop {
         let events = tracker.refresh()?;
         observe(&tracker.view, &events);
         if tracker.view.summary.status.is_settled() {
             return up_to_date(&tracker, None);
         }
-        let left =
-            deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        match reason_to_return(&tracker.view, patience).or(left.is_zero().then_some(WaitReason::Timeout)) {
-            Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => return Err(fault),
+        let left = deadline.map_or(Duration::MAX, |deadline| {
+            deadline.saturating_duration_since(Instant::now())
+        });
+        match reason_to_return(&tracker.view, patience)
+            .or(left.is_zero().then_some(WaitReason::Timeout))
+        {
+            Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => {
+                return Err(fault);
+            }
             Some(reason) => return up_to_date(&tracker, Some(reason)),
             None if events.is_empty() => {}
             None => std::thread::sleep(GATHER),
@@ -54,14 +61,22 @@ pub fn wait(
 /// A tracker does not look at a settled task again, but its screen may be saved since, or its worktree gone.
 fn up_to_date(tracker: &Tracker, reason: Option<WaitReason>) -> Result<RunView> {
     let view = Tracker::open(&tracker.dir)?.view;
-    Ok(RunView { wait_reason: reason.filter(|_| !view.summary.status.is_settled()), ..view })
+    Ok(RunView {
+        wait_reason: reason.filter(|_| !view.summary.status.is_settled()),
+        ..view
+    })
 }
 
 fn reason_to_return(run: &RunView, patience: Patience) -> Option<WaitReason> {
     let needs_someone = match patience.outlasts_questions {
         true => None,
         false if run.tasks.iter().any(|task| task.question.is_some()) => Some(WaitReason::Question),
-        false => run.tasks.iter().any(|task| task.attention.is_some()).then_some(WaitReason::Attention),
+        false => run
+            .tasks
+            .iter()
+            .any(|task| task.attention.is_some())
+            .then_some(WaitReason::Attention),
     };
-    needs_someone.or((run.summary.status == RunStatus::Interrupted).then_some(WaitReason::Interrupted))
+    needs_someone
+        .or((run.summary.status == RunStatus::Interrupted).then_some(WaitReason::Interrupted))
 }

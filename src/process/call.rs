@@ -17,8 +17,12 @@ pub fn call(command: &mut Command, deadline: Duration) -> io::Result<Output> {
 pub fn call_into(command: &mut Command, stdout: Stdio, deadline: Duration) -> io::Result<Output> {
     tracing::debug!(program = ?command.get_program(), args = ?command.get_args(), "calling");
     // In a group of its own, a Ctrl-C meant for us cannot stop it half-way.
-    let child =
-        command.stdin(Stdio::null()).stdout(stdout).stderr(Stdio::piped()).process_group(0).spawn()?;
+    let child = command
+        .stdin(Stdio::null())
+        .stdout(stdout)
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .spawn()?;
     let group = Pid::from_raw(child.id().cast_signed());
     let (sender, finished) = mpsc::channel();
     std::thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;

@@ -10,15 +10,27 @@ impl Census {
     /// `None` where processes cannot be listed this cheaply, as on macOS. A search then looks at all of them.
     pub fn take() -> Option<Self> {
         let mut processes = HashSet::new();
-        for entry in std::fs::read_dir("/proc").ok().filter(|_| cfg!(target_os = "linux"))? {
+        for entry in std::fs::read_dir("/proc")
+            .ok()
+            .filter(|_| cfg!(target_os = "linux"))?
+        {
             let entry = entry.ok()?;
-            let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
+            let pid = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok());
             processes.extend(pid.map(|pid| (pid, entry.ino())));
         }
         Some(Self(processes))
     }
 
     pub fn newcomers(&self) -> Option<Vec<u32>> {
-        Some(Self::take()?.0.difference(&self.0).map(|(pid, _)| *pid).collect())
+        Some(
+            Self::take()?
+                .0
+                .difference(&self.0)
+                .map(|(pid, _)| *pid)
+                .collect(),
+        )
     }
 }

@@ -35,8 +35,17 @@ const TERMINAL_NAMES: &[&str] = &[
     "HERDR_TAB_ID",
     "HERDR_PANE_ID",
 ];
-const TERMINAL_PREFIXES: &[&str] =
-    &["TERM_", "LC_TERMINAL", "ITERM_", "KITTY_", "WEZTERM_", "GHOSTTY_", "ALACRITTY_", "KONSOLE_", "ZELLIJ"];
+const TERMINAL_PREFIXES: &[&str] = &[
+    "TERM_",
+    "LC_TERMINAL",
+    "ITERM_",
+    "KITTY_",
+    "WEZTERM_",
+    "GHOSTTY_",
+    "ALACRITTY_",
+    "KONSOLE_",
+    "ZELLIJ",
+];
 
 /// A parent agent sets these for its own shell calls; they would make a child think that it is that agent.
 const PARENT_AGENT_NAMES: &[&str] = &[
@@ -63,7 +72,10 @@ const PARENT_AGENT_NAMES: &[&str] = &[
 
 fn describes_a_terminal(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    TERMINAL_NAMES.contains(&&*name) || TERMINAL_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    TERMINAL_NAMES.contains(&&*name)
+        || TERMINAL_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
 }
 
 /// Keeps `command` from passing for a part of the attempt that this process may belong to.
@@ -85,12 +97,17 @@ impl Environment {
                 && name != vars::PREVIOUS
                 && name != vars::TRUST_AS
         };
-        Self(std::env::vars_os().filter(|(name, _)| passes(name)).collect())
+        Self(
+            std::env::vars_os()
+                .filter(|(name, _)| passes(name))
+                .collect(),
+        )
     }
 
     /// Adds the variables of the pane that this process runs in.
     pub fn in_this_pane(mut self) -> Self {
-        self.0.extend(std::env::vars_os().filter(|(name, _)| describes_a_terminal(name)));
+        self.0
+            .extend(std::env::vars_os().filter(|(name, _)| describes_a_terminal(name)));
         self
     }
 
@@ -108,8 +125,15 @@ impl Environment {
 
     /// The attempts that this environment descends from, oldest first.
     pub fn lineage(&self) -> Vec<Id> {
-        let joined = self.get(vars::LINEAGE).unwrap_or_default().to_string_lossy();
-        joined.split(':').filter(|id| !id.is_empty()).map(|id| Id::from(id.to_owned())).collect()
+        let joined = self
+            .get(vars::LINEAGE)
+            .unwrap_or_default()
+            .to_string_lossy();
+        joined
+            .split(':')
+            .filter(|id| !id.is_empty())
+            .map(|id| Id::from(id.to_owned()))
+            .collect()
     }
 
     /// Names and values in turn, each ended by a NUL, which neither can hold.
@@ -122,7 +146,9 @@ impl Environment {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let mut parts = bytes.split(|byte| *byte == 0).map(|part| OsString::from_vec(part.to_vec()));
+        let mut parts = bytes
+            .split(|byte| *byte == 0)
+            .map(|part| OsString::from_vec(part.to_vec()));
         Self(std::iter::from_fn(|| parts.next().zip(parts.next())).collect())
     }
 }

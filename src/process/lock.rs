@@ -47,19 +47,24 @@ impl Lock {
 }
 
 pub fn is_held(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 pub fn wait_until_free(path: &Path) {
     if let Ok(file) = File::open(path) {
-        while file.lock_shared().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        while file
+            .lock_shared()
+            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+        {}
     }
 }
 
 /// Whether it is free, or comes free within `patience`.
 pub fn is_freed_within(path: &Path, patience: Duration) -> bool {
     let owned = path.to_owned();
-    !is_held(path) || super::within(Instant::now() + patience, move || wait_until_free(&owned)).is_some()
+    !is_held(path)
+        || super::within(Instant::now() + patience, move || wait_until_free(&owned)).is_some()
 }
 
 fn open(path: &Path) -> Result<File> {

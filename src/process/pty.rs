@@ -14,13 +14,17 @@ pub struct Size {
 }
 
 impl Size {
-    pub const DEFAULT: Self = Self { columns: 120, rows: 40 };
+    pub const DEFAULT: Self = Self {
+        columns: 120,
+        rows: 40,
+    };
 
     pub fn of(terminal: impl AsFd) -> Self {
         match termios::tcgetwinsize(terminal) {
-            Ok(size) if size.ws_col > 1 && size.ws_row > 1 => {
-                Self { columns: size.ws_col, rows: size.ws_row }
-            }
+            Ok(size) if size.ws_col > 1 && size.ws_row > 1 => Self {
+                columns: size.ws_col,
+                rows: size.ws_row,
+            },
             _ => Self::DEFAULT,
         }
     }
@@ -28,7 +32,12 @@ impl Size {
     pub fn apply(self, terminal: impl AsFd) -> io::Result<()> {
         Ok(termios::tcsetwinsize(
             terminal,
-            Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 },
+            Winsize {
+                ws_row: self.rows,
+                ws_col: self.columns,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
         )?)
     }
 }
@@ -45,7 +54,10 @@ impl Pty {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
         }
         size.apply(&pair.master)?;
-        Ok(Self { master: pair.master.into(), slave: pair.slave })
+        Ok(Self {
+            master: pair.master.into(),
+            slave: pair.slave,
+        })
     }
 
     /// Lets output through byte for byte, with no carriage returns added.

@@ -6,7 +6,9 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{
+    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
+};
 
 use super::census::Census;
 use crate::model::attempt::ProcessId;
@@ -29,18 +31,31 @@ pub struct Quarry<'a> {
 
 pub fn identify(pid: u32) -> Option<ProcessId> {
     let mut table = System::new().ok()?;
-    refresh(&mut table, ProcessesToUpdate::Some(&[Pid::from_u32(pid)]), UpdateKind::Never);
+    refresh(
+        &mut table,
+        ProcessesToUpdate::Some(&[Pid::from_u32(pid)]),
+        UpdateKind::Never,
+    );
     table.process(Pid::from_u32(pid)).map(identity)
 }
 
 impl<'a> Quarry<'a> {
     pub fn new(attempt: Id, child: Option<ProcessId>) -> Self {
-        Self { attempt, child, own_group: false, bystanders: None }
+        Self {
+            attempt,
+            child,
+            own_group: false,
+            bystanders: None,
+        }
     }
 
     /// For the attempt's wrapper, which leads its process group and knows who was there before the attempt.
     pub fn seen_from_wrapper(self, bystanders: Option<&'a Census>) -> Self {
-        Self { own_group: true, bystanders, ..self }
+        Self {
+            own_group: true,
+            bystanders,
+            ..self
+        }
     }
 
     /// Asks them to end, then insists. Returns once they are gone.
@@ -53,7 +68,9 @@ impl<'a> Quarry<'a> {
                 .bystanders
                 .and_then(Census::newcomers)
                 .map(|pids| pids.into_iter().map(Pid::from_u32).collect());
-            let which = suspects.as_deref().map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
+            let which = suspects
+                .as_deref()
+                .map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
             refresh(&mut table, which, UpdateKind::Always);
             doomed = self.members(&table, &doomed);
             if doomed.is_empty() {
@@ -63,8 +80,9 @@ impl<'a> Quarry<'a> {
                 0 => (&[Signal::SIGTERM, Signal::SIGCONT][..], TERM_GRACE),
                 _ => (&[Signal::SIGKILL][..], KILL_GRACE),
             };
-            for (process, signal) in
-                doomed.iter().flat_map(|process| signals.iter().map(move |signal| (process, signal)))
+            for (process, signal) in doomed
+                .iter()
+                .flat_map(|process| signals.iter().map(move |signal| (process, signal)))
             {
                 let _ = kill(unix_pid(process.pid), *signal);
             }
@@ -86,55 +104,81 @@ impl<'a> Quarry<'a> {
             self.child == Some(id)
                 || known.contains(&id)
                 || self.is_marked(process)
-                || self.own_group && nix::unistd::getpgid(Some(unix_pid(id.pid))) == Ok(unix_pid(own_pid))
+                || self.own_group
+                    && nix::unistd::getpgid(Some(unix_pid(id.pid))) == Ok(unix_pid(own_pid))
         };
-        let mut members: HashSet<Pid> =
-            living().filter(|process| is_root(process)).map(Process::pid).collect();
+        let mut members: HashSet<Pid> = living()
+            .filter(|process| is_root(process))
+            .map(Process::pid)
+            .collect();
         loop {
             let before = members.len();
             for process in living() {
-                if process.parent().is_some_and(|parent| members.contains(&parent)) {
+                if process
+                    .parent()
+                    .is_some_and(|parent| members.contains(&parent))
+                {
                     members.insert(process.pid());
                 }
             }
             if members.len() == before {
-                return members.iter().filter_map(|pid| table.process(*pid)).map(identity).collect();
+                return members
+                    .iter()
+                    .filter_map(|pid| table.process(*pid))
+                    .map(identity)
+                    .collect();
             }
         }
     }
 
     fn is_marked(&self, process: &Process) -> bool {
-        let mut values = process
-            .environ()
-            .iter()
-            .filter_map(|entry| entry.to_str()?.strip_prefix(vars::LINEAGE)?.strip_prefix('='));
+        let mut values = process.environ().iter().filter_map(|entry| {
+            entry
+                .to_str()?
+                .strip_prefix(vars::LINEAGE)?
+                .strip_prefix('=')
+        });
         values.any(|lineage| lineage.split(':').any(|id| id == self.attempt.as_str()))
     }
 }
 
 fn wait_for_exit(table: &mut System, processes: &[ProcessId], grace: Duration) {
-    let pids: Vec<Pid> = processes.iter().map(|process| Pid::from_u32(process.pid)).collect();
+    let pids: Vec<Pid> = processes
+        .iter()
+        .map(|process| Pid::from_u32(process.pid))
+        .collect();
     let started = Instant::now();
     while started.elapsed() < grace {
         std::thread::sleep(Duration::from_millis(2).max(started.elapsed() / 10));
         refresh(table, ProcessesToUpdate::Some(&pids), UpdateKind::Never);
-        if !pids.iter().any(|pid| table.process(*pid).is_some_and(is_alive)) {
+        if !pids
+            .iter()
+            .any(|pid| table.process(*pid).is_some_and(is_alive))
+        {
             return;
         }
     }
 }
 
 fn refresh(table: &mut System, which: ProcessesToUpdate<'_>, environment: UpdateKind) {
-    let details = ProcessRefreshKind::nothing().without_tasks().with_environ(environment);
+    let details = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_environ(environment);
     table.refresh_processes_specifics(which, true, details);
 }
 
 fn is_alive(process: &Process) -> bool {
-    !matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
+    !matches!(
+        process.status(),
+        ProcessStatus::Zombie | ProcessStatus::Dead
+    )
 }
 
 fn identity(process: &Process) -> ProcessId {
-    ProcessId { pid: process.pid().as_u32(), started: process.start_time() }
+    ProcessId {
+        pid: process.pid().as_u32(),
+        started: process.start_time(),
+    }
 }
 
 fn unix_pid(pid: u32) -> nix::unistd::Pid {

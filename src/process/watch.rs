@@ -20,13 +20,19 @@ impl Watcher {
             paths.filter(|path| !is_hidden(path)).for_each(&changed);
         };
         let kinds = EventKindMask::CREATE | EventKindMask::MODIFY_DATA | EventKindMask::MODIFY_NAME;
-        let inner = RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds)).ok();
-        Self { missing_a_watch: inner.is_none(), inner }
+        let inner =
+            RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds)).ok();
+        Self {
+            missing_a_watch: inner.is_none(),
+            inner,
+        }
     }
 
     pub fn watch(&mut self, folder: &Path) {
-        let watched =
-            self.inner.as_mut().is_some_and(|inner| inner.watch(folder, RecursiveMode::NonRecursive).is_ok());
+        let watched = self
+            .inner
+            .as_mut()
+            .is_some_and(|inner| inner.watch(folder, RecursiveMode::NonRecursive).is_ok());
         self.missing_a_watch |= !watched;
     }
 
@@ -43,7 +49,8 @@ impl Watcher {
 }
 
 pub fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// A [`Watcher`] for code that blocks.

@@ -47,7 +47,9 @@ impl Runner for Claude<'_> {
     }
 
     fn style(&self) -> Style {
-        Style::Hooked { prompt_by_hook: false }
+        Style::Hooked {
+            prompt_by_hook: false,
+        }
     }
 
     fn opening_dialogs(&self) -> &[&str] {
@@ -60,10 +62,20 @@ impl Runner for Claude<'_> {
         ]
     }
 
-    fn invocation(&self, &Launch { dir, spec, agent, own_program }: &Launch<'_>) -> Result<Invocation> {
+    fn invocation(
+        &self,
+        &Launch {
+            dir,
+            spec,
+            agent,
+            own_program,
+        }: &Launch<'_>,
+    ) -> Result<Invocation> {
         let hook = json!([{ "hooks": [{ "type": "command", "command": own_program, "args": ["internal", "hook"] }] }]);
-        let hooks: serde_json::Map<_, _> =
-            HOOKS.into_iter().map(|event| (event.into(), hook.clone())).collect();
+        let hooks: serde_json::Map<_, _> = HOOKS
+            .into_iter()
+            .map(|event| (event.into(), hook.clone()))
+            .collect();
         let server = json!({
             "command": own_program,
             "args": ["internal", "tools"],
@@ -72,18 +84,39 @@ impl Runner for Claude<'_> {
         });
         let mut claude = Invocation::default();
         claude.option("--settings", json!({ "hooks": hooks }).to_string());
-        claude.option("--mcp-config", json!({ "mcpServers": { TOOL_SERVER: server } }).to_string());
+        claude.option(
+            "--mcp-config",
+            json!({ "mcpServers": { TOOL_SERVER: server } }).to_string(),
+        );
         claude.option("--allowedTools", format!("mcp__{TOOL_SERVER}"));
         claude.option("--append-system-prompt-file", dir.system_prompt_path());
-        claude.option("--name", format!("{:02} · {}", spec.order, one_line(spec.task.title(), 60)));
-        agent.model.iter().for_each(|model| claude.option("--model", model));
-        agent.thinking.iter().for_each(|level| claude.option("--effort", level.to_string()));
+        claude.option(
+            "--name",
+            format!("{:02} · {}", spec.order, one_line(spec.task.title(), 60)),
+        );
+        agent
+            .model
+            .iter()
+            .for_each(|model| claude.option("--model", model));
+        agent
+            .thinking
+            .iter()
+            .for_each(|level| claude.option("--effort", level.to_string()));
         agent.tools.iter().for_each(|tools| {
-            claude.option("--tools", tools.iter().map(|tool| own_name(tool)).collect::<Vec<_>>().join(","))
+            claude.option(
+                "--tools",
+                tools
+                    .iter()
+                    .map(|tool| own_name(tool))
+                    .collect::<Vec<_>>()
+                    .join(","),
+            )
         });
         // Its own way to ask would reach nobody who is not looking at the pane.
-        let withheld =
-            WRITING_TOOLS.into_iter().filter(|_| spec.task.access == Access::Read).chain(["AskUserQuestion"]);
+        let withheld = WRITING_TOOLS
+            .into_iter()
+            .filter(|_| spec.task.access == Access::Read)
+            .chain(["AskUserQuestion"]);
         claude.option(
             "--disallowedTools",
             agent
@@ -94,7 +127,9 @@ impl Runner for Claude<'_> {
                 .collect::<Vec<_>>()
                 .join(","),
         );
-        if spec.task.access == Access::Write && !self.args.iter().any(|arg| arg.contains("permission")) {
+        if spec.task.access == Access::Write
+            && !self.args.iter().any(|arg| arg.contains("permission"))
+        {
             claude.option("--permission-mode", "acceptEdits");
         }
         if spec.session_offset > 0 {
@@ -104,10 +139,16 @@ impl Runner for Claude<'_> {
         }
         self.args.iter().for_each(|arg| claude.flag(arg));
         // Otherwise a question that waits two minutes is moved to the background, and the turn goes on without its answer.
-        claude.env.push(("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS".into(), "0".into()));
+        claude
+            .env
+            .push(("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS".into(), "0".into()));
 
         let prompt = files::read_text(&dir.prompt_path())?.unwrap_or_default();
-        let lead = if prompt.trim_start().starts_with('/') { "Task:\n" } else { "" };
+        let lead = if prompt.trim_start().starts_with('/') {
+            "Task:\n"
+        } else {
+            ""
+        };
         files::write(
             claude.stdin.insert(dir.input_path()),
             format!("{lead}{prompt}").as_bytes(),
@@ -125,27 +166,39 @@ impl Runner for Claude<'_> {
                 record.sign = Some(Mail::TurnAborted)
             }
             Some("user") => {
-                let results = blocks_of(&message["content"]).filter(|block| block["type"] == "tool_result");
-                record.entries.extend(results.map(|result| Entry::ToolResult {
-                    text: text_of(&result["content"]),
-                    is_error: result["is_error"] == true,
-                }));
+                let results =
+                    blocks_of(&message["content"]).filter(|block| block["type"] == "tool_result");
+                record
+                    .entries
+                    .extend(results.map(|result| Entry::ToolResult {
+                        text: text_of(&result["content"]),
+                        is_error: result["is_error"] == true,
+                    }));
                 record.sign = (!text.is_empty()).then_some(Mail::Corrected);
-                record.entries.extend((!text.is_empty()).then_some(Entry::User { text }));
+                record
+                    .entries
+                    .extend((!text.is_empty()).then_some(Entry::User { text }));
             }
             Some("assistant") if line["isApiErrorMessage"] == true => {
                 record.entries.push(Entry::Error { text })
             }
             Some("assistant") => {
-                record.entries.extend((!text.trim().is_empty()).then_some(Entry::Assistant { text }));
-                let calls = blocks_of(&message["content"]).filter(|block| block["type"] == "tool_use");
+                record
+                    .entries
+                    .extend((!text.trim().is_empty()).then_some(Entry::Assistant { text }));
+                let calls =
+                    blocks_of(&message["content"]).filter(|block| block["type"] == "tool_use");
                 record.entries.extend(calls.map(|call| Entry::ToolCall {
                     name: text_of(&call["name"]),
                     arguments: call["input"].clone(),
                 }));
                 let input_tokens = sum_of(
                     &message["usage"],
-                    &["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"],
+                    &[
+                        "input_tokens",
+                        "cache_creation_input_tokens",
+                        "cache_read_input_tokens",
+                    ],
                 );
                 record.usage = Some(Usage {
                     input_tokens,

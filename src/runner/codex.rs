@@ -42,39 +42,74 @@ impl Runner for Codex<'_> {
     fn supports(&self, feature: Feature) -> bool {
         match feature {
             Feature::Thinking(level) => level >= Thinking::Low,
-            other => matches!(other, Feature::Model | Feature::Steering | Feature::Continuing),
+            other => matches!(
+                other,
+                Feature::Model | Feature::Steering | Feature::Continuing
+            ),
         }
     }
 
     /// Its stdin must be the terminal, and a prompt in its argv that starts with `!` would run as a command.
     fn style(&self) -> Style {
-        Style::Hooked { prompt_by_hook: true }
+        Style::Hooked {
+            prompt_by_hook: true,
+        }
     }
 
     fn opening_dialogs(&self) -> &[&str] {
-        &["Trust this folder", "Sign in with ChatGPT", "Hooks need review"]
+        &[
+            "Trust this folder",
+            "Sign in with ChatGPT",
+            "Hooks need review",
+        ]
     }
 
-    fn invocation(&self, &Launch { dir, spec, agent, own_program }: &Launch<'_>) -> Result<Invocation> {
+    fn invocation(
+        &self,
+        &Launch {
+            dir,
+            spec,
+            agent,
+            own_program,
+        }: &Launch<'_>,
+    ) -> Result<Invocation> {
         let mut codex = Invocation::default();
         let mut forked = None;
         Tail::new(dir.session_path(), 0).for_each_new_line(|line| {
-            let header =
-                serde_json::from_slice::<Value>(line).ok().filter(|line| line["type"] == "session_meta");
-            forked = header.map(|header| text_of(&header["payload"]["id"])).or(forked.take());
+            let header = serde_json::from_slice::<Value>(line)
+                .ok()
+                .filter(|line| line["type"] == "session_meta");
+            forked = header
+                .map(|header| text_of(&header["payload"]["id"]))
+                .or(forked.take());
         });
         forked.iter().for_each(|_| codex.flag("fork"));
         codex.flag("--no-daemon");
         codex.option("--cd", &spec.task.cwd);
-        agent.model.iter().for_each(|model| codex.option("--model", model));
-        if !self.args.iter().any(|arg| arg == "-s" || arg.contains("sandbox")) {
+        agent
+            .model
+            .iter()
+            .for_each(|model| codex.option("--model", model));
+        if !self
+            .args
+            .iter()
+            .any(|arg| arg == "-s" || arg.contains("sandbox"))
+        {
             codex.option(
                 "--sandbox",
-                if spec.task.access == Access::Read { "read-only" } else { "workspace-write" },
+                if spec.task.access == Access::Read {
+                    "read-only"
+                } else {
+                    "workspace-write"
+                },
             );
         }
-        let mut set = |key: &str, value: Value| codex.option("-c", format!("{key}={}", toml(&value)));
-        agent.thinking.iter().for_each(|level| set("model_reasoning_effort", json!(level)));
+        let mut set =
+            |key: &str, value: Value| codex.option("-c", format!("{key}={}", toml(&value)));
+        agent
+            .thinking
+            .iter()
+            .for_each(|level| set("model_reasoning_effort", json!(level)));
         let server = json!({
             "command": own_program,
             "args": ["internal", "tools"],
@@ -122,10 +157,16 @@ impl Runner for Codex<'_> {
             (Some("response_item"), Some("function_call" | "custom_tool_call")) => {
                 let written = text_of(payload.get("arguments").unwrap_or(&payload["input"]));
                 let arguments = serde_json::from_str(&written).unwrap_or(Value::String(written));
-                record.entries.push(Entry::ToolCall { name: text_of(&payload["name"]), arguments });
+                record.entries.push(Entry::ToolCall {
+                    name: text_of(&payload["name"]),
+                    arguments,
+                });
             }
             (Some("response_item"), Some("function_call_output" | "custom_tool_call_output")) => {
-                record.entries.push(Entry::ToolResult { text: text_of(&payload["output"]), is_error: false });
+                record.entries.push(Entry::ToolResult {
+                    text: text_of(&payload["output"]),
+                    is_error: false,
+                });
             }
             (Some("token_usage_record"), _) => {
                 let count = |field| sum_of(&payload["usage"], &[field]);
@@ -140,7 +181,9 @@ impl Runner for Codex<'_> {
                 if let Some(error) = payload["error"]["message"].as_str() =>
             {
                 record.entries.push(Entry::Error { text: error.into() });
-                record.sign = Some(Mail::TurnFailed { error: error.into() });
+                record.sign = Some(Mail::TurnFailed {
+                    error: error.into(),
+                });
             }
             _ => {}
         }
@@ -150,7 +193,8 @@ impl Runner for Codex<'_> {
 
 /// With its keys in order, as [`fingerprint`] needs them.
 fn hook(timeout: u32, adds_context: bool) -> Value {
-    let mut hook = json!({ "async": false, "command": HOOK_COMMAND, "timeout": timeout, "type": "command" });
+    let mut hook =
+        json!({ "async": false, "command": HOOK_COMMAND, "timeout": timeout, "type": "command" });
     if adds_context {
         hook["additionalContextLimit"] = 0.into();
         hook.sort_all_objects();
@@ -161,13 +205,17 @@ fn hook(timeout: u32, adds_context: bool) -> Value {
 /// How Codex recognises a hook that it has been told to trust.
 fn fingerprint(trust_name: &str, hook: &Value) -> String {
     let digest = Sha256::digest(json!({ "event_name": trust_name, "hooks": [hook] }).to_string());
-    digest.iter().fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
+    digest
+        .iter()
+        .fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
 }
 
 /// An inline TOML value. Its strings, numbers and booleans are written as JSON's are.
 fn toml(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(",")),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(","))
+        }
         Value::Object(members) => format!(
             "{{{}}}",
             members

@@ -10,7 +10,12 @@ use crate::model::error::Result;
 use crate::model::spec::RunnerMode;
 use crate::store::files::{self, Durability};
 
-pub const PLACEHOLDERS: [&str; 4] = ["{promptFile}", "{systemPromptFile}", "{model}", "{thinking}"];
+pub const PLACEHOLDERS: [&str; 4] = [
+    "{promptFile}",
+    "{systemPromptFile}",
+    "{model}",
+    "{thinking}",
+];
 
 pub struct Custom<'a> {
     pub command: &'a [String],
@@ -41,22 +46,35 @@ impl Runner for Custom<'_> {
     }
 
     fn style(&self) -> Style {
-        if self.mode == RunnerMode::OneShot { Style::OneShot } else { Style::Plain }
+        if self.mode == RunnerMode::OneShot {
+            Style::OneShot
+        } else {
+            Style::Plain
+        }
     }
 
     fn invocation(&self, &Launch { dir, agent, .. }: &Launch<'_>) -> Result<Invocation> {
         let mut prompt = dir.prompt_path();
         if !self.takes("{systemPromptFile}") {
             // With no place for a system prompt, the persona goes in front of the task.
-            let [system, task] = [dir.system_prompt_path(), prompt].map(|path| files::read_text(&path));
+            let [system, task] =
+                [dir.system_prompt_path(), prompt].map(|path| files::read_text(&path));
             prompt = dir.input_path();
-            let joined = format!("{}\n---\n\n{}", system?.unwrap_or_default(), task?.unwrap_or_default());
+            let joined = format!(
+                "{}\n---\n\n{}",
+                system?.unwrap_or_default(),
+                task?.unwrap_or_default()
+            );
             files::write(&prompt, joined.as_bytes(), Durability::Cached)?;
         }
-        let paths = [&prompt, &dir.system_prompt_path()].map(|path| Some(path.display().to_string()));
+        let paths =
+            [&prompt, &dir.system_prompt_path()].map(|path| Some(path.display().to_string()));
         let values: Vec<_> = paths
             .into_iter()
-            .chain([agent.model.clone(), agent.thinking.map(|level| level.to_string())])
+            .chain([
+                agent.model.clone(),
+                agent.thinking.map(|level| level.to_string()),
+            ])
             .collect();
         let mut args: Vec<OsString> = Vec::new();
         for item in self.command.iter().skip(1) {
@@ -69,7 +87,11 @@ impl Runner for Custom<'_> {
                 None => {}
             }
         }
-        Ok(Invocation { args, env: Vec::new(), stdin: (self.mode == RunnerMode::OneShot).then_some(prompt) })
+        Ok(Invocation {
+            args,
+            env: Vec::new(),
+            stdin: (self.mode == RunnerMode::OneShot).then_some(prompt),
+        })
     }
 
     fn read_line(&self, _line: &Value) -> Record {
@@ -79,8 +101,17 @@ impl Runner for Custom<'_> {
 
 /// Fills `item` in one pass. `None` if it needs a value that there is not.
 fn fill(item: &str, values: &[Option<String>]) -> Option<String> {
-    let found =
-        PLACEHOLDERS.iter().zip(values).filter_map(|(name, value)| Some((item.find(name)?, name, value)));
-    let Some((at, name, value)) = found.min() else { return Some(item.into()) };
-    Some(format!("{}{}{}", &item[..at], value.as_ref()?, fill(&item[at + name.len()..], values)?))
+    let found = PLACEHOLDERS
+        .iter()
+        .zip(values)
+        .filter_map(|(name, value)| Some((item.find(name)?, name, value)));
+    let Some((at, name, value)) = found.min() else {
+        return Some(item.into());
+    };
+    Some(format!(
+        "{}{}{}",
+        &item[..at],
+        value.as_ref()?,
+        fill(&item[at + name.len()..], values)?
+    ))
 }

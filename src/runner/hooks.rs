@@ -18,17 +18,27 @@ pub enum Hook {
 
 impl Hook {
     pub fn of(event: &Value) -> Option<Self> {
-        let tool = || text_of(&event["tool_name"]).rsplit("__").next().unwrap_or_default().to_owned();
+        let tool = || {
+            text_of(&event["tool_name"])
+                .rsplit("__")
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
         Some(match event["hook_event_name"].as_str()? {
-            "SessionStart" => Self::SessionStarted { after_compaction: event["source"] == "compact" },
+            "SessionStart" => Self::SessionStarted {
+                after_compaction: event["source"] == "compact",
+            },
             "UserPromptSubmit" => Self::PromptSubmitted,
             "PreToolUse" => Self::ToolStarted(tool()),
             "PostToolUse" | "PostToolBatch" => Self::ToolsFinished,
             "PermissionRequest" => Self::PermissionNeeded(tool()),
             "Stop" => Self::Stopping,
-            "StopFailure" => {
-                Self::Failed(text_of(event.get("last_assistant_message").unwrap_or(&event["error"])))
-            }
+            "StopFailure" => Self::Failed(text_of(
+                event
+                    .get("last_assistant_message")
+                    .unwrap_or(&event["error"]),
+            )),
             "Interrupt" => Self::Interrupted,
             _ => return None,
         })

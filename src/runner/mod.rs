@@ -113,7 +113,10 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
         RunnerSpec::Pi => Box::new(pi::Pi),
         RunnerSpec::Claude { args } => Box::new(claude::Claude { args }),
         RunnerSpec::Codex { args } => Box::new(codex::Codex { args }),
-        RunnerSpec::Custom { command, mode, .. } => Box::new(custom::Custom { command, mode: *mode }),
+        RunnerSpec::Custom { command, mode, .. } => Box::new(custom::Custom {
+            command,
+            mode: *mode,
+        }),
     }
 }
 
@@ -121,8 +124,14 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
 pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<()> {
     let mut checked = HashSet::new();
     for task in tasks {
-        let path = task.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-        if let Some(agent) = task.agent().filter(|agent| checked.insert((agent.runner.name(), path.clone())))
+        let path = task
+            .env
+            .get("PATH")
+            .map(Into::into)
+            .or_else(|| std::env::var_os("PATH"));
+        if let Some(agent) = task
+            .agent()
+            .filter(|agent| checked.insert((agent.runner.name(), path.clone())))
         {
             locate(&*of(&agent.runner), path, &task.cwd)?;
         }
@@ -131,11 +140,18 @@ pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<
 }
 
 /// Finds a runner's program on `path`, or says how to get it.
-pub fn locate(runner: &dyn Runner, path: Option<impl AsRef<std::ffi::OsStr>>, cwd: &Path) -> Result<PathBuf> {
+pub fn locate(
+    runner: &dyn Runner,
+    path: Option<impl AsRef<std::ffi::OsStr>>,
+    cwd: &Path,
+) -> Result<PathBuf> {
     which::which_in(runner.program(), path, cwd).map_err(|_| {
         Error::new(
             Code::ProgramMissing,
-            format!("the agent program `{}` is not on the PATH", runner.program()),
+            format!(
+                "the agent program `{}` is not on the PATH",
+                runner.program()
+            ),
         )
         .hint(runner.install_hint())
     })

@@ -12,7 +12,11 @@ use crate::model::usage::Usage;
 use crate::store::files::Tail;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub enum Entry {
     User {
         text: String,
@@ -43,9 +47,12 @@ impl Entry {
         let (first, rest, text, most) = match self {
             Self::User { text } => ("> ", "> ", text.clone(), usize::MAX),
             Self::Assistant { text } | Self::Output { text } => ("", "", text.clone(), usize::MAX),
-            Self::ToolCall { name, arguments } => {
-                ("● ", "  ", format!("{name} {}", describe_arguments(arguments)), tool_lines)
-            }
+            Self::ToolCall { name, arguments } => (
+                "● ",
+                "  ",
+                format!("{name} {}", describe_arguments(arguments)),
+                tool_lines,
+            ),
             Self::ToolResult { text, .. } => ("  └ ", "    ", text.clone(), tool_lines),
             Self::Error { text } => ("error: ", "  ", text.clone(), usize::MAX),
         };
@@ -64,10 +71,17 @@ impl Entry {
 
 /// A lone argument, such as a shell command or a path, reads best as it is.
 fn describe_arguments(arguments: &Value) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let plain = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
     match arguments.as_object() {
         Some(members) if members.len() == 1 => members.values().map(plain).collect(),
-        Some(members) => members.iter().map(|(key, value)| format!("\n{key}: {}", plain(value))).collect(),
+        Some(members) => members
+            .iter()
+            .map(|(key, value)| format!("\n{key}: {}", plain(value)))
+            .collect(),
         None => plain(arguments),
     }
 }
@@ -112,7 +126,9 @@ impl Transcript {
     pub fn usage(&self) -> Option<Usage> {
         let usage = Usage::total([self.earlier_usage, self.latest_response.1])?;
         Some(Usage {
-            cost: usage.cost.or(self.session_cost.filter(|cost| self.is_whole_session && *cost > 0.0)),
+            cost: usage.cost.or(self
+                .session_cost
+                .filter(|cost| self.is_whole_session && *cost > 0.0)),
             ..usage
         })
     }
@@ -121,13 +137,18 @@ impl Transcript {
     pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Vec<Mail> {
         let (runner, mut signs) = (super::of(&self.runner), Vec::new());
         self.tail.for_each_new_line(|line| {
-            let Ok(line) = serde_json::from_slice(line) else { return };
+            let Ok(line) = serde_json::from_slice(line) else {
+                return;
+            };
             let record = runner.read_line(&line);
             if record.usage.is_some() {
-                let (id, usage) =
-                    std::mem::replace(&mut self.latest_response, (record.response_id, record.usage));
+                let (id, usage) = std::mem::replace(
+                    &mut self.latest_response,
+                    (record.response_id, record.usage),
+                );
                 let is_repeated = id.is_some() && id == self.latest_response.0;
-                self.earlier_usage = Usage::total([self.earlier_usage, usage.filter(|_| !is_repeated)]);
+                self.earlier_usage =
+                    Usage::total([self.earlier_usage, usage.filter(|_| !is_repeated)]);
             }
             self.session_cost = record.session_cost.or(self.session_cost);
             signs.extend(record.sign);
@@ -153,7 +174,10 @@ impl Transcript {
 pub(super) fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
-        blocks => blocks_of(blocks).filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n"),
+        blocks => blocks_of(blocks)
+            .filter_map(|block| block["text"].as_str())
+            .collect::<Vec<_>>()
+            .join("\n"),
     }
 }
 
@@ -162,5 +186,8 @@ pub(super) fn blocks_of(content: &Value) -> impl Iterator<Item = &Value> {
 }
 
 pub(super) fn sum_of(counts: &Value, fields: &[&str]) -> u64 {
-    fields.iter().filter_map(|field| counts[field].as_u64()).fold(0, u64::saturating_add)
+    fields
+        .iter()
+        .filter_map(|field| counts[field].as_u64())
+        .fold(0, u64::saturating_add)
 }

@@ -12,14 +12,21 @@ impl Scheduler {
             self.ready.insert(index);
         }
         if self.held {
-            self.standby.clone().into_iter().for_each(|index| self.discard_standby(index));
+            self.standby
+                .clone()
+                .into_iter()
+                .for_each(|index| self.discard_standby(index));
             return;
         }
         while let Some(index) = self.next_to_start() {
             self.ready.remove(&index);
             self.occupy(index);
             let was_waiting = self.standby.remove(&index);
-            self.effects.push(if was_waiting { Effect::Promote(index) } else { Effect::Launch(index) });
+            self.effects.push(if was_waiting {
+                Effect::Promote(index)
+            } else {
+                Effect::Launch(index)
+            });
         }
         self.keep_standbys();
     }
@@ -43,16 +50,23 @@ impl Scheduler {
 
     /// Boots the agents next in line, one for each task that is under way. Sooner, they would slow its own start.
     fn keep_standbys(&mut self) {
-        let stale: Vec<_> =
-            self.standby.iter().copied().filter(|index| self.writer_goes_first(*index)).collect();
-        stale.into_iter().for_each(|index| self.discard_standby(index));
+        let stale: Vec<_> = self
+            .standby
+            .iter()
+            .copied()
+            .filter(|index| self.writer_goes_first(*index))
+            .collect();
+        stale
+            .into_iter()
+            .for_each(|index| self.discard_standby(index));
         let next_in_line: Vec<_> = self.ready.iter().copied().take(self.concurrency).collect();
         for index in next_in_line {
             let job = &self.tasks[index].job;
-            let has_room =
-                self.standby.len() + self.leaving.len() < self.under_way.len().min(self.concurrency);
+            let has_room = self.standby.len() + self.leaving.len()
+                < self.under_way.len().min(self.concurrency);
             let may_wait = job.can_prestart && !self.writer_goes_first(index);
-            if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index) {
+            if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index)
+            {
                 self.effects.push(Effect::Prestart(index));
             }
         }
@@ -61,7 +75,11 @@ impl Scheduler {
     /// An agent reads its project's instructions as it boots, so it must not boot ahead of a writer.
     fn writer_goes_first(&self, index: TaskIndex) -> bool {
         let occupancy = self.occupancy(index);
-        occupancy.writing || occupancy.unsettled_writers.first().is_some_and(|writer| *writer < index)
+        occupancy.writing
+            || occupancy
+                .unsettled_writers
+                .first()
+                .is_some_and(|writer| *writer < index)
     }
 
     pub(super) fn got_under_way(&mut self, index: TaskIndex) {
@@ -109,6 +127,8 @@ impl Scheduler {
     }
 
     pub(super) fn occupancy_mut(&mut self, index: TaskIndex) -> &mut Occupancy {
-        self.checkouts.entry(self.tasks[index].job.checkout.clone()).or_default()
+        self.checkouts
+            .entry(self.tasks[index].job.checkout.clone())
+            .or_default()
     }
 }

@@ -10,11 +10,19 @@ const LONGEST_BACKOFF_SECONDS: u32 = 60;
 
 impl Scheduler {
     pub(super) fn attempt_ended(&mut self, index: TaskIndex, ending: Ending, now: Time) {
-        let Phase::Active { stopping } = self.tasks[index].phase else { return };
+        let Phase::Active { stopping } = self.tasks[index].phase else {
+            return;
+        };
         self.vacate(index);
         match (ending, stopping) {
             (Ending::Completed, _) => self.settle(index, Outcome::Completed),
-            (_, Some(StopCause::Redo)) | (Ending::Stopped { cause: StopCause::Redo }, None) => {
+            (_, Some(StopCause::Redo))
+            | (
+                Ending::Stopped {
+                    cause: StopCause::Redo,
+                },
+                None,
+            ) => {
                 self.requeue(index, Again::Redo, now);
             }
             (Ending::Failed(failure), Some(_)) => self.settle(index, Outcome::Failed(failure)),
@@ -31,7 +39,9 @@ impl Scheduler {
     }
 
     pub(super) fn attempt_lost(&mut self, index: TaskIndex, now: Time) {
-        let Phase::Active { stopping } = self.tasks[index].phase else { return };
+        let Phase::Active { stopping } = self.tasks[index].phase else {
+            return;
+        };
         self.vacate(index);
         match stopping {
             None => self.requeue(index, Again::Lost, now),
@@ -50,9 +60,13 @@ impl Scheduler {
             return Some(Again::Fallback);
         }
         task.job.retries_left = task.job.retries_left.checked_sub(1)?;
-        let seconds = 2_u32.saturating_pow(task.retries_made).min(LONGEST_BACKOFF_SECONDS);
+        let seconds = 2_u32
+            .saturating_pow(task.retries_made)
+            .min(LONGEST_BACKOFF_SECONDS);
         task.retries_made += 1;
-        Some(Again::Retry { after: Millis::seconds(seconds) })
+        Some(Again::Retry {
+            after: Millis::seconds(seconds),
+        })
     }
 
     fn requeue(&mut self, index: TaskIndex, again: Again, now: Time) {
@@ -76,9 +90,14 @@ impl Scheduler {
         match self.tasks[index].phase {
             Phase::Queued if cause != StopCause::Redo => self.settle(index, cancelled(cause)),
             // A stop only escalates: any other cause overrides a redo, and nothing overrides the others.
-            Phase::Active { stopping: earlier @ (None | Some(StopCause::Redo)) } => {
-                self.tasks[index].phase = Phase::Active { stopping: Some(cause) };
-                self.effects.extend(earlier.is_none().then_some(Effect::Stop(index, cause)));
+            Phase::Active {
+                stopping: earlier @ (None | Some(StopCause::Redo)),
+            } => {
+                self.tasks[index].phase = Phase::Active {
+                    stopping: Some(cause),
+                };
+                self.effects
+                    .extend(earlier.is_none().then_some(Effect::Stop(index, cause)));
             }
             _ => {}
         }
@@ -92,7 +111,10 @@ impl Scheduler {
 
     /// Settles the queued tasks from `first` on, if the run is to start nothing more.
     pub(super) fn clear_queue_if_over(&mut self, first: TaskIndex) {
-        let Some(outcome) = self.stopping.map(cancelled).or_else(|| self.budget_spent.then(over_budget))
+        let Some(outcome) = self
+            .stopping
+            .map(cancelled)
+            .or_else(|| self.budget_spent.then(over_budget))
         else {
             return;
         };
@@ -127,7 +149,8 @@ impl Scheduler {
                 }
                 if self.tasks[need].phase == (Phase::Settled { completed: true }) {
                     self.tasks[dependant].unmet_needs -= 1;
-                    self.ready.extend((self.tasks[dependant].unmet_needs == 0).then_some(dependant));
+                    self.ready
+                        .extend((self.tasks[dependant].unmet_needs == 0).then_some(dependant));
                 } else {
                     self.record(dependant, self.skipped_for(need));
                     just_settled.push(dependant);
@@ -144,19 +167,26 @@ impl Scheduler {
         self.ready.remove(&index);
         self.backing_off.retain(|(_, waiting)| *waiting != index);
         self.occupancy_mut(index).unsettled_writers.remove(&index);
-        self.tasks[index].phase = Phase::Settled { completed: outcome == Outcome::Completed };
+        self.tasks[index].phase = Phase::Settled {
+            completed: outcome == Outcome::Completed,
+        };
         self.unsettled -= 1;
         self.effects.push(Effect::Settle(index, outcome));
     }
 
     fn skipped_for(&self, need: TaskIndex) -> Outcome {
-        let message = format!("it needs {}, which did not complete", quoted(&self.tasks[need].job.name));
+        let message = format!(
+            "it needs {}, which did not complete",
+            quoted(&self.tasks[need].job.name)
+        );
         Outcome::Skipped(Failure::new(ErrorKind::DependencyFailed, message))
     }
 }
 
 fn cancelled(cause: StopCause) -> Outcome {
-    Outcome::Cancelled { reason: cause.reason().into() }
+    Outcome::Cancelled {
+        reason: cause.reason().into(),
+    }
 }
 
 fn stopped_in_flight(cause: StopCause) -> Outcome {

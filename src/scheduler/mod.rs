@@ -134,7 +134,11 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(concurrency: usize, fail_fast: bool) -> Self {
-        Self { concurrency, fail_fast, ..Self::default() }
+        Self {
+            concurrency,
+            fail_fast,
+            ..Self::default()
+        }
     }
 
     pub fn step(&mut self, event: Event, now: Time) -> Vec<Effect> {
@@ -169,19 +173,35 @@ impl Scheduler {
         for (index, job) in (first..).zip(jobs) {
             let phase = match job.arrival {
                 Arrival::Queued | Arrival::Active => Phase::Queued,
-                settled => Phase::Settled { completed: settled == Arrival::Completed },
+                settled => Phase::Settled {
+                    completed: settled == Arrival::Completed,
+                },
             };
             if phase == Phase::Queued {
                 self.unsettled += 1;
                 let occupancy = self.checkouts.entry(job.checkout.clone()).or_default();
-                occupancy.unsettled_writers.extend(job.writes.then_some(index));
+                occupancy
+                    .unsettled_writers
+                    .extend(job.writes.then_some(index));
             }
-            self.tasks.push(Task { job, phase, unmet_needs: 0, dependants: Vec::new(), retries_made: 0 });
+            self.tasks.push(Task {
+                job,
+                phase,
+                unmet_needs: 0,
+                dependants: Vec::new(),
+                retries_made: 0,
+            });
         }
         let admitted = first..self.tasks.len();
         admitted.clone().for_each(|index| self.link(index));
-        admitted.clone().for_each(|index| self.skip_if_doomed(index));
-        if self.fail_fast && self.tasks[admitted].iter().any(|task| task.job.arrival == Arrival::Failed) {
+        admitted
+            .clone()
+            .for_each(|index| self.skip_if_doomed(index));
+        if self.fail_fast
+            && self.tasks[admitted]
+                .iter()
+                .any(|task| task.job.arrival == Arrival::Failed)
+        {
             self.stop_run(StopCause::FailFast);
         }
         self.clear_queue_if_over(first);

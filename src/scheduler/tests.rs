@@ -44,7 +44,11 @@ impl World {
         assert!(self.active.len() <= self.concurrency);
         assert!(self.standby.len() + self.leaving.len() <= self.concurrency);
         for &writer in self.active.iter().filter(|index| self.jobs[**index].writes) {
-            let mut others = self.active.iter().chain(&self.standby).filter(|other| **other != writer);
+            let mut others = self
+                .active
+                .iter()
+                .chain(&self.standby)
+                .filter(|other| **other != writer);
             assert!(others.all(|other| self.jobs[*other].checkout != self.jobs[writer].checkout));
         }
     }
@@ -63,12 +67,21 @@ impl World {
                         .iter()
                         .all(|need| self.settled.get(need) == Some(&Outcome::Completed))
                 );
-                assert_eq!(self.standby.remove(&index), effect == Effect::Promote(index));
+                assert_eq!(
+                    self.standby.remove(&index),
+                    effect == Effect::Promote(index)
+                );
                 assert!(!self.active.contains(&index));
-                if effect == Effect::Prestart(index) { &mut self.standby } else { &mut self.active }
-                    .insert(index);
+                if effect == Effect::Prestart(index) {
+                    &mut self.standby
+                } else {
+                    &mut self.active
+                }
+                .insert(index);
             }
-            Effect::Discard(index) => assert!(self.standby.remove(&index) && self.leaving.insert(index)),
+            Effect::Discard(index) => {
+                assert!(self.standby.remove(&index) && self.leaving.insert(index))
+            }
             Effect::Stop(index, _) => assert!(self.active.contains(&index)),
             Effect::Requeue(index, again) => {
                 let used = self.retries.entry(index).or_default();
@@ -77,7 +90,10 @@ impl World {
             }
             Effect::Settle(index, outcome) => {
                 assert!(!self.active.contains(&index));
-                assert!(self.settled.insert(index, outcome).is_none(), "settled twice");
+                assert!(
+                    self.settled.insert(index, outcome).is_none(),
+                    "settled twice"
+                );
             }
             Effect::Finish => {
                 assert_eq!(self.settled.len(), self.jobs.len());
@@ -89,7 +105,11 @@ impl World {
 
     fn act(&mut self, action: u8, pick: usize) {
         let one_of = |set: &BTreeSet<TaskIndex>| set.iter().nth(pick % set.len().max(1)).copied();
-        match (action, one_of(&self.active), one_of(&(&self.standby | &self.leaving))) {
+        match (
+            action,
+            one_of(&self.active),
+            one_of(&(&self.standby | &self.leaving)),
+        ) {
             (0..80, Some(index), _) => {
                 self.active.remove(&index);
                 self.send(match action {
@@ -105,7 +125,10 @@ impl World {
                 self.leaving.remove(&index);
                 self.send(Event::StandbyGone(index));
             }
-            (86..90, ..) => self.send(Event::StopTask(pick % self.jobs.len(), StopCause::TaskCancelled)),
+            (86..90, ..) => self.send(Event::StopTask(
+                pick % self.jobs.len(),
+                StopCause::TaskCancelled,
+            )),
             (90..94, ..) => self.send(Event::StopTask(pick % self.jobs.len(), StopCause::Redo)),
             (94 | 95, ..) => {
                 self.starts_forbidden = true;
@@ -147,7 +170,10 @@ fn graphs() -> impl Strategy<Value = Vec<Job>> {
         )| Job {
             checkout: checkout.to_string().into(),
             needs: BTreeSet::from_iter(
-                picks.iter().map(|pick| pick % tasks.len()).filter(|need| tasks[*need].5 < *rank),
+                picks
+                    .iter()
+                    .map(|pick| pick % tasks.len())
+                    .filter(|need| tasks[*need].5 < *rank),
             )
             .into_iter()
             .collect(),
@@ -194,10 +220,15 @@ proptest! {
 
 #[test]
 fn a_waiting_writer_is_not_overtaken_in_its_checkout() {
-    let elsewhere = Job { checkout: "other".into(), ..job(false) };
+    let elsewhere = Job {
+        checkout: "other".into(),
+        ..job(false)
+    };
     let mut scheduler = Scheduler::new(4, false);
-    let effects =
-        scheduler.step(Event::Admit(vec![job(false), job(true), job(false), elsewhere]), Time::UNIX_EPOCH);
+    let effects = scheduler.step(
+        Event::Admit(vec![job(false), job(true), job(false), elsewhere]),
+        Time::UNIX_EPOCH,
+    );
     assert_eq!(effects, [Effect::Launch(0), Effect::Launch(3)]);
 }
 
@@ -205,27 +236,52 @@ fn a_waiting_writer_is_not_overtaken_in_its_checkout() {
 fn fallbacks_come_before_retries_and_retries_back_off() {
     let mut scheduler = Scheduler::new(1, false);
     let mut now = Time::UNIX_EPOCH;
-    scheduler.step(Event::Admit(vec![Job { retries_left: 2, fallbacks_left: 1, ..job(false) }]), now);
+    scheduler.step(
+        Event::Admit(vec![Job {
+            retries_left: 2,
+            fallbacks_left: 1,
+            ..job(false)
+        }]),
+        now,
+    );
     let overloaded = || Event::Ended(0, Ending::failed(ErrorKind::ProviderError, "overloaded"));
-    assert_eq!(scheduler.step(overloaded(), now), [Effect::Requeue(0, Again::Fallback), Effect::Launch(0)]);
+    assert_eq!(
+        scheduler.step(overloaded(), now),
+        [Effect::Requeue(0, Again::Fallback), Effect::Launch(0)]
+    );
     for after in [Millis::seconds(1), Millis::seconds(2)] {
-        assert_eq!(scheduler.step(overloaded(), now), [Effect::Requeue(0, Again::Retry { after })]);
+        assert_eq!(
+            scheduler.step(overloaded(), now),
+            [Effect::Requeue(0, Again::Retry { after })]
+        );
         now = after.after(now);
         assert_eq!(scheduler.wake_at(), Some(now));
         assert_eq!(scheduler.step(Event::Tick, now), [Effect::Launch(0)]);
     }
-    assert!(matches!(scheduler.step(overloaded(), now)[..], [Effect::Settle(0, Outcome::Failed(_))]));
+    assert!(matches!(
+        scheduler.step(overloaded(), now)[..],
+        [Effect::Settle(0, Outcome::Failed(_))]
+    ));
 }
 
 #[test]
 fn each_slot_gets_a_standby_once_its_own_task_is_under_way() {
     let mut scheduler = Scheduler::new(2, false);
     let mut step = |event| scheduler.step(event, Time::UNIX_EPOCH);
-    let reader = Job { can_prestart: true, ..job(false) };
-    assert_eq!(step(Event::Admit(vec![reader; 5])), [Effect::Launch(0), Effect::Launch(1)]);
+    let reader = Job {
+        can_prestart: true,
+        ..job(false)
+    };
+    assert_eq!(
+        step(Event::Admit(vec![reader; 5])),
+        [Effect::Launch(0), Effect::Launch(1)]
+    );
     assert_eq!(step(Event::UnderWay(1)), [Effect::Prestart(2)]);
     let settled = Effect::Settle(1, Outcome::Completed);
-    assert_eq!(step(Event::Ended(1, Ending::Completed)), [settled, Effect::Promote(2)]);
+    assert_eq!(
+        step(Event::Ended(1, Ending::Completed)),
+        [settled, Effect::Promote(2)]
+    );
     assert_eq!(step(Event::UnderWay(1)), []);
     assert_eq!(step(Event::UnderWay(2)), [Effect::Prestart(3)]);
     assert_eq!(step(Event::UnderWay(0)), [Effect::Prestart(4)]);

@@ -49,10 +49,13 @@ pub fn check_syntax(name: &str, source: &str) -> Result<()> {
     if source.trim().is_empty() {
         return Err(Problem::new(name, None, "the script is empty").into());
     }
-    let compiled = Engine::new(name).and_then(|engine| engine.enter(|ctx| compile(ctx, source).map(drop)));
+    let compiled =
+        Engine::new(name).and_then(|engine| engine.enter(|ctx| compile(ctx, source).map(drop)));
     compiled.map_err(|thrown| {
         let (line, column) = thrown.place().unzip();
-        let column = column.map(|column| format!("column {column}: ")).unwrap_or_default();
+        let column = column
+            .map(|column| format!("column {column}: "))
+            .unwrap_or_default();
         // An unclosed bracket shows at our closing line, just past the script's last.
         let line = line.map(|line| line.min(source.lines().count()).max(1));
         Problem::new(name, line, format!("{column}{}", thrown.message)).into()
@@ -61,8 +64,14 @@ pub fn check_syntax(name: &str, source: &str) -> Result<()> {
 
 /// The script is a function's body, which is what allows `await` and `return` at its top.
 fn compile<'js>(ctx: &Ctx<'js>, source: &str) -> rquickjs::Result<Function<'js>> {
-    let source = source.strip_prefix("#!").map_or(source.to_owned(), |rest| format!("//{rest}"));
-    evaluate(ctx, TRACE_NAME, format!("(async function () {{\n{source}\n}})"))
+    let source = source
+        .strip_prefix("#!")
+        .map_or(source.to_owned(), |rest| format!("//{rest}"));
+    evaluate(
+        ctx,
+        TRACE_NAME,
+        format!("(async function () {{\n{source}\n}})"),
+    )
 }
 
 fn evaluate<'js>(ctx: &Ctx<'js>, name: &str, source: String) -> rquickjs::Result<Function<'js>> {
@@ -72,19 +81,28 @@ fn evaluate<'js>(ctx: &Ctx<'js>, name: &str, source: String) -> rquickjs::Result
 }
 
 fn processor_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default()
+    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID)
+        .map(Duration::from)
+        .unwrap_or_default()
 }
 
 impl Engine {
     fn new(name: &str) -> Result<Self, Thrown> {
-        let failed = |error: rquickjs::Error| Thrown { message: error.to_string(), stack: String::new() };
+        let failed = |error: rquickjs::Error| Thrown {
+            message: error.to_string(),
+            stack: String::new(),
+        };
         let runtime = Runtime::new().map_err(failed)?;
         runtime.set_memory_limit(MEMORY);
         runtime.set_max_stack_size(STACK);
         let deadline = Rc::new(Cell::new(processor_time() + TIME_BETWEEN_WAITS));
         let due = deadline.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || processor_time() > due.get())));
-        Ok(Self { name: name.into(), context: Context::full(&runtime).map_err(failed)?, deadline })
+        Ok(Self {
+            name: name.into(),
+            context: Context::full(&runtime).map_err(failed)?,
+            deadline,
+        })
     }
 
     /// Runs the script up to its first wait.
@@ -110,26 +128,46 @@ impl Engine {
 
     fn turn(&self, begin: impl FnOnce(&Ctx<'_>) -> rquickjs::Result<()>) -> Turn {
         self.deadline.set(processor_time() + TIME_BETWEEN_WAITS);
-        let drained = self.enter(begin).and_then(|()| self.run_jobs()).and_then(|()| {
-            let json: String = self.enter(|ctx| host_function(ctx, "drain")?.call(()))?;
-            let unreadable = |fault| Thrown {
-                message: format!("the script's values cannot be read: {fault}"),
-                stack: String::new(),
-            };
-            serde_json::from_str::<Drained>(&json).map_err(unreadable)
-        });
+        let drained = self
+            .enter(begin)
+            .and_then(|()| self.run_jobs())
+            .and_then(|()| {
+                let json: String = self.enter(|ctx| host_function(ctx, "drain")?.call(()))?;
+                let unreadable = |fault| Thrown {
+                    message: format!("the script's values cannot be read: {fault}"),
+                    stack: String::new(),
+                };
+                serde_json::from_str::<Drained>(&json).map_err(unreadable)
+            });
         match drained {
-            Ok(Drained { calls, thrown: Some(thrown), .. }) => {
-                Turn { calls, end: Some(Err(self.explain(&thrown))) }
-            }
-            Ok(Drained { calls, done, value, .. }) => Turn { calls, end: done.then_some(Ok(value)) },
-            Err(thrown) => Turn { calls: Vec::new(), end: Some(Err(self.explain(&thrown))) },
+            Ok(Drained {
+                calls,
+                thrown: Some(thrown),
+                ..
+            }) => Turn {
+                calls,
+                end: Some(Err(self.explain(&thrown))),
+            },
+            Ok(Drained {
+                calls, done, value, ..
+            }) => Turn {
+                calls,
+                end: done.then_some(Ok(value)),
+            },
+            Err(thrown) => Turn {
+                calls: Vec::new(),
+                end: Some(Err(self.explain(&thrown))),
+            },
         }
     }
 
     fn run_jobs(&self) -> Result<(), Thrown> {
         self.enter(|ctx| ctx.drain_jobs().map_err(|_| rquickjs::Error::Exception))?;
-        if self.is_overdue() { Err(Thrown::default()) } else { Ok(()) }
+        if self.is_overdue() {
+            Err(Thrown::default())
+        } else {
+            Ok(())
+        }
     }
 
     fn is_overdue(&self) -> bool {
@@ -144,8 +182,14 @@ impl Engine {
                     stack: exception.stack().unwrap_or_default(),
                 },
                 // With no memory left for an exception, QuickJS throws null.
-                CaughtError::Value(_) => Thrown { message: "out of memory".into(), stack: String::new() },
-                CaughtError::Error(error) => Thrown { message: error.to_string(), stack: String::new() },
+                CaughtError::Value(_) => Thrown {
+                    message: "out of memory".into(),
+                    stack: String::new(),
+                },
+                CaughtError::Error(error) => Thrown {
+                    message: error.to_string(),
+                    stack: String::new(),
+                },
             })
         })
     }
@@ -163,7 +207,10 @@ impl Engine {
                 humantime::format_duration(TIME_BETWEEN_WAITS)
             )
         } else if thrown.message.ends_with("out of memory") {
-            format!("the script ran out of memory; its limit is {}", limits::size(MEMORY))
+            format!(
+                "the script ran out of memory; its limit is {}",
+                limits::size(MEMORY)
+            )
         } else {
             one_line(&thrown.message, 2000)
         };
@@ -179,7 +226,12 @@ impl Thrown {
     /// The innermost line and column in the script itself.
     fn place(&self) -> Option<(usize, usize)> {
         let (_, rest) = self.stack.split_once(&format!("{TRACE_NAME}:"))?;
-        let mut numbers = rest.split(|c: char| !c.is_ascii_digit()).map(str::parse::<usize>);
-        Some((numbers.next()?.ok()?.saturating_sub(1), numbers.next()?.ok()?))
+        let mut numbers = rest
+            .split(|c: char| !c.is_ascii_digit())
+            .map(str::parse::<usize>);
+        Some((
+            numbers.next()?.ok()?.saturating_sub(1),
+            numbers.next()?.ok()?,
+        ))
     }
 }

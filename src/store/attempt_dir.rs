@@ -99,7 +99,10 @@ impl AttemptDir {
     }
 
     pub fn state(&self) -> AttemptState {
-        files::read_json(&self.state_path()).ok().flatten().unwrap_or_default()
+        files::read_json(&self.state_path())
+            .ok()
+            .flatten()
+            .unwrap_or_default()
     }
 
     pub fn save_state(&self, state: &AttemptState) -> Result<()> {
@@ -117,20 +120,26 @@ impl AttemptDir {
     /// The report that stands: none if the attempt was sealed before it came.
     pub fn report(&self) -> Option<Report> {
         let report: Report = files::read_json(&self.report_path()).ok().flatten()?;
-        self.seal().is_none_or(|seal| seal == Self::ending_of(&report)).then_some(report)
+        self.seal()
+            .is_none_or(|seal| seal == Self::ending_of(&report))
+            .then_some(report)
     }
 
     pub fn ending_of(report: &Report) -> Ending {
         match report.status {
             ReportStatus::Completed => Ending::Completed,
-            ReportStatus::Failed => {
-                Ending::failed(ErrorKind::Reported, report.error.as_ref().unwrap_or(&report.summary))
-            }
+            ReportStatus::Failed => Ending::failed(
+                ErrorKind::Reported,
+                report.error.as_ref().unwrap_or(&report.summary),
+            ),
         }
     }
 
     pub fn verdict(&self, gated: bool) -> Verdict {
-        match self.seal().or_else(|| self.report().as_ref().map(Self::ending_of)) {
+        match self
+            .seal()
+            .or_else(|| self.report().as_ref().map(Self::ending_of))
+        {
             None => Verdict::Open,
             Some(Ending::Completed) if gated => files::read_json(&self.gate_path())
                 .ok()
@@ -143,9 +152,16 @@ impl AttemptDir {
     /// How the attempt ended, as the next one is told. A failed gate's output is what that one needs most.
     pub fn explain(&self, ending: &Ending) -> String {
         match (ending, files::read(&self.gate_output_path())) {
-            (Ending::Failed(failure), Ok(Some(output))) if failure.error_kind == ErrorKind::GateFailed => {
+            (Ending::Failed(failure), Ok(Some(output)))
+                if failure.error_kind == ErrorKind::GateFailed =>
+            {
                 let output = String::from_utf8_lossy(&strip_escapes(&output)).into_owned();
-                let cause = failure.error.lines().next().unwrap_or_default().trim_end_matches(':');
+                let cause = failure
+                    .error
+                    .lines()
+                    .next()
+                    .unwrap_or_default()
+                    .trim_end_matches(':');
                 format!(
                     "{}: {cause}. Its output:\n\n{}",
                     failure.error_kind,
@@ -182,7 +198,8 @@ impl AttemptDir {
             Self::screen_path,
             Self::output_path,
         ];
-        kept.iter().try_for_each(|path| files::copy_if_present(&path(self), &path(copy)))?;
+        kept.iter()
+            .try_for_each(|path| files::copy_if_present(&path(self), &path(copy)))?;
         files::copy_tree(&self.0.join("documents"), &copy.0.join("documents"))
     }
 }

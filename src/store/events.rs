@@ -15,8 +15,18 @@ impl EventLog {
     }
 
     pub fn record(&mut self, task: Option<&TaskRecord>, kind: EventKind) -> Result<()> {
-        let task = task.map(|task| TaskTag { order: task.order, name: task.spec.name.clone() });
-        self.0.append(&Event { at: now(), task, kind }, Durability::Cached)
+        let task = task.map(|task| TaskTag {
+            order: task.order,
+            name: task.spec.name.clone(),
+        });
+        self.0.append(
+            &Event {
+                at: now(),
+                task,
+                kind,
+            },
+            Durability::Cached,
+        )
     }
 }
 
@@ -24,7 +34,10 @@ pub struct EventTail(Tail);
 
 impl EventTail {
     pub fn from_now(run: &RunDir) -> Self {
-        let length = run.events_path().metadata().map_or(0, |metadata| metadata.len());
+        let length = run
+            .events_path()
+            .metadata()
+            .map_or(0, |metadata| metadata.len());
         Self(Tail::new(run.events_path(), length))
     }
 

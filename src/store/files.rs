@@ -21,13 +21,17 @@ pub enum Durability {
 
 pub fn write(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
     let put = || -> io::Result<()> {
-        let mut draft =
-            tempfile::Builder::new().prefix(".draft-").tempfile_in(path.parent().unwrap_or(path))?;
+        let mut draft = tempfile::Builder::new()
+            .prefix(".draft-")
+            .tempfile_in(path.parent().unwrap_or(path))?;
         draft.as_file_mut().write_all(bytes)?;
         if durability == Durability::Synced {
             draft.as_file().sync_all()?;
         }
-        draft.persist(path).map(drop).map_err(|failure| failure.error)
+        draft
+            .persist(path)
+            .map(drop)
+            .map_err(|failure| failure.error)
     };
     put().at("write", path)
 }
@@ -51,7 +55,9 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    read(path)?.map(|bytes| serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause))).transpose()
+    read(path)?
+        .map(|bytes| serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause)))
+        .transpose()
 }
 
 pub fn require_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -59,8 +65,11 @@ pub fn require_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::DamagedRecord, format!("{} is damaged: {cause}", path.display()))
-        .hint("restore the file, or remove its run with `herdr-subagents cleanup --force RUN`")
+    Error::new(
+        Code::DamagedRecord,
+        format!("{} is damaged: {cause}", path.display()),
+    )
+    .hint("restore the file, or remove its run with `herdr-subagents cleanup --force RUN`")
 }
 
 pub fn copy_if_present(from: &Path, to: &Path) -> Result<()> {
@@ -79,7 +88,11 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn create_dir(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .at("create", path)
 }
 
 pub fn remove_dir(path: &Path) -> Result<()> {
@@ -91,14 +104,24 @@ pub fn remove_dir(path: &Path) -> Result<()> {
 
 /// Creates an empty file, and says whether the caller was the first to.
 pub fn create_new(path: &Path) -> Result<bool> {
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+    match OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+    {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         other => other.map(|_| true).at("create", path),
     }
 }
 
 pub fn open_for_append(path: &Path) -> Result<File> {
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path).at("open", path)
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .at("open", path)
 }
 
 /// The entries of a folder in name order, without drafts. A missing folder has none.
@@ -107,8 +130,11 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         other => other.at("list", folder)?,
     };
-    let mut paths: Vec<_> =
-        entries.flatten().map(|entry| entry.path()).filter(|path| !is_hidden(path)).collect();
+    let mut paths: Vec<_> = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| !is_hidden(path))
+        .collect();
     paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(paths)
 }
@@ -143,12 +169,16 @@ impl Tail {
     }
 
     fn read_lines(&mut self, unfinished_too: bool, mut each: impl FnMut(&[u8])) {
-        let Ok(mut reader) = File::open(&self.path).map(BufReader::new) else { return };
+        let Ok(mut reader) = File::open(&self.path).map(BufReader::new) else {
+            return;
+        };
         if reader.seek(SeekFrom::Start(self.offset)).is_err() {
             return;
         }
         let mut line = Vec::new();
-        while reader.read_until(b'\n', &mut line).is_ok_and(|length| length > 0)
+        while reader
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|length| length > 0)
             && (unfinished_too || line.ends_with(b"\n"))
         {
             self.offset += line.len() as u64;

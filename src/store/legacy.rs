@@ -63,7 +63,10 @@ impl LegacyRun {
         for dir in run.task_dirs()? {
             match task_view(&dir) {
                 Ok(task) => tasks.push(task),
-                Err(error) => damaged.push(Damage { path: dir.path().to_owned(), message: error.message }),
+                Err(error) => damaged.push(Damage {
+                    path: dir.path().to_owned(),
+                    message: error.message,
+                }),
             }
         }
         Ok(RunView {
@@ -86,8 +89,8 @@ fn task_view(dir: &TaskDir) -> Result<TaskView> {
     view.result_path = files::existing(dir.path().join("result.md"));
     if let Some(report) = files::read_json::<LegacyReport>(&dir.report_path())? {
         let attempt = report.attempt_id.filter(|id| !id.contains('/'));
-        let own_result =
-            attempt.and_then(|id| files::existing(dir.path().join(format!("attempt-results/{id}.md"))));
+        let own_result = attempt
+            .and_then(|id| files::existing(dir.path().join(format!("attempt-results/{id}.md"))));
         view.result_path = own_result.or(view.result_path);
         view.report_path = Some(dir.report_path());
         view.summary = report.summary;

@@ -17,7 +17,10 @@ pub struct Mailbox<T> {
 
 impl<T: Serialize + DeserializeOwned> Mailbox<T> {
     pub(super) fn at(folder: PathBuf) -> Self {
-        Self { folder, letters: PhantomData }
+        Self {
+            folder,
+            letters: PhantomData,
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -26,7 +29,11 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
 
     /// Names sort by time. The Pi extension names its files the same way.
     pub fn post(&self, letter: &T) -> Result<()> {
-        let name = format!("{:017}-{}.json", chrono::Utc::now().timestamp_micros(), Id::random().short());
+        let name = format!(
+            "{:017}-{}.json",
+            chrono::Utc::now().timestamp_micros(),
+            Id::random().short()
+        );
         files::write_json(&self.folder.join(name), letter, Durability::Cached)
     }
 
@@ -39,6 +46,10 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
             }
             std::fs::remove_file(&path).ok().and(letter)
         };
-        files::list(&self.folder).unwrap_or_default().into_iter().filter_map(take).collect()
+        files::list(&self.folder)
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(take)
+            .collect()
     }
 }

@@ -44,8 +44,11 @@ impl Missions {
     pub fn check_takes_runs(&self, name: &str) -> Result<()> {
         self.0.check_name(name)?;
         match self.0.find(name)?.and_then(|mission| mission.closed_at) {
-            Some(_) => Err(Error::new(Code::Usage, format!("the mission {} is closed", quoted(name)))
-                .hint("give the run another mission")),
+            Some(_) => Err(Error::new(
+                Code::Usage,
+                format!("the mission {} is closed", quoted(name)),
+            )
+            .hint("give the run another mission")),
             None => Ok(()),
         }
     }
@@ -79,7 +82,14 @@ impl Missions {
     }
 
     /// Sets a key, or with no value removes it, unless this call of this run has been applied before.
-    pub fn set(&self, name: &str, key: &str, value: Option<&Value>, run: &Id, call: u64) -> Result<()> {
+    pub fn set(
+        &self,
+        name: &str,
+        key: &str,
+        value: Option<&Value>,
+        run: &Id,
+        call: u64,
+    ) -> Result<()> {
         let change = |mission: &mut Mission| {
             if mission.applied.get(run).is_some_and(|last| *last >= call) {
                 return Ok(());

@@ -50,12 +50,17 @@ impl Project {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
             other => Some(other.at("list", &folder)?),
         };
-        let names =
-            entries.into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let names = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
         // A heap sorts only as far as the caller reads, which is seldom past the first page.
         let mut names: std::collections::BinaryHeap<String> =
             names.filter(|name| RunDir::is_name(name)).collect();
-        Ok(std::iter::from_fn(move || names.pop().map(|name| RunDir::at(folder.join(name)))))
+        Ok(std::iter::from_fn(move || {
+            names.pop().map(|name| RunDir::at(folder.join(name)))
+        }))
     }
 
     /// Finds a run by its id, a unique prefix of it, its folder name, or `last`.
@@ -77,20 +82,37 @@ impl Project {
         };
         match self.runs()?.filter(matches).collect::<Vec<_>>().as_slice() {
             [only] => Ok(only.clone()),
-            [] => Err(unknown(format!("no run in {} matches {}", self.root.display(), quoted(wanted)))
-                .hint("`herdr-subagents history` lists the runs")),
+            [] => Err(unknown(format!(
+                "no run in {} matches {}",
+                self.root.display(),
+                quoted(wanted)
+            ))
+            .hint("`herdr-subagents history` lists the runs")),
             many => {
                 let names: Vec<_> = many.iter().take(5).map(RunDir::name).collect();
-                Err(Error::new(Code::AmbiguousRun, format!("{} runs match {}", many.len(), quoted(wanted)))
-                    .hint(format!("give more of the id, or a folder name: {}", names.join(", "))))
+                Err(Error::new(
+                    Code::AmbiguousRun,
+                    format!("{} runs match {}", many.len(), quoted(wanted)),
+                )
+                .hint(format!(
+                    "give more of the id, or a folder name: {}",
+                    names.join(", ")
+                )))
             }
         }
     }
 
     pub fn draft_run(&self, record: &RunRecord) -> Result<NewRun> {
         let runs = self.private_folder("runs")?;
-        let name = format!("{}-{}", record.started_at.format("%Y%m%dT%H%M%S%3fZ"), record.id.short());
-        let draft = NewRun { dir: RunDir::at(runs.join(format!(".{name}"))), destination: runs.join(name) };
+        let name = format!(
+            "{}-{}",
+            record.started_at.format("%Y%m%dT%H%M%S%3fZ"),
+            record.id.short()
+        );
+        let draft = NewRun {
+            dir: RunDir::at(runs.join(format!(".{name}"))),
+            destination: runs.join(name),
+        };
         files::create_dir(&draft.dir.requests_folder())?;
         draft.dir.save(record)?;
         Ok(draft)

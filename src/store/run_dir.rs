@@ -34,11 +34,16 @@ impl RunDir {
     }
 
     pub fn name(&self) -> &str {
-        self.0.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        self.0
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
     }
 
     pub fn short_id(&self) -> &str {
-        self.name().split_once("Z-").map_or(self.name(), |(_, id)| id)
+        self.name()
+            .split_once("Z-")
+            .map_or(self.name(), |(_, id)| id)
     }
 
     pub fn project(&self) -> Project {
@@ -74,7 +79,11 @@ impl RunDir {
     }
 
     pub(super) fn stored_id(&self) -> Option<String> {
-        Some(files::require_json::<Value>(&self.record_path()).ok()?["id"].as_str()?.to_owned())
+        Some(
+            files::require_json::<Value>(&self.record_path()).ok()?["id"]
+                .as_str()?
+                .to_owned(),
+        )
     }
 
     pub fn load_any(&self) -> Result<Stored> {
@@ -104,7 +113,11 @@ impl RunDir {
     }
 
     pub fn task(&self, task: &TaskRecord) -> TaskDir {
-        TaskDir::at(self.0.join("tasks").join(format!("{:02}-{}", task.order, task.id.short())))
+        TaskDir::at(
+            self.0
+                .join("tasks")
+                .join(format!("{:02}-{}", task.order, task.id.short())),
+        )
     }
 
     /// Every task folder, in order, admitted or not.
@@ -126,12 +139,17 @@ impl RunDir {
     ) -> Result<impl Iterator<Item = Result<TaskRecord>> + use<>> {
         let dirs = self.task_dirs()?;
         let folder = self.0.join("tasks");
-        Ok((known + 1..=run.task_count.min(crate::model::limits::TASKS)).map(move |order| {
-            match dirs.binary_search_by_key(&order, TaskDir::order) {
-                Ok(at) => dirs[at].load(),
-                Err(_) => Err(files::damaged(&folder, format_args!("task {order} is missing"))),
-            }
-        }))
+        Ok(
+            (known + 1..=run.task_count.min(crate::model::limits::TASKS)).map(move |order| {
+                match dirs.binary_search_by_key(&order, TaskDir::order) {
+                    Ok(at) => dirs[at].load(),
+                    Err(_) => Err(files::damaged(
+                        &folder,
+                        format_args!("task {order} is missing"),
+                    )),
+                }
+            }),
+        )
     }
 
     pub fn load_tasks(&self, run: &RunRecord) -> Result<Vec<TaskRecord>> {
@@ -140,12 +158,19 @@ impl RunDir {
 
     pub fn request(&self, request: &Request) -> Result<()> {
         files::create_dir(&self.requests_folder())?;
-        files::write_json(&self.requests_folder().join(request.key() + ".json"), request, Durability::Synced)
+        files::write_json(
+            &self.requests_folder().join(request.key() + ".json"),
+            request,
+            Durability::Synced,
+        )
     }
 
     pub fn requests(&self) -> Vec<Request> {
         let paths = files::list(&self.requests_folder()).unwrap_or_default();
-        paths.iter().filter_map(|path| files::read_json(path).ok().flatten()).collect()
+        paths
+            .iter()
+            .filter_map(|path| files::read_json(path).ok().flatten())
+            .collect()
     }
 
     /// The pane from which the run was last started or resumed.
@@ -173,10 +198,15 @@ impl RunDir {
 }
 
 pub(super) fn check_format(path: &Path, record: &Value) -> Result<()> {
-    let Some(version) = record["formatVersion"].as_u64().filter(|version| *version > FORMAT_VERSION) else {
+    let Some(version) = record["formatVersion"]
+        .as_u64()
+        .filter(|version| *version > FORMAT_VERSION)
+    else {
         return Ok(());
     };
-    let message =
-        format!("{} has formatVersion {version}; this release reads up to {FORMAT_VERSION}", path.display());
+    let message = format!(
+        "{} has formatVersion {version}; this release reads up to {FORMAT_VERSION}",
+        path.display()
+    );
     Err(Error::new(Code::NewerFormat, message).hint("upgrade herdr-subagents to open it"))
 }

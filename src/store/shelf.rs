@@ -25,7 +25,11 @@ pub struct Shelf<T> {
 
 impl<T: Serialize + DeserializeOwned> Shelf<T> {
     pub fn new(project: &Project, noun: &'static str) -> Self {
-        Self { project: project.clone(), noun, records: PhantomData }
+        Self {
+            project: project.clone(),
+            noun,
+            records: PhantomData,
+        }
     }
 
     fn folder(&self) -> PathBuf {
@@ -34,15 +38,21 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
 
     /// Any name gets a safe file name of its own, even where the file system ignores case.
     fn path(&self, name: &str) -> PathBuf {
-        let digest = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, name.as_bytes()).simple().to_string();
-        self.folder().join(format!("{}-{}.json", slug(name, 40), &digest[..12]))
+        let digest = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, name.as_bytes())
+            .simple()
+            .to_string();
+        self.folder()
+            .join(format!("{}-{}.json", slug(name, 40), &digest[..12]))
     }
 
     pub fn check_name(&self, name: &str) -> Result<()> {
         match name.trim().is_empty() || name.len() > LONGEST_NAME {
             true => Err(Error::new(
                 Code::Usage,
-                format!("a {}'s name must be from 1 to {LONGEST_NAME} bytes", self.noun),
+                format!(
+                    "a {}'s name must be from 1 to {LONGEST_NAME} bytes",
+                    self.noun
+                ),
             )),
             false => Ok(()),
         }
@@ -50,7 +60,12 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
 
     /// Hold this from reading a record until it is saved.
     pub fn take_turn(&self) -> Result<Lock> {
-        Lock::take(&self.project.private_folder(&format!("{}s", self.noun))?.join(".lock"))
+        Lock::take(
+            &self
+                .project
+                .private_folder(&format!("{}s", self.noun))?
+                .join(".lock"),
+        )
     }
 
     pub fn find(&self, name: &str) -> Result<Option<T>> {
@@ -59,14 +74,20 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
 
     pub fn load(&self, name: &str) -> Result<T> {
         self.find(name)?.ok_or_else(|| {
-            Error::new(Code::Usage, format!("there is no {} {}", self.noun, quoted(name)))
-                .hint(format!("`herdr-subagents {} list` lists them", self.noun))
+            Error::new(
+                Code::Usage,
+                format!("there is no {} {}", self.noun, quoted(name)),
+            )
+            .hint(format!("`herdr-subagents {} list` lists them", self.noun))
         })
     }
 
     /// One entry for each file, so that a damaged one hides no other.
     pub fn all(&self) -> Result<Vec<Result<T>>> {
-        Ok(files::list(&self.folder())?.into_iter().filter_map(|path| Self::read(path).transpose()).collect())
+        Ok(files::list(&self.folder())?
+            .into_iter()
+            .filter_map(|path| Self::read(path).transpose())
+            .collect())
     }
 
     pub fn save(&self, name: &str, record: &T) -> Result<()> {
@@ -91,8 +112,12 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
     }
 
     fn read(path: PathBuf) -> Result<Option<T>> {
-        let Some(json) = files::read_json::<Value>(&path)? else { return Ok(None) };
+        let Some(json) = files::read_json::<Value>(&path)? else {
+            return Ok(None);
+        };
         check_format(&path, &json)?;
-        serde_json::from_value(json).map(Some).map_err(|cause| files::damaged(&path, cause))
+        serde_json::from_value(json)
+            .map(Some)
+            .map_err(|cause| files::damaged(&path, cause))
     }
 }

@@ -18,8 +18,7 @@ pub fn summary(run: &RunDir) -> Result<RunSummary> {
 
 /// The run's record, with `interrupted` worked out from its lock.
 pub(super) fn load(run: &RunDir) -> Result<Stored> {
-    let is_running =
-        |stored: &Stored| matches!(stored, Stored::Ours(record) if record.status == RunStatus::Running);
+    let is_running = |stored: &Stored| matches!(stored, Stored::Ours(record) if record.status == RunStatus::Running);
     let stored = run.load_any()?;
     if !is_running(&stored) || run.is_supervised() {
         return Ok(stored);
@@ -48,7 +47,10 @@ pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
 pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView {
     let (spec, agent) = (&task.spec, task.spec.agent());
     let changes = task.changes.clone().unwrap_or_default();
-    let worktree = spec.worktree.as_ref().filter(|_| changes.base_commit.is_some());
+    let worktree = spec
+        .worktree
+        .as_ref()
+        .filter(|_| changes.base_commit.is_some());
     let mut view = TaskView {
         label: spec.label.clone(),
         phase: spec.phase.clone(),
@@ -67,19 +69,29 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
     };
     let attempt = dir.attempt(task.attempts);
     match &task.standing {
-        Standing::Queued { .. } => view.waiting_for = dir.attempt(task.attempts + 1).state().waiting_for,
+        Standing::Queued { .. } => {
+            view.waiting_for = dir.attempt(task.attempts + 1).state().waiting_for
+        }
         Standing::Running => {
             add_work(&mut view, &attempt);
             add_live_state(&mut view, &attempt, task, supervised);
         }
-        Standing::Settled { outcome, completed_at, .. } => {
+        Standing::Settled {
+            outcome,
+            completed_at,
+            ..
+        } => {
             if task.attempts > 0 {
                 add_work(&mut view, &attempt);
             }
             add_outcome(&mut view, outcome);
             view.completed_at = Some(*completed_at);
             view.report_path = existing(dir.report_path());
-            for document in view.documents.iter_mut().filter(|document| !document.path.exists()) {
+            for document in view
+                .documents
+                .iter_mut()
+                .filter(|document| !document.path.exists())
+            {
                 let copy = worktree
                     .and_then(|worktree| attempt.document_copy(&document.path, worktree))
                     .and_then(existing);
@@ -116,7 +128,11 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
     match attempt.verdict(task.spec.gate.is_some()) {
         Verdict::Open if alive => {
             view.question = state.open_question().cloned();
-            view.status = if view.question.is_some() { TaskStatus::Blocked } else { TaskStatus::Running };
+            view.status = if view.question.is_some() {
+                TaskStatus::Blocked
+            } else {
+                TaskStatus::Running
+            };
             view.attention = state.attention;
             view.warning = state.stalled.then(|| "silent for a long time".into());
             view.tool = state.tool;

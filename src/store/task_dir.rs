@@ -24,7 +24,8 @@ impl TaskDir {
     /// From the folder's name; 0 if it is not a task's.
     pub fn order(&self) -> usize {
         let name = self.0.file_name().and_then(|name| name.to_str());
-        name.and_then(|name| name.split_once('-')?.0.parse().ok()).unwrap_or(0)
+        name.and_then(|name| name.split_once('-')?.0.parse().ok())
+            .unwrap_or(0)
     }
 
     pub fn record_path(&self) -> PathBuf {
@@ -63,6 +64,10 @@ impl TaskDir {
 
     /// Includes one that is prepared and has not had its go.
     pub fn attempts(&self) -> Vec<AttemptDir> {
-        files::list(&self.0.join("attempts")).unwrap_or_default().into_iter().map(AttemptDir::at).collect()
+        files::list(&self.0.join("attempts"))
+            .unwrap_or_default()
+            .into_iter()
+            .map(AttemptDir::at)
+            .collect()
     }
 }

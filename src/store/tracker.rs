@@ -33,7 +33,10 @@ impl Tracker {
         let events = EventTail::from_now(dir);
         let (view, record) = match load(dir)? {
             Stored::Legacy(legacy) => (legacy.view(dir)?, None),
-            Stored::Ours(record) => (RunView::empty(summary_of(&record), dir.path()), Some(record)),
+            Stored::Ours(record) => (
+                RunView::empty(summary_of(&record), dir.path()),
+                Some(record),
+            ),
         };
         let mut tracker = Self {
             dir: dir.clone(),
@@ -49,19 +52,31 @@ impl Tracker {
 
     /// Brings the view up to date, and returns what has happened since the last call.
     pub fn refresh(&mut self) -> Result<Vec<Event>> {
-        let Stored::Ours(record) = load(&self.dir)? else { return Ok(Vec::new()) };
+        let Stored::Ours(record) = load(&self.dir)? else {
+            return Ok(Vec::new());
+        };
         let events = self.events.new_events();
-        self.update(&record, &events.iter().filter_map(|event| Some(event.task.as_ref()?.order)).collect())?;
+        self.update(
+            &record,
+            &events
+                .iter()
+                .filter_map(|event| Some(event.task.as_ref()?.order))
+                .collect(),
+        )?;
         Ok(events)
     }
 
     pub fn task_dir(&self, order: usize) -> Option<&TaskDir> {
-        self.sources.iter().map(|(dir, _)| dir).find(|dir| dir.order() == order)
+        self.sources
+            .iter()
+            .map(|(dir, _)| dir)
+            .find(|dir| dir.order() == order)
     }
 
     fn update(&mut self, record: &RunRecord, mentioned: &HashSet<usize>) -> Result<()> {
         let supervised = record.status == RunStatus::Running;
-        let all_may_differ = std::mem::replace(&mut self.last_status, record.status) != record.status;
+        let all_may_differ =
+            std::mem::replace(&mut self.last_status, record.status) != record.status;
         let last_look = std::mem::replace(&mut self.updated_at, SystemTime::now());
         for (view, (dir, _)) in self.view.tasks.iter_mut().zip(&self.sources) {
             let is_moving = || match view.status {
@@ -84,13 +99,15 @@ impl Tracker {
             for task in self.dir.each_task(record, known)? {
                 match task {
                     Ok(task) => {
-                        self.view.tasks.push(task_view(&self.dir.task(&task), &task, supervised));
+                        self.view
+                            .tasks
+                            .push(task_view(&self.dir.task(&task), &task, supervised));
                         self.sources.push((self.dir.task(&task), task.spec.needs));
                     }
-                    Err(error) => self
-                        .view
-                        .damaged
-                        .push(Damage { path: self.dir.path().to_owned(), message: error.message }),
+                    Err(error) => self.view.damaged.push(Damage {
+                        path: self.dir.path().to_owned(),
+                        message: error.message,
+                    }),
                 }
             }
         }
@@ -100,7 +117,11 @@ impl Tracker {
         self.view.requested_concurrency = record.requested_concurrency;
         self.view.effective_concurrency = record.effective_concurrency;
         self.view.usage = Usage::total(
-            self.view.tasks.iter().filter(|task| task.carried_from.is_none()).map(|task| task.usage),
+            self.view
+                .tasks
+                .iter()
+                .filter(|task| task.carried_from.is_none())
+                .map(|task| task.usage),
         );
         Ok(())
     }
@@ -109,8 +130,12 @@ impl Tracker {
         if self.sources.iter().all(|(_, needs)| needs.is_empty()) {
             return;
         }
-        let statuses: HashMap<String, TaskStatus> =
-            self.view.tasks.iter().map(|task| (task.name.clone(), task.status)).collect();
+        let statuses: HashMap<String, TaskStatus> = self
+            .view
+            .tasks
+            .iter()
+            .map(|task| (task.name.clone(), task.status))
+            .collect();
         for (task, (dir, needs)) in self
             .view
             .tasks
@@ -134,6 +159,13 @@ impl Tracker {
 
 /// Every record of an attempt is renamed into its folder, so the folder's time stands for them all.
 fn has_stirred(attempt: &AttemptDir, since: SystemTime) -> bool {
-    let modified = attempt.path().metadata().and_then(|folder| folder.modified());
-    !modified.is_ok_and(|modified| since.duration_since(modified).is_ok_and(|age| age > COARSEST_FILE_TIME))
+    let modified = attempt
+        .path()
+        .metadata()
+        .and_then(|folder| folder.modified());
+    !modified.is_ok_and(|modified| {
+        since
+            .duration_since(modified)
+            .is_ok_and(|age| age > COARSEST_FILE_TIME)
+    })
 }

@@ -53,7 +53,11 @@ pub struct Upstream {
 impl Upstream {
     pub fn of(dir: &TaskDir, task: &TaskRecord) -> Self {
         let attempt = dir.attempt(task.attempts);
-        let branch = task.spec.worktree.as_ref().map(|worktree| worktree.branch.clone());
+        let branch = task
+            .spec
+            .worktree
+            .as_ref()
+            .map(|worktree| worktree.branch.clone());
         Self {
             name: task.spec.name.clone(),
             report: attempt.report(),
@@ -70,20 +74,27 @@ impl Upstream {
         let name = quoted(&self.name);
         match field {
             Field::Summary => Ok(self.summary().into()),
-            Field::Result => {
-                Ok(files::read_text(&self.result_path).map_err(|error| error.message)?.unwrap_or_default())
-            }
+            Field::Result => Ok(files::read_text(&self.result_path)
+                .map_err(|error| error.message)?
+                .unwrap_or_default()),
             Field::ResultPath => Ok(self.result_path.display().to_string()),
-            Field::Branch => self.branch.clone().ok_or_else(|| format!("{name} has no branch")),
+            Field::Branch => self
+                .branch
+                .clone()
+                .ok_or_else(|| format!("{name} has no branch")),
             Field::Data(path) => {
                 let data = self.report.as_ref().and_then(|report| report.data.as_ref());
                 let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
                 let found = data.and_then(|data| {
                     keys.try_fold(data, |value, key| {
-                        value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?))
+                        value
+                            .get(key)
+                            .or_else(|| value.get(key.parse::<usize>().ok()?))
                     })
                 });
-                match found.ok_or_else(|| format!("the report of {name} has no data at {}", quoted(path)))? {
+                match found.ok_or_else(|| {
+                    format!("the report of {name} has no data at {}", quoted(path))
+                })? {
                     Value::String(text) => Ok(text.clone()),
                     other => Ok(other.to_string()),
                 }
@@ -105,13 +116,18 @@ pub fn fill_placeholders(
     filled.map_err(|fault| format!("a placeholder cannot be filled: {fault}"))
 }
 
-fn fill(text: &str, upstream: &[Upstream], args: &BTreeMap<String, String>) -> Result<String, String> {
+fn fill(
+    text: &str,
+    upstream: &[Upstream],
+    args: &BTreeMap<String, String>,
+) -> Result<String, String> {
     let mut size = 0;
     template::fill(text, |placeholder| {
         let value = match placeholder {
-            Placeholder::Arg(key) => {
-                args.get(key).cloned().ok_or_else(|| format!("the argument {} was not given", quoted(key)))?
-            }
+            Placeholder::Arg(key) => args
+                .get(key)
+                .cloned()
+                .ok_or_else(|| format!("the argument {} was not given", quoted(key)))?,
             Placeholder::Task(name, field) => upstream
                 .iter()
                 .find(|task| task.name == name)
@@ -134,14 +150,17 @@ fn fill(text: &str, upstream: &[Upstream], args: &BTreeMap<String, String>) -> R
 pub fn was_briefed(attempt: &AttemptDir) -> bool {
     let is_briefed = |spec: AttemptSpec| {
         spec.briefed
-            || Session::of(attempt, &spec).is_some_and(|session| session.transcript.caught_up().has_prompt)
+            || Session::of(attempt, &spec)
+                .is_some_and(|session| session.transcript.caught_up().has_prompt)
     };
     attempt.session_path().exists() && attempt.spec().is_ok_and(is_briefed)
 }
 
 pub fn system_prompt(task: &TaskSpec, agent: &AgentSpec) -> String {
-    paragraphs([agent.persona_prompt.clone(), runtime_instructions(task, runner::of(&agent.runner).style())])
-        + "\n"
+    paragraphs([
+        agent.persona_prompt.clone(),
+        runtime_instructions(task, runner::of(&agent.runner).style()),
+    ]) + "\n"
 }
 
 fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
@@ -167,17 +186,34 @@ fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
         )
     });
     paragraphs(
-        [Some(protocol), (task.access == Access::Read).then(|| READ_ONLY.into()), worktree, schema, gate]
-            .into_iter()
-            .flatten(),
+        [
+            Some(protocol),
+            (task.access == Access::Read).then(|| READ_ONLY.into()),
+            worktree,
+            schema,
+            gate,
+        ]
+        .into_iter()
+        .flatten(),
     )
 }
 
 /// What follows the prompt, or stands in for it when the conversation has it already.
-pub fn note(task: &TaskRecord, upstream: &[Upstream], handover: Option<&Handover>, briefed: bool) -> String {
-    let Some(agent) = task.spec.agent() else { return String::new() };
-    let previous =
-        handover.map(|handover| format!("The previous attempt at this task ended: {}", handover.ended));
+pub fn note(
+    task: &TaskRecord,
+    upstream: &[Upstream],
+    handover: Option<&Handover>,
+    briefed: bool,
+) -> String {
+    let Some(agent) = task.spec.agent() else {
+        return String::new();
+    };
+    let previous = handover.map(|handover| {
+        format!(
+            "The previous attempt at this task ended: {}",
+            handover.ended
+        )
+    });
     if briefed {
         let go_on = "Carry on from where this conversation stands. Check the state of the files before you \
                      repeat a step. End with subagent_report.";
@@ -197,15 +233,22 @@ pub fn note(task: &TaskRecord, upstream: &[Upstream], handover: Option<&Handover
             task.result_path.display()
         )
     });
-    let previous = previous
-        .map(|text| format!("{text}\n\nYou are starting over, but files that it changed are still changed."));
+    let previous = previous.map(|text| {
+        format!("{text}\n\nYou are starting over, but files that it changed are still changed.")
+    });
     paragraphs(
-        unquoted
-            .chain(previous)
-            .chain(task.guidance.iter().map(|guidance| format!("Further guidance:\n{guidance}"))),
+        unquoted.chain(previous).chain(
+            task.guidance
+                .iter()
+                .map(|guidance| format!("Further guidance:\n{guidance}")),
+        ),
     )
 }
 
 fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }

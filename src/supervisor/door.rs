@@ -34,13 +34,20 @@ impl Door {
             .permissions(private)
             .tempdir_in(&base)
             .at("create a folder in", &base)?;
-        let door = Self { folder, program: own_program()? };
+        let door = Self {
+            folder,
+            program: own_program()?,
+        };
         // Through this link the launch line stays short and plain, wherever we are installed.
         std::os::unix::fs::symlink(&door.program, door.link()).at("create", &door.link())?;
         let listener = UnixListener::bind(door.socket()).at("listen on", &door.socket())?;
         tokio::spawn(async move {
             loop {
-                match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
+                match listener
+                    .accept()
+                    .await
+                    .and_then(|(stream, _)| stream.into_std())
+                {
                     Ok(stream) => {
                         let sender = sender.clone();
                         let _ = background(move || _ = attend(&stream, &sender));
@@ -56,10 +63,11 @@ impl Door {
     /// Removes what killed supervisors of this run left. Only the holder of the run's lock may call it.
     pub fn clear_stale(run: &Id) {
         let is_stale = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix(run)))
-                && path
-                    .symlink_metadata()
-                    .is_ok_and(|folder| folder.is_dir() && folder.uid() == nix::unistd::geteuid().as_raw())
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(&prefix(run)))
+                && path.symlink_metadata().is_ok_and(|folder| {
+                    folder.is_dir() && folder.uid() == nix::unistd::geteuid().as_raw()
+                })
         };
         files::list(&base_folder())
             .unwrap_or_default()
@@ -94,7 +102,10 @@ fn prefix(run: &Id) -> String {
 /// The temporary folder, unless its name is long or would need quoting in some shell.
 fn base_folder() -> PathBuf {
     let is_plain = |name: &str| {
-        name.len() <= LONGEST_BASE && name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+        name.len() <= LONGEST_BASE
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
     };
     Some(std::env::temp_dir())
         .filter(|path| path.is_absolute() && path.is_dir() && path.to_str().is_some_and(is_plain))
@@ -104,8 +115,12 @@ fn base_folder() -> PathBuf {
 fn attend(stream: &UnixStream, sender: &Sender) -> std::io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_write_timeout(Some(WRITE_DEADLINE))?;
-    let mut lines = BufReader::new(stream.take(1024)).lines().map_while(Result::ok);
-    let Some(token) = lines.next() else { return Ok(()) };
+    let mut lines = BufReader::new(stream.take(1024))
+        .lines()
+        .map_while(Result::ok);
+    let Some(token) = lines.next() else {
+        return Ok(());
+    };
     let _ = sender.send(Event::Knocked(token.clone(), stream.try_clone()?));
     for _ in lines.filter(|line| line == READY.trim_end()) {
         let _ = sender.send(Event::Ready(token.clone()));

@@ -16,7 +16,11 @@ pub struct NewTask {
 
 impl From<TaskRecord> for NewTask {
     fn from(record: TaskRecord) -> Self {
-        Self { record, attempt: None, conversation: None }
+        Self {
+            record,
+            attempt: None,
+            conversation: None,
+        }
     }
 }
 
@@ -24,7 +28,13 @@ impl NewTask {
     /// A settled task of `run`, as it is.
     pub fn carried(run: &RunDir, task: &TaskRecord) -> Self {
         let carried_from = task.carried_from.clone().or(Some(task.run_id.clone()));
-        Self { record: TaskRecord { carried_from, ..task.clone() }, ..Self::with_earlier_work(run, task) }
+        Self {
+            record: TaskRecord {
+                carried_from,
+                ..task.clone()
+            },
+            ..Self::with_earlier_work(run, task)
+        }
     }
 
     /// A settled task of `run`, queued again. It goes on in its conversation unless `fresh`.
@@ -35,7 +45,10 @@ impl NewTask {
                 Verdict::Ended(ending) => attempt.explain(&ending),
                 _ => "it was cut off".into(),
             };
-            Handover { ended, fresh: fresh || !briefing::was_briefed(attempt) }
+            Handover {
+                ended,
+                fresh: fresh || !briefing::was_briefed(attempt),
+            }
         });
         let record = TaskRecord {
             standing: Standing::Queued { handover },
@@ -50,7 +63,11 @@ impl NewTask {
     fn with_earlier_work(run: &RunDir, task: &TaskRecord) -> Self {
         let dir = run.task(task);
         let attempt = Some(dir.attempt(task.attempts)).filter(|attempt| attempt.path().exists());
-        Self { record: task.clone(), attempt, conversation: files::existing(dir.context_path()) }
+        Self {
+            record: task.clone(),
+            attempt,
+            conversation: files::existing(dir.context_path()),
+        }
     }
 
     pub fn write_into(&self, run: &RunDir) -> Result<()> {
@@ -62,8 +79,8 @@ impl NewTask {
                 files::copy_if_present(&attempt.task().report_path(), &dir.report_path())?;
             }
         }
-        self.conversation
-            .as_ref()
-            .map_or(Ok(()), |session| files::copy_if_present(session, &dir.context_path()))
+        self.conversation.as_ref().map_or(Ok(()), |session| {
+            files::copy_if_present(session, &dir.context_path())
+        })
     }
 }

@@ -100,7 +100,13 @@ impl Launch {
 impl Supervisor {
     pub(super) fn launch(&mut self, index: TaskIndex, standby: bool) -> Result<()> {
         let (dir, attempt_id, fault) = self.prepare(index)?;
-        self.launches.insert(index, Launch { standby, ..Launch::new(dir, attempt_id, Stage::Preparing) });
+        self.launches.insert(
+            index,
+            Launch {
+                standby,
+                ..Launch::new(dir, attempt_id, Stage::Preparing)
+            },
+        );
         match fault {
             Some(failure) => self.call_off(index, Ending::Failed(failure)),
             None => {
@@ -111,7 +117,13 @@ impl Supervisor {
     }
 
     pub(super) fn ready(&mut self, index: TaskIndex) -> Result<()> {
-        if let Some(launch @ Launch { stage: Stage::Preparing, .. }) = self.launches.get_mut(&index) {
+        if let Some(
+            launch @ Launch {
+                stage: Stage::Preparing,
+                ..
+            },
+        ) = self.launches.get_mut(&index)
+        {
             launch.stage = Stage::Ready;
         }
         self.go_if_due(index)
@@ -131,15 +143,26 @@ impl Supervisor {
 
     fn go_if_due(&mut self, index: TaskIndex) -> Result<()> {
         let title = self.pane_title(index);
-        let Some(launch @ Launch { stage: Stage::Ready, standby: false, stop: None, .. }) =
-            self.launches.get_mut(&index)
+        let Some(
+            launch @ Launch {
+                stage: Stage::Ready,
+                standby: false,
+                stop: None,
+                ..
+            },
+        ) = self.launches.get_mut(&index)
         else {
             return Ok(());
         };
         let task = &mut self.tasks[index];
         if !launch.gate_only {
             if task.spec.worktree.is_some() {
-                let base = launch.dir.spec()?.task.worktree.map(|worktree| worktree.base);
+                let base = launch
+                    .dir
+                    .spec()?
+                    .task
+                    .worktree
+                    .map(|worktree| worktree.base);
                 task.changes.get_or_insert_default().base_commit = base;
             }
             task.attempts += 1;
@@ -149,18 +172,30 @@ impl Supervisor {
         }
         (launch.stage, launch.begun) = (Stage::Working, true);
         // A wrapper that has just died is noticed by its closed socket.
-        let _ = launch.link.as_mut().map(|link| link.write_all(GO.as_bytes()));
-        let pane = launch.pane.clone().filter(|pane| pane.server != Server::Headless);
-        if let (true, Some(pane), Some((_, panes))) = (launch.needs_moving, &pane, &mut self.launcher) {
+        let _ = launch
+            .link
+            .as_mut()
+            .map(|link| link.write_all(GO.as_bytes()));
+        let pane = launch
+            .pane
+            .clone()
+            .filter(|pane| pane.server != Server::Headless);
+        if let (true, Some(pane), Some((_, panes))) =
+            (launch.needs_moving, &pane, &mut self.launcher)
+        {
             panes.place(Job::Promote(pane.clone(), title));
         }
-        let started = EventKind::Started { attempt: task.attempts, pane_id: pane.map(|pane| pane.id) };
+        let started = EventKind::Started {
+            attempt: task.attempts,
+            pane_id: pane.map(|pane| pane.id),
+        };
         self.note(index, started)
     }
 
     pub(super) fn stop(&mut self, index: TaskIndex, cause: StopCause) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else {
-            self.untold.push_back(scheduler::Event::Ended(index, Ending::Stopped { cause }));
+            self.untold
+                .push_back(scheduler::Event::Ended(index, Ending::Stopped { cause }));
             return Ok(());
         };
         launch.stop = Some(cause);
@@ -178,7 +213,10 @@ impl Supervisor {
     /// What a launch needs when time has passed.
     pub(super) fn look_after(&mut self, index: TaskIndex) -> Result<()> {
         if let Some(launch) = self.launches.get_mut(&index)
-            && launch.force_stop_at.take_if(|due| *due <= Instant::now()).is_some()
+            && launch
+                .force_stop_at
+                .take_if(|due| *due <= Instant::now())
+                .is_some()
         {
             let quarry = Quarry::new(launch.attempt_id.clone(), launch.dir.state().wrapper);
             background(move || quarry.end())?;
@@ -189,9 +227,18 @@ impl Supervisor {
 
     pub(super) fn hung_up(&mut self, index: TaskIndex) -> Result<()> {
         match self.launches.get_mut(&index) {
-            Some(Launch { stage: Stage::Ending, .. }) | None => Ok(()),
+            Some(Launch {
+                stage: Stage::Ending,
+                ..
+            })
+            | None => Ok(()),
             // The next nudge finds its pane gone.
-            Some(launch @ Launch { stage: Stage::Opening(_), .. }) => {
+            Some(
+                launch @ Launch {
+                    stage: Stage::Opening(_),
+                    ..
+                },
+            ) => {
                 launch.link = None;
                 Ok(())
             }

@@ -106,7 +106,9 @@ pub fn supervise(dir: &RunDir, lock: Lock, duty: Duty, on_start: impl FnOnce()) 
         if run.status.is_settled() {
             return Ok(());
         }
-        Supervisor::take_over(dir.clone(), run, duty, sender)?.run(events).await
+        Supervisor::take_over(dir.clone(), run, duty, sender)?
+            .run(events)
+            .await
     });
     if let (Err(fault), false) = (&outcome, keeps_fault) {
         dir.set_fault(Some(fault));
@@ -140,13 +142,17 @@ impl Supervisor {
             self.tell_scheduler()?;
             self.drive_script()?;
             self.tell_scheduler()?;
-            self.launcher.iter_mut().for_each(|(_, panes)| panes.release_vacancies());
+            self.launcher
+                .iter_mut()
+                .for_each(|(_, panes)| panes.release_vacancies());
             if self.all_settled && self.launches.is_empty() {
                 return self.finish();
             } else if self.has_nothing_left_to_do() {
                 return self.fault.take().map_or(Ok(()), Err);
             }
-            let due = self.next_deadline().map_or(next_look, |deadline| deadline.min(next_look));
+            let due = self
+                .next_deadline()
+                .map_or(next_look, |deadline| deadline.min(next_look));
             // Checked first, or a steady stream of events would starve the timers.
             let event = match due <= Instant::now() {
                 true => Event::Tick,
@@ -181,7 +187,9 @@ impl Supervisor {
             Event::ScriptMoved => Ok(()),
             Event::Interrupt => {
                 self.was_interrupted = true;
-                self.dir.request(&Request::CancelRun).map(|()| self.read_requests())
+                self.dir
+                    .request(&Request::CancelRun)
+                    .map(|()| self.read_requests())
             }
             Event::Changed(path) if path.starts_with(self.dir.requests_folder()) => {
                 self.read_requests();
@@ -193,10 +201,14 @@ impl Supervisor {
                     .iter()
                     .find(|(_, launch)| path == launch.dir.state_path())
                     .map(|(index, _)| *index);
-                changed
-                    .map_or(Ok(()), |index| self.relay_state(index).map(|()| self.excuse_if_at_rest(index)))
+                changed.map_or(Ok(()), |index| {
+                    self.relay_state(index)
+                        .map(|()| self.excuse_if_at_rest(index))
+                })
             }
-            Event::Opened(token, pane) => self.with_launch(&token, |this, index| this.opened(index, pane)),
+            Event::Opened(token, pane) => {
+                self.with_launch(&token, |this, index| this.opened(index, pane))
+            }
             Event::Nudged(token, nudged) => {
                 self.with_launch(&token, |this, index| this.nudged(index, nudged))
             }
@@ -214,7 +226,11 @@ impl Supervisor {
         token: &str,
         act: impl FnOnce(&mut Self, TaskIndex) -> Result<()>,
     ) -> Result<()> {
-        let index = self.launches.iter().find(|(_, launch)| launch.token == token).map(|(index, _)| *index);
+        let index = self
+            .launches
+            .iter()
+            .find(|(_, launch)| launch.token == token)
+            .map(|(index, _)| *index);
         index.map_or(Ok(()), |index| act(self, index))
     }
 
@@ -241,9 +257,16 @@ impl Supervisor {
     fn next_deadline(&self) -> Option<Instant> {
         let run_deadline = self.run.options.deadline.filter(|_| !self.deadline_passed);
         let by_calendar = run_deadline.into_iter().chain(self.scheduler.wake_at());
-        let by_calendar = by_calendar.map(|time| Instant::now() + Millis::between(now(), time).duration());
-        let of_script = self.script.as_ref().and_then(scripted::Script::next_deadline);
-        by_calendar.chain(of_script).chain(self.launches.values().filter_map(Launch::next_deadline)).min()
+        let by_calendar =
+            by_calendar.map(|time| Instant::now() + Millis::between(now(), time).duration());
+        let of_script = self
+            .script
+            .as_ref()
+            .and_then(scripted::Script::next_deadline);
+        by_calendar
+            .chain(of_script)
+            .chain(self.launches.values().filter_map(Launch::next_deadline))
+            .min()
     }
 
     fn has_nothing_left_to_do(&self) -> bool {

@@ -39,10 +39,16 @@ impl Opening {
 impl Supervisor {
     pub(super) fn open_pane(&mut self, index: TaskIndex) {
         let (title, task) = (self.pane_title(index), &self.tasks[index].spec);
-        let (Some(launch), Some((door, panes))) = (self.launches.get_mut(&index), &mut self.launcher) else {
+        let (Some(launch), Some((door, panes))) =
+            (self.launches.get_mut(&index), &mut self.launcher)
+        else {
             return;
         };
-        let cwd = task.worktree.as_ref().map_or(&task.cwd, |worktree| &worktree.repository).clone();
+        let cwd = task
+            .worktree
+            .as_ref()
+            .map_or(&task.cwd, |worktree| &worktree.repository)
+            .clone();
         let request = PaneRequest {
             title,
             cwd,
@@ -68,11 +74,21 @@ impl Supervisor {
     }
 
     pub(super) fn pane_title(&self, index: TaskIndex) -> String {
-        format!("{:02} · {}", index + 1, one_line(self.tasks[index].spec.title(), 60))
+        format!(
+            "{:02} · {}",
+            index + 1,
+            one_line(self.tasks[index].spec.title(), 60)
+        )
     }
 
     pub(super) fn opened(&mut self, index: TaskIndex, opened: Result<Pane>) -> Result<()> {
-        let Some(launch @ Launch { stage: Stage::Opening(_), .. }) = self.launches.get_mut(&index) else {
+        let Some(
+            launch @ Launch {
+                stage: Stage::Opening(_),
+                ..
+            },
+        ) = self.launches.get_mut(&index)
+        else {
             return Ok(());
         };
         let pane = match opened {
@@ -90,7 +106,10 @@ impl Supervisor {
                 return self.call_off(index, ending);
             }
             Err(error) => {
-                return self.call_off(index, Ending::failed(ErrorKind::LaunchFailed, error.message));
+                return self.call_off(
+                    index,
+                    Ending::failed(ErrorKind::LaunchFailed, error.message),
+                );
             }
         };
         launch.pane = Some(pane);
@@ -101,7 +120,11 @@ impl Supervisor {
     }
 
     pub(super) fn nudged(&mut self, index: TaskIndex, nudged: Nudged) -> Result<()> {
-        let Some(Launch { stage: Stage::Opening(opening), .. }) = self.launches.get_mut(&index) else {
+        let Some(Launch {
+            stage: Stage::Opening(opening),
+            ..
+        }) = self.launches.get_mut(&index)
+        else {
             return Ok(());
         };
         opening.mux_is_busy = false;
@@ -110,15 +133,29 @@ impl Supervisor {
         match nudged {
             Nudged::Gone => self.call_off(
                 index,
-                Ending::failed(ErrorKind::PaneClosed, "its pane closed before the task began"),
+                Ending::failed(
+                    ErrorKind::PaneClosed,
+                    "its pane closed before the task began",
+                ),
             ),
             _ => self.advance_opening(index),
         }
     }
 
     pub(super) fn knocked(&mut self, token: &str, stream: UnixStream) -> Result<()> {
-        match self.launches.iter_mut().find(|(_, launch)| launch.token == token) {
-            Some((&index, launch @ Launch { stage: Stage::Opening(_), link: None, .. })) => {
+        match self
+            .launches
+            .iter_mut()
+            .find(|(_, launch)| launch.token == token)
+        {
+            Some((
+                &index,
+                launch @ Launch {
+                    stage: Stage::Opening(_),
+                    link: None,
+                    ..
+                },
+            )) => {
                 launch.link = Some(stream);
                 self.advance_opening(index)
             }
@@ -130,11 +167,18 @@ impl Supervisor {
     }
 
     pub(super) fn advance_opening(&mut self, index: TaskIndex) -> Result<()> {
-        let (Some(launch), Some((door, panes))) = (self.launches.get_mut(&index), &self.launcher) else {
+        let (Some(launch), Some((door, panes))) = (self.launches.get_mut(&index), &self.launcher)
+        else {
             return Ok(());
         };
-        let (Stage::Opening(opening @ Opening { mux_is_busy: false, .. }), Some(pane)) =
-            (&mut launch.stage, &launch.pane)
+        let (
+            Stage::Opening(
+                opening @ Opening {
+                    mux_is_busy: false, ..
+                },
+            ),
+            Some(pane),
+        ) = (&mut launch.stage, &launch.pane)
         else {
             return Ok(());
         };
@@ -157,19 +201,28 @@ impl Supervisor {
                 return self.hung_up(index);
             }
         } else if opening.give_up_at <= Instant::now() {
-            let message =
-                format!("its pane did not start the task within {}", self.run.options.patience.launch);
+            let message = format!(
+                "its pane did not start the task within {}",
+                self.run.options.patience.launch
+            );
             return self.call_off(index, Ending::failed(ErrorKind::LaunchFailed, message));
         } else if opening.nudge_at <= Instant::now() {
             opening.mux_is_busy = true;
-            panes.send(Job::Nudge(launch.token.clone(), pane.clone(), opening.request.clone()));
+            panes.send(Job::Nudge(
+                launch.token.clone(),
+                pane.clone(),
+                opening.request.clone(),
+            ));
         }
         Ok(())
     }
 
     /// Ends a launch whose wrapper was never welcomed.
     pub(super) fn call_off(&mut self, index: TaskIndex, ending: Ending) -> Result<()> {
-        self.launches.get_mut(&index).and_then(|launch| launch.link.take()).inspect(turn_away);
+        self.launches
+            .get_mut(&index)
+            .and_then(|launch| launch.link.take())
+            .inspect(turn_away);
         self.wind_up(index, Some(ending))
     }
 }

@@ -65,12 +65,22 @@ pub struct Panes {
 impl Panes {
     pub fn start(mux: Box<dyn Mux>, site: Site, events: Sender) -> Result<Self> {
         let ((jobs, pending), (running, stopped)) = (mpsc::channel(), mpsc::channel());
-        let mut worker = Worker { mux, site, events, fault: None, is_untidy: false };
+        let mut worker = Worker {
+            mux,
+            site,
+            events,
+            fault: None,
+            is_untidy: false,
+        };
         background(move || {
             worker.work_through(&pending);
             drop(running);
         })?;
-        Ok(Self { jobs: Some(jobs), stopped, vacancies: Vec::new() })
+        Ok(Self {
+            jobs: Some(jobs),
+            stopped,
+            vacancies: Vec::new(),
+        })
     }
 
     /// The pane's room goes to the next one that is placed before [`Self::release_vacancies`].
@@ -89,7 +99,10 @@ impl Panes {
 
     /// Its wrapper is hung up on here, so that many panes close at once however long the calls for each take.
     pub fn release(&self, vacancy: Vacancy) {
-        self.send(Job::Release(Vacancy { link: None, ..vacancy }));
+        self.send(Job::Release(Vacancy {
+            link: None,
+            ..vacancy
+        }));
     }
 
     pub fn release_vacancies(&mut self) {
@@ -125,10 +138,16 @@ struct Worker {
 impl Worker {
     fn work_through(&mut self, jobs: &mpsc::Receiver<Job>) {
         loop {
-            match jobs.recv_timeout(if self.is_untidy { TIDYING_DELAY } else { Duration::MAX }) {
+            match jobs.recv_timeout(if self.is_untidy {
+                TIDYING_DELAY
+            } else {
+                Duration::MAX
+            }) {
                 Ok(job) => {
                     let event = self.carry_out(job, None);
-                    event.into_iter().for_each(|event| _ = self.events.send(event));
+                    event
+                        .into_iter()
+                        .for_each(|event| _ = self.events.send(event));
                 }
                 Err(mpsc::RecvTimeoutError::Timeout) => {
                     self.is_untidy = false;
@@ -142,13 +161,22 @@ impl Worker {
     fn carry_out(&mut self, job: Job, room: Option<Room>) -> Option<Event> {
         match job {
             Job::Open(token, request, attempt) => {
-                return Some(Event::Opened(token, self.open(&PaneRequest { room, ..request }, &attempt)));
+                return Some(Event::Opened(
+                    token,
+                    self.open(&PaneRequest { room, ..request }, &attempt),
+                ));
             }
             Job::Nudge(token, pane, request) => {
-                return Some(match self.fault.clone().map_or_else(|| self.nudge(&pane, &request), Err) {
-                    Ok(nudged) => Event::Nudged(token, nudged),
-                    Err(fault) => Event::Opened(token, Err(self.fault.insert(fault).clone())),
-                });
+                return Some(
+                    match self
+                        .fault
+                        .clone()
+                        .map_or_else(|| self.nudge(&pane, &request), Err)
+                    {
+                        Ok(nudged) => Event::Nudged(token, nudged),
+                        Err(fault) => Event::Opened(token, Err(self.fault.insert(fault).clone())),
+                    },
+                );
             }
             Job::Succeed(vacancy, job) => return self.succeed(vacancy, *job),
             _ if self.fault.is_some() => {}
@@ -164,8 +192,17 @@ impl Worker {
     }
 
     fn open(&mut self, request: &PaneRequest, attempt: &AttemptDir) -> Result<Pane> {
-        let record = |pane: &Pane| log(files::write_json(&attempt.pane_path(), pane, Durability::Cached));
-        let opened = self.fault.clone().map_or_else(|| self.mux.open(&self.site, request, &record), Err);
+        let record = |pane: &Pane| {
+            log(files::write_json(
+                &attempt.pane_path(),
+                pane,
+                Durability::Cached,
+            ))
+        };
+        let opened = self
+            .fault
+            .clone()
+            .map_or_else(|| self.mux.open(&self.site, request, &record), Err);
         self.note_fault(opened)
     }
 
@@ -192,7 +229,11 @@ impl Worker {
     }
 
     fn note_fault<T>(&mut self, outcome: Result<T>) -> Result<T> {
-        self.fault = outcome.as_ref().err().filter(|error| error.code == Code::MuxUnavailable).cloned();
+        self.fault = outcome
+            .as_ref()
+            .err()
+            .filter(|error| error.code == Code::MuxUnavailable)
+            .cloned();
         outcome
     }
 

@@ -21,7 +21,12 @@ use crate::scheduler::{self, Arrival, Job, Scheduler, TaskIndex};
 use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
 
 impl Supervisor {
-    pub(super) fn take_over(dir: RunDir, run: RunRecord, duty: Duty, sender: Sender) -> Result<Self> {
+    pub(super) fn take_over(
+        dir: RunDir,
+        run: RunRecord,
+        duty: Duty,
+        sender: Sender,
+    ) -> Result<Self> {
         let tasks = dir.load_tasks(&run)?;
         // A crash may have left part of a batch that was never admitted.
         dir.task_dirs()?
@@ -36,7 +41,11 @@ impl Supervisor {
             scheduler: Scheduler::new(run.effective_concurrency.max(1), run.options.fail_fast),
             // Nothing starts until the scheduler has heard all that happened while nobody listened.
             untold: VecDeque::from([scheduler::Event::Hold(true)]),
-            settlements: tasks.iter().filter_map(TaskRecord::settlement_number).max().unwrap_or(0),
+            settlements: tasks
+                .iter()
+                .filter_map(TaskRecord::settlement_number)
+                .max()
+                .unwrap_or(0),
             log: EventLog::open(&dir)?,
             tasks: Vec::new(),
             index_by_name: HashMap::new(),
@@ -60,14 +69,18 @@ impl Supervisor {
         supervisor.admit(tasks);
         (0..supervisor.tasks.len()).try_for_each(|index| supervisor.adopt(index))?;
         match supervisor.run.script.clone() {
-            Some(script) if supervisor.launcher.is_some() => supervisor.replay_script(&script.name)?,
+            Some(script) if supervisor.launcher.is_some() => {
+                supervisor.replay_script(&script.name)?
+            }
             Some(_) => {}
             None => supervisor.untold.push_back(scheduler::Event::Close),
         }
         supervisor.read_requests();
         supervisor.check_deadline();
         supervisor.check_budget();
-        supervisor.untold.push_back(scheduler::Event::Hold(supervisor.launcher.is_none()));
+        supervisor
+            .untold
+            .push_back(scheduler::Event::Hold(supervisor.launcher.is_none()));
         Ok(supervisor)
     }
 
@@ -79,7 +92,8 @@ impl Supervisor {
             layout: options.layout,
             launch: options.launch,
         };
-        mux.caller().map_or(Ok(()), |caller| self.dir.save_caller_pane(&caller))?;
+        mux.caller()
+            .map_or(Ok(()), |caller| self.dir.save_caller_pane(&caller))?;
         self.launcher = Some((
             Door::open(&self.run.id, self.sender.clone())?,
             Panes::start(mux, site, self.sender.clone())?,
@@ -90,9 +104,13 @@ impl Supervisor {
     /// Hands recorded tasks to the scheduler.
     pub(super) fn admit(&mut self, batch: Vec<TaskRecord>) {
         let first = self.tasks.len();
-        self.index_by_name.extend(batch.iter().map(|task| task.spec.name.clone()).zip(first..));
+        self.index_by_name
+            .extend(batch.iter().map(|task| task.spec.name.clone()).zip(first..));
         self.tasks.extend(batch);
-        let jobs = self.tasks[first..].iter().map(|task| self.job(task)).collect();
+        let jobs = self.tasks[first..]
+            .iter()
+            .map(|task| self.job(task))
+            .collect();
         self.untold.push_back(scheduler::Event::Admit(jobs));
     }
 
@@ -102,15 +120,23 @@ impl Supervisor {
             name: spec.name.clone(),
             checkout: spec.checkout.clone(),
             writes: spec.access == Access::Write,
-            needs: spec.needs.iter().filter_map(|name| self.index_by_name.get(name).copied()).collect(),
+            needs: spec
+                .needs
+                .iter()
+                .filter_map(|name| self.index_by_name.get(name).copied())
+                .collect(),
             retries_left: task.retries_left(),
             fallbacks_left: task.fallbacks_left(),
             can_prestart: self.run.options.prestart && can_prestart(spec),
             arrival: match &task.standing {
-                Standing::Settled { outcome: Outcome::Completed, .. } => Arrival::Completed,
-                Standing::Settled { outcome: Outcome::Failed(_), .. } if task.carried_from.is_none() => {
-                    Arrival::Failed
-                }
+                Standing::Settled {
+                    outcome: Outcome::Completed,
+                    ..
+                } => Arrival::Completed,
+                Standing::Settled {
+                    outcome: Outcome::Failed(_),
+                    ..
+                } if task.carried_from.is_none() => Arrival::Failed,
                 Standing::Settled { .. } => Arrival::Dropped,
                 Standing::Queued { .. } if !self.leftover(task).path().exists() => Arrival::Queued,
                 // A prepared attempt holds its place until it has been cleared away.
@@ -127,7 +153,11 @@ impl Supervisor {
     fn adopt(&mut self, index: TaskIndex) -> Result<()> {
         let task = &self.tasks[index];
         let begun = task.is_running();
-        let dir = if begun { self.dir.task(task).attempt(task.attempts) } else { self.leftover(task) };
+        let dir = if begun {
+            self.dir.task(task).attempt(task.attempts)
+        } else {
+            self.leftover(task)
+        };
         if !begun && !dir.path().exists() {
             return Ok(());
         }
@@ -140,22 +170,33 @@ impl Supervisor {
                     .map(|()| self.untold.push_back(scheduler::Event::Lost(index)));
             }
         };
-        let was_cut_off = matches!(dir.verdict(task.spec.gate.is_some()), Verdict::Ended(Ending::CutOff(_)));
+        let was_cut_off = matches!(
+            dir.verdict(task.spec.gate.is_some()),
+            Verdict::Ended(Ending::CutOff(_))
+        );
         let mut launch = Launch::new(dir.clone(), spec.id, Stage::Ending);
         (launch.begun, launch.pane) = (begun, dir.pane());
         launch.orphaned = !begun || was_cut_off || !dir.has_wrapper();
-        if let (Some(pane), Some((_, panes)), false) = (&launch.pane, &self.launcher, launch.orphaned) {
+        if let (Some(pane), Some((_, panes)), false) =
+            (&launch.pane, &self.launcher, launch.orphaned)
+        {
             panes.send(panes::Job::Adopt(pane.clone()));
         }
         self.watcher.watch(dir.path());
         self.launches.insert(index, launch);
         self.wind_up(index, None)?;
-        if begun { self.relay_state(index) } else { self.stop(index, StopCause::TaskCancelled) }
+        if begun {
+            self.relay_state(index)
+        } else {
+            self.stop(index, StopCause::TaskCancelled)
+        }
     }
 }
 
 fn can_prestart(task: &TaskSpec) -> bool {
-    let boots_idle = task.agent().is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
+    let boots_idle = task
+        .agent()
+        .is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
     boots_idle
         && match &task.worktree {
             // A writer holds its checkout from before it boots, and a queued one would keep other runs waiting.

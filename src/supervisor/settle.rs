@@ -21,18 +21,25 @@ use crate::store::{Verdict, files};
 impl Supervisor {
     /// Logs whatever is new in an attempt's state.
     pub(super) fn relay_state(&mut self, index: TaskIndex) -> Result<()> {
-        let Some(launch) = self.launches.get_mut(&index) else { return Ok(()) };
+        let Some(launch) = self.launches.get_mut(&index) else {
+            return Ok(());
+        };
         let state = launch.dir.state();
         let seen = std::mem::replace(&mut launch.seen, state.clone());
         let pane_id = launch.dir.pane().map(|pane| pane.id);
-        news(&seen, &state, pane_id).into_iter().try_for_each(|kind| self.note(index, kind))?;
+        news(&seen, &state, pane_id)
+            .into_iter()
+            .try_for_each(|kind| self.note(index, kind))?;
         if state.under_way && !seen.under_way {
             self.untold.push_back(scheduler::Event::UnderWay(index));
         }
         if state.usage != seen.usage {
             self.check_budget();
         }
-        state.notices.into_iter().try_for_each(|text| self.notice(text))
+        state
+            .notices
+            .into_iter()
+            .try_for_each(|text| self.notice(text))
     }
 
     pub(super) fn requeue(&mut self, index: TaskIndex, again: Again) -> Result<()> {
@@ -49,7 +56,10 @@ impl Supervisor {
         let plan = match again {
             Again::Retry { after } => {
                 task.retries_used += 1;
-                format!("retry {} of {} in {after}", task.retries_used, task.spec.retries)
+                format!(
+                    "retry {} of {} in {after}",
+                    task.retries_used, task.spec.retries
+                )
             }
             Again::Fallback => {
                 task.fallbacks_used += 1;
@@ -60,21 +70,30 @@ impl Supervisor {
                 format!("falling back to {}", model.map_or("", String::as_str))
             }
             Again::Redo => {
-                let key =
-                    Request::Redo { order: task.order, attempt: task.attempts, guidance: String::new() }
-                        .key();
-                task.guidance.extend(self.requests_seen.get(&key).and_then(Request::guidance));
+                let key = Request::Redo {
+                    order: task.order,
+                    attempt: task.attempts,
+                    guidance: String::new(),
+                }
+                .key();
+                task.guidance
+                    .extend(self.requests_seen.get(&key).and_then(Request::guidance));
                 "starting over".into()
             }
             Again::Lost => "trying again".into(),
         };
         task.standing = Standing::Queued {
-            handover: Some(Handover { ended: last.explain(&ending), fresh: again == Again::Redo }),
+            handover: Some(Handover {
+                ended: last.explain(&ending),
+                fresh: again == Again::Redo,
+            }),
         };
         self.save_task(index)?;
         self.note(
             index,
-            EventKind::Requeued { reason: format!("{plan} ({})", one_line(&ending.to_string(), 200)) },
+            EventKind::Requeued {
+                reason: format!("{plan} ({})", one_line(&ending.to_string(), 200)),
+            },
         )
     }
 
@@ -96,19 +115,28 @@ impl Supervisor {
         }
         let detail = match (outcome.error_kind(), outcome.error()) {
             (Some(kind), Some(error)) => format!("{kind}: {error}"),
-            (_, reason) => {
-                reason.map(str::to_owned).or(report.map(|report| report.summary)).unwrap_or_default()
-            }
+            (_, reason) => reason
+                .map(str::to_owned)
+                .or(report.map(|report| report.summary))
+                .unwrap_or_default(),
         };
-        let event = EventKind::Settled { status: outcome.status(), detail: one_line(&detail, 400) };
+        let event = EventKind::Settled {
+            status: outcome.status(),
+            detail: one_line(&detail, 400),
+        };
         self.settlements += 1;
-        self.tasks[index].standing =
-            Standing::Settled { number: self.settlements, outcome, completed_at: now() };
+        self.tasks[index].standing = Standing::Settled {
+            number: self.settlements,
+            outcome,
+            completed_at: now(),
+        };
         self.save_task(index)?;
         self.note(index, event)?;
 
         let is_done_with = |worktree: &Worktree| {
-            self.tasks.iter().all(|task| task.spec.checkout != worktree.path || task.outcome().is_some())
+            self.tasks
+                .iter()
+                .all(|task| task.spec.checkout != worktree.path || task.outcome().is_some())
         };
         let project = self.dir.project();
         self.tasks[index]
@@ -116,7 +144,9 @@ impl Supervisor {
             .worktree
             .clone()
             .filter(is_done_with)
-            .map_or(Ok(()), |worktree| background(move || _ = retire(&worktree, &project)))
+            .map_or(Ok(()), |worktree| {
+                background(move || _ = retire(&worktree, &project))
+            })
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
@@ -132,14 +162,23 @@ impl Supervisor {
         {
             self.notice(format!("a worktree is kept: {error}"))?;
         }
-        let statuses = self.tasks.iter().filter_map(TaskRecord::outcome).map(Outcome::status);
+        let statuses = self
+            .tasks
+            .iter()
+            .filter_map(TaskRecord::outcome)
+            .map(Outcome::status);
         self.run.status = match self.requests_seen.contains_key(&Request::CancelRun.key()) {
             true => RunStatus::Cancelled,
             false if self.run.error.is_some() => RunStatus::Failed,
             false => RunStatus::of_tasks(statuses.clone()),
         };
         self.run.completed_at = Some(now());
-        self.log.record(None, EventKind::Finished { status: self.run.status })?;
+        self.log.record(
+            None,
+            EventKind::Finished {
+                status: self.run.status,
+            },
+        )?;
         self.dir.save(&self.run)?;
         if let Some((_, panes)) = &self.launcher {
             panes.send(Job::Notify {
@@ -158,19 +197,31 @@ fn news(seen: &AttemptState, state: &AttemptState, pane_id: Option<String>) -> V
     let mut news = Vec::new();
     news.extend(fresh(|state| &state.waiting_for).map(|reason| EventKind::Waiting { reason }));
     news.extend(fresh(|state| &state.progress).map(|text| EventKind::Progress { text }));
-    news.extend(fresh(|state| &state.attention).map(|reason| EventKind::Attention { reason, pane_id }));
+    news.extend(
+        fresh(|state| &state.attention).map(|reason| EventKind::Attention { reason, pane_id }),
+    );
     news.extend((state.stalled && !seen.stalled).then_some(EventKind::Stalled));
     for question in &state.questions {
         let known = seen.questions.iter().find(|known| known.id == question.id);
-        news.extend(known.is_none().then(|| EventKind::Asked { question: question.clone() }));
-        let answer = question.answer.as_ref().filter(|_| known.is_none_or(|known| known.answer.is_none()));
-        news.extend(answer.map(|answer| EventKind::Answered { text: answer.text.clone() }));
+        news.extend(known.is_none().then(|| EventKind::Asked {
+            question: question.clone(),
+        }));
+        let answer = question
+            .answer
+            .as_ref()
+            .filter(|_| known.is_none_or(|known| known.answer.is_none()));
+        news.extend(answer.map(|answer| EventKind::Answered {
+            text: answer.text.clone(),
+        }));
     }
     news
 }
 
 /// An `output` file is the user's, so it gets ordinary permissions and not those of a record.
 fn deliver(result: &Path, output: &Path) -> Result<()> {
-    output.parent().map_or(Ok(()), std::fs::create_dir_all).at("create the folder of", output)?;
+    output
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .at("create the folder of", output)?;
     std::fs::write(output, files::read(result)?.unwrap_or_default()).at("write", output)
 }

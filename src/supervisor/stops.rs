@@ -9,18 +9,25 @@ use crate::scheduler::{self, TaskIndex};
 impl Supervisor {
     pub(super) fn read_requests(&mut self) {
         for request in self.dir.requests() {
-            if self.requests_seen.insert(request.key(), request.clone()).is_some() {
+            if self
+                .requests_seen
+                .insert(request.key(), request.clone())
+                .is_some()
+            {
                 continue;
             }
-            let task = |order: usize| order.checked_sub(1).filter(|index| *index < self.tasks.len());
+            let task = |order: usize| {
+                order
+                    .checked_sub(1)
+                    .filter(|index| *index < self.tasks.len())
+            };
             let event = match request {
                 Request::CancelRun => {
                     self.stop_run(StopCause::RunCancelled);
                     continue;
                 }
-                Request::CancelTask { order } => {
-                    task(order).map(|index| scheduler::Event::StopTask(index, StopCause::TaskCancelled))
-                }
+                Request::CancelTask { order } => task(order)
+                    .map(|index| scheduler::Event::StopTask(index, StopCause::TaskCancelled)),
                 Request::Redo { order, attempt, .. } => {
                     let is_current = |index: &TaskIndex| {
                         self.tasks[*index].is_running() && self.tasks[*index].attempts == attempt
@@ -35,7 +42,13 @@ impl Supervisor {
     }
 
     pub(super) fn check_deadline(&mut self) {
-        if !self.deadline_passed && self.run.options.deadline.is_some_and(|deadline| deadline <= now()) {
+        if !self.deadline_passed
+            && self
+                .run
+                .options
+                .deadline
+                .is_some_and(|deadline| deadline <= now())
+        {
             self.deadline_passed = true;
             self.stop_run(StopCause::Deadline);
         }
@@ -45,15 +58,24 @@ impl Supervisor {
         if self.script.take().is_some() && cause == StopCause::Deadline {
             self.run.error = Some(cause.reason().into());
         }
-        self.untold.extend([scheduler::Event::StopRun(cause), scheduler::Event::Close]);
+        self.untold
+            .extend([scheduler::Event::StopRun(cause), scheduler::Event::Close]);
     }
 
     pub(super) fn check_budget(&mut self) {
-        let ended =
-            self.tasks.iter().filter(|task| task.carried_from.is_none()).filter_map(|task| task.usage);
-        if self.run.options.budget.is_spent(ended.chain(
-            self.launches.values().filter(|launch| !launch.excused).filter_map(|launch| launch.seen.usage),
-        )) {
+        let ended = self
+            .tasks
+            .iter()
+            .filter(|task| task.carried_from.is_none())
+            .filter_map(|task| task.usage);
+        if self.run.options.budget.is_spent(
+            ended.chain(
+                self.launches
+                    .values()
+                    .filter(|launch| !launch.excused)
+                    .filter_map(|launch| launch.seen.usage),
+            ),
+        ) {
             self.untold.push_back(scheduler::Event::BudgetSpent);
         }
     }

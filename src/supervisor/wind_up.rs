@@ -31,9 +31,14 @@ pub struct WoundUp {
 impl Supervisor {
     /// `called_off` says why, for an attempt whose wrapper never began.
     pub(super) fn wind_up(&mut self, index: TaskIndex, called_off: Option<Ending>) -> Result<()> {
-        let Some(launch) = self.launches.get_mut(&index) else { return Ok(()) };
+        let Some(launch) = self.launches.get_mut(&index) else {
+            return Ok(());
+        };
         launch.stage = Stage::Ending;
-        let (dir, pane) = (launch.dir.clone(), launch.pane.clone().or_else(|| launch.dir.pane()));
+        let (dir, pane) = (
+            launch.dir.clone(),
+            launch.pane.clone().or_else(|| launch.dir.pane()),
+        );
         let (token, sender) = (launch.token.clone(), self.sender.clone());
         let is_first_and_void = launch.is_void() && self.tasks[index].changes.is_none();
         background(move || {
@@ -42,9 +47,15 @@ impl Supervisor {
         })
     }
 
-    pub(super) fn wound_up(&mut self, index: TaskIndex, WoundUp { ending, changes }: WoundUp) -> Result<()> {
+    pub(super) fn wound_up(
+        &mut self,
+        index: TaskIndex,
+        WoundUp { ending, changes }: WoundUp,
+    ) -> Result<()> {
         self.relay_state(index)?;
-        let Some(mut launch) = self.launches.remove(&index) else { return Ok(()) };
+        let Some(mut launch) = self.launches.remove(&index) else {
+            return Ok(());
+        };
         self.watcher.unwatch(launch.dir.path());
         if launch.excused {
             return Ok(());
@@ -82,31 +93,48 @@ impl Supervisor {
 
     /// A Pi takes a moment to exit, and the next task need not wait for that when nothing is left to check or save.
     pub(super) fn excuse_if_at_rest(&mut self, index: TaskIndex) {
-        let Some(launch @ Launch { stage: Stage::Working, excused: false, .. }) =
-            self.launches.get_mut(&index)
+        let Some(
+            launch @ Launch {
+                stage: Stage::Working,
+                excused: false,
+                ..
+            },
+        ) = self.launches.get_mut(&index)
         else {
             return;
         };
         let task = &mut self.tasks[index];
-        let is_plain_reader =
-            task.spec.access == Access::Read && task.spec.worktree.is_none() && task.spec.gate.is_none();
+        let is_plain_reader = task.spec.access == Access::Read
+            && task.spec.worktree.is_none()
+            && task.spec.gate.is_none();
         launch.excused = launch.seen.at_rest
             && is_plain_reader
-            && task.spec.agent().is_some_and(|agent| agent.runner == RunnerSpec::Pi)
-            && launch.dir.result_path().metadata().is_ok_and(|result| result.len() > 0)
+            && task
+                .spec
+                .agent()
+                .is_some_and(|agent| agent.runner == RunnerSpec::Pi)
+            && launch
+                .dir
+                .result_path()
+                .metadata()
+                .is_ok_and(|result| result.len() > 0)
             && launch.dir.verdict(false) == Verdict::Ended(Ending::Completed);
         if launch.excused {
             task.usage = Usage::total([task.usage, launch.seen.usage]);
             vacate_pane(launch, &mut self.launcher);
             self.read_requests();
-            self.untold.push_back(scheduler::Event::Ended(index, Ending::Completed));
+            self.untold
+                .push_back(scheduler::Event::Ended(index, Ending::Completed));
         }
     }
 
     fn rerun_gate(&mut self, index: TaskIndex, cut_off: Launch) {
         if self.launcher.is_some() && self.fault.is_none() {
             // Open again, so that whoever winds it up after a crash looks for its new pane.
-            let _ = cut_off.dir.save_state(&AttemptState { closed: false, ..cut_off.dir.state() });
+            let _ = cut_off.dir.save_state(&AttemptState {
+                closed: false,
+                ..cut_off.dir.state()
+            });
             let _ = std::fs::remove_file(cut_off.dir.gate_path());
             let mut launch = Launch::new(cut_off.dir, cut_off.attempt_id, Stage::Preparing);
             (launch.gate_only, launch.begun, launch.seen) = (true, true, cut_off.seen);
@@ -117,11 +145,22 @@ impl Supervisor {
 }
 
 fn vacate_pane(launch: &mut Launch, launcher: &mut Option<(Door, Panes)>) {
-    let pane = launch.pane.clone().filter(|pane| pane.server != Server::Headless);
+    let pane = launch
+        .pane
+        .clone()
+        .filter(|pane| pane.server != Server::Headless);
     if let (Some((_, panes)), Some(pane)) = (launcher, pane) {
-        let vacancy = Vacancy { pane, attempt: launch.dir.clone(), link: launch.link.take() };
+        let vacancy = Vacancy {
+            pane,
+            attempt: launch.dir.clone(),
+            link: launch.link.take(),
+        };
         // A standby's room is not among the working panes.
-        if launch.begun { panes.vacate(vacancy) } else { panes.release(vacancy) }
+        if launch.begun {
+            panes.vacate(vacancy)
+        } else {
+            panes.release(vacancy)
+        }
     }
 }
 
@@ -151,7 +190,9 @@ fn wind_up(
             && ending != Ending::Completed
             && spec.task.checkout.join(".git").exists() =>
         {
-            Some(Changes::of_files(Git(&spec.task.checkout).uncommitted().unwrap_or_default()))
+            Some(Changes::of_files(
+                Git(&spec.task.checkout).uncommitted().unwrap_or_default(),
+            ))
         }
         None => None,
     };
@@ -172,12 +213,21 @@ fn finish_for_wrapper(
     let mut ending =
         called_off.unwrap_or_else(|| Ending::cut_off(ErrorKind::Exited, "its wrapper was killed"));
     // A gate that was run again has a pane of its own, so there may be two.
-    let unrecorded = mux::recover_pane(&dir.pane_receipt_path()).filter(|found| Some(found) != pane);
-    for pane in pane.into_iter().chain(&unrecorded).filter(|pane| pane.server != Server::Headless) {
+    let unrecorded =
+        mux::recover_pane(&dir.pane_receipt_path()).filter(|found| Some(found) != pane);
+    for pane in pane
+        .into_iter()
+        .chain(&unrecorded)
+        .filter(|pane| pane.server != Server::Headless)
+    {
         let mux = mux::connect(&pane.server);
         if let (Ending::Failed(failure), Ok(screen)) = (&mut ending, mux.read_screen(pane)) {
             files::write(&dir.screen_path(), screen.as_bytes(), Durability::Cached)?;
-            failure.error = format!("{}; it showed:\n{}", failure.error, last_lines(&printable(&screen), 8));
+            failure.error = format!(
+                "{}; it showed:\n{}",
+                failure.error,
+                last_lines(&printable(&screen), 8)
+            );
         }
         let _ = mux.close(pane);
     }

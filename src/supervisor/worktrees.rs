@@ -15,25 +15,42 @@ pub fn save(dir: &AttemptDir, spec: &AttemptSpec, worktree: &Worktree) -> Option
     let report = dir.report();
     // The worktree will be removed, and Git does not keep what it ignores.
     for document in report.iter().flat_map(|report| &report.documents) {
-        if let Some(copy) = dir.document_copy(&document.path, worktree).filter(|_| document.path.is_file()) {
-            let _ =
-                copy.parent().map(files::create_dir).map(|_| files::copy_if_present(&document.path, &copy));
+        if let Some(copy) = dir
+            .document_copy(&document.path, worktree)
+            .filter(|_| document.path.is_file())
+        {
+            let _ = copy
+                .parent()
+                .map(files::create_dir)
+                .map(|_| files::copy_if_present(&document.path, &copy));
         }
     }
     let summary = report.map_or("unfinished work".into(), |report| report.summary);
     let subject = one_line(&format!("{}: {summary}", spec.task.name), 72);
-    let message =
-        format!("{subject}\n\n{}\n\nRun {}, attempt {}.", printable(&summary), spec.run_id, spec.number);
-    let unsaved = worktree::save(worktree, &message).err().map(|error| error.message);
-    let files =
-        Git(&worktree.repository).changed_between(&worktree.base, &worktree.branch).unwrap_or_default();
-    Some(Changes { base_commit: Some(worktree.base.clone()), unsaved, ..Changes::of_files(files) })
+    let message = format!(
+        "{subject}\n\n{}\n\nRun {}, attempt {}.",
+        printable(&summary),
+        spec.run_id,
+        spec.number
+    );
+    let unsaved = worktree::save(worktree, &message)
+        .err()
+        .map(|error| error.message);
+    let files = Git(&worktree.repository)
+        .changed_between(&worktree.base, &worktree.branch)
+        .unwrap_or_default();
+    Some(Changes {
+        base_commit: Some(worktree.base.clone()),
+        unsaved,
+        ..Changes::of_files(files)
+    })
 }
 
 /// Removes the folder, if its branch holds all of it.
 pub fn retire(worktree: &Worktree, project: &Project) -> Result<()> {
     // A linked run may be working in it by now.
-    match worktree::exists(worktree) && Turnstile::of(&worktree.path, project).holder(&[]).is_some() {
+    match worktree::exists(worktree) && Turnstile::of(&worktree.path, project).holder(&[]).is_some()
+    {
         true => Ok(()),
         false => worktree::remove_if_saved(worktree),
     }

@@ -22,16 +22,26 @@ fn a_commands_output_is_its_result_and_its_exit_code_decides() {
     ]);
     let run = sandbox.run(tasks, 1);
     assert_eq!(run["status"], "partial");
-    assert_eq!(column(&run, "errorKind"), json!([null, null, null, "exited", "exited", "launch_failed"]));
+    assert_eq!(
+        column(&run, "errorKind"),
+        json!([null, null, null, "exited", "exited", "launch_failed"])
+    );
     assert_eq!(
         ["argv", "shell", "silent", "exit"].map(|task| sandbox.result(task)),
         ["$HOME|a b|; false|", "out\nerr\nlast\n", "", "broken\n"]
     );
     assert_eq!(run["tasks"][1]["summary"], "last");
-    for (index, cause) in [(3, "status 7:\nbroken"), (4, "SIGKILL"), (5, "no-such-program")] {
+    for (index, cause) in [
+        (3, "status 7:\nbroken"),
+        (4, "SIGKILL"),
+        (5, "no-such-program"),
+    ] {
         assert_contains(text(&run["tasks"][index]["error"]), cause);
     }
-    assert_eq!(sandbox.run(json!({ "command": "false" }), 1)["status"], "failed");
+    assert_eq!(
+        sandbox.run(json!({ "command": "false" }), 1)["status"],
+        "failed"
+    );
 }
 
 #[test]
@@ -40,16 +50,29 @@ fn a_report_beats_the_exit_code() {
     sandbox.write("sub/notes.md", "# Notes\r\n\n");
     let completes = r#""$HERDR_SUBAGENTS_BIN" report --status completed --summary '- fine' --result-file notes.md \
         --document 'notes.md=a = b' --data '{"n": [1]}'; exit 3"#;
-    let fails = "echo said; herdr-subagents report --status failed --summary no --error 'it is locked'";
-    let run = sandbox.run(json!([{ "command": completes, "cwd": "sub" }, { "command": fails }]), 1);
+    let fails =
+        "echo said; herdr-subagents report --status failed --summary no --error 'it is locked'";
+    let run = sandbox.run(
+        json!([{ "command": completes, "cwd": "sub" }, { "command": fails }]),
+        1,
+    );
     let [completed, failed] = [&run["tasks"][0], &run["tasks"][1]];
-    assert_eq!((&completed["summary"], &completed["data"]), (&json!("- fine"), &json!({ "n": [1] })));
+    assert_eq!(
+        (&completed["summary"], &completed["data"]),
+        (&json!("- fine"), &json!({ "n": [1] }))
+    );
     assert_eq!(
         completed["documents"],
         json!([{ "path": sandbox.project.join("sub/notes.md"), "description": "a = b" }])
     );
-    assert_eq!((&failed["errorKind"], &failed["error"]), (&json!("reported"), &json!("it is locked")));
-    assert_eq!([sandbox.result("1"), sandbox.result("2")], ["# Notes\r\n\n", "said\n"]);
+    assert_eq!(
+        (&failed["errorKind"], &failed["error"]),
+        (&json!("reported"), &json!("it is locked"))
+    );
+    assert_eq!(
+        [sandbox.result("1"), sandbox.result("2")],
+        ["# Notes\r\n\n", "said\n"]
+    );
 }
 
 #[test]
@@ -66,7 +89,10 @@ fn an_invalid_report_names_its_field_and_the_first_valid_one_stands() {
         try --summary first --result one
         try --summary first --result one
         try --summary first --result two"#;
-    assert_eq!(sandbox.run(json!({ "command": script }), 0)["tasks"][0]["summary"], "first");
+    assert_eq!(
+        sandbox.run(json!({ "command": script }), 0)["tasks"][0]["summary"],
+        "first"
+    );
     let tries = sandbox.read("tries");
     let expected = [
         ("2", r#""summary" is empty"#),
@@ -89,7 +115,11 @@ fn an_invalid_report_names_its_field_and_the_first_valid_one_stands() {
 #[test]
 fn the_childs_commands_are_refused_outside_a_task() {
     let sandbox = Sandbox::new();
-    for args in [&["report", "--status", "failed", "--summary", "s"][..], &["ask", "q"], &["progress", "p"]] {
+    for args in [
+        &["report", "--status", "failed", "--summary", "s"][..],
+        &["ask", "q"],
+        &["progress", "p"],
+    ] {
         sandbox.refusal(args, 2, "not_a_child");
     }
 }
@@ -98,9 +128,14 @@ fn the_childs_commands_are_refused_outside_a_task() {
 fn output_past_the_limit_keeps_its_head_and_tail() {
     let sandbox = Sandbox::new();
     let line = "x".repeat(999);
-    sandbox.run(json!({ "command": format!("echo HEAD; yes {line} | head -n 18000; echo TAIL") }), 0);
+    sandbox.run(
+        json!({ "command": format!("echo HEAD; yes {line} | head -n 18000; echo TAIL") }),
+        0,
+    );
     let result = sandbox.result("1");
-    assert!(result.starts_with("HEAD\n") && result.ends_with("\nTAIL\n") && result.len() <= 16 << 20);
+    assert!(
+        result.starts_with("HEAD\n") && result.ends_with("\nTAIL\n") && result.len() <= 16 << 20
+    );
     assert!(result.contains("bytes omitted: the output was over the limit of 16 MiB"));
 }
 
@@ -108,17 +143,33 @@ fn output_past_the_limit_keeps_its_head_and_tail() {
 fn tasks_start_in_file_order_as_slots_free_up() {
     let sandbox = Sandbox::new();
     sandbox.settings(json!({ "maxConcurrency": 2 }));
-    let run = sandbox.start(json!(["a", "b", "c", "d"].map(held_task)), &["--concurrency", "3"]);
-    ["a", "b"].iter().for_each(|name| sandbox.wait_until_begun(name));
-    assert_eq!(column(&sandbox.status(), "status"), json!(["running", "running", "queued", "queued"]));
+    let run = sandbox.start(
+        json!(["a", "b", "c", "d"].map(held_task)),
+        &["--concurrency", "3"],
+    );
+    ["a", "b"]
+        .iter()
+        .for_each(|name| sandbox.wait_until_begun(name));
+    assert_eq!(
+        column(&sandbox.status(), "status"),
+        json!(["running", "running", "queued", "queued"])
+    );
     sandbox.release("b");
     sandbox.wait_until_begun("c");
-    assert_eq!(column(&sandbox.status(), "status"), json!(["running", "completed", "running", "queued"]));
-    ["a", "c", "d"].iter().for_each(|name| sandbox.release(name));
+    assert_eq!(
+        column(&sandbox.status(), "status"),
+        json!(["running", "completed", "running", "queued"])
+    );
+    ["a", "c", "d"]
+        .iter()
+        .for_each(|name| sandbox.release(name));
     let finished = run.finish().exits(0);
     assert_contains(&finished.stderr, "concurrency 3 is lowered to 2");
     let run = finished.json();
-    assert_eq!((&run["requestedConcurrency"], &run["effectiveConcurrency"]), (&json!(3), &json!(2)));
+    assert_eq!(
+        (&run["requestedConcurrency"], &run["effectiveConcurrency"]),
+        (&json!(3), &json!(2))
+    );
 }
 
 #[test]
@@ -127,17 +178,35 @@ fn writers_take_turns_unless_an_overlap_is_asked_for_which_is_refused() {
     sandbox.settings(json!({ "defaultConcurrency": 4 }));
     let writer = with(held_task("writer"), json!({ "access": "write" }));
     let tasks = json!([held_task("a"), held_task("b"), writer, held_task("c")]);
-    let refusal = sandbox.cli(&["run", &sandbox.tasks(tasks.clone()), "--concurrency", "2"]).exits(2).stderr;
-    for words in [r#""writer" writes, and would run beside "a""#, r#"beside "c""#, "needs", "worktree"] {
+    let refusal = sandbox
+        .cli(&["run", &sandbox.tasks(tasks.clone()), "--concurrency", "2"])
+        .exits(2)
+        .stderr;
+    for words in [
+        r#""writer" writes, and would run beside "a""#,
+        r#"beside "c""#,
+        "needs",
+        "worktree",
+    ] {
         assert_contains(&refusal, words);
     }
 
     let run = sandbox.start(tasks, &[]);
-    ["a", "b"].iter().for_each(|name| sandbox.wait_until_begun(name));
-    assert_eq!(column(&sandbox.status(), "status"), json!(["running", "running", "queued", "queued"]));
-    ["a", "b", "c"].iter().for_each(|name| sandbox.release(name));
+    ["a", "b"]
+        .iter()
+        .for_each(|name| sandbox.wait_until_begun(name));
+    assert_eq!(
+        column(&sandbox.status(), "status"),
+        json!(["running", "running", "queued", "queued"])
+    );
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|name| sandbox.release(name));
     sandbox.wait_until_begun("writer");
-    assert_eq!(column(&sandbox.status(), "status"), json!(["completed", "completed", "running", "queued"]));
+    assert_eq!(
+        column(&sandbox.status(), "status"),
+        json!(["completed", "completed", "running", "queued"])
+    );
     sandbox.release("writer");
     run.finish().exits(0);
 }
@@ -149,15 +218,33 @@ fn the_callers_environment_arrives_and_is_in_no_record_log_or_argv() {
     // Set after the server has started, so that no pane can inherit it.
     sandbox.set_env("API_KEY", "s3cret 'value'\nline two");
     sandbox.set_env("OVERRIDDEN", "caller");
-    let dump =
-        r#"printf '%s|' "$API_KEY" "$OVERRIDDEN" "$TMUX_PANE" "$HERDR_SUBAGENTS_RUN_ID" > "$SANDBOX/seen""#;
+    let dump = r#"printf '%s|' "$API_KEY" "$OVERRIDDEN" "$TMUX_PANE" "$HERDR_SUBAGENTS_RUN_ID" > "$SANDBOX/seen""#;
     let tasks = json!([{ "command": dump, "env": { "OVERRIDDEN": "task" } }, held_task("held")]);
     let run = sandbox.start(tasks, &["-v"]);
     sandbox.wait_until_begun("held");
-    assert!(!sandbox.processes().iter().any(|process| process.command.contains("s3cret")));
-    assert!(!tmux.screen(text(&sandbox.wait_for_field(1, "paneId"))).contains("s3cret"));
-    let on_disk = [contents(&sandbox.project), contents(sandbox.root().join("tmp"))].concat();
-    assert_eq!(on_disk.iter().find(|(_, content)| content.contains("s3cret")).map(|(path, _)| path), None);
+    assert!(
+        !sandbox
+            .processes()
+            .iter()
+            .any(|process| process.command.contains("s3cret"))
+    );
+    assert!(
+        !tmux
+            .screen(text(&sandbox.wait_for_field(1, "paneId")))
+            .contains("s3cret")
+    );
+    let on_disk = [
+        contents(&sandbox.project),
+        contents(sandbox.root().join("tmp")),
+    ]
+    .concat();
+    assert_eq!(
+        on_disk
+            .iter()
+            .find(|(_, content)| content.contains("s3cret"))
+            .map(|(path, _)| path),
+        None
+    );
 
     sandbox.release("held");
     let finished = run.finish().exits(0);
@@ -165,7 +252,11 @@ fn the_callers_environment_arrives_and_is_in_no_record_log_or_argv() {
     let run = finished.json();
     assert_eq!(
         sandbox.read(sandbox.root().join("seen")),
-        format!("s3cret 'value'\nline two|task|{}|{}|", text(&run["tasks"][0]["paneId"]), text(&run["id"]))
+        format!(
+            "s3cret 'value'\nline two|task|{}|{}|",
+            text(&run["tasks"][0]["paneId"]),
+            text(&run["id"])
+        )
     );
 }
 
@@ -173,7 +264,12 @@ fn the_callers_environment_arrives_and_is_in_no_record_log_or_argv() {
 fn a_child_sees_its_runs_project_and_starts_no_run_by_default() {
     let sandbox = Sandbox::new();
     let script = r#"cd "$HOME"; herdr-subagents history; echo '{"command": "true"}' | herdr-subagents run -; echo "exit $?""#;
-    sandbox.run(json!({ "label": "outer", "tasks": [{ "command": script }] }), 0);
+    sandbox.run(
+        json!({ "label": "outer", "tasks": [{ "command": script }] }),
+        0,
+    );
     let said = sandbox.result("1");
-    ["outer", "maxDepth is 1", "exit 2"].iter().for_each(|words| assert_contains(&said, words));
+    ["outer", "maxDepth is 1", "exit 2"]
+        .iter()
+        .for_each(|words| assert_contains(&said, words));
 }

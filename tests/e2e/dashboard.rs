@@ -29,7 +29,9 @@ impl<'a> Dashboard<'a> {
 
     #[track_caller]
     fn hides(&self, text: &str) {
-        wait_until(&format!("{text:?} to go"), || !self.0.screen(PANE).contains(text));
+        wait_until(&format!("{text:?} to go"), || {
+            !self.0.screen(PANE).contains(text)
+        });
     }
 
     #[track_caller]
@@ -48,10 +50,21 @@ impl<'a> Dashboard<'a> {
     #[track_caller]
     fn mouse(&self, button: u8, times: usize, text: &str) {
         let screen = self.shows(text);
-        let place = |(row, line): (usize, &str)| Some((line[..line.find(text)?].width() + 1, row + 1));
+        let place =
+            |(row, line): (usize, &str)| Some((line[..line.find(text)?].width() + 1, row + 1));
         let (x, y) = screen.lines().enumerate().find_map(place).unwrap();
-        let release = if button == 0 { format!("\x1b[<0;{x};{y}m") } else { String::new() };
-        self.0.keys(PANE, &["-l", &format!("\x1b[<{button};{x};{y}M{release}").repeat(times)]);
+        let release = if button == 0 {
+            format!("\x1b[<0;{x};{y}m")
+        } else {
+            String::new()
+        };
+        self.0.keys(
+            PANE,
+            &[
+                "-l",
+                &format!("\x1b[<{button};{x};{y}M{release}").repeat(times),
+            ],
+        );
     }
 
     #[track_caller]
@@ -68,11 +81,19 @@ fn in_tmux(size: (u16, u16)) -> (Sandbox, Tmux) {
 
 fn watchers(sandbox: &Sandbox) -> Vec<u32> {
     let is_watcher = |process: &process::Process| process.command == "herdr-subagents watch";
-    sandbox.processes().into_iter().filter(is_watcher).map(|process| process.pid).collect()
+    sandbox
+        .processes()
+        .into_iter()
+        .filter(is_watcher)
+        .map(|process| process.pid)
+        .collect()
 }
 
 fn ask(question: &str, options: &[&str]) -> Step {
-    Step::call("subagent_ask", json!({ "question": question, "options": options }))
+    Step::call(
+        "subagent_ask",
+        json!({ "question": question, "options": options }),
+    )
 }
 
 #[test]
@@ -80,21 +101,33 @@ fn a_new_runs_question_comes_first_and_is_answered_by_keys() {
     let (sandbox, tmux) = in_tmux((100, 22));
     let dashboard = Dashboard::open(&tmux, "herdr-subagents watch");
     dashboard.shows("No runs yet");
-    sandbox.model.script("DOCS", [Step::report("No dead links", "ok")]);
     sandbox
         .model
-        .script("API", [ask("Keep v1?", &["Keep it", "Remove it"]), Step::report("Kept", "# Verdict\n")]);
+        .script("DOCS", [Step::report("No dead links", "ok")]);
+    sandbox.model.script(
+        "API",
+        [
+            ask("Keep v1?", &["Keep it", "Remove it"]),
+            Step::report("Kept", "# Verdict\n"),
+        ],
+    );
     let tasks = ["DOCS", "API"].map(|marker| json!({ "prompt": marker, "agent": "reviewer" }));
     let run = sandbox.start(json!(tasks), &[]);
     let screen = dashboard.shows("asks: Keep v1?");
-    assert!(screen.find("? api").unwrap() < screen.find("✓ docs").unwrap(), "{screen}");
+    assert!(
+        screen.find("? api").unwrap() < screen.find("✓ docs").unwrap(),
+        "{screen}"
+    );
     assert_contains(&screen, "1 needs you");
 
     dashboard.press(&["n"], "2 Remove it");
     dashboard.shows("● subagent_ask");
     dashboard.press(&["a", "Down"], "› Keep it");
     dashboard.send(", 日本語 too", "✓ answered \"api\"");
-    assert_contains(&sandbox.wait_for_request("API", 2).tool_results[0], "Keep it, 日本語 too");
+    assert_contains(
+        &sandbox.wait_for_request("API", 2).tool_results[0],
+        "Keep it, 日本語 too",
+    );
     run.finish().exits(0);
     dashboard.shows("nothing is running");
 
@@ -109,9 +142,13 @@ fn a_new_runs_question_comes_first_and_is_answered_by_keys() {
 #[test]
 fn the_mouse_selects_answers_and_focuses() {
     let (sandbox, tmux) = in_tmux((120, 30));
-    sandbox
-        .model
-        .script("API", [ask("Keep v1?", &["Keep it", "Remove it"]), Step::say("never").held(&Latch::new())]);
+    sandbox.model.script(
+        "API",
+        [
+            ask("Keep v1?", &["Keep it", "Remove it"]),
+            Step::say("never").held(&Latch::new()),
+        ],
+    );
     let tasks = json!([{ "prompt": "API", "agent": "reviewer" }, { "name": "count", "command": "seq -f 'line %g.' 200; sleep 600" }]);
     let _run = sandbox.start(tasks, &["-j", "2"]);
     sandbox.wait_for_status(0, "blocked");
@@ -119,7 +156,10 @@ fn the_mouse_selects_answers_and_focuses() {
     dashboard.click("2 Remove it");
     dashboard.shows("› Remove it");
     dashboard.click("Enter send");
-    assert_contains(&sandbox.wait_for_request("API", 2).tool_results[0], "Remove it");
+    assert_contains(
+        &sandbox.wait_for_request("API", 2).tool_results[0],
+        "Remove it",
+    );
     dashboard.shows("answered");
 
     dashboard.click("● count");
@@ -139,9 +179,14 @@ fn the_mouse_selects_answers_and_focuses() {
 fn steering_and_following_up_reach_the_model_from_the_smallest_terminal() {
     let (sandbox, tmux) = in_tmux((60, 15));
     let latch = Latch::new();
-    sandbox
-        .model
-        .script("MARK", [Step::bash("true").held(&latch), Step::say("done"), Step::report("ok", "ok")]);
+    sandbox.model.script(
+        "MARK",
+        [
+            Step::bash("true").held(&latch),
+            Step::say("done"),
+            Step::report("ok", "ok"),
+        ],
+    );
     let run = sandbox.start(json!({ "prompt": "MARK" }), &[]);
     sandbox.wait_for_request("MARK", 1);
     let dashboard = Dashboard::open(&tmux, "herdr-subagents watch");
@@ -154,7 +199,11 @@ fn steering_and_following_up_reach_the_model_from_the_smallest_terminal() {
     run.finish().exits(0);
     let steered = sandbox.wait_for_request("MARK", 2);
     assert!(steered.mentions("skip the tests") && !steered.mentions("then the docs"));
-    assert!(sandbox.wait_for_request("MARK", 3).mentions("then the docs"));
+    assert!(
+        sandbox
+            .wait_for_request("MARK", 3)
+            .mentions("then the docs")
+    );
     dashboard.shows("✓ mark");
     dashboard.press(&["s"], "This task has ended");
 }
@@ -175,13 +224,24 @@ fn redo_and_continue_start_work_that_outlives_the_dashboard() {
     let dashboard = Dashboard::open(&tmux, "herdr-subagents watch last; echo left with $?");
     dashboard.press(&["r"], "over with this guidance");
     dashboard.send("leave the lexer", "\"mark\" starts over");
-    assert!(sandbox.wait_for_request("MARK", 2).mentions("leave the lexer"));
+    assert!(
+        sandbox
+            .wait_for_request("MARK", 2)
+            .mentions("leave the lexer")
+    );
     let first = run.finish().exits(0).json();
     dashboard.shows("completed · ");
 
     dashboard.press(&["c"], "in a new run");
     dashboard.send("now the parser", "continues in run");
-    assert_contains(sandbox.wait_for_request("MARK", 3).user_messages.last().unwrap(), "now the parser");
+    assert_contains(
+        sandbox
+            .wait_for_request("MARK", 3)
+            .user_messages
+            .last()
+            .unwrap(),
+        "now the parser",
+    );
     dashboard.shows("went on");
 
     dashboard.press(&["r"], "over with this guidance");
@@ -190,7 +250,10 @@ fn redo_and_continue_start_work_that_outlives_the_dashboard() {
     assert!(sandbox.wait_for_request("MARK", 4).mentions("be brief"));
     latch.release();
     let linked = sandbox.json(&["wait", "last"], 0);
-    assert_eq!((&linked["parentRunId"], column(&linked, "summary")), (&first["id"], json!(["third go"])));
+    assert_eq!(
+        (&linked["parentRunId"], column(&linked, "summary")),
+        (&first["id"], json!(["third go"]))
+    );
 }
 
 #[test]
@@ -204,7 +267,10 @@ fn a_stop_needs_a_yes() {
     dashboard.press(&["x"], "Stop the task \"one\"?");
     dashboard.press(&["Enter", "j", "x"], "Stop the task \"two\"?");
     dashboard.press(&["y"], "\"two\" is cancelled");
-    assert_eq!(column(&sandbox.status(), "status"), json!(["running", "cancelled"]));
+    assert_eq!(
+        column(&sandbox.status(), "status"),
+        json!(["running", "cancelled"])
+    );
     dashboard.press(&["g", "x"], "Stop the run \"pair\"");
     dashboard.press(&["y"], "run \"pair\" is cancelled");
     run.finish().exits(130);
@@ -215,9 +281,21 @@ fn a_stop_needs_a_yes() {
 fn the_terminal_is_restored_however_it_is_left() {
     let (sandbox, tmux) = in_tmux((80, 24));
     let modes = || {
-        tmux.call(&["display-message", "-p", "-t", PANE, "#{alternate_on}#{mouse_any_flag}#{cursor_flag}"])
+        tmux.call(&[
+            "display-message",
+            "-p",
+            "-t",
+            PANE,
+            "#{alternate_on}#{mouse_any_flag}#{cursor_flag}",
+        ])
     };
-    let ways = [Ok("q"), Ok("C-c"), Err(Signal::SIGTERM), Err(Signal::SIGHUP), Err(Signal::SIGINT)];
+    let ways = [
+        Ok("q"),
+        Ok("C-c"),
+        Err(Signal::SIGTERM),
+        Err(Signal::SIGHUP),
+        Err(Signal::SIGINT),
+    ];
     for (round, way) in ways.into_iter().enumerate() {
         let line = format!(
             r#"was=$(stty -g); herdr-subagents watch && [ $was = $(stty -g) ] && echo "same" {round}"#
@@ -241,20 +319,36 @@ fn it_ends_with_its_terminal_even_if_no_signal_says_so() {
     let pane = tmux.call(&["new-window", "-P", "-F", "#{pane_id}", line]);
     tmux.wait_for_text(&pane, "No runs yet");
     tmux.call(&["kill-pane", "-t", &pane]);
-    let code = || std::fs::read_to_string(sandbox.root().join("code")).ok().filter(|code| !code.is_empty());
+    let code = || {
+        std::fs::read_to_string(sandbox.root().join("code"))
+            .ok()
+            .filter(|code| !code.is_empty())
+    };
     assert_eq!(wait_for("its exit", code), "0\n");
 }
 
 #[test]
 fn damaged_legacy_and_huge_records_are_shown_without_colour() {
     let (sandbox, tmux) = in_tmux((100, 22));
-    sandbox.write(format!("{RUNS}/20200101T000000000Z-deadbeef/run.json"), "{ torn");
+    sandbox.write(
+        format!("{RUNS}/20200101T000000000Z-deadbeef/run.json"),
+        "{ torn",
+    );
     let legacy = format!("{RUNS}/20200102T000000000Z-0ddba11a");
     let record = json!({ "id": "0ddba11a", "label": "older", "status": "completed", "startedAt": "2020-01-02T00:00:00Z", "taskIds": ["t"] });
     sandbox.write(format!("{legacy}/run.json"), record.to_string());
-    sandbox.write(format!("{legacy}/tasks/01-t/task.json"), r#"{"name": "relic", "status": "completed"}"#);
-    sandbox.write(format!("{legacy}/tasks/01-t/result.md"), "From \x1b[31mlong\x1b[0m ago");
-    sandbox.run(json!({ "name": "flood", "command": "seq -f 'line %g.' 100000" }), 0);
+    sandbox.write(
+        format!("{legacy}/tasks/01-t/task.json"),
+        r#"{"name": "relic", "status": "completed"}"#,
+    );
+    sandbox.write(
+        format!("{legacy}/tasks/01-t/result.md"),
+        "From \x1b[31mlong\x1b[0m ago",
+    );
+    sandbox.run(
+        json!({ "name": "flood", "command": "seq -f 'line %g.' 100000" }),
+        0,
+    );
 
     let dashboard = Dashboard::open(&tmux, "NO_COLOR=1 herdr-subagents watch");
     dashboard.shows("line 100000.");
@@ -263,7 +357,10 @@ fn damaged_legacy_and_huge_records_are_shown_without_colour() {
     dashboard.press(&["x"], "control it from Pi");
     dashboard.press(&["G"], "damaged:");
     let styled = tmux.call(&["capture-pane", "-p", "-e", "-t", PANE]);
-    assert!((31..=38).all(|colour| !styled.contains(&format!("[{colour}m"))), "{styled}");
+    assert!(
+        (31..=38).all(|colour| !styled.contains(&format!("[{colour}m"))),
+        "{styled}"
+    );
 
     let snapshot = sandbox.json(&["watch"], 0);
     assert_eq!(column(&snapshot["runs"][1], "name"), json!(["relic"]));
@@ -275,14 +372,29 @@ fn damaged_legacy_and_huge_records_are_shown_without_colour() {
 #[test]
 fn a_live_run_is_found_behind_any_number_of_newer_ones() {
     let sandbox = Sandbox::new();
-    let _run = sandbox.start(json!({ "label": "long", "tasks": [{ "command": held_command("long") }] }), &[]);
+    let _run = sandbox.start(
+        json!({ "label": "long", "tasks": [{ "command": held_command("long") }] }),
+        &[],
+    );
     for number in 0..30 {
         let record = json!({ "id": format!("{number:08}"), "status": "completed", "startedAt": "2999-01-01T00:00:00Z", "taskIds": [] });
-        sandbox.write(format!("{RUNS}/29990101T000000000Z-{number:08}/run.json"), record.to_string());
+        sandbox.write(
+            format!("{RUNS}/29990101T000000000Z-{number:08}/run.json"),
+            record.to_string(),
+        );
     }
     let runs = sandbox.json(&["watch"], 0)["runs"].take();
-    assert_eq!((runs.as_array().unwrap().len(), &runs[20]["label"]), (21, &json!("long")));
-    assert_eq!(sandbox.json(&["watch", text(&runs[20]["id"])], 0)["runs"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        (runs.as_array().unwrap().len(), &runs[20]["label"]),
+        (21, &json!("long"))
+    );
+    assert_eq!(
+        sandbox.json(&["watch", text(&runs[20]["id"])], 0)["runs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]
@@ -292,5 +404,8 @@ fn without_a_terminal_it_says_what_to_use() {
     assert_contains(&refused.stderr, "needs a terminal");
     assert_contains(&refused.stderr, "watch --json");
     assert_eq!(sandbox.json(&["watch"], 0), json!({ "runs": [] }));
-    assert_eq!(sandbox.json(&["watch", "nosuchrun"], 2)["error"]["code"], "unknown_run");
+    assert_eq!(
+        sandbox.json(&["watch", "nosuchrun"], 2)["error"]["code"],
+        "unknown_run"
+    );
 }

@@ -9,7 +9,9 @@ use crate::support::process::Running;
 use crate::support::sandbox::{Sandbox, column, repository};
 
 fn pages() -> Vec<PathBuf> {
-    let docs = std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = std::fs::read_dir(repository().join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     docs.chain([repository().join("README.md")]).collect()
 }
 
@@ -20,13 +22,21 @@ fn read(page: &Path) -> String {
 /// The fenced blocks of a page, each as its heading and its body.
 fn blocks(page: &str) -> Vec<(String, String)> {
     let text = read(&repository().join(page));
-    let blocks = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
-    blocks.map(|(heading, body)| (heading.to_owned(), body.to_owned())).collect()
+    let blocks = text
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.split_once('\n').unwrap());
+    blocks
+        .map(|(heading, body)| (heading.to_owned(), body.to_owned()))
+        .collect()
 }
 
 #[track_caller]
 fn run_shell(sandbox: &Sandbox, lines: &str) {
-    Running::start(sandbox.program("/bin/sh").args(["-ec", lines])).finish().exits(0);
+    Running::start(sandbox.program("/bin/sh").args(["-ec", lines]))
+        .finish()
+        .exits(0);
 }
 
 /// Adds each named block to its file and runs each `sh` block, in the page's order.
@@ -34,12 +44,20 @@ fn follow(page: &str) -> Sandbox {
     let sandbox = Sandbox::with_agents(true);
     let data = json!({ "verdict": "approved", "files": ["README.md"] });
     let report = json!({ "status": "completed", "summary": "Done.", "result": "All is well.", "data": data });
-    sandbox.model.script("Working as a subagent", vec![Step::call("subagent_report", report); 10]);
+    sandbox.model.script(
+        "Working as a subagent",
+        vec![Step::call("subagent_report", report); 10],
+    );
     let mut examples = 0;
     for (heading, body) in blocks(&format!("docs/{page}")) {
         if let Some((_, file)) = heading.split_once(' ') {
-            let path = sandbox.project.join(file.replace('~', sandbox.home.to_str().unwrap()));
-            sandbox.write(&path, std::fs::read_to_string(&path).unwrap_or_default() + &body);
+            let path = sandbox
+                .project
+                .join(file.replace('~', sandbox.home.to_str().unwrap()));
+            sandbox.write(
+                &path,
+                std::fs::read_to_string(&path).unwrap_or_default() + &body,
+            );
         } else if heading == "sh" {
             run_shell(&sandbox, &body);
             examples += 1;
@@ -74,13 +92,18 @@ fn claude_code_and_codex_start_runs_once_set_up_as_the_manual_says() {
         -c 'mcp_servers.subagents.default_tools_approval_mode="approve"' \
         -c mcp_servers.subagents.required=true PARENT-codex"#;
     for (parent, line) in [("claude", claude), ("codex", codex)] {
-        let start =
-            json!({ "label": parent, "tasks": [{ "command": "echo from-$((40 + 2))" }], "wait": "45s" });
+        let start = json!({ "label": parent, "tasks": [{ "command": "echo from-$((40 + 2))" }], "wait": "45s" });
         let marker = format!("PARENT-{parent}");
-        sandbox.model.script(&marker, [Step::call("start", start), Step::say("It is done.")]);
+        sandbox.model.script(
+            &marker,
+            [Step::call("start", start), Step::say("It is done.")],
+        );
         run_shell(&sandbox, line);
         assert_eq!(sandbox.status()["label"], parent);
-        assert!(sandbox.wait_for_request(&marker, 2).mentions("from-42"), "{parent}");
+        assert!(
+            sandbox.wait_for_request(&marker, 2).mentions("from-42"),
+            "{parent}"
+        );
     }
 }
 
@@ -88,11 +111,30 @@ fn claude_code_and_codex_start_runs_once_set_up_as_the_manual_says() {
 fn the_readmes_task_file_runs_as_it_shows() {
     let sandbox = Sandbox::new();
     let blocks = blocks("README.md");
-    sandbox.write("tasks.json", &blocks.iter().find(|(heading, _)| heading == "json").unwrap().1);
+    sandbox.write(
+        "tasks.json",
+        &blocks
+            .iter()
+            .find(|(heading, _)| heading == "json")
+            .unwrap()
+            .1,
+    );
     sandbox.write("cart.ts", "export {};\n");
-    sandbox.model.script("Working as a subagent", vec![Step::report("Done.", "All is well."); 3]);
-    run_shell(&sandbox, blocks.iter().find_map(|(_, body)| body.lines().next()?.strip_prefix("$ ")).unwrap());
-    assert_eq!(column(&sandbox.status(), "summary"), json!(["Done.", "Done.", "Done.", "1 cart.ts"]));
+    sandbox.model.script(
+        "Working as a subagent",
+        vec![Step::report("Done.", "All is well."); 3],
+    );
+    run_shell(
+        &sandbox,
+        blocks
+            .iter()
+            .find_map(|(_, body)| body.lines().next()?.strip_prefix("$ "))
+            .unwrap(),
+    );
+    assert_eq!(
+        column(&sandbox.status(), "summary"),
+        json!(["Done.", "Done.", "Done.", "1 cart.ts"])
+    );
 }
 
 #[test]
@@ -103,10 +145,20 @@ fn the_quickstart_needs_no_agent_and_no_multiplexer() {
         std::fs::remove_file(sandbox.bin.join(program)).unwrap();
     }
     for program in ["uname", "sleep"] {
-        std::os::unix::fs::symlink(which::which(program).unwrap(), sandbox.bin.join(program)).unwrap();
+        std::os::unix::fs::symlink(which::which(program).unwrap(), sandbox.bin.join(program))
+            .unwrap();
     }
     sandbox.set_env("PATH", sandbox.bin.to_str().unwrap().to_owned());
-    let run = sandbox.json(&["run", repository().join("examples/quickstart.json").to_str().unwrap()], 0);
+    let run = sandbox.json(
+        &[
+            "run",
+            repository()
+                .join("examples/quickstart.json")
+                .to_str()
+                .unwrap(),
+        ],
+        0,
+    );
     assert_eq!(column(&run, "paneId"), json!([null, null, null]));
     assert_eq!(run["tasks"][1]["summary"], "step 3 of 3");
 }
@@ -115,10 +167,14 @@ fn the_quickstart_needs_no_agent_and_no_multiplexer() {
 fn helps(sandbox: &Sandbox, words: Vec<String>) -> Vec<(String, String)> {
     let args: Vec<&str> = words.iter().map(String::as_str).chain(["--help"]).collect();
     let help = sandbox.cli(&args).exits(0).stdout;
-    let listed =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names: Vec<String> =
-        listed.filter_map(|line| Some(line.strip_prefix("  ")?.split(' ').next()?.to_owned())).collect();
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let names: Vec<String> = listed
+        .filter_map(|line| Some(line.strip_prefix("  ")?.split(' ').next()?.to_owned()))
+        .collect();
     let below = names
         .into_iter()
         .filter(|name| !name.is_empty() && name != "help")
@@ -133,18 +189,36 @@ fn every_help_has_an_example_and_the_manual_names_every_command_field_and_settin
     let helps = helps(&sandbox, Vec::new());
     assert!(helps.len() > 30);
     for (command, help) in helps {
-        assert!(help.contains("Example"), "`{command} --help` has no example");
+        assert!(
+            help.contains("Example"),
+            "`{command} --help` has no example"
+        );
         let word = command.rsplit(' ').next().unwrap();
         assert!(
             manual.contains(&format!("`{word}")) || manual.contains(&command),
             "`{command}` is not in the manual"
         );
     }
-    let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    let keys = |object: &Value| {
+        object
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+    };
     let schema = sandbox.cli(&["schema"]).exits(0).json();
     let fields = find_task_fields(&schema).unwrap();
-    for name in [keys(fields), keys(&sandbox.json(&["config"], 0)["settings"])].concat() {
-        assert!(name == "$schema" || manual.contains(&format!("`{name}`")), "`{name}` is not in the manual");
+    for name in [
+        keys(fields),
+        keys(&sandbox.json(&["config"], 0)["settings"]),
+    ]
+    .concat()
+    {
+        assert!(
+            name == "$schema" || manual.contains(&format!("`{name}`")),
+            "`{name}` is not in the manual"
+        );
     }
 }
 
@@ -168,13 +242,25 @@ fn every_link_between_pages_leads_somewhere() {
             .filter(|target| !target.contains("://"));
         for target in targets {
             let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
-            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let path = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             assert!(path.exists(), "{}: {target}", page.display());
             let is_anchor = |line: &str| {
                 line.starts_with('#')
-                    && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
+                    && line
+                        .trim_start_matches(['#', ' '])
+                        .to_lowercase()
+                        .replace(' ', "-")
+                        == anchor
             };
-            assert!(anchor.is_empty() || read(&path).lines().any(is_anchor), "{}: {target}", page.display());
+            assert!(
+                anchor.is_empty() || read(&path).lines().any(is_anchor),
+                "{}: {target}",
+                page.display()
+            );
         }
     }
 }

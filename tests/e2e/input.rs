@@ -69,18 +69,32 @@ fn every_spelling_of_a_file_gives_the_same_plan() {
       ],
     }"#;
     let fenced = format!("Here is the file:\n\n```json\n{PLAIN}\n```\nShall I run it?\n");
-    let indented = format!("1. Save this:\n   ```json\n   {}\n   ```\n", PLAIN.replace('\n', "\n   "));
+    let indented = format!(
+        "1. Save this:\n   ```json\n   {}\n   ```\n",
+        PLAIN.replace('\n', "\n   ")
+    );
     assert_eq!(plan(&sandbox, "a.json", indented), expected);
-    for (name, content) in [("a.json", loose), ("a.json", &fenced), ("a.yml", YAML), ("a.yaml", PLAIN)] {
+    for (name, content) in [
+        ("a.json", loose),
+        ("a.json", &fenced),
+        ("a.yml", YAML),
+        ("a.yaml", PLAIN),
+    ] {
         for bytes in as_saved(content) {
             assert_eq!(plan(&sandbox, name, &bytes), expected, "{content}");
             assert_eq!(
-                sandbox.cli_with_input(&["run", "-", "--dry-run", "--json"], bytes).exits(0).json(),
+                sandbox
+                    .cli_with_input(&["run", "-", "--dry-run", "--json"], bytes)
+                    .exits(0)
+                    .json(),
                 expected
             );
         }
     }
-    assert!(!sandbox.project.join(".pi").exists(), "a dry run creates nothing");
+    assert!(
+        !sandbox.project.join(".pi").exists(),
+        "a dry run creates nothing"
+    );
 }
 
 #[test]
@@ -88,25 +102,56 @@ fn bare_tasks_lists_and_json_lines_are_task_files_too() {
     let sandbox = Sandbox::new();
     let forms = [
         ("a.json", r#"{"prompt": "One"}"#, json!(["one"])),
-        ("a.json", r#"[{"prompt": "One"}, {"command": "two"}]"#, json!(["one", "two"])),
-        ("a.jsonl", "{\"prompt\": \"One\"}\n\n{\"command\": \"two\"}\n", json!(["one", "two"])),
-        ("a.yaml", "prompt: One\n---\ncommand: two\n---\n", json!(["one", "two"])),
+        (
+            "a.json",
+            r#"[{"prompt": "One"}, {"command": "two"}]"#,
+            json!(["one", "two"]),
+        ),
+        (
+            "a.jsonl",
+            "{\"prompt\": \"One\"}\n\n{\"command\": \"two\"}\n",
+            json!(["one", "two"]),
+        ),
+        (
+            "a.yaml",
+            "prompt: One\n---\ncommand: two\n---\n",
+            json!(["one", "two"]),
+        ),
         (
             "a.yaml",
             "- &a {prompt: One}\n- &b {prompt: B, label: Two}\n- <<: [*a, *b]\n",
             json!(["one", "two", "two-2"]),
         ),
-        ("a.yaml", "prompt: |\n  Fence\n  ```sh\n  ls\n  ```\n", json!(["fence-sh-ls"])),
+        (
+            "a.yaml",
+            "prompt: |\n  Fence\n  ```sh\n  ls\n  ```\n",
+            json!(["fence-sh-ls"]),
+        ),
     ];
     for (name, content, names) in forms {
-        assert_eq!(column(&plan(&sandbox, name, content), "name"), names, "{content}");
+        assert_eq!(
+            column(&plan(&sandbox, name, content), "name"),
+            names,
+            "{content}"
+        );
     }
     let piped = sandbox.cli_with_input(
-        &["run", "--prompt", "-", "--agent", "analyst", "--dry-run", "--json"],
+        &[
+            "run",
+            "--prompt",
+            "-",
+            "--agent",
+            "analyst",
+            "--dry-run",
+            "--json",
+        ],
         "{{args.x}}\n",
     );
     let task = piped.exits(0).json()["tasks"][0].take();
-    assert_eq!((&task["prompt"], &task["agent"]), (&json!("{{args.x}}\n"), &json!("analyst")));
+    assert_eq!(
+        (&task["prompt"], &task["agent"]),
+        (&json!("{{args.x}}\n"), &json!("analyst"))
+    );
 }
 
 #[test]
@@ -118,7 +163,15 @@ fn made_names_are_unique_and_never_take_a_given_one() {
     ]);
     assert_eq!(
         column(&plan(&sandbox, "a.json", tasks.to_string()), "name"),
-        json!(["fix-it-2", "fix-it-3", "fix-it", "task", "task-2", "проверь-код", "कोड-जाँचें"])
+        json!([
+            "fix-it-2",
+            "fix-it-3",
+            "fix-it",
+            "task",
+            "task-2",
+            "проверь-код",
+            "कोड-जाँचें"
+        ])
     );
 }
 
@@ -129,39 +182,67 @@ fn names_and_paths_may_hold_anything_and_be_long() {
     std::fs::rename(&sandbox.project, &moved).unwrap();
     sandbox.project = moved;
     sandbox.write("sub dir/it's/keep", "");
-    let names = ["../../up", "a \"b\" 'c' $(d)", "🙂", "-rf", &"長".repeat(2000)];
+    let names = [
+        "../../up",
+        "a \"b\" 'c' $(d)",
+        "🙂",
+        "-rf",
+        &"長".repeat(2000),
+    ];
     let tasks = names.map(|name| json!({ "name": name, "command": "pwd", "cwd": "sub dir/it's" }));
     assert_eq!(column(&sandbox.run(json!(tasks), 0), "name"), json!(names));
     for name in names {
         let result = sandbox.cli(&["result", "last", "--", name]).exits(0).stdout;
-        assert_eq!(result, format!("{}/sub dir/it's\n", sandbox.project.display()));
+        assert_eq!(
+            result,
+            format!("{}/sub dir/it's\n", sandbox.project.display())
+        );
     }
 }
 
 #[test]
 fn a_prompt_file_is_relative_to_the_task_file_and_cwd_to_the_caller() {
     let sandbox = Sandbox::new();
-    sandbox.write("plans/briefs/a.md", utf16("\u{feff}Look 🙂", u16::to_le_bytes));
+    sandbox.write(
+        "plans/briefs/a.md",
+        utf16("\u{feff}Look 🙂", u16::to_le_bytes),
+    );
     sandbox.write("src/keep", "");
-    let task =
-        plan(&sandbox, "plans/a.json", r#"{"promptFile": "briefs/a.md", "cwd": "src"}"#)["tasks"][0].take();
-    assert_eq!((&task["prompt"], &task["cwd"]), (&json!("Look 🙂"), &json!(sandbox.project.join("src"))));
+    let task = plan(
+        &sandbox,
+        "plans/a.json",
+        r#"{"promptFile": "briefs/a.md", "cwd": "src"}"#,
+    )["tasks"][0]
+        .take();
+    assert_eq!(
+        (&task["prompt"], &task["cwd"]),
+        (&json!("Look 🙂"), &json!(sandbox.project.join("src")))
+    );
 }
 
 #[test]
 fn defaults_reach_the_tasks_that_they_apply_to() {
     let sandbox = Sandbox::new();
-    let defaults =
-        json!({ "agent": "explorer", "model": "m", "needs": ["first"], "env": { "A": "default", "B": 2 } });
+    let defaults = json!({ "agent": "explorer", "model": "m", "needs": ["first"], "env": { "A": "default", "B": 2 } });
     let tasks = json!([{ "name": "first", "command": "true" }, { "prompt": "x" }, { "prompt": "y", "agent": "worker", "needs": [] }]);
-    let planned = plan(&sandbox, "a.json", json!({ "defaults": defaults, "tasks": tasks }).to_string());
-    assert_eq!(column(&planned, "agent"), json!([null, "explorer", "worker"]));
+    let planned = plan(
+        &sandbox,
+        "a.json",
+        json!({ "defaults": defaults, "tasks": tasks }).to_string(),
+    );
+    assert_eq!(
+        column(&planned, "agent"),
+        json!([null, "explorer", "worker"])
+    );
     assert_eq!(column(&planned, "access"), json!(["read", "read", "write"]));
     assert_eq!(column(&planned, "needs"), json!([[], ["first"], []]));
     let table = sandbox.cli(&["run", "a.json", "--dry-run"]).exits(0).stdout;
     assert_contains(
         table,
-        &format!("x      explorer  pi m  read   {}  ← first", text(&planned["tasks"][1]["cwd"])),
+        &format!(
+            "x      explorer  pi m  read   {}  ← first",
+            text(&planned["tasks"][1]["cwd"])
+        ),
     );
 
     let task = json!({ "name": "first", "command": "echo $A $B", "env": { "A": "own" } });

@@ -23,18 +23,28 @@ fn wait_until_all_begun(sandbox: &Sandbox, count: usize) {
 }
 
 fn child_panes(herdr: &Herdr) -> Vec<Value> {
-    herdr.panes().into_iter().filter(|pane| pane["pane_id"] != herdr.caller_pane()).collect()
+    herdr
+        .panes()
+        .into_iter()
+        .filter(|pane| pane["pane_id"] != herdr.caller_pane())
+        .collect()
 }
 
 fn rect_of(herdr: &Herdr, pane: &Value) -> Value {
     let layout = herdr.call(&["pane", "layout", "--pane", text(&pane["pane_id"])]);
     let mut panes = layout["layout"]["panes"].as_array().unwrap().iter();
-    panes.find(|entry| entry["pane_id"] == pane["pane_id"]).unwrap()["rect"].clone()
+    panes
+        .find(|entry| entry["pane_id"] == pane["pane_id"])
+        .unwrap()["rect"]
+        .clone()
 }
 
 fn size_of(herdr: &Herdr, pane: &Value) -> (u64, u64) {
     let rect = rect_of(herdr, pane);
-    (rect["width"].as_u64().unwrap(), rect["height"].as_u64().unwrap())
+    (
+        rect["width"].as_u64().unwrap(),
+        rect["height"].as_u64().unwrap(),
+    )
 }
 
 #[test]
@@ -68,7 +78,8 @@ fn the_next_pane_takes_the_room_of_a_finished_one_and_no_other_moves() {
         let tmux = (place == "tmux").then(|| sandbox.enter_tmux((200, 50)));
         let herdr = (place != "tmux").then(|| sandbox.enter_herdr());
         sandbox.settings(json!({ "launch": if place == "shell" { "shell" } else { "direct" } }));
-        let rooms = || match (&herdr, &tmux) {
+        let rooms = || {
+            match (&herdr, &tmux) {
             (Some(herdr), _) => {
                 let room = |pane: &Value| format!("{} {}", text(&pane["label"]), rect_of(herdr, pane));
                 child_panes(herdr).iter().map(room).collect()
@@ -76,6 +87,7 @@ fn the_next_pane_takes_the_room_of_a_finished_one_and_no_other_moves() {
             (_, tmux) => tmux.as_ref().unwrap().child_panes(
                 "#{@herdr_subagents_name} #{window_id} #{pane_left},#{pane_top} #{pane_width}x#{pane_height}",
             ),
+        }
         };
         let run = sandbox.start(held_tasks(6), &["-j", "3"]);
         wait_until_all_begun(&sandbox, 3);
@@ -83,8 +95,14 @@ fn the_next_pane_takes_the_room_of_a_finished_one_and_no_other_moves() {
         for (finished, next) in [(2, 4), (1, 5), (3, 6)] {
             sandbox.release(&format!("t{finished}"));
             sandbox.wait_until_begun(&format!("t{next}"));
-            let (old, new) = (format!("0{finished} · t{finished}"), format!("0{next} · t{next}"));
-            expected = expected.iter().map(|room| room.replace(&old, &new)).collect();
+            let (old, new) = (
+                format!("0{finished} · t{finished}"),
+                format!("0{next} · t{next}"),
+            );
+            expected = expected
+                .iter()
+                .map(|room| room.replace(&old, &new))
+                .collect();
             assert_eq!(rooms(), expected, "{place}");
         }
         run.signal(Signal::SIGTERM).exits(130);

@@ -15,13 +15,22 @@ use crate::support::{assert_contains, process, text, wait_until};
 fn a_detached_run_is_on_record_at_once_and_wait_exits_as_run_would() {
     let sandbox = Sandbox::new();
     let run = sandbox.detach(json!([held_task("a"), { "command": "false" }]), &[]);
-    assert_eq!((&run["status"], &run["completedAt"]), (&json!("running"), &json!(null)));
+    assert_eq!(
+        (&run["status"], &run["completedAt"]),
+        (&json!("running"), &json!(null))
+    );
     let early = sandbox.json(&["wait", text(&run["id"]), "--timeout", "0.1"], 4);
-    assert_eq!((&early["status"], &early["waitReason"]), (&json!("running"), &json!("timeout")));
+    assert_eq!(
+        (&early["status"], &early["waitReason"]),
+        (&json!("running"), &json!("timeout"))
+    );
     let waiter = sandbox.spawn(&["wait", "last", "--json"]);
     sandbox.release("a");
     let ended = waiter.finish().exits(1).json();
-    assert_eq!((&ended["status"], &ended["waitReason"]), (&json!("partial"), &json!(null)));
+    assert_eq!(
+        (&ended["status"], &ended["waitReason"]),
+        (&json!("partial"), &json!(null))
+    );
     assert_eq!(sandbox.json(&["wait", "last"], 1), ended);
     wait_until("the supervisor to leave", || sandbox.processes().is_empty());
 }
@@ -30,13 +39,21 @@ fn a_detached_run_is_on_record_at_once_and_wait_exits_as_run_would() {
 fn a_bounded_wait_that_ends_or_is_interrupted_leaves_the_run_going() {
     let sandbox = Sandbox::new();
     let file = sandbox.tasks(held_task("a"));
-    assert_eq!(sandbox.json(&["run", &file, "--wait", "0.1"], 4)["waitReason"], "timeout");
-    sandbox.start(held_task("a"), &["--wait", "1h"]).signal(Signal::SIGINT);
+    assert_eq!(
+        sandbox.json(&["run", &file, "--wait", "0.1"], 4)["waitReason"],
+        "timeout"
+    );
+    sandbox
+        .start(held_task("a"), &["--wait", "1h"])
+        .signal(Signal::SIGINT);
     wait_until("both to work", || sandbox.times_begun("a") == 2);
     assert_eq!(sandbox.status()["status"], "running");
     sandbox.release("a");
     sandbox.json(&["wait", "last"], 0);
-    assert_eq!(sandbox.json(&["run", &file, "--wait", "1h"], 0)["status"], "completed");
+    assert_eq!(
+        sandbox.json(&["run", &file, "--wait", "1h"], 0)["status"],
+        "completed"
+    );
 }
 
 #[test]
@@ -46,27 +63,52 @@ fn resume_settles_the_finished_adopts_the_live_repeats_the_vanished_and_starts_t
         let names = ["finished", "live", "vanished"];
         let queued = json!({ "name": "queued", "command": "echo $RESUMER" });
         let run = sandbox.start(
-            json!([held_task(names[0]), held_task(names[1]), held_task(names[2]), queued]),
+            json!([
+                held_task(names[0]),
+                held_task(names[1]),
+                held_task(names[2]),
+                queued
+            ]),
             &["-j", "3"],
         );
         names.iter().for_each(|name| sandbox.wait_until_begun(name));
         run.signal(signal);
         sandbox.release("finished");
-        assert_eq!(sandbox.wait_for_status(0, "completed")["summary"], "finished done");
-        let vanishing = sandbox.children().into_iter().filter(|child| child.command.contains("vanished.go"));
+        assert_eq!(
+            sandbox.wait_for_status(0, "completed")["summary"],
+            "finished done"
+        );
+        let vanishing = sandbox
+            .children()
+            .into_iter()
+            .filter(|child| child.command.contains("vanished.go"));
         vanishing.for_each(|child| process::send(child.pid, Signal::SIGKILL));
         assert_contains(text(&sandbox.wait_for_field(2, "waitingFor")), "resume");
-        assert_eq!(sandbox.json(&["wait", "last"], 4)["waitReason"], "interrupted");
-        assert_eq!(sandbox.json(&["history"], 0)["runs"][0]["status"], "interrupted");
+        assert_eq!(
+            sandbox.json(&["wait", "last"], 4)["waitReason"],
+            "interrupted"
+        );
+        assert_eq!(
+            sandbox.json(&["history"], 0)["runs"][0]["status"],
+            "interrupted"
+        );
 
         sandbox.set_env("RESUMER", "its environment");
         let resumed = sandbox.spawn(&["resume", "last", "--json"]);
         sandbox.wait_for_status(3, "completed");
-        ["live", "vanished"].iter().for_each(|name| sandbox.release(name));
-        assert_eq!(column(&resumed.finish().exits(0).json(), "attempts"), json!([1, 1, 2, 1]));
+        ["live", "vanished"]
+            .iter()
+            .for_each(|name| sandbox.release(name));
+        assert_eq!(
+            column(&resumed.finish().exits(0).json(), "attempts"),
+            json!([1, 1, 2, 1])
+        );
         assert_eq!(names.map(|name| sandbox.times_begun(name)), [1, 1, 2]);
         assert_eq!(sandbox.result("queued"), "its environment\n");
-        assert_contains(sandbox.cli(&["resume", "last"]).exits(0).stderr, "has already ended");
+        assert_contains(
+            sandbox.cli(&["resume", "last"]).exits(0).stderr,
+            "has already ended",
+        );
     }
 }
 
@@ -78,7 +120,9 @@ fn two_resumes_at_once_yield_one_supervisor() {
     run.signal(Signal::SIGKILL);
     let resumes = [(); 2].map(|()| sandbox.spawn(&["resume", "last", "--json"]));
     wait_until("one to yield", || {
-        resumes.iter().any(|resume| resume.stderr().contains("already has a supervisor"))
+        resumes
+            .iter()
+            .any(|resume| resume.stderr().contains("already has a supervisor"))
     });
     ["a", "b"].iter().for_each(|name| sandbox.release(name));
     let [first, second] = resumes.map(|resume| resume.finish().exits(0).json());
@@ -92,12 +136,18 @@ fn after_a_crash_and_a_resume_the_model_has_seen_each_task_once() {
     let markers = ["ORPHANED", "ADOPTED", "QUEUED"];
     let latches = markers.map(|marker| {
         let latch = Latch::new();
-        sandbox.model.script(marker, [Step::report(marker, "ok").held(&latch)]);
+        sandbox
+            .model
+            .script(marker, [Step::report(marker, "ok").held(&latch)]);
         latch
     });
-    let run = sandbox
-        .start(json!(markers.map(|marker| json!({ "prompt": marker, "agent": "explorer" }))), &["-j", "2"]);
-    markers[..2].iter().for_each(|marker| _ = sandbox.wait_for_request(marker, 1));
+    let run = sandbox.start(
+        json!(markers.map(|marker| json!({ "prompt": marker, "agent": "explorer" }))),
+        &["-j", "2"],
+    );
+    markers[..2]
+        .iter()
+        .for_each(|marker| _ = sandbox.wait_for_request(marker, 1));
     run.signal(Signal::SIGKILL);
     latches[0].release();
     sandbox.wait_for_status(0, "completed");
@@ -105,30 +155,53 @@ fn after_a_crash_and_a_resume_the_model_has_seen_each_task_once() {
     sandbox.wait_for_request("QUEUED", 1);
     latches.iter().for_each(Latch::release);
     let run = sandbox.json(&["wait", "last"], 0);
-    assert_eq!((column(&run, "summary"), column(&run, "attempts")), (json!(markers), json!([1, 1, 1])));
-    assert_eq!((sandbox.model.all_requests().len(), &run["usage"]["inputTokens"]), (3, &json!(300)));
+    assert_eq!(
+        (column(&run, "summary"), column(&run, "attempts")),
+        (json!(markers), json!([1, 1, 1]))
+    );
+    assert_eq!(
+        (
+            sandbox.model.all_requests().len(),
+            &run["usage"]["inputTokens"]
+        ),
+        (3, &json!(300))
+    );
 }
 
 #[test]
 fn after_a_power_cut_an_agent_goes_on_in_its_saved_session() {
     let sandbox = Sandbox::new();
-    let steps =
-        [Step::bash("echo EARLIER-WORK"), Step::say("never").held(&Latch::new()), Step::report("ok", "ok")];
+    let steps = [
+        Step::bash("echo EARLIER-WORK"),
+        Step::say("never").held(&Latch::new()),
+        Step::report("ok", "ok"),
+    ];
     sandbox.model.script("MARK", steps);
     sandbox.detach(json!({ "prompt": "MARK" }), &[]);
     sandbox.wait_for_request("MARK", 2);
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-        sandbox.processes().iter().for_each(|process| process::send(process.pid, signal));
+        sandbox
+            .processes()
+            .iter()
+            .for_each(|process| process::send(process.pid, signal));
     }
     wait_until("the run to be interrupted", || {
         sandbox.processes().is_empty() && sandbox.status()["status"] == "interrupted"
     });
     let task = sandbox.json(&["resume", "last"], 0)["tasks"][0].take();
-    assert_eq!((&task["attempts"], &task["usage"]["inputTokens"]), (&json!(2), &json!(200)));
+    assert_eq!(
+        (&task["attempts"], &task["usage"]["inputTokens"]),
+        (&json!(2), &json!(200))
+    );
     let request = sandbox.wait_for_request("MARK", 3);
     assert_contains(&request.tool_results[0], "EARLIER-WORK");
-    let [prompt, note] = &request.user_messages[..] else { panic!("{:?}", request.user_messages) };
-    assert!(prompt == "MARK" && note.contains("previous attempt") && !note.contains("MARK"), "{note}");
+    let [prompt, note] = &request.user_messages[..] else {
+        panic!("{:?}", request.user_messages)
+    };
+    assert!(
+        prompt == "MARK" && note.contains("previous attempt") && !note.contains("MARK"),
+        "{note}"
+    );
 }
 
 #[test]
@@ -137,18 +210,34 @@ fn a_later_runs_writer_waits_and_says_for_whom_even_with_no_supervisor() {
     let writer = |name| with(held_task(name), json!({ "access": "write" }));
     let run = sandbox.start(writer("first"), &[]);
     sandbox.wait_until_begun("first");
-    let holder = format!("task \"first\" of run {}", &run.signal(Signal::SIGKILL).stderr[..8]);
+    let holder = format!(
+        "task \"first\" of run {}",
+        &run.signal(Signal::SIGKILL).stderr[..8]
+    );
     sandbox.run(json!({ "command": "echo a reader does not wait" }), 0);
 
     sandbox.detach(writer("cancelled"), &[]);
     sandbox.wait_for_field(0, "waitingFor");
-    assert_eq!(sandbox.json(&["cancel", "last"], 0)["tasks"][0]["attempts"], 0);
+    assert_eq!(
+        sandbox.json(&["cancel", "last"], 0)["tasks"][0]["attempts"],
+        0
+    );
 
-    let later = sandbox.start(json!({ "command": held_command("second"), "access": "write" }), &[]);
-    wait_until("the reason", || later.stderr().contains(&format!("waiting for {holder}")));
-    assert_contains(text(&sandbox.wait_for_status(0, "queued")["waitingFor"]), &holder);
+    let later = sandbox.start(
+        json!({ "command": held_command("second"), "access": "write" }),
+        &[],
+    );
+    wait_until("the reason", || {
+        later.stderr().contains(&format!("waiting for {holder}"))
+    });
+    assert_contains(
+        text(&sandbox.wait_for_status(0, "queued")["waitingFor"]),
+        &holder,
+    );
     assert_eq!(sandbox.times_begun("second"), 0);
-    ["first", "second"].iter().for_each(|name| sandbox.release(name));
+    ["first", "second"]
+        .iter()
+        .for_each(|name| sandbox.release(name));
     later.finish().exits(0);
     assert_eq!(sandbox.times_begun("cancelled"), 0);
 }

@@ -26,11 +26,15 @@ fn install(sandbox: &Sandbox, from: &Path, to: &Path) {
 #[track_caller]
 fn assert_includes(actual: &Value, expected: &Value, place: &str) {
     match expected {
-        Value::Object(members) => members
-            .iter()
-            .for_each(|(key, value)| assert_includes(&actual[key], value, &format!("{place}.{key}"))),
+        Value::Object(members) => members.iter().for_each(|(key, value)| {
+            assert_includes(&actual[key], value, &format!("{place}.{key}"))
+        }),
         Value::Array(items) => {
-            assert_eq!(actual.as_array().map(Vec::len), Some(items.len()), "{place}");
+            assert_eq!(
+                actual.as_array().map(Vec::len),
+                Some(items.len()),
+                "{place}"
+            );
             items.iter().enumerate().for_each(|(index, item)| {
                 assert_includes(&actual[index], item, &format!("{place}[{index}]"))
             });
@@ -42,22 +46,48 @@ fn assert_includes(actual: &Value, expected: &Value, place: &str) {
 #[test]
 fn format_1_opens_whole_and_its_runs_go_on() {
     let sandbox = Sandbox::new();
-    install(&sandbox, &repository().join("tests/fixtures/format-1"), Path::new(".pi/herdr-subagents"));
-    let expected: Value = serde_json::from_str(&sandbox.read(".pi/herdr-subagents/expected.json")).unwrap();
+    install(
+        &sandbox,
+        &repository().join("tests/fixtures/format-1"),
+        Path::new(".pi/herdr-subagents"),
+    );
+    let expected: Value =
+        serde_json::from_str(&sandbox.read(".pi/herdr-subagents/expected.json")).unwrap();
     let [settled, interrupted] = [0, 1].map(|index| text(&expected[index]["id"]));
     assert_includes(
         &json!([settled, interrupted].map(|run| sandbox.json(&["status", run], 0))),
         &expected,
         "runs",
     );
-    assert_eq!(sandbox.cli(&["result", settled, "links"]).exits(0).stdout, "All 14 links resolve");
-    assert_contains(sandbox.cli(&["logs", settled, "links"]).exits(0).stdout, "> Check the links.");
-    assert_contains(sandbox.cli(&["prompt", settled, "links"]).exits(0).stdout, "Working as a subagent");
-    assert_eq!(sandbox.json(&["mission", "show", "goal"], 0)["state"], json!({ "seen": 1 }));
-    assert_eq!(sandbox.json(&["schedule", "list"], 0)["schedules"][0]["everyMs"], 86_400_000);
+    assert_eq!(
+        sandbox.cli(&["result", settled, "links"]).exits(0).stdout,
+        "All 14 links resolve"
+    );
+    assert_contains(
+        sandbox.cli(&["logs", settled, "links"]).exits(0).stdout,
+        "> Check the links.",
+    );
+    assert_contains(
+        sandbox.cli(&["prompt", settled, "links"]).exits(0).stdout,
+        "Working as a subagent",
+    );
+    assert_eq!(
+        sandbox.json(&["mission", "show", "goal"], 0)["state"],
+        json!({ "seen": 1 })
+    );
+    assert_eq!(
+        sandbox.json(&["schedule", "list"], 0)["schedules"][0]["everyMs"],
+        86_400_000
+    );
 
     let resumed = sandbox.json(&["resume", interrupted], 0);
-    assert_eq!((&resumed["value"], column(&resumed, "attempts")), (&json!("onetwo"), json!([1, 1])));
+    assert_eq!(
+        (&resumed["value"], column(&resumed, "attempts")),
+        (&json!("onetwo"), json!([1, 1]))
+    );
     sandbox.write("mended", "");
-    assert_eq!(sandbox.json(&["retry", settled], 0)["tasks"][3]["summary"], "All 14 links resolve");
+    assert_eq!(
+        sandbox.json(&["retry", settled], 0)["tasks"][3]["summary"],
+        "All 14 links resolve"
+    );
 }

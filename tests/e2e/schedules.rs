@@ -9,32 +9,71 @@ use crate::support::{assert_contains, text, wait_for, wait_until};
 
 fn next_action(sandbox: &Sandbox) -> String {
     wait_for("the schedule to be due", || {
-        sandbox.json(&["schedule", "run-due"], 0)["due"][0]["action"].as_str().map(str::to_owned)
+        sandbox.json(&["schedule", "run-due"], 0)["due"][0]["action"]
+            .as_str()
+            .map(str::to_owned)
     })
 }
 
 #[test]
 fn what_is_due_starts_once_from_the_printed_line() {
     let sandbox = Sandbox::new();
-    sandbox.write("job.json", json!({ "command": ["echo", "{{args.word}}"] }).to_string());
-    sandbox.json(&["schedule", "add", "later", "job.json", "--every", "1h", "--arg", "word=no"], 0);
-    let added = sandbox
-        .json(&["schedule", "add", "now", "job.json", "--at", "2020-01-01 09:00", "--arg", "word=yes"], 0);
+    sandbox.write(
+        "job.json",
+        json!({ "command": ["echo", "{{args.word}}"] }).to_string(),
+    );
+    sandbox.json(
+        &[
+            "schedule", "add", "later", "job.json", "--every", "1h", "--arg", "word=no",
+        ],
+        0,
+    );
+    let added = sandbox.json(
+        &[
+            "schedule",
+            "add",
+            "now",
+            "job.json",
+            "--at",
+            "2020-01-01 09:00",
+            "--arg",
+            "word=yes",
+        ],
+        0,
+    );
     assert!(text(&added["cron"]).starts_with("* * * * * PATH="));
 
     // As cron would: another folder, and next to no environment.
     let tick = || {
         let mut shell = std::process::Command::new("/bin/sh");
-        shell.env_clear().env("HOME", &sandbox.home).current_dir("/").args(["-c", text(&added["command"])]);
+        shell
+            .env_clear()
+            .env("HOME", &sandbox.home)
+            .current_dir("/")
+            .args(["-c", text(&added["command"])]);
         process::Running::start(&mut shell)
     };
-    [tick(), tick(), tick()].into_iter().for_each(|tick| assert_eq!(tick.finish().exits(0).stdout, ""));
+    [tick(), tick(), tick()]
+        .into_iter()
+        .for_each(|tick| assert_eq!(tick.finish().exits(0).stdout, ""));
     let run = sandbox.json(&["wait", "last"], 0);
-    assert_eq!((&run["label"], &run["tasks"][0]["summary"]), (&json!("now"), &json!("yes")));
-    assert_eq!(sandbox.json(&["history"], 0)["runs"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        (&run["label"], &run["tasks"][0]["summary"]),
+        (&json!("now"), &json!("yes"))
+    );
+    assert_eq!(
+        sandbox.json(&["history"], 0)["runs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     let listed = sandbox.json(&["schedule", "list"], 0);
     assert_eq!(
-        (&listed["schedules"][1]["nextDue"], &listed["schedules"][1]["lastRunId"]),
+        (
+            &listed["schedules"][1]["nextDue"],
+            &listed["schedules"][1]["lastRunId"]
+        ),
         (&json!(null), &run["id"])
     );
 }
@@ -42,17 +81,30 @@ fn what_is_due_starts_once_from_the_printed_line() {
 #[test]
 fn a_schedule_never_overlaps_itself_and_picks_up_its_interrupted_run() {
     let sandbox = Sandbox::new();
-    sandbox.write("job.json", json!({ "command": held_command("job") }).to_string());
-    sandbox.json(&["schedule", "add", "often", "job.json", "--every", "0.1"], 0);
+    sandbox.write(
+        "job.json",
+        json!({ "command": held_command("job") }).to_string(),
+    );
+    sandbox.json(
+        &["schedule", "add", "often", "job.json", "--every", "0.1"],
+        0,
+    );
     assert_eq!(next_action(&sandbox), "started");
     sandbox.wait_until_begun("job");
     assert_eq!(next_action(&sandbox), "skipped");
 
     process::send(
-        sandbox.processes().into_iter().find(Process::is_background_supervisor).unwrap().pid,
+        sandbox
+            .processes()
+            .into_iter()
+            .find(Process::is_background_supervisor)
+            .unwrap()
+            .pid,
         Signal::SIGKILL,
     );
-    wait_until("the run to be interrupted", || sandbox.status()["status"] == "interrupted");
+    wait_until("the run to be interrupted", || {
+        sandbox.status()["status"] == "interrupted"
+    });
     assert_eq!(next_action(&sandbox), "resumed");
     sandbox.release("job");
     sandbox.json(&["wait", "last"], 0);
@@ -65,17 +117,25 @@ fn pausing_removing_and_mistakes() {
     let sandbox = Sandbox::new();
     sandbox.write("job.json", r#"[{"comand": "true"}]"#);
     let add = ["schedule", "add", "job", "job.json", "--at", "+0s"];
-    assert_contains(sandbox.cli(&add).exits(2).stderr, "did you mean \"command\"");
+    assert_contains(
+        sandbox.cli(&add).exits(2).stderr,
+        "did you mean \"command\"",
+    );
     sandbox.write("job.json", r#"{"command": "true"}"#);
     sandbox.cli(&add).exits(0);
     assert_contains(sandbox.cli(&add).exits(2).stderr, "already");
-    sandbox.cli(&["schedule", "add", "x", "job.json", "--at", "teatime"]).exits(2);
+    sandbox
+        .cli(&["schedule", "add", "x", "job.json", "--at", "teatime"])
+        .exits(2);
 
     sandbox.cli(&["schedule", "pause", "job"]).exits(0);
     assert_eq!(sandbox.json(&["schedule", "run-due"], 0)["due"], json!([]));
     sandbox.cli(&["schedule", "resume", "job"]).exits(0);
     sandbox.write("job.json", "{");
-    assert_eq!(sandbox.json(&["schedule", "run-due"], 1)["due"][0]["action"], "failed");
+    assert_eq!(
+        sandbox.json(&["schedule", "run-due"], 1)["due"][0]["action"],
+        "failed"
+    );
     sandbox.write("job.json", r#"{"command": "true"}"#);
     assert_eq!(next_action(&sandbox), "started");
     sandbox.cli(&["schedule", "remove", "job"]).exits(0);

@@ -29,7 +29,11 @@ pub fn run(args: &[String]) -> io::Result<ExitCode> {
         }
     };
     let is_silent = SILENT_ON_SUCCESS.contains(&command.name.as_str());
-    let id = if is_silent { "cli:request".into() } else { format!("cli:{}", command.name.replace(' ', ":")) };
+    let id = if is_silent {
+        "cli:request".into()
+    } else {
+        format!("cli:{}", command.name.replace(' ', ":"))
+    };
     let reply = send(&id, &command)?;
     if reply.get("error").is_some() {
         eprintln!("{reply}");
@@ -46,8 +50,10 @@ pub fn run(args: &[String]) -> io::Result<ExitCode> {
 fn send(id: &str, command: &Command) -> io::Result<Value> {
     let socket = paths::socket();
     let Ok(mut stream) = UnixStream::connect(&socket) else {
-        let message =
-            format!("no herdr server is running at {}; run `herdr` to start or attach it", socket.display());
+        let message = format!(
+            "no herdr server is running at {}; run `herdr` to start or attach it",
+            socket.display()
+        );
         return Ok(json!({"id": id, "error": Failure::new("server_not_running", message)}));
     };
     let request = json!({"id": id, "method": server::COMMAND_METHOD, "params": command});

@@ -13,15 +13,24 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: &str, message: impl ToString) -> Self {
-        Self { code: code.to_owned(), message: message.to_string() }
+        Self {
+            code: code.to_owned(),
+            message: message.to_string(),
+        }
     }
 
     pub fn not_found(kind: &str, id: &str) -> Self {
-        Self::new(&format!("{kind}_not_found"), format!("{kind} {id} not found"))
+        Self::new(
+            &format!("{kind}_not_found"),
+            format!("{kind} {id} not found"),
+        )
     }
 
     /// A code that Herdr never sends, so that a gap here cannot pass for Herdr's own refusal.
     pub fn unsupported(what: &str) -> Self {
-        Self::new("stand_in_unsupported", format!("the Herdr stand-in does not support {what}"))
+        Self::new(
+            "stand_in_unsupported",
+            format!("the Herdr stand-in does not support {what}"),
+        )
     }
 }

@@ -8,9 +8,15 @@ use serde::{Deserialize, Serialize};
 /// with `=` takes a value (`=a|b` from a list, `=#` an integer, `=%` a fraction); `!` makes it required.
 const USAGES: &[(&str, &str)] = &[
     ("server stop", ""),
-    ("workspace create", "--cwd= --label= --env= --focus --no-focus"),
+    (
+        "workspace create",
+        "--cwd= --label= --env= --focus --no-focus",
+    ),
     ("workspace focus", "<workspace>"),
-    ("tab create", "--workspace= --cwd= --label= --env= --focus --no-focus"),
+    (
+        "tab create",
+        "--workspace= --cwd= --label= --env= --focus --no-focus",
+    ),
     ("tab get", "<tab>"),
     ("tab list", "--workspace="),
     ("tab focus", "<tab>"),
@@ -29,13 +35,19 @@ const USAGES: &[(&str, &str)] = &[
         "<pane> --tab= --split=right|down --target-pane= --ratio=% --new-tab --workspace= --label= \
          --focus --no-focus",
     ),
-    ("pane resize", "--pane= --current !--direction=left|right|up|down --amount=%"),
+    (
+        "pane resize",
+        "--pane= --current !--direction=left|right|up|down --amount=%",
+    ),
     ("pane zoom", "[pane] --pane= --current --toggle --on --off"),
     ("pane rename", "<pane> <label> ..."),
     ("pane run", "<pane> <command> ..."),
     ("pane send-text", "<pane> <text> ..."),
     ("pane send-keys", "<pane> <key> ..."),
-    ("pane read", "<pane> --source=visible|recent|recent-unwrapped --lines=# --format=text"),
+    (
+        "pane read",
+        "<pane> --source=visible|recent|recent-unwrapped --lines=# --format=text",
+    ),
     ("pane close", "<pane>"),
     (
         "pane report-agent",
@@ -49,10 +61,16 @@ const USAGES: &[(&str, &str)] = &[
     ),
     ("agent get", "<target>"),
     ("agent list", ""),
-    ("agent wait", "<target> --until=idle|working|blocked|done|unknown --timeout=#"),
+    (
+        "agent wait",
+        "<target> --until=idle|working|blocked|done|unknown --timeout=#",
+    ),
     ("agent focus", "<target>"),
     ("agent rename", "<target> <name>"),
-    ("notification show", "<title> --body= --sound=none|done|request"),
+    (
+        "notification show",
+        "<title> --body= --sound=none|done|request",
+    ),
 ];
 
 /// A command line that fits its usage.
@@ -69,14 +87,24 @@ impl Command {
     pub fn parse(args: &[String], caller: Option<String>) -> Result<Self, String> {
         let name = args[..args.len().min(2)].join(" ");
         let Some((_, usage)) = USAGES.iter().find(|(known, _)| *known == name) else {
-            return Err(format!("the Herdr stand-in does not know the command `{name}`"));
+            return Err(format!(
+                "the Herdr stand-in does not know the command `{name}`"
+            ));
         };
-        let mut command = Self { name, caller, ..Self::default() };
+        let mut command = Self {
+            name,
+            caller,
+            ..Self::default()
+        };
         let mut args = args[2..].iter().peekable();
         for part in usage.split(' ') {
             match part.chars().next() {
-                Some('<') => command.words.push(args.next().ok_or(format!("missing {part}"))?.clone()),
-                Some('[') => command.words.extend(args.next_if(|arg| !arg.starts_with("--")).cloned()),
+                Some('<') => command
+                    .words
+                    .push(args.next().ok_or(format!("missing {part}"))?.clone()),
+                Some('[') => command
+                    .words
+                    .extend(args.next_if(|arg| !arg.starts_with("--")).cloned()),
                 Some('.') => command.words.extend(args.by_ref().cloned()),
                 _ => {}
             }
@@ -90,14 +118,20 @@ impl Command {
     }
 
     fn check_required_options(&self, usage: &str) -> Result<(), String> {
-        let mut required = usage.split(' ').filter_map(|part| part.strip_prefix('!')?.split('=').next());
+        let mut required = usage
+            .split(' ')
+            .filter_map(|part| part.strip_prefix('!')?.split('=').next());
         if let Some(option) = required.find(|option| !self.has(option)) {
             return Err(format!("missing required {option}"));
         }
         let strays: &[&str] = match (self.name.as_str(), self.has("--new-tab")) {
             ("pane move", true) => &["--tab", "--split", "--target-pane", "--ratio"],
-            ("pane move", false) if self.has("--tab") && self.has("--split") => &["--workspace", "--label"],
-            ("pane move", false) => return Err("pane move needs --tab and --split, or --new-tab".into()),
+            ("pane move", false) if self.has("--tab") && self.has("--split") => {
+                &["--workspace", "--label"]
+            }
+            ("pane move", false) => {
+                return Err("pane move needs --tab and --split, or --new-tab".into());
+            }
             _ => &[],
         };
         match strays.iter().find(|option| self.has(option)) {
@@ -107,7 +141,10 @@ impl Command {
     }
 
     pub fn values(&self, option: &'static str) -> impl Iterator<Item = &str> {
-        self.options.iter().filter(move |(name, _)| name == option).map(|(_, value)| value.as_str())
+        self.options
+            .iter()
+            .filter(move |(name, _)| name == option)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn value(&self, option: &'static str) -> Option<&str> {
@@ -115,7 +152,8 @@ impl Command {
     }
 
     pub fn required(&self, option: &'static str) -> &str {
-        self.value(option).expect("parsing checked the required options")
+        self.value(option)
+            .expect("parsing checked the required options")
     }
 
     pub fn number<T: FromStr>(&self, option: &'static str) -> Option<T> {
@@ -146,8 +184,12 @@ fn option_value<'a>(
         .split(' ')
         .map(|part| part.trim_start_matches('!'))
         .find(|part| part.starts_with("--") && part.split('=').next() == Some(option))
-        .ok_or(format!("unknown option: {option} (or one that the Herdr stand-in lacks)"))?;
-    let Some((_, kind)) = declared.split_once('=') else { return Ok(String::new()) };
+        .ok_or(format!(
+            "unknown option: {option} (or one that the Herdr stand-in lacks)"
+        ))?;
+    let Some((_, kind)) = declared.split_once('=') else {
+        return Ok(String::new());
+    };
     let value = args.next().ok_or(format!("missing value for {option}"))?;
     let valid = match kind {
         "" => !matches!(option, "--env" | "--token") || value.find('=').is_some_and(|at| at > 0),

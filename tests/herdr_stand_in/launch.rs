@@ -24,9 +24,17 @@ pub struct Launch {
 
 impl Launch {
     pub fn shell(command: &grammar::Command) -> Self {
-        let pairs = command.values("--env").filter_map(|pair| pair.split_once('='));
-        let env = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        Self { cwd: command.value("--cwd").map(String::from), env, ..Self::default() }
+        let pairs = command
+            .values("--env")
+            .filter_map(|pair| pair.split_once('='));
+        let env = pairs
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        Self {
+            cwd: command.value("--cwd").map(String::from),
+            env,
+            ..Self::default()
+        }
     }
 
     /// Herdr starts in the home directory, without a word, when the one asked for is missing.

@@ -3,7 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 /// What a 120x40 Herdr has left beside its sidebar and tab bar.
-pub const AREA: Rect = Rect { x: 26, y: 1, width: 94, height: 39 };
+pub const AREA: Rect = Rect {
+    x: 26,
+    y: 1,
+    width: 94,
+    height: 39,
+};
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Rect {
@@ -23,7 +28,11 @@ pub enum Direction {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Tree {
     Pane(String),
-    Split { direction: Direction, ratio: f32, halves: Box<[Tree; 2]> },
+    Split {
+        direction: Direction,
+        ratio: f32,
+        halves: Box<[Tree; 2]>,
+    },
 }
 
 /// A node with its place on the screen. `path` has a `0` or `1` for each half taken from the root.
@@ -35,7 +44,11 @@ pub struct Placed<'a> {
 
 impl Direction {
     pub fn of_side(side: &str) -> Self {
-        if matches!(side, "left" | "right") { Self::Right } else { Self::Down }
+        if matches!(side, "left" | "right") {
+            Self::Right
+        } else {
+            Self::Down
+        }
     }
 }
 
@@ -44,12 +57,22 @@ impl Rect {
         let share = |length: u16| (f32::from(length) * ratio).round() as u16;
         let (width, height) = (share(self.width), share(self.height));
         match direction {
-            Direction::Right => {
-                [Self { width, ..self }, Self { x: self.x + width, width: self.width - width, ..self }]
-            }
-            Direction::Down => {
-                [Self { height, ..self }, Self { y: self.y + height, height: self.height - height, ..self }]
-            }
+            Direction::Right => [
+                Self { width, ..self },
+                Self {
+                    x: self.x + width,
+                    width: self.width - width,
+                    ..self
+                },
+            ],
+            Direction::Down => [
+                Self { height, ..self },
+                Self {
+                    y: self.y + height,
+                    height: self.height - height,
+                    ..self
+                },
+            ],
         }
     }
 }
@@ -58,9 +81,18 @@ impl Tree {
     /// Every node, parents first.
     pub fn placed(&self) -> Vec<Placed<'_>> {
         let mut placed = Vec::new();
-        let mut pending = vec![Placed { node: self, rect: AREA, path: String::new() }];
+        let mut pending = vec![Placed {
+            node: self,
+            rect: AREA,
+            path: String::new(),
+        }];
         while let Some(next) = pending.pop() {
-            if let Self::Split { direction, ratio, halves } = next.node {
+            if let Self::Split {
+                direction,
+                ratio,
+                halves,
+            } = next.node
+            {
                 let rects = next.rect.divide(*direction, *ratio);
                 pending.extend([1, 0].map(|half| Placed {
                     node: &halves[half],
@@ -74,10 +106,12 @@ impl Tree {
     }
 
     pub fn pane_rects(&self) -> impl Iterator<Item = (&str, Rect)> {
-        self.placed().into_iter().filter_map(|placed| match placed.node {
-            Self::Pane(id) => Some((id.as_str(), placed.rect)),
-            Self::Split { .. } => None,
-        })
+        self.placed()
+            .into_iter()
+            .filter_map(|placed| match placed.node {
+                Self::Pane(id) => Some((id.as_str(), placed.rect)),
+                Self::Split { .. } => None,
+            })
     }
 
     pub fn pane_ids(&self) -> Vec<String> {
@@ -93,19 +127,30 @@ impl Tree {
         match self {
             Self::Pane(id) if id == target => {
                 let halves = Box::new([target, new_pane].map(|id| Self::Pane(id.to_owned())));
-                *self = Self::Split { direction, ratio: clamp_ratio(ratio), halves };
+                *self = Self::Split {
+                    direction,
+                    ratio: clamp_ratio(ratio),
+                    halves,
+                };
             }
             Self::Pane(_) => {}
             Self::Split { halves, .. } => {
-                halves.iter_mut().for_each(|half| half.split(target, new_pane, direction, ratio));
+                halves
+                    .iter_mut()
+                    .for_each(|half| half.split(target, new_pane, direction, ratio));
             }
         }
     }
 
     /// The pane's sibling takes over their parent's place.
     pub fn remove(&mut self, pane: &str) {
-        let Self::Split { halves, .. } = self else { return };
-        match halves.iter().position(|half| matches!(half, Self::Pane(id) if id == pane)) {
+        let Self::Split { halves, .. } = self else {
+            return;
+        };
+        match halves
+            .iter()
+            .position(|half| matches!(half, Self::Pane(id) if id == pane))
+        {
             Some(gone) => *self = halves[1 - gone].clone(),
             None => halves.iter_mut().for_each(|half| half.remove(pane)),
         }
@@ -115,21 +160,42 @@ impl Tree {
     /// Says whether anything moved.
     pub fn resize(&mut self, pane: &str, side: &str, amount: f32) -> bool {
         let axis = Direction::of_side(side);
-        let (half, shift) = if matches!(side, "right" | "down") { (0, amount) } else { (1, -amount) };
-        [half, 1 - half].into_iter().find_map(|half| self.shift_divider(pane, axis, half, shift))
+        let (half, shift) = if matches!(side, "right" | "down") {
+            (0, amount)
+        } else {
+            (1, -amount)
+        };
+        [half, 1 - half]
+            .into_iter()
+            .find_map(|half| self.shift_divider(pane, axis, half, shift))
             == Some(true)
     }
 
     /// Shifts the innermost split along `axis` that has the pane in the given half.
-    fn shift_divider(&mut self, pane: &str, axis: Direction, half: usize, shift: f32) -> Option<bool> {
-        let Self::Split { direction, ratio, halves } = self else { return None };
+    fn shift_divider(
+        &mut self,
+        pane: &str,
+        axis: Direction,
+        half: usize,
+        shift: f32,
+    ) -> Option<bool> {
+        let Self::Split {
+            direction,
+            ratio,
+            halves,
+        } = self
+        else {
+            return None;
+        };
         let holder = halves.iter().position(|half| half.contains(pane))?;
-        halves[holder].shift_divider(pane, axis, half, shift).or_else(|| {
-            (*direction == axis && holder == half).then(|| {
-                let before = std::mem::replace(ratio, clamp_ratio(*ratio + shift));
-                before != *ratio
+        halves[holder]
+            .shift_divider(pane, axis, half, shift)
+            .or_else(|| {
+                (*direction == axis && holder == half).then(|| {
+                    let before = std::mem::replace(ratio, clamp_ratio(*ratio + shift));
+                    before != *ratio
+                })
             })
-        })
     }
 }
 

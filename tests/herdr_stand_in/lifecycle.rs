@@ -10,15 +10,29 @@ use crate::session::{Pane, Session, Tab, id_digits, workspace_of};
 impl Session {
     /// Starts a pane that is meant for `tab`. The caller puts it there.
     pub fn start_pane(&mut self, tab: &str, mut launch: Launch) -> io::Result<String> {
-        let neighbour = self.tab(tab).ok().or(self.focused_tab()).map(|tab| &self.panes[&tab.focused_pane]);
+        let neighbour = self
+            .tab(tab)
+            .ok()
+            .or(self.focused_tab())
+            .map(|tab| &self.panes[&tab.focused_pane]);
         launch.cwd = launch.cwd.or(neighbour.map(|pane| pane.cwd.clone()));
         let workspace = self.workspace_mut(workspace_of(tab));
-        let id = format!("{}:p{}", workspace.id, id_digits(workspace.panes_opened + 1));
+        let id = format!(
+            "{}:p{}",
+            workspace.id,
+            id_digits(workspace.panes_opened + 1)
+        );
         let terminal = launch.start(tab, &id)?;
         workspace.panes_opened += 1;
         self.terminals.insert(id.clone(), terminal);
-        self.panes
-            .insert(id.clone(), Pane { cwd: launch.directory(), label: launch.label, ..Pane::default() });
+        self.panes.insert(
+            id.clone(),
+            Pane {
+                cwd: launch.directory(),
+                label: launch.label,
+                ..Pane::default()
+            },
+        );
         Ok(id)
     }
 
@@ -31,8 +45,9 @@ impl Session {
     ) -> io::Result<(String, String)> {
         let tab = self.next_tab_id(workspace);
         // In Herdr a failed start uses up its tab number.
-        let pane =
-            self.start_pane(&tab, launch).inspect_err(|_| self.workspace_mut(workspace).tabs_opened += 1)?;
+        let pane = self
+            .start_pane(&tab, launch)
+            .inspect_err(|_| self.workspace_mut(workspace).tabs_opened += 1)?;
         Ok((self.add_tab(label, &pane), pane))
     }
 
@@ -56,7 +71,10 @@ impl Session {
     }
 
     fn next_tab_id(&mut self, workspace: &str) -> String {
-        format!("{workspace}:t{}", id_digits(self.workspace_mut(workspace).tabs_opened + 1))
+        format!(
+            "{workspace}:t{}",
+            id_digits(self.workspace_mut(workspace).tabs_opened + 1)
+        )
     }
 
     /// Takes a pane out of its tab, and closes the tab if that empties it. The pane keeps running.
@@ -71,16 +89,26 @@ impl Session {
         tab.tree.remove(pane);
         tab.zoomed = false;
         if tab.focused_pane == pane {
-            let next = before.iter().skip_while(|id| *id != pane).nth(1).unwrap_or(&before[before.len() - 2]);
-            tab.focused_pane =
-                tab.previous_pane.take().filter(|id| tab.tree.contains(id)).unwrap_or(next.clone());
+            let next = before
+                .iter()
+                .skip_while(|id| *id != pane)
+                .nth(1)
+                .unwrap_or(&before[before.len() - 2]);
+            tab.focused_pane = tab
+                .previous_pane
+                .take()
+                .filter(|id| tab.tree.contains(id))
+                .unwrap_or(next.clone());
         }
         Ok(())
     }
 
     fn remove_tab(&mut self, id: &str) {
-        let siblings: Vec<_> =
-            self.tabs_in(Some(workspace_of(id))).iter().map(|tab| tab.id.clone()).collect();
+        let siblings: Vec<_> = self
+            .tabs_in(Some(workspace_of(id)))
+            .iter()
+            .map(|tab| tab.id.clone())
+            .collect();
         let workspace = self.workspace_mut(workspace_of(id));
         if workspace.active_tab == id {
             let left = siblings.iter().take_while(|tab| *tab != id).last();
@@ -99,8 +127,9 @@ impl Session {
 
     pub fn remove_exited_panes(&mut self) {
         let terminals = self.terminals.iter_mut();
-        let exited: Vec<_> =
-            terminals.filter_map(|(id, each)| each.leader.has_exited().then(|| id.clone())).collect();
+        let exited: Vec<_> = terminals
+            .filter_map(|(id, each)| each.leader.has_exited().then(|| id.clone()))
+            .collect();
         for id in exited {
             self.close_pane(&id).expect("every terminal has a pane");
             self.settle();
@@ -110,7 +139,10 @@ impl Session {
     /// Drops workspaces that have no tab, and leaves something focused if anything is left.
     pub fn repair_focus(&mut self) {
         self.workspaces.retain_mut(|workspace| {
-            let first = self.tabs.iter().find(|tab| workspace_of(&tab.id) == workspace.id);
+            let first = self
+                .tabs
+                .iter()
+                .find(|tab| workspace_of(&tab.id) == workspace.id);
             if let Some(first) = first.filter(|_| workspace.active_tab.is_empty()) {
                 workspace.active_tab = first.id.clone();
             }

@@ -10,9 +10,15 @@ const COMMAND_LINES: &[(&str, &str)] = &[
     ("pane.get", "pane get /pane_id"),
     ("pane.list", "pane list --workspace=/workspace_id"),
     ("pane.layout", "pane layout --pane=/pane_id"),
-    ("pane.read", "pane read /pane_id --source /source --lines=/lines"),
+    (
+        "pane.read",
+        "pane read /pane_id --source /source --lines=/lines",
+    ),
     ("pane.rename", "pane rename /pane_id /label"),
-    ("pane.resize", "pane resize --pane=/pane_id --direction /direction --amount=/amount"),
+    (
+        "pane.resize",
+        "pane resize --pane=/pane_id --direction /direction --amount=/amount",
+    ),
     (
         "pane.move",
         "pane move /pane_id --tab=/destination/tab_id --split=/destination/split \
@@ -22,7 +28,10 @@ const COMMAND_LINES: &[(&str, &str)] = &[
         "pane.report_agent",
         "pane report-agent /pane_id --source /source --agent /agent --state /state --message=/message",
     ),
-    ("pane.report_metadata", "pane report-metadata /pane_id --source /source --display-agent=/display_agent"),
+    (
+        "pane.report_metadata",
+        "pane report-metadata /pane_id --source /source --display-agent=/display_agent",
+    ),
     ("notification.show", "notification show /title --body=/body"),
 ];
 
@@ -40,12 +49,14 @@ pub fn as_command(method: &str, mut params: Value) -> Result<Command, Failure> {
     let mut words = Vec::new();
     for part in line.split(' ') {
         match part.split_once('=') {
-            Some((option, pointer)) => {
-                words.extend(given(pointer).into_iter().flat_map(|value| [option.to_owned(), value]))
-            }
-            None if part.starts_with('/') => {
-                words.push(given(part).ok_or_else(|| Failure::new("invalid_request", format!("no {part}")))?)
-            }
+            Some((option, pointer)) => words.extend(
+                given(pointer)
+                    .into_iter()
+                    .flat_map(|value| [option.to_owned(), value]),
+            ),
+            None if part.starts_with('/') => words.push(
+                given(part).ok_or_else(|| Failure::new("invalid_request", format!("no {part}")))?,
+            ),
             None => words.push(part.to_owned()),
         }
     }

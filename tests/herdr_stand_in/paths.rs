@@ -8,7 +8,9 @@ pub fn home() -> PathBuf {
 }
 
 pub fn config_dir() -> PathBuf {
-    var_os("XDG_CONFIG_HOME").map_or_else(|| home().join(".config"), PathBuf::from).join("herdr")
+    var_os("XDG_CONFIG_HOME")
+        .map_or_else(|| home().join(".config"), PathBuf::from)
+        .join("herdr")
 }
 
 pub fn socket() -> PathBuf {

@@ -59,7 +59,8 @@ impl Screen {
         // vt100 drops the bottom rows; a terminal scrolls instead, to keep the cursor's line.
         let excess = (self.0.screen().cursor_position().0 + 1).saturating_sub(usable(rows).get());
         if excess > 0 {
-            self.0.process(format!("\x1b[{excess}S\x1b[{excess}A").as_bytes());
+            self.0
+                .process(format!("\x1b[{excess}S\x1b[{excess}A").as_bytes());
         }
         self.0.set_size(usable(rows), usable(columns));
     }
@@ -86,8 +87,11 @@ impl Screen {
 
     /// The text for `pane read --source SOURCE --lines LIMIT`.
     pub fn text(&mut self, source: &str, limit: Option<usize>) -> String {
-        let (history, default_limit) =
-            if source == "visible" { (0, usize::MAX) } else { (self.scrollback_rows(), 80) };
+        let (history, default_limit) = if source == "visible" {
+            (0, usize::MAX)
+        } else {
+            (self.scrollback_rows(), 80)
+        };
         let mut rows = Vec::new();
         for offset in (0..=history).rev() {
             self.0.screen_mut().set_scrollback(offset);
@@ -108,10 +112,18 @@ impl Screen {
         drop_blank_tail(&mut rows);
         let unwraps = source == "recent-unwrapped";
         let line = |(text, wraps): (String, bool)| {
-            if wraps && unwraps { text } else { format!("{}\n", text.trim_end()) }
+            if wraps && unwraps {
+                text
+            } else {
+                format!("{}\n", text.trim_end())
+            }
         };
         let text: String = rows.into_iter().map(line).collect();
-        if unwraps { text.trim_end().to_owned() } else { text }
+        if unwraps {
+            text.trim_end().to_owned()
+        } else {
+            text
+        }
     }
 }
 

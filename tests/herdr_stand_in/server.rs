@@ -40,7 +40,10 @@ pub fn serve() -> io::Result<ExitCode> {
     let stop_signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop_signals.thread_block()?;
     let listener = listen()?;
-    let server = Server { session: Mutex::new(Session::restore()?), changed: Condvar::new() };
+    let server = Server {
+        session: Mutex::new(Session::restore()?),
+        changed: Condvar::new(),
+    };
     let server: &Server = Box::leak(Box::new(server));
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -105,7 +108,9 @@ impl Server {
                 "protocol": 20,
                 "capabilities": {"live_handoff": true, "detached_server_daemon": true},
             })),
-            "layout.apply" => self.change(|session| commands::tabs::apply_layout(session, decode(params)?)),
+            "layout.apply" => {
+                self.change(|session| commands::tabs::apply_layout(session, decode(params)?))
+            }
             "pane.focus" => {
                 let pane: String = decode(params["pane_id"].clone())?;
                 self.change(|session| commands::panes::focus(session, &pane))
@@ -135,7 +140,9 @@ impl Server {
 
     fn wait_for_agent(&self, command: &Command) -> Reply {
         let started = Instant::now();
-        let timeout = command.number("--timeout").map_or(Duration::MAX, Duration::from_millis);
+        let timeout = command
+            .number("--timeout")
+            .map_or(Duration::MAX, Duration::from_millis);
         let mut session = self.lock();
         let pane = agents::find(&session, command.target())?;
         loop {
@@ -143,9 +150,16 @@ impl Server {
                 return reply;
             }
             if started.elapsed() >= timeout {
-                return Err(Failure::new("timeout", "timed out waiting for agent status"));
+                return Err(Failure::new(
+                    "timeout",
+                    "timed out waiting for agent status",
+                ));
             }
-            session = self.changed.wait_timeout(session, TICK).expect("no request has panicked").0;
+            session = self
+                .changed
+                .wait_timeout(session, TICK)
+                .expect("no request has panicked")
+                .0;
         }
     }
 }

@@ -73,11 +73,16 @@ pub fn id_digits(number: usize) -> String {
 impl Session {
     /// Saved panes come back under their ids and labels, as plain shells on new terminals.
     pub fn restore() -> io::Result<Self> {
-        let Ok(saved) = fs::read(paths::saved_session()) else { return Ok(Self::default()) };
+        let Ok(saved) = fs::read(paths::saved_session()) else {
+            return Ok(Self::default());
+        };
         let mut session: Self = serde_json::from_slice(&saved)?;
         for tab in &session.tabs {
             for id in tab.tree.pane_ids() {
-                let shell = Launch { cwd: Some(session.panes[&id].cwd.clone()), ..Launch::default() };
+                let shell = Launch {
+                    cwd: Some(session.panes[&id].cwd.clone()),
+                    ..Launch::default()
+                };
                 let terminal = shell.start(&tab.id, &id)?;
                 session.terminals.insert(id, terminal);
             }
@@ -90,47 +95,82 @@ impl Session {
     pub fn settle(&mut self) {
         for tab in &self.tabs {
             for (id, rect) in tab.tree.pane_rects() {
-                let rect = if tab.zoomed && tab.focused_pane == id { AREA } else { rect };
+                let rect = if tab.zoomed && tab.focused_pane == id {
+                    AREA
+                } else {
+                    rect
+                };
                 let size = match tab.tree {
                     Tree::Pane(_) => FULL_SIZE,
-                    Tree::Split { .. } => (rect.height.saturating_sub(2), rect.width.saturating_sub(3)),
+                    Tree::Split { .. } => {
+                        (rect.height.saturating_sub(2), rect.width.saturating_sub(3))
+                    }
                 };
-                self.terminals.get_mut(id).expect("every pane has a terminal").resize(size);
+                self.terminals
+                    .get_mut(id)
+                    .expect("every pane has a terminal")
+                    .resize(size);
             }
         }
         // Renamed into place, because tests kill the server at any moment. Failure means HOME is gone.
         let draft = paths::saved_session().with_extension("tmp");
         let saved = serde_json::to_vec(self).expect("a session is plain data");
-        fs::write(&draft, saved).and_then(|()| fs::rename(&draft, paths::saved_session())).ok();
+        fs::write(&draft, saved)
+            .and_then(|()| fs::rename(&draft, paths::saved_session()))
+            .ok();
     }
 
     /// The named workspace, or else the active one.
     pub fn workspace(&self, id: Option<&str>) -> Result<&Workspace, Failure> {
         let id = id.or(self.active_workspace.as_deref());
         let id = id.ok_or_else(|| Failure::new("workspace_not_found", "no active workspace"))?;
-        self.workspaces.iter().find(|each| each.id == id).ok_or_else(|| Failure::not_found("workspace", id))
+        self.workspaces
+            .iter()
+            .find(|each| each.id == id)
+            .ok_or_else(|| Failure::not_found("workspace", id))
     }
 
     pub fn workspace_mut(&mut self, id: &str) -> &mut Workspace {
-        self.workspaces.iter_mut().find(|each| each.id == id).expect("the workspace was looked up before")
+        self.workspaces
+            .iter_mut()
+            .find(|each| each.id == id)
+            .expect("the workspace was looked up before")
     }
 
     pub fn tab(&self, id: &str) -> Result<&Tab, Failure> {
-        self.tabs.iter().find(|tab| tab.id == id).ok_or_else(|| Failure::not_found("tab", id))
+        self.tabs
+            .iter()
+            .find(|tab| tab.id == id)
+            .ok_or_else(|| Failure::not_found("tab", id))
     }
 
     pub fn tab_mut(&mut self, id: &str) -> Result<&mut Tab, Failure> {
-        self.tabs.iter_mut().find(|tab| tab.id == id).ok_or_else(|| Failure::not_found("tab", id))
+        self.tabs
+            .iter_mut()
+            .find(|tab| tab.id == id)
+            .ok_or_else(|| Failure::not_found("tab", id))
     }
 
     /// The tabs of one workspace or of all, in display order.
     pub fn tabs_in(&self, workspace: Option<&str>) -> Vec<&Tab> {
-        let chosen = self.workspaces.iter().filter(|each| workspace.is_none_or(|id| id == each.id));
-        chosen.flat_map(|each| self.tabs.iter().filter(|tab| workspace_of(&tab.id) == each.id)).collect()
+        let chosen = self
+            .workspaces
+            .iter()
+            .filter(|each| workspace.is_none_or(|id| id == each.id));
+        chosen
+            .flat_map(|each| {
+                self.tabs
+                    .iter()
+                    .filter(|tab| workspace_of(&tab.id) == each.id)
+            })
+            .collect()
     }
 
     pub fn tab_of(&self, pane: &str) -> Result<&Tab, Failure> {
-        self.tabs.iter().find(|tab| tab.tree.contains(pane)).ok_or_else(|| Failure::not_found("pane", pane))
+        self.tabs
+            .iter()
+            .find(|tab| tab.tree.contains(pane))
+            .ok_or_else(|| Failure::not_found("pane", pane))
     }
 
     pub fn tab_of_mut(&mut self, pane: &str) -> Result<&mut Tab, Failure> {
@@ -139,11 +179,15 @@ impl Session {
     }
 
     pub fn pane_mut(&mut self, id: &str) -> Result<&mut Pane, Failure> {
-        self.panes.get_mut(id).ok_or_else(|| Failure::not_found("pane", id))
+        self.panes
+            .get_mut(id)
+            .ok_or_else(|| Failure::not_found("pane", id))
     }
 
     pub fn terminal(&self, pane: &str) -> Result<&Terminal, Failure> {
-        self.terminals.get(pane).ok_or_else(|| Failure::not_found("pane", pane))
+        self.terminals
+            .get(pane)
+            .ok_or_else(|| Failure::not_found("pane", pane))
     }
 
     pub fn focused_tab(&self) -> Option<&Tab> {

@@ -16,7 +16,10 @@ pub struct SessionLeader {
 
 impl SessionLeader {
     pub fn new(child: Child) -> Self {
-        Self { child, is_reaped: false }
+        Self {
+            child,
+            is_reaped: false,
+        }
     }
 
     pub fn pid(&self) -> Pid {
@@ -54,12 +57,26 @@ impl Drop for SessionLeader {
 
 fn all_pids() -> Vec<Pid> {
     let names: Vec<String> = match std::fs::read_dir("/proc") {
-        Ok(entries) => entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect(),
+        Ok(entries) => entries
+            .flatten()
+            .map(|entry| entry.file_name().to_string_lossy().into())
+            .collect(),
         // macOS has no /proc.
         Err(_) => {
-            let listing = Command::new("/bin/ps").args(["-A", "-o", "pid="]).output().expect("ps runs");
-            String::from_utf8_lossy(&listing.stdout).split_whitespace().map(String::from).collect()
+            let listing = Command::new("/bin/ps")
+                .args(["-A", "-o", "pid="])
+                .output()
+                .expect("ps runs");
+            String::from_utf8_lossy(&listing.stdout)
+                .split_whitespace()
+                .map(String::from)
+                .collect()
         }
     };
-    names.iter().filter_map(|name| name.parse().ok()).filter(|pid| *pid > 0).map(Pid::from_raw).collect()
+    names
+        .iter()
+        .filter_map(|name| name.parse().ok())
+        .filter(|pid| *pid > 0)
+        .map(Pid::from_raw)
+        .collect()
 }

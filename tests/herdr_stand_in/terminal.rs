@@ -38,7 +38,10 @@ impl Terminal {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
         }
         set_size(&pty.master, rows, columns)?;
-        command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave.try_clone()?);
+        command
+            .stdin(pty.slave.try_clone()?)
+            .stdout(pty.slave.try_clone()?)
+            .stderr(pty.slave.try_clone()?);
         lead_new_session(&mut command, pty.slave.into());
         let leader = SessionLeader::new(command.spawn()?);
 
@@ -53,11 +56,23 @@ impl Terminal {
         // Its own thread, because a program that does not read would block the server.
         thread::spawn({
             let master = master.clone();
-            move || typed.iter().try_for_each(|text| (&*master).write_all(text.as_bytes()))
+            move || {
+                typed
+                    .iter()
+                    .try_for_each(|text| (&*master).write_all(text.as_bytes()))
+            }
         });
         let micros = UNIX_EPOCH.elapsed().map_err(io::Error::other)?.as_micros();
         let id = format!("term_{micros:x}{:x}", leader.pid().as_raw());
-        Ok(Self { id, size: (rows, columns), screen, master, input, _open: open, leader })
+        Ok(Self {
+            id,
+            size: (rows, columns),
+            screen,
+            master,
+            input,
+            _open: open,
+            leader,
+        })
     }
 
     pub fn screen(&self) -> MutexGuard<'_, Screen> {
@@ -77,7 +92,12 @@ impl Terminal {
 }
 
 fn set_size(master: impl AsFd, rows: u16, columns: u16) -> io::Result<()> {
-    let size = Winsize { ws_row: rows.max(2), ws_col: columns.max(2), ws_xpixel: 0, ws_ypixel: 0 };
+    let size = Winsize {
+        ws_row: rows.max(2),
+        ws_col: columns.max(2),
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     Ok(tcsetwinsize(master, size)?)
 }
 
@@ -89,7 +109,12 @@ fn lead_new_session(command: &mut Command, terminal: File) {
         command.pre_exec(move || {
             // Whatever the server blocks or was started ignoring must not reach the pane.
             SigSet::empty().thread_set_mask()?;
-            for inherited in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
+            for inherited in [
+                Signal::SIGHUP,
+                Signal::SIGINT,
+                Signal::SIGQUIT,
+                Signal::SIGTERM,
+            ] {
                 signal(inherited, SigHandler::SigDfl)?;
             }
             rustix::process::setsid()?;
@@ -98,18 +123,29 @@ fn lead_new_session(command: &mut Command, terminal: File) {
     }
 }
 
-fn draw_output(mut master: &File, closed: &UnixStream, screen: &Mutex<Screen>, input: &Sender<String>) {
+fn draw_output(
+    mut master: &File,
+    closed: &UnixStream,
+    screen: &Mutex<Screen>,
+    input: &Sender<String>,
+) {
     let mut buffer = [0; 16384];
     loop {
-        let mut watched = [master.as_fd(), closed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut watched =
+            [master.as_fd(), closed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         if poll(&mut watched, PollTimeout::NONE).is_err() {
             continue;
         }
         if watched[1].any() != Some(false) {
             return;
         }
-        let Ok(length @ 1..) = master.read(&mut buffer) else { return };
-        let answers = screen.lock().expect("drawing has not panicked").feed(&buffer[..length]);
+        let Ok(length @ 1..) = master.read(&mut buffer) else {
+            return;
+        };
+        let answers = screen
+            .lock()
+            .expect("drawing has not panicked")
+            .feed(&buffer[..length]);
         if !answers.is_empty() {
             input.send(answers).ok();
         }

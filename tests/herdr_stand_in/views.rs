@@ -8,7 +8,10 @@ use crate::session::{Session, Tab, workspace_of};
 
 /// Herdr leaves out an absent field; it never sends `null`.
 pub fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().expect("an object").retain(|_, value| !value.is_null());
+    object
+        .as_object_mut()
+        .expect("an object")
+        .retain(|_, value| !value.is_null());
     object
 }
 
@@ -59,8 +62,12 @@ fn shared_by_pane_and_agent(session: &Session, id: &str) -> Reply {
 
 pub fn tab(session: &Session, id: &str) -> Reply {
     let tab = session.tab(id)?;
-    let position =
-        session.tabs_in(Some(workspace_of(id))).iter().take_while(|each| each.id != id).count() + 1;
+    let position = session
+        .tabs_in(Some(workspace_of(id)))
+        .iter()
+        .take_while(|each| each.id != id)
+        .count()
+        + 1;
     let panes = tab.tree.pane_ids();
     Ok(json!({
         "tab_id": id,
@@ -90,19 +97,34 @@ pub fn workspace(session: &Session, id: &str) -> Reply {
 }
 
 fn most_urgent_status(session: &Session, panes: &[String]) -> &'static str {
-    let is_shown = |status: &&str| panes.iter().any(|id| session.panes[id].reports.status() == *status);
-    ["blocked", "done", "working", "idle"].into_iter().find(is_shown).unwrap_or("unknown")
+    let is_shown = |status: &&str| {
+        panes
+            .iter()
+            .any(|id| session.panes[id].reports.status() == *status)
+    };
+    ["blocked", "done", "working", "idle"]
+        .into_iter()
+        .find(is_shown)
+        .unwrap_or("unknown")
 }
 
 pub fn layout(tab: &Tab) -> Value {
     let (mut panes, mut splits) = (Vec::new(), Vec::new());
     for placed in tab.tree.placed() {
-        let path = if placed.path.is_empty() { "root" } else { &placed.path };
+        let path = if placed.path.is_empty() {
+            "root"
+        } else {
+            &placed.path
+        };
         match placed.node {
             Tree::Pane(id) => {
-                panes.push(json!({"pane_id": id, "focused": *id == tab.focused_pane, "rect": placed.rect}));
+                panes.push(
+                    json!({"pane_id": id, "focused": *id == tab.focused_pane, "rect": placed.rect}),
+                );
             }
-            Tree::Split { direction, ratio, .. } => splits.push(json!({
+            Tree::Split {
+                direction, ratio, ..
+            } => splits.push(json!({
                 "id": format!("split_{}_{}", splits.len(), path),
                 "direction": direction,
                 // Through text, or 0.3 would widen to 0.30000001192092896.

@@ -23,15 +23,35 @@ pub fn check(Args { binary }: &Args) {
         fs::remove_file(&program).unwrap();
         fs::copy(binary, program).unwrap_or_else(|error| panic!("{}: {error}", binary.display()));
 
-        sandbox.write("quickstart.json", fs::read(repository().join("examples/quickstart.json")).unwrap());
-        assert_eq!(sandbox.json(&["run", "quickstart.json"], 0)["status"], "completed");
+        sandbox.write(
+            "quickstart.json",
+            fs::read(repository().join("examples/quickstart.json")).unwrap(),
+        );
+        assert_eq!(
+            sandbox.json(&["run", "quickstart.json"], 0)["status"],
+            "completed"
+        );
 
-        let steps = [Step::bash("cat README.md"), Step::report("It works", "Far from the checkout.")];
+        let steps = [
+            Step::bash("cat README.md"),
+            Step::report("It works", "Far from the checkout."),
+        ];
         sandbox.model.script("INSTALLED", steps);
         sandbox.run(json!({ "agent": "explorer", "prompt": "INSTALLED" }), 0);
-        assert!(sandbox.wait_for_request("INSTALLED", 2).mentions("A project."));
-        assert_eq!(sandbox.cli(&["result", "last", "1"]).exits(0).stdout, "Far from the checkout.");
+        assert!(
+            sandbox
+                .wait_for_request("INSTALLED", 2)
+                .mentions("A project.")
+        );
+        assert_eq!(
+            sandbox.cli(&["result", "last", "1"]).exits(0).stdout,
+            "Far from the checkout."
+        );
         sandbox.assert_no_children();
-        println!("{} ran the quickstart and a Pi task ({})", binary.display(), mux.name());
+        println!(
+            "{} ran the quickstart and a Pi task ({})",
+            binary.display(),
+            mux.name()
+        );
     }
 }

@@ -7,7 +7,10 @@ use tokio::signal::unix::{SignalKind, signal};
 static CAME: AtomicBool = AtomicBool::new(false);
 
 pub fn catch() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()
+        .unwrap();
     let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()).unwrap() });
     std::thread::spawn(move || {
         runtime.block_on(interrupts.recv());

@@ -36,5 +36,9 @@ fn main() -> ExitCode {
         Lab::Bench(args) => bench::run(&args),
         Lab::Installed(args) => installed::check(&args),
     }
-    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if passed {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

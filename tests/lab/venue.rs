@@ -49,7 +49,13 @@ pub struct Venue {
 impl Venue {
     pub fn open(mux: Mux) -> Self {
         let (server, sandbox) = (Server::None, Sandbox::new());
-        let mut venue = Self { server, sandbox, mux, is_down: true, foreign_panes: Vec::new() };
+        let mut venue = Self {
+            server,
+            sandbox,
+            mux,
+            is_down: true,
+            foreign_panes: Vec::new(),
+        };
         venue.revive();
         venue
     }
@@ -76,7 +82,9 @@ impl Venue {
         match &mut self.server {
             Server::Tmux(tmux) => {
                 process::send(tmux.pid(), Signal::SIGKILL);
-                wait_until("tmux to die", || tmux.try_call(&["list-sessions"]).is_none());
+                wait_until("tmux to die", || {
+                    tmux.try_call(&["list-sessions"]).is_none()
+                });
                 self.server = Server::None;
             }
             Server::Herdr(herdr) if !self.is_down => herdr.kill(),
@@ -88,7 +96,10 @@ impl Venue {
 
     /// The ids of the panes that were opened since the server started.
     pub fn panes(&self) -> Vec<String> {
-        self.all_panes().into_iter().filter(|pane| !self.foreign_panes.contains(pane)).collect()
+        self.all_panes()
+            .into_iter()
+            .filter(|pane| !self.foreign_panes.contains(pane))
+            .collect()
     }
 
     pub fn screen(&self, pane: &str) -> String {
@@ -110,9 +121,11 @@ impl Venue {
     fn all_panes(&self) -> Vec<String> {
         match &self.server {
             Server::Tmux(tmux) => tmux.child_panes("#{pane_id}"),
-            Server::Herdr(herdr) if !self.is_down => {
-                herdr.panes().iter().map(|pane| text(&pane["pane_id"]).to_owned()).collect()
-            }
+            Server::Herdr(herdr) if !self.is_down => herdr
+                .panes()
+                .iter()
+                .map(|pane| text(&pane["pane_id"]).to_owned())
+                .collect(),
             _ => Vec::new(),
         }
     }

@@ -10,7 +10,8 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-const CONFIG: &str = "onboarding = false\n\n[update]\nversion_check = false\nmanifest_check = false\n";
+const CONFIG: &str =
+    "onboarding = false\n\n[update]\nversion_check = false\nmanifest_check = false\n";
 
 pub struct Herdr {
     installation: Installation,
@@ -35,7 +36,12 @@ impl Herdr {
     pub fn start(env: &[(String, String)], project: &Path) -> Herdr {
         let installation = Installation::new(env);
         let server = installation.spawn_server();
-        let mut herdr = Herdr { installation, server, project: project.to_owned(), caller: Value::Null };
+        let mut herdr = Herdr {
+            installation,
+            server,
+            project: project.to_owned(),
+            caller: Value::Null,
+        };
         herdr.wait_until_serving();
         herdr.open_caller_pane();
         herdr
@@ -45,13 +51,25 @@ impl Herdr {
     pub fn caller_env(&self) -> Vec<(String, String)> {
         let variables = [
             ("HERDR_ENV", "1".to_owned()),
-            ("HERDR_BIN_PATH", self.installation.program.display().to_string()),
-            ("HERDR_SOCKET_PATH", self.installation.config_dir.join("herdr.sock").display().to_string()),
+            (
+                "HERDR_BIN_PATH",
+                self.installation.program.display().to_string(),
+            ),
+            (
+                "HERDR_SOCKET_PATH",
+                self.installation
+                    .config_dir
+                    .join("herdr.sock")
+                    .display()
+                    .to_string(),
+            ),
             ("HERDR_WORKSPACE_ID", self.caller_id("workspace_id")),
             ("HERDR_TAB_ID", self.caller_id("tab_id")),
             ("HERDR_PANE_ID", self.caller_pane()),
         ];
-        variables.map(|(name, value)| (name.to_owned(), value)).into()
+        variables
+            .map(|(name, value)| (name.to_owned(), value))
+            .into()
     }
 
     pub fn caller_pane(&self) -> String {
@@ -70,11 +88,21 @@ impl Herdr {
     /// The reply's `result`, or its `error` with `code` and `message`. A command that prints plain text, or
     /// nothing, gives that as a string; a plain-text error has the code `exit_N`.
     pub fn try_call(&self, args: &[&str]) -> Result<Value, Value> {
-        let output = self.installation.command().args(args).output().expect("herdr starts");
-        let field =
-            |name: &str, bytes: &[u8]| serde_json::from_slice::<Value>(bytes).ok()?.get(name).cloned();
+        let output = self
+            .installation
+            .command()
+            .args(args)
+            .output()
+            .expect("herdr starts");
+        let field = |name: &str, bytes: &[u8]| {
+            serde_json::from_slice::<Value>(bytes)
+                .ok()?
+                .get(name)
+                .cloned()
+        };
         if output.status.success() {
-            let result = field("result", &output.stdout).filter(|_| !args.starts_with(&["pane", "read"]));
+            let result =
+                field("result", &output.stdout).filter(|_| !args.starts_with(&["pane", "read"]));
             return Ok(result.unwrap_or_else(|| String::from_utf8_lossy(&output.stdout).into()));
         }
         Err(field("error", &output.stderr).unwrap_or_else(|| {
@@ -85,17 +113,26 @@ impl Herdr {
 
     /// Every pane of every workspace, the caller's included.
     pub fn panes(&self) -> Vec<Value> {
-        self.call(&["pane", "list"])["panes"].as_array().expect("a list of panes").clone()
+        self.call(&["pane", "list"])["panes"]
+            .as_array()
+            .expect("a list of panes")
+            .clone()
     }
 
     pub fn tabs(&self) -> Vec<Value> {
-        self.call(&["tab", "list"])["tabs"].as_array().expect("a list of tabs").clone()
+        self.call(&["tab", "list"])["tabs"]
+            .as_array()
+            .expect("a list of tabs")
+            .clone()
     }
 
     /// The text that the pane shows now.
     #[track_caller]
     pub fn screen(&self, pane: &str) -> String {
-        self.call(&["pane", "read", pane, "--source", "visible"]).as_str().expect("plain text").to_owned()
+        self.call(&["pane", "read", pane, "--source", "visible"])
+            .as_str()
+            .expect("plain text")
+            .to_owned()
     }
 
     pub fn pid(&self) -> u32 {
@@ -108,10 +145,18 @@ impl Herdr {
 
     /// Each `notification show` so far, as `title`, `body` and `sound`.
     pub fn notifications(&self) -> Vec<Value> {
-        assert!(!self.is_real(), "only the stand-in records notifications; check is_real() first");
-        let log = fs::read_to_string(self.installation.home.join("notifications.jsonl")).unwrap_or_default();
-        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole_lines.map(|line| serde_json::from_str(line).expect("a JSON line")).collect()
+        assert!(
+            !self.is_real(),
+            "only the stand-in records notifications; check is_real() first"
+        );
+        let log = fs::read_to_string(self.installation.home.join("notifications.jsonl"))
+            .unwrap_or_default();
+        let whole_lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'));
+        whole_lines
+            .map(|line| serde_json::from_str(line).expect("a JSON line"))
+            .collect()
     }
 
     /// Ends the server with SIGKILL. Its panes' terminals hang up.
@@ -126,18 +171,25 @@ impl Herdr {
         self.server = self.installation.spawn_server();
         self.wait_until_serving();
         // The real Herdr saves five seconds after a change, so a killed one may have saved nothing.
-        if self.try_call(&["pane", "get", &self.caller_pane()]).is_err() {
+        if self
+            .try_call(&["pane", "get", &self.caller_pane()])
+            .is_err()
+        {
             self.open_caller_pane();
         }
     }
 
     fn caller_id(&self, field: &str) -> String {
-        self.caller[field].as_str().expect("the caller pane has ids").to_owned()
+        self.caller[field]
+            .as_str()
+            .expect("the caller pane has ids")
+            .to_owned()
     }
 
     fn open_caller_pane(&mut self) {
         let project = self.project.to_str().expect("the project's path is UTF-8");
-        self.caller = self.call(&["workspace", "create", "--cwd", project, "--focus"])["root_pane"].take();
+        self.caller =
+            self.call(&["workspace", "create", "--cwd", project, "--focus"])["root_pane"].take();
     }
 
     fn wait_until_serving(&mut self) {
@@ -173,24 +225,43 @@ impl Drop for Herdr {
 
 impl Installation {
     fn new(env: &[(String, String)]) -> Self {
-        let path_in =
-            |wanted| env.iter().rfind(|(name, _)| name == wanted).map(|(_, path)| PathBuf::from(path));
-        assert!(path_in("HERDR_SOCKET_PATH").is_none(), "a private server must not be given a socket");
+        let path_in = |wanted| {
+            env.iter()
+                .rfind(|(name, _)| name == wanted)
+                .map(|(_, path)| PathBuf::from(path))
+        };
+        assert!(
+            path_in("HERDR_SOCKET_PATH").is_none(),
+            "a private server must not be given a socket"
+        );
         let home = path_in("HOME").expect("the environment has a throwaway HOME");
-        let config_dir = path_in("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("herdr");
+        let config_dir = path_in("XDG_CONFIG_HOME")
+            .unwrap_or(home.join(".config"))
+            .join("herdr");
         fs::create_dir_all(&config_dir).expect("HOME is writable");
         fs::write(config_dir.join("config.toml"), CONFIG).expect("HOME is writable");
 
         let real = std::env::var_os("HERDR_TEST_BIN").filter(|path| !path.is_empty());
         let program = real.as_ref().map_or_else(stand_in, |path| {
-            fs::canonicalize(path).unwrap_or_else(|error| panic!("HERDR_TEST_BIN={path:?}: {error}"))
+            fs::canonicalize(path)
+                .unwrap_or_else(|error| panic!("HERDR_TEST_BIN={path:?}: {error}"))
         });
-        Self { program, is_real: real.is_some(), env: env.to_vec(), home, config_dir }
+        Self {
+            program,
+            is_real: real.is_some(),
+            env: env.to_vec(),
+            home,
+            config_dir,
+        }
     }
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.env_clear().envs(self.env.iter().cloned()).current_dir(&self.home).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .current_dir(&self.home)
+            .stdin(Stdio::null());
         command
     }
 
@@ -201,13 +272,21 @@ impl Installation {
     fn spawn_server(&self) -> Child {
         let log = File::create(self.server_log()).expect("HOME is writable");
         let same_log = log.try_clone().expect("a spare descriptor");
-        self.command().arg("server").stdout(log).stderr(same_log).spawn().expect("herdr starts")
+        self.command()
+            .arg("server")
+            .stdout(log)
+            .stderr(same_log)
+            .spawn()
+            .expect("herdr starts")
     }
 }
 
 fn stand_in() -> PathBuf {
     let test_program = std::env::current_exe().expect("the test knows its own path");
-    let profile_dir = test_program.ancestors().nth(2).expect("tests run from <profile>/deps");
+    let profile_dir = test_program
+        .ancestors()
+        .nth(2)
+        .expect("tests run from <profile>/deps");
     let path = profile_dir.join("examples/herdr-stand-in");
     assert!(
         path.is_file(),

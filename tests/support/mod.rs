@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 /// Far longer than anything takes, even on a busy machine. It only turns a hang into a failure.
 pub fn patience() -> Duration {
-    Duration::from_secs(std::env::var("TEST_PATIENCE_SECONDS").map_or(60, |seconds| seconds.parse().unwrap()))
+    Duration::from_secs(
+        std::env::var("TEST_PATIENCE_SECONDS").map_or(60, |seconds| seconds.parse().unwrap()),
+    )
 }
 
 /// Waits until `look` finds something, and returns it.
@@ -35,11 +37,17 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 #[track_caller]
 pub fn assert_contains(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "expected {part:?} in:\n{}",
+        text.as_ref()
+    );
 }
 
 /// A JSON string, which the test knows to be there.
 #[track_caller]
 pub fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("expected text, found {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("expected text, found {value}"))
 }

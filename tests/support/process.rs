@@ -21,7 +21,13 @@ pub struct Finished {
 impl Finished {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -40,15 +46,21 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let (stdout, stderr) =
-            (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let (stdout, stderr) = (
+            tempfile::NamedTempFile::new().unwrap(),
+            tempfile::NamedTempFile::new().unwrap(),
+        );
         let child = command
             .stdin(Stdio::null())
             .stdout(stdout.reopen().unwrap())
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap();
-        Self { child, stdout, stderr }
+        Self {
+            child,
+            stdout,
+            stderr,
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -70,7 +82,11 @@ impl Running {
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         let status = wait_for("a command to end", || self.child.try_wait().unwrap());
-        Finished { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+        Finished {
+            code: status.code(),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 
     #[track_caller]
@@ -83,7 +99,11 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("a command had printed:\n{}\n{}", self.stdout(), self.stderr());
+            eprintln!(
+                "a command had printed:\n{}\n{}",
+                self.stdout(),
+                self.stderr()
+            );
         }
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -92,7 +112,9 @@ impl Drop for Running {
 
 fn read(file: &tempfile::NamedTempFile) -> String {
     let (mut file, mut bytes) = (file.reopen().unwrap(), Vec::new());
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+    file.rewind()
+        .and_then(|()| file.read_to_end(&mut bytes))
+        .unwrap();
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
@@ -118,7 +140,9 @@ impl Process {
 
     /// An agent, a command, or anything that they started.
     pub fn is_child(&self) -> bool {
-        self.environment.iter().any(|entry| entry.starts_with("HERDR_SUBAGENTS_ATTEMPT_DIR="))
+        self.environment
+            .iter()
+            .any(|entry| entry.starts_with("HERDR_SUBAGENTS_ATTEMPT_DIR="))
     }
 }
 
@@ -131,9 +155,15 @@ pub fn marked_with(entry: &str) -> Vec<Process> {
         .with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
     let texts = |items: &[std::ffi::OsString]| {
-        items.iter().map(|item| item.to_string_lossy().into_owned()).collect::<Vec<_>>()
+        items
+            .iter()
+            .map(|item| item.to_string_lossy().into_owned())
+            .collect::<Vec<_>>()
     };
-    let living = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
+    let living = system
+        .processes()
+        .values()
+        .filter(|process| process.status() != ProcessStatus::Zombie);
     living
         .filter(|process| process.environ().iter().any(|found| found == entry))
         .map(|process| Process {

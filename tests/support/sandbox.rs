@@ -40,7 +40,12 @@ pub fn repository() -> &'static Path {
 
 /// Tests and examples both run from one folder below the one that holds the binary.
 pub fn binary() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("herdr-subagents")
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("herdr-subagents")
 }
 
 impl Sandbox {
@@ -51,15 +56,25 @@ impl Sandbox {
             .prefix("hs")
             .tempdir_in(Path::new("/tmp").canonicalize().unwrap())
             .unwrap();
-        let [project, home, bin, tmp] = ["project", "home", "bin", "tmp"].map(|name| root.path().join(name));
-        [&project, &home, &bin, &tmp].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        let agents = ["pi", "claude", "codex"].map(|name| repository().join("node_modules/.bin").join(name));
-        let system =
-            ["git", "tmux"].map(|name| which::which(name).expect("a tool is missing; run scripts/test"));
-        for program in
-            [binary(), repository().join(".tools/bin/node")].into_iter().chain(agents).chain(system)
+        let [project, home, bin, tmp] =
+            ["project", "home", "bin", "tmp"].map(|name| root.path().join(name));
+        [&project, &home, &bin, &tmp]
+            .into_iter()
+            .for_each(|folder| fs::create_dir(folder).unwrap());
+        let agents =
+            ["pi", "claude", "codex"].map(|name| repository().join("node_modules/.bin").join(name));
+        let system = ["git", "tmux"]
+            .map(|name| which::which(name).expect("a tool is missing; run scripts/test"));
+        for program in [binary(), repository().join(".tools/bin/node")]
+            .into_iter()
+            .chain(agents)
+            .chain(system)
         {
-            assert!(program.exists(), "{} is missing; run scripts/test", program.display());
+            assert!(
+                program.exists(),
+                "{} is missing; run scripts/test",
+                program.display()
+            );
             symlink(&program, bin.join(program.file_name().unwrap())).unwrap();
         }
         let path = |path: &Path| path.to_str().unwrap().to_owned();
@@ -83,7 +98,10 @@ impl Sandbox {
             model: Model::start(),
             root,
         };
-        sandbox.write_home(".pi/agent/models.json", sandbox.model.pi_models_json().to_string());
+        sandbox.write_home(
+            ".pi/agent/models.json",
+            sandbox.model.pi_models_json().to_string(),
+        );
         sandbox.pi_settings(json!({}));
         sandbox.write_home(".pi/agent/herdr-subagents.json", r#"{"mux": "headless"}"#);
         sandbox.write_home(
@@ -120,7 +138,9 @@ impl Sandbox {
 
     /// Takes on a pane's variables, and leaves the choice of multiplexer to the product.
     pub fn enter(&mut self, pane_env: Vec<(String, String)>) {
-        pane_env.into_iter().for_each(|(name, value)| self.set_env(&name, value));
+        pane_env
+            .into_iter()
+            .for_each(|(name, value)| self.set_env(&name, value));
         self.write_home(".pi/agent/herdr-subagents.json", "{}");
     }
 
@@ -130,9 +150,11 @@ impl Sandbox {
 
     /// Pi's own settings, on top of those that point it at the scripted model.
     pub fn pi_settings(&self, extra: Value) {
-        let mut settings =
-            json!({ "defaultProvider": "scripted", "defaultModel": "main", "retry": { "enabled": false } });
-        settings.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        let mut settings = json!({ "defaultProvider": "scripted", "defaultModel": "main", "retry": { "enabled": false } });
+        settings
+            .as_object_mut()
+            .unwrap()
+            .extend(extra.as_object().unwrap().clone());
         self.write_home(".pi/agent/settings.json", settings.to_string());
     }
 
@@ -163,15 +185,21 @@ impl Sandbox {
 
     /// Writes a task file outside the project, and returns its path.
     pub fn tasks(&self, tasks: Value) -> String {
-        self.write(self.root().join("tasks.json"), serde_json::to_string_pretty(&tasks).unwrap())
-            .to_str()
-            .unwrap()
-            .into()
+        self.write(
+            self.root().join("tasks.json"),
+            serde_json::to_string_pretty(&tasks).unwrap(),
+        )
+        .to_str()
+        .unwrap()
+        .into()
     }
 
     pub fn program(&self, name: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.bin.join(name));
-        command.env_clear().envs(self.env.clone()).current_dir(&self.project);
+        command
+            .env_clear()
+            .envs(self.env.clone())
+            .current_dir(&self.project);
         command
     }
 
@@ -194,7 +222,11 @@ impl Sandbox {
             .output()
             .unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Finished { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Finished {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// Runs a command with `--json`, checks its exit code, and returns what it printed.
@@ -208,7 +240,11 @@ impl Sandbox {
     pub fn refusal(&self, args: &[&str], exit: i32, code: &str) -> String {
         let error = self.json(args, exit)["error"].take();
         assert_eq!(error["code"], code, "{error}");
-        format!("{}\n{}", text(&error["message"]), error["hint"].as_str().unwrap_or_default())
+        format!(
+            "{}\n{}",
+            text(&error["message"]),
+            error["hint"].as_str().unwrap_or_default()
+        )
     }
 
     /// Runs tasks to their end.
@@ -225,7 +261,9 @@ impl Sandbox {
     #[track_caller]
     pub fn start(&self, tasks: Value, flags: &[&str]) -> Running {
         let run = self.spawn(&[&["run", &self.tasks(tasks), "--json"], flags].concat());
-        wait_until("the run's id", || run.stderr().contains('\n') || !run.stdout().is_empty());
+        wait_until("the run's id", || {
+            run.stderr().contains('\n') || !run.stdout().is_empty()
+        });
         assert!(!run.stdout().contains("\"problems\""), "{}", run.stdout());
         run
     }
@@ -233,7 +271,10 @@ impl Sandbox {
     /// Starts a run in the background, and returns it.
     #[track_caller]
     pub fn detach(&self, tasks: Value, flags: &[&str]) -> Value {
-        self.json(&[&["run", &self.tasks(tasks), "--detach"], flags].concat(), 0)
+        self.json(
+            &[&["run", &self.tasks(tasks), "--detach"], flags].concat(),
+            0,
+        )
     }
 
     /// The result of a task of the newest run.
@@ -274,13 +315,19 @@ impl Sandbox {
 
     #[track_caller]
     pub fn wait_for_file(&self, path: impl AsRef<Path>) {
-        wait_until(&path.as_ref().display().to_string(), || self.project.join(&path).exists());
+        wait_until(&path.as_ref().display().to_string(), || {
+            self.project.join(&path).exists()
+        });
     }
 
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
         let output = self.program("git").args(args).output().unwrap();
-        assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "git {args:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
 
@@ -297,17 +344,26 @@ impl Sandbox {
 
     /// Agents, commands, and whatever they started.
     pub fn children(&self) -> Vec<Process> {
-        self.processes().into_iter().filter(Process::is_child).collect()
+        self.processes()
+            .into_iter()
+            .filter(Process::is_child)
+            .collect()
     }
 
     pub fn wrappers(&self) -> Vec<Process> {
-        self.processes().into_iter().filter(Process::is_wrapper).collect()
+        self.processes()
+            .into_iter()
+            .filter(Process::is_wrapper)
+            .collect()
     }
 
     #[track_caller]
     pub fn assert_no_children(&self) {
         assert_eq!(
-            self.children().iter().map(|process| process.command.as_str()).collect::<Vec<_>>(),
+            self.children()
+                .iter()
+                .map(|process| process.command.as_str())
+                .collect::<Vec<_>>(),
             [""; 0]
         );
     }
@@ -315,17 +371,27 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.processes().iter().for_each(|process| process::send(process.pid, Signal::SIGKILL));
+        self.processes()
+            .iter()
+            .for_each(|process| process::send(process.pid, Signal::SIGKILL));
     }
 }
 
 /// The `field` of every task of a run.
 pub fn column(run: &Value, field: &str) -> Value {
-    run["tasks"].as_array().unwrap().iter().map(|task| task[field].clone()).collect()
+    run["tasks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| task[field].clone())
+        .collect()
 }
 
 /// `object` with more fields.
 pub fn with(mut object: Value, fields: Value) -> Value {
-    object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    object
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     object
 }

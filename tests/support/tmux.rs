@@ -14,7 +14,12 @@ impl Tmux {
     /// The shell of the server's first pane, which stands for the user's.
     pub const CALLER: &str = "%0";
 
-    pub fn start(socket: PathBuf, env: &[(String, String)], cwd: &Path, (columns, rows): (u16, u16)) -> Self {
+    pub fn start(
+        socket: PathBuf,
+        env: &[(String, String)],
+        cwd: &Path,
+        (columns, rows): (u16, u16),
+    ) -> Self {
         let tmux = Self::at(socket, env);
         let (columns, rows) = (columns.to_string(), rows.to_string());
         tmux.call(&[
@@ -35,7 +40,10 @@ impl Tmux {
 
     /// A server that something else starts.
     pub fn at(socket: PathBuf, env: &[(String, String)]) -> Self {
-        Self { socket, env: env.to_vec() }
+        Self {
+            socket,
+            env: env.to_vec(),
+        }
     }
 
     pub fn socket(&self) -> &Path {
@@ -52,28 +60,45 @@ impl Tmux {
             .args(args)
             .output();
         let output = output.expect("tmux is missing; run scripts/test");
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+        output.status.success().then(|| {
+            String::from_utf8_lossy(&output.stdout)
+                .trim_end()
+                .to_owned()
+        })
     }
 
     #[track_caller]
     pub fn call(&self, args: &[&str]) -> String {
-        self.try_call(args).unwrap_or_else(|| panic!("tmux {args:?} failed"))
+        self.try_call(args)
+            .unwrap_or_else(|| panic!("tmux {args:?} failed"))
     }
 
     pub fn pid(&self) -> u32 {
-        self.call(&["display-message", "-p", "#{pid}"]).parse().unwrap()
+        self.call(&["display-message", "-p", "#{pid}"])
+            .parse()
+            .unwrap()
     }
 
     pub fn caller_env(&self) -> Vec<(String, String)> {
         vec![
-            ("TMUX".into(), format!("{},{},0", self.socket.display(), self.pid())),
+            (
+                "TMUX".into(),
+                format!("{},{},0", self.socket.display(), self.pid()),
+            ),
             ("TMUX_PANE".into(), Self::CALLER.into()),
         ]
     }
 
     /// `format` for every pane but the caller's.
     pub fn child_panes(&self, format: &str) -> Vec<String> {
-        let listing = self.call(&["list-panes", "-a", "-f", "#{!=:#{pane_id},%0}", "-F", format]);
+        let listing = self.call(&[
+            "list-panes",
+            "-a",
+            "-f",
+            "#{!=:#{pane_id},%0}",
+            "-F",
+            format,
+        ]);
         listing.lines().map(str::to_owned).collect()
     }
 
@@ -87,7 +112,8 @@ impl Tmux {
     }
 
     pub fn screen(&self, pane: &str) -> String {
-        self.try_call(&["capture-pane", "-p", "-J", "-t", pane]).unwrap_or_default()
+        self.try_call(&["capture-pane", "-p", "-J", "-t", pane])
+            .unwrap_or_default()
     }
 
     /// Waits until the pane shows `text`, and returns its screen.
@@ -102,7 +128,11 @@ impl Tmux {
 impl Drop for Tmux {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for pane in self.try_call(&["list-panes", "-a", "-F", "#{pane_id}"]).unwrap_or_default().lines() {
+            for pane in self
+                .try_call(&["list-panes", "-a", "-F", "#{pane_id}"])
+                .unwrap_or_default()
+                .lines()
+            {
                 eprintln!("pane {pane} showed:\n{}", self.screen(pane));
             }
         }

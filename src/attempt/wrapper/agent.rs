@@ -24,20 +24,27 @@ impl Wrapper {
         let runner = runner::of(&agent.runner);
         let program = runner::locate(&*runner, self.environment.get("PATH"), &self.spec.task.cwd)?;
         let own_program = Path::new(self.environment.get(vars::BIN).unwrap_or_default());
-        let invocation =
-            runner.invocation(&Launch { dir: &self.dir, spec: &self.spec, agent, own_program })?;
+        let invocation = runner.invocation(&Launch {
+            dir: &self.dir,
+            spec: &self.spec,
+            agent,
+            own_program,
+        })?;
         let style = runner.style();
         if style != Style::Standby || !self.may_boot_before_go() {
             self.wait_for_go().await?;
         }
         if style == Style::OneShot {
-            return self.run_one_shot(self.agent_command(&program, &invocation)?).await;
+            return self
+                .run_one_shot(self.agent_command(&program, &invocation)?)
+                .await;
         }
         loop {
             let mut child = self.spawn(self.agent_command(&program, &invocation)?)?;
             let waited = match style {
                 Style::Standby => {
-                    self.conduct.booting(files::read_text(&self.dir.prompt_path())?, Instant::now());
+                    self.conduct
+                        .booting(files::read_text(&self.dir.prompt_path())?, Instant::now());
                     self.say_ready();
                     self.wait_for_exit(&mut child).await
                 }
@@ -59,7 +66,10 @@ impl Wrapper {
                 Err(Interruption::Over(Ending::Failed(failure)))
                     if failure.error_kind == ErrorKind::LaunchFailed =>
                 {
-                    return Ok(Ending::failed(failure.error_kind, self.with_last_words(&failure.error)));
+                    return Ok(Ending::failed(
+                        failure.error_kind,
+                        self.with_last_words(&failure.error),
+                    ));
                 }
                 Err(interruption) => return Err(interruption),
                 Ok(status) => return Ok(self.agent_exited(&*runner, status)),
@@ -67,7 +77,11 @@ impl Wrapper {
         }
     }
 
-    fn agent_command(&self, program: &Path, invocation: &Invocation) -> Result<tokio::process::Command> {
+    fn agent_command(
+        &self,
+        program: &Path,
+        invocation: &Invocation,
+    ) -> Result<tokio::process::Command> {
         let mut command = self.command(program, &self.spec.task.cwd)?;
         command.args(&invocation.args).envs(invocation.env.clone());
         if let Some(path) = &invocation.stdin {
@@ -88,20 +102,30 @@ impl Wrapper {
             }
             let screen = self.terminal.screen().unwrap_or_default();
             self.read_mail();
-            let dialog =
-                screen.lines().find(|line| runner.opening_dialogs().iter().any(|words| line.contains(words)));
-            if let Some(title) =
-                dialog.filter(|_| !self.conduct.has_begun() && self.conduct.state.attention.is_none())
+            let dialog = screen.lines().find(|line| {
+                runner
+                    .opening_dialogs()
+                    .iter()
+                    .any(|words| line.contains(words))
+            });
+            if let Some(title) = dialog
+                .filter(|_| !self.conduct.has_begun() && self.conduct.state.attention.is_none())
             {
-                self.conduct.receive(Mail::Dialog { title: title.into() }, Instant::now());
+                self.conduct.receive(
+                    Mail::Dialog {
+                        title: title.into(),
+                    },
+                    Instant::now(),
+                );
             }
         }
         self.wait_for_exit(child).await
     }
 
     fn agent_exited(&self, runner: &dyn Runner, status: ExitStatus) -> Ending {
-        let account =
-            |when: &str| self.with_last_words(&format!("{} {} {when}", runner.program(), describe(status)));
+        let account = |when: &str| {
+            self.with_last_words(&format!("{} {} {when}", runner.program(), describe(status)))
+        };
         match runner.style() {
             Style::Plain if status.success() => {
                 Ending::failed(ErrorKind::MissingReport, account("without reporting"))

@@ -44,11 +44,16 @@ impl Capture {
             let (omitted, limit) = (self.dropped + NOTE_ROOM, limits::size(limits::RESULT));
             rest.splice(
                 ..NOTE_ROOM,
-                format!("\n[… {omitted} bytes omitted: the output was over the limit of {limit} …]\n")
-                    .into_bytes(),
+                format!(
+                    "\n[… {omitted} bytes omitted: the output was over the limit of {limit} …]\n"
+                )
+                .into_bytes(),
             );
         }
-        self.fault.take().map_or_else(|| self.file.write_all(&rest), Err).at("write", &self.path)?;
+        self.fault
+            .take()
+            .map_or_else(|| self.file.write_all(&rest), Err)
+            .at("write", &self.path)?;
         Ok(files::read(&self.path)?.unwrap_or_default())
     }
 }

@@ -25,9 +25,15 @@ pub(super) struct Finished {
 }
 
 impl Wrapper {
-    pub(super) async fn run_task_command(&mut self, line: &CommandLine) -> Result<Ending, Interruption> {
+    pub(super) async fn run_task_command(
+        &mut self,
+        line: &CommandLine,
+    ) -> Result<Ending, Interruption> {
         self.wait_for_go().await?;
-        self.sidebar.observe(self.senses.sender.clone(), Some(self.terminal.output_counter()))?;
+        self.sidebar.observe(
+            self.senses.sender.clone(),
+            Some(self.terminal.output_counter()),
+        )?;
         let finished = self
             .run_tapped(
                 self.command_of(line, &self.spec.task.cwd)?,
@@ -41,19 +47,31 @@ impl Wrapper {
 
     /// Its result is its stdout alone, so what went wrong is on the screen.
     pub(super) async fn run_one_shot(&mut self, command: Command) -> Result<Ending, Interruption> {
-        let finished = self.run_tapped(command, Streams::Stdout, self.dir.output_path(), None).await?;
-        let screen = self.terminal.screen().filter(|_| !finished.status.success());
-        let finished = Finished { output: screen.map_or(finished.output, String::into_bytes), ..finished };
+        let finished = self
+            .run_tapped(command, Streams::Stdout, self.dir.output_path(), None)
+            .await?;
+        let screen = self
+            .terminal
+            .screen()
+            .filter(|_| !finished.status.success());
+        let finished = Finished {
+            output: screen.map_or(finished.output, String::into_bytes),
+            ..finished
+        };
         Ok(self.ending_by_exit(finished, "the agent")?)
     }
 
     pub(super) async fn run_setup(&mut self, setup: &CommandLine) -> Result<(), Interruption> {
         let command = self.command_of(setup, &self.spec.task.checkout)?;
-        let finished = self.run_tapped(command, Streams::Both, self.dir.setup_output_path(), None).await?;
+        let finished = self
+            .run_tapped(command, Streams::Both, self.dir.setup_output_path(), None)
+            .await?;
         if finished.status.success() {
             Ok(())
         } else {
-            Err(Interruption::Over(finished.failure(ErrorKind::LaunchFailed, "worktreeSetup")))
+            Err(Interruption::Over(
+                finished.failure(ErrorKind::LaunchFailed, "worktreeSetup"),
+            ))
         }
     }
 
@@ -85,10 +103,18 @@ impl Wrapper {
             return Ok(finished.failure(ErrorKind::Exited, subject));
         }
         let last_line = one_line(&last_lines(&finished.ending_text(), 1), 200);
-        let summary = if last_line.is_empty() { "exited with status 0".into() } else { last_line };
+        let summary = if last_line.is_empty() {
+            "exited with status 0".into()
+        } else {
+            last_line
+        };
         // A program that has a schema to meet and makes no report meets it with its output.
-        let data =
-            self.spec.task.output_schema.as_ref().and_then(|_| serde_json::from_slice(&finished.output).ok());
+        let data = self
+            .spec
+            .task
+            .output_schema
+            .as_ref()
+            .and_then(|_| serde_json::from_slice(&finished.output).ok());
         let draft = Draft {
             status: ReportStatus::Completed,
             summary,
@@ -107,12 +133,14 @@ impl Wrapper {
 
     fn command_of(&self, line: &CommandLine, cwd: &Path) -> Result<Command> {
         let argv = line.argv();
-        let (program, args) =
-            argv.split_first().ok_or_else(|| Error::new(Code::InvalidInput, "the command is empty"))?;
+        let (program, args) = argv
+            .split_first()
+            .ok_or_else(|| Error::new(Code::InvalidInput, "the command is empty"))?;
         let mut command = self.command(program, cwd)?;
         // Its output is kept, and nobody is there to page through it.
-        let pagers =
-            ["PAGER", "GIT_PAGER"].into_iter().filter(|name| !self.spec.task.env.contains_key(*name));
+        let pagers = ["PAGER", "GIT_PAGER"]
+            .into_iter()
+            .filter(|name| !self.spec.task.env.contains_key(*name));
         command.args(args).envs(pagers.map(|name| (name, "cat")));
         Ok(command)
     }
@@ -125,13 +153,23 @@ impl Wrapper {
         log: PathBuf,
         gate: Option<&Gate>,
     ) -> Result<Finished, Interruption> {
-        let tap = self.terminal.tap(Capture::create(&log)?, &mut command, streams)?;
+        let tap = self
+            .terminal
+            .tap(Capture::create(&log)?, &mut command, streams)?;
         let mut child = self.spawn(command)?;
         let limit = gate.map_or(Duration::MAX, |gate| gate.timeout.duration());
-        let waited = tokio::time::timeout(limit, self.wait_for_exit(&mut child)).await.unwrap_or_else(|_| {
-            let message = format!("the gate ran past its timeout of {}", humantime::format_duration(limit));
-            Err(Interruption::Over(Ending::failed(ErrorKind::Timeout, message)))
-        });
+        let waited = tokio::time::timeout(limit, self.wait_for_exit(&mut child))
+            .await
+            .unwrap_or_else(|_| {
+                let message = format!(
+                    "the gate ran past its timeout of {}",
+                    humantime::format_duration(limit)
+                );
+                Err(Interruption::Over(Ending::failed(
+                    ErrorKind::Timeout,
+                    message,
+                )))
+            });
         if let (Err(Interruption::Over(ending)), None) = (&waited, gate) {
             // Sealed before the signals go out, so that a report sent in dying comes too late.
             let _ = report::seal(&self.dir, &self.spec, ending.clone());
@@ -141,7 +179,10 @@ impl Wrapper {
         if gate.is_none() {
             self.save_screen(Some(self.terminal.render(&output)));
         }
-        Ok(Finished { status: waited?, output: strip_escapes(&output) })
+        Ok(Finished {
+            status: waited?,
+            output: strip_escapes(&output),
+        })
     }
 }
 
@@ -151,7 +192,10 @@ impl Finished {
     }
 
     fn failure(&self, kind: ErrorKind, subject: &str) -> Ending {
-        let account = with_output(&format!("{subject} {}", describe(self.status)), &self.ending_text());
+        let account = with_output(
+            &format!("{subject} {}", describe(self.status)),
+            &self.ending_text(),
+        );
         if self.status.signal().is_some() {
             Ending::cut_off(kind, account)
         } else {

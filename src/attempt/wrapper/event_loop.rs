@@ -49,13 +49,19 @@ impl Senses {
             Signal::SIGTSTP,
             Signal::SIGWINCH,
         ] {
-            let (mut stream, sender) =
-                (signal(SignalKind::from_raw(kind as i32)).during("listen for signals")?, sender.clone());
+            let (mut stream, sender) = (
+                signal(SignalKind::from_raw(kind as i32)).during("listen for signals")?,
+                sender.clone(),
+            );
             tokio::spawn(async move {
                 while stream.recv().await.is_some() && sender.send(Wake::Signal(kind)).is_ok() {}
             });
         }
-        let (to_loop, report, inbox) = (sender.clone(), dir.report_path(), dir.inbox().folder().to_owned());
+        let (to_loop, report, inbox) = (
+            sender.clone(),
+            dir.report_path(),
+            dir.inbox().folder().to_owned(),
+        );
         let mut watcher = Watcher::new(move |path| {
             if path.starts_with(&inbox) || path == report {
                 let _ = to_loop.send(Wake::Files);
@@ -65,16 +71,26 @@ impl Senses {
         watcher.watch(dir.inbox().folder());
         let to_loop = sender.clone();
         background(move || {
-            let go = supervisor.lines().map_while(Result::ok).any(|line| line == GO.trim_end());
+            let go = supervisor
+                .lines()
+                .map_while(Result::ok)
+                .any(|line| line == GO.trim_end());
             let _ = to_loop.send(if go { Wake::Go } else { Wake::SupervisorGone });
         })?;
-        Ok(Self { sender, wakes, watcher })
+        Ok(Self {
+            sender,
+            wakes,
+            watcher,
+        })
     }
 }
 
 impl Wrapper {
     /// Waits for `step`, unless the attempt ends first.
-    pub(super) async fn until<T>(&mut self, step: impl Future<Output = T>) -> Result<T, Interruption> {
+    pub(super) async fn until<T>(
+        &mut self,
+        step: impl Future<Output = T>,
+    ) -> Result<T, Interruption> {
         let mut step = std::pin::pin!(step);
         loop {
             self.catch_up()?;
@@ -99,7 +115,10 @@ impl Wrapper {
 
     async fn next_wake(&mut self) -> Wake {
         let fallback = Instant::now() + self.senses.watcher.fallback_interval();
-        let due = self.conduct.next_deadline().map_or(fallback, |deadline| deadline.min(fallback));
+        let due = self
+            .conduct
+            .next_deadline()
+            .map_or(fallback, |deadline| deadline.min(fallback));
         tokio::time::timeout_at(due.into(), self.senses.wakes.recv())
             .await
             .ok()
@@ -115,20 +134,27 @@ impl Wrapper {
                 }
                 self.conduct.go(Instant::now());
             }
-            Wake::SupervisorGone => self
-                .conduct
-                .end(Ending::cut_off(ErrorKind::LaunchFailed, "the supervisor left before the task began")),
+            Wake::SupervisorGone => self.conduct.end(Ending::cut_off(
+                ErrorKind::LaunchFailed,
+                "the supervisor left before the task began",
+            )),
             Wake::Signal(Signal::SIGHUP) => {
                 self.terminal.hung_up();
-                self.conduct.end(Ending::cut_off(ErrorKind::PaneClosed, "its pane was closed"));
+                self.conduct.end(Ending::cut_off(
+                    ErrorKind::PaneClosed,
+                    "its pane was closed",
+                ));
             }
-            Wake::Signal(Signal::SIGTERM) => {
-                self.conduct.end(Ending::cut_off(ErrorKind::Exited, "its wrapper was sent SIGTERM"))
-            }
+            Wake::Signal(Signal::SIGTERM) => self.conduct.end(Ending::cut_off(
+                ErrorKind::Exited,
+                "its wrapper was sent SIGTERM",
+            )),
             // There is no shell in this pane to bring a suspended child back.
             Wake::Signal(Signal::SIGTSTP) => _ = killpg(getpgrp(), Signal::SIGCONT),
             Wake::Signal(Signal::SIGWINCH) => {
-                if let (true, Some(child)) = (self.terminal.pass_on_size(), self.conduct.state.process) {
+                if let (true, Some(child)) =
+                    (self.terminal.pass_on_size(), self.conduct.state.process)
+                {
                     // The child was told along with us, which was too early to see the new size.
                     let _ = kill(Pid::from_raw(child.pid.cast_signed()), Signal::SIGWINCH);
                 }
@@ -140,8 +166,14 @@ impl Wrapper {
 
     fn catch_up(&mut self) -> Result<(), Interruption> {
         self.read_mail();
-        let signs = self.session.as_mut().map(|session| session.catch_up(&mut self.conduct.state));
-        signs.into_iter().flatten().for_each(|sign| self.conduct.receive(sign, Instant::now()));
+        let signs = self
+            .session
+            .as_mut()
+            .map(|session| session.catch_up(&mut self.conduct.state));
+        signs
+            .into_iter()
+            .flatten()
+            .for_each(|sign| self.conduct.receive(sign, Instant::now()));
         if self.terminal.has_new_output() {
             self.conduct.alive(Instant::now());
         }
@@ -159,7 +191,8 @@ impl Wrapper {
         if self.conduct.awaits_report() && report::has_arrived(&self.dir, &self.spec) {
             self.conduct.reported(Instant::now());
         }
-        mail.into_iter().for_each(|mail| self.conduct.receive(mail, Instant::now()));
+        mail.into_iter()
+            .for_each(|mail| self.conduct.receive(mail, Instant::now()));
     }
 
     /// A failed write is tried again at the next wake: a full disk must not end the work.

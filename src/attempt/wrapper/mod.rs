@@ -69,15 +69,23 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
     // Headless, this takes us out of reach of the caller's terminal. In a pane we lead a session already.
     let _ = nix::unistd::setsid();
     let mut supervisor = UnixStream::connect(socket).at("reach the supervisor at", socket)?;
-    supervisor.write_all(format!("{token}\n").as_bytes()).during("greet the supervisor")?;
+    supervisor
+        .write_all(format!("{token}\n").as_bytes())
+        .during("greet the supervisor")?;
     let mut replies = BufReader::new(supervisor.try_clone().during("greet the supervisor")?);
     let mut line = String::new();
-    replies.read_line(&mut line).during("hear from the supervisor")?;
+    replies
+        .read_line(&mut line)
+        .during("hear from the supervisor")?;
     // No welcome means that the launch was called off.
-    let Ok(welcome) = serde_json::from_str::<Welcome>(&line) else { return Ok(()) };
+    let Ok(welcome) = serde_json::from_str::<Welcome>(&line) else {
+        return Ok(());
+    };
 
     let dir = AttemptDir::at(welcome.attempt_dir.clone());
-    let Some(lock) = Lock::try_take(&dir.lock_path())? else { return Ok(()) };
+    let Some(lock) = Lock::try_take(&dir.lock_path())? else {
+        return Ok(());
+    };
     let spec = dir.spec()?;
     if spec.id != welcome.attempt_id || !(welcome.gate_only || dir.claim()?) {
         return Ok(());
@@ -85,7 +93,11 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
     crate::process::runtime()?.block_on(async {
         let mut wrapper = Wrapper::new(dir.clone(), spec.clone(), &welcome, supervisor, replies)
             .inspect_err(|error| {
-                let _ = report::seal(&dir, &spec, Ending::failed(ErrorKind::LaunchFailed, &error.message));
+                let _ = report::seal(
+                    &dir,
+                    &spec,
+                    Ending::failed(ErrorKind::LaunchFailed, &error.message),
+                );
             })?;
         let ending = wrapper.see_through(welcome.gate_only).await;
         wrapper.leave(lock, ending?).await;
@@ -132,9 +144,10 @@ impl Wrapper {
     async fn see_through(&mut self, gate_only: bool) -> Result<Ending> {
         let prepared = self.prepare_checkout().await;
         let mut ending = match (prepared, gate_only) {
-            (Ok(()), true) => {
-                self.wait_for_go().await.map_or_else(Interruption::into_ending, |()| Ending::Completed)
-            }
+            (Ok(()), true) => self
+                .wait_for_go()
+                .await
+                .map_or_else(Interruption::into_ending, |()| Ending::Completed),
             (Err(interruption), true) => interruption.into_ending(),
             (Ok(()), false) => {
                 let ending = self.work().await.unwrap_or_else(Interruption::into_ending);
@@ -142,9 +155,14 @@ impl Wrapper {
             }
             (Err(interruption), false) => self.conclude(interruption.into_ending())?,
         };
-        if let (Some(gate), Verdict::AwaitingGate) = (self.spec.task.gate.clone(), self.dir.verdict(true)) {
+        if let (Some(gate), Verdict::AwaitingGate) =
+            (self.spec.task.gate.clone(), self.dir.verdict(true))
+        {
             if ending == Ending::Completed {
-                ending = self.run_gate(&gate).await.unwrap_or_else(Interruption::into_ending);
+                ending = self
+                    .run_gate(&gate)
+                    .await
+                    .unwrap_or_else(Interruption::into_ending);
             }
             files::write_json(&self.dir.gate_path(), &ending, Durability::Synced)?;
         }
@@ -174,9 +192,13 @@ impl Wrapper {
 
     /// Best effort: a screen is a hint, and the session or the output holds the same and more.
     fn save_screen(&self, screen: Option<String>) {
-        if let Some(screen) =
-            screen.map(|screen| screen.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
-        {
+        if let Some(screen) = screen.map(|screen| {
+            screen
+                .lines()
+                .map(str::trim_end)
+                .collect::<Vec<_>>()
+                .join("\n")
+        }) {
             let _ = files::write(
                 &self.dir.screen_path(),
                 format!("{}\n", screen.trim_end()).as_bytes(),
@@ -190,7 +212,10 @@ impl Interruption {
     fn into_ending(self) -> Ending {
         match self {
             Self::Over(ending) => ending,
-            Self::Restart => Ending::failed(ErrorKind::LaunchFailed, "the agent could not be started again"),
+            Self::Restart => Ending::failed(
+                ErrorKind::LaunchFailed,
+                "the agent could not be started again",
+            ),
         }
     }
 }
@@ -202,15 +227,25 @@ fn child_environment(
     terminal: &Terminal,
 ) -> Environment {
     let mut environment = terminal.describe_in(Environment::from_bytes(&welcome.environment));
-    let lineage: Vec<_> = environment.lineage().iter().chain([&spec.id]).map(ToString::to_string).collect();
+    let lineage: Vec<_> = environment
+        .lineage()
+        .iter()
+        .chain([&spec.id])
+        .map(ToString::to_string)
+        .collect();
     environment.set("PWD", &spec.task.cwd);
-    spec.task.env.iter().for_each(|(name, value)| environment.set(name, value));
+    spec.task
+        .env
+        .iter()
+        .for_each(|(name, value)| environment.set(name, value));
     environment.set(vars::BIN, &welcome.program);
     environment.set(vars::RUN_ID, spec.run_id.as_str());
     environment.set(vars::ATTEMPT, spec.number.to_string());
     environment.set(vars::ATTEMPT_DIR, dir.path());
     environment.set(vars::PROJECT, &spec.project);
     environment.set(vars::LINEAGE, lineage.join(":"));
-    spec.previous.iter().for_each(|ended| environment.set(vars::PREVIOUS, ended.replace('\0', "")));
+    spec.previous
+        .iter()
+        .for_each(|ended| environment.set(vars::PREVIOUS, ended.replace('\0', "")));
     environment
 }

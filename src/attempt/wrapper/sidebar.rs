@@ -29,7 +29,11 @@ impl Sidebar {
     /// Its calls are made on a thread, so that a stuck multiplexer delays nothing else.
     pub fn new(pane: &Pane, spec: &AttemptSpec) -> Self {
         let (updates, pending) = mpsc::channel();
-        let agent = spec.task.agent().map_or("command", |agent| agent.runner.name()).to_owned();
+        let agent = spec
+            .task
+            .agent()
+            .map_or("command", |agent| agent.runner.name())
+            .to_owned();
         let (own_pane, title) = (pane.clone(), spec.task.title().to_owned());
         let _ = background(move || {
             let mux = mux::connect(&own_pane.server);
@@ -55,7 +59,11 @@ impl Sidebar {
         // A command may be an agent that the multiplexer knows; our word would silence its own detection.
         if self.knows_state || !state.questions.is_empty() {
             self.set(
-                match state.open_question().map(|question| &question.text).or(state.attention.as_ref()) {
+                match state
+                    .open_question()
+                    .map(|question| &question.text)
+                    .or(state.attention.as_ref())
+                {
                     _ if !has_go || state.lingering => AgentState::Idle,
                     Some(reason) => AgentState::Blocked(reason.clone()),
                     None => AgentState::Working,
@@ -65,7 +73,9 @@ impl Sidebar {
     }
 
     fn set(&mut self, state: AgentState) {
-        if self.shown.as_ref() != Some(&state) && (self.shown.is_some() || state != AgentState::Idle) {
+        if self.shown.as_ref() != Some(&state)
+            && (self.shown.is_some() || state != AgentState::Idle)
+        {
             self.shown = Some(state.clone());
             let _ = self.updates.send(state);
         }
@@ -86,16 +96,18 @@ impl Sidebar {
             let (mut bytes_seen, mut looks_left) = (0, LOOKS_AFTER_OUTPUT);
             while !wakes.is_closed() {
                 std::thread::sleep(DETECTION_INTERVAL);
-                let bytes =
-                    output_bytes.as_ref().map_or(bytes_seen + 1, |counter| counter.load(Ordering::Relaxed));
+                let bytes = output_bytes
+                    .as_ref()
+                    .map_or(bytes_seen + 1, |counter| counter.load(Ordering::Relaxed));
                 looks_left = if std::mem::replace(&mut bytes_seen, bytes) == bytes {
                     looks_left.saturating_sub(1)
                 } else {
                     LOOKS_AFTER_OUTPUT
                 };
                 let mut last = None;
-                while let Some(state) =
-                    (looks_left > 0).then(|| mux.wait_for_state(&pane, last.as_ref())).flatten()
+                while let Some(state) = (looks_left > 0)
+                    .then(|| mux.wait_for_state(&pane, last.as_ref()))
+                    .flatten()
                 {
                     let _ = wakes.send(Wake::Observed(last.insert(state).clone()));
                 }

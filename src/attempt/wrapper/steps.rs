@@ -38,10 +38,12 @@ impl Wrapper {
             .map(worktree::setup_marker)
             .transpose()?;
         if access == Access::Write || marker.as_ref().is_some_and(|marker| !marker.exists()) {
-            self.wait_for_checkout(marker.as_deref().filter(|_| access == Access::Read)).await?;
+            self.wait_for_checkout(marker.as_deref().filter(|_| access == Access::Read))
+                .await?;
         }
-        if let Some((setup, marker)) =
-            worktree.and_then(|worktree| worktree.setup).zip(marker.filter(|marker| !marker.exists()))
+        if let Some((setup, marker)) = worktree
+            .and_then(|worktree| worktree.setup)
+            .zip(marker.filter(|marker| !marker.exists()))
         {
             self.conduct.state.waiting_for = Some("worktreeSetup".into());
             self.run_setup(&setup).await?;
@@ -58,7 +60,13 @@ impl Wrapper {
             match turnstile.try_pass(&self.spec, &ancestors)? {
                 Ok(hold) => self.hold = Some(hold),
                 Err(holder) => {
-                    if self.conduct.state.waiting_for.replace(holder.clone()).is_none() {
+                    if self
+                        .conduct
+                        .state
+                        .waiting_for
+                        .replace(holder.clone())
+                        .is_none()
+                    {
                         self.terminal.say(&format!("Waiting for {holder}."));
                     }
                     self.until(tokio::time::sleep(CHECKOUT_POLL)).await?;
@@ -78,7 +86,10 @@ impl Wrapper {
     }
 
     fn turnstile(&self) -> Turnstile {
-        Turnstile::of(&self.spec.task.checkout, &Project::at(self.spec.project.clone()))
+        Turnstile::of(
+            &self.spec.task.checkout,
+            &Project::at(self.spec.project.clone()),
+        )
     }
 
     fn ancestors(&self) -> Vec<Id> {
@@ -107,7 +118,10 @@ impl Wrapper {
     pub(super) fn command(&self, program: impl AsRef<OsStr>, cwd: &Path) -> Result<Command> {
         cwd.metadata().at("enter", cwd)?;
         let mut command = Command::new(program);
-        command.current_dir(cwd).env_clear().envs(self.environment.iter());
+        command
+            .current_dir(cwd)
+            .env_clear()
+            .envs(self.environment.iter());
         self.terminal.attach(&mut command)?;
         Ok(command)
     }
@@ -116,13 +130,21 @@ impl Wrapper {
         // Recorded first: if we die from here on, someone must look for survivors.
         self.has_processes = true;
         self.publish_state();
-        let child = command.spawn().at("start", Path::new(command.as_std().get_program()))?;
+        let child = command
+            .spawn()
+            .at("start", Path::new(command.as_std().get_program()))?;
         self.conduct.state.process = child.id().and_then(sweep::identify);
         Ok(child)
     }
 
-    pub(super) async fn wait_for_exit(&mut self, child: &mut Child) -> Result<ExitStatus, Interruption> {
-        let status = self.until(child.wait()).await?.during("wait for the child")?;
+    pub(super) async fn wait_for_exit(
+        &mut self,
+        child: &mut Child,
+    ) -> Result<ExitStatus, Interruption> {
+        let status = self
+            .until(child.wait())
+            .await?
+            .during("wait for the child")?;
         if !status.success() || self.spec.task.agent().is_some() {
             self.until(tokio::time::sleep(HANG_UP_LAG)).await?;
         }

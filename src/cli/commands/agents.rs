@@ -10,7 +10,10 @@ pub struct Args {}
 
 pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     let roster = personas(&session.context()?)?;
-    roster.problems.iter().for_each(|problem| session.out.warning(&problem.to_string()));
+    roster
+        .problems
+        .iter()
+        .for_each(|problem| session.out.warning(&problem.to_string()));
     session.out.result(&roster, render_roster);
     Ok(Exit::Success)
 }
@@ -24,21 +27,28 @@ fn render_roster(roster: &Roster) -> String {
         ];
         let tuning = tuning.into_iter().flatten().collect::<Vec<_>>().join(" ");
         vec![
-            console::style(one_line(&persona.name, 40)).bold().to_string(),
+            console::style(one_line(&persona.name, 40))
+                .bold()
+                .to_string(),
             persona.access.to_string(),
             one_line(&tuning, 60),
             printable(&persona.source),
         ]
     });
-    let entries =
-        roster.agents.iter().zip(render::table(&rows.collect::<Vec<_>>())).map(|(persona, heading)| {
+    let entries = roster
+        .agents
+        .iter()
+        .zip(render::table(&rows.collect::<Vec<_>>()))
+        .map(|(persona, heading)| {
             let ignored = (!persona.ignored_fields.is_empty())
                 .then(|| format!("ignored fields: {}", persona.ignored_fields.join(", ")));
             let notes = [Some(persona.description.clone()), ignored]
                 .into_iter()
                 .flatten()
                 .filter(|note| !note.is_empty());
-            notes.fold(heading, |entry, note| format!("{entry}\n  {}", one_line(&note, 200)))
+            notes.fold(heading, |entry, note| {
+                format!("{entry}\n  {}", one_line(&note, 200))
+            })
         });
     entries.collect::<Vec<_>>().join("\n")
 }

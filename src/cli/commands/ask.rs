@@ -25,25 +25,51 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    let (child, id, question) = (Child::current()?, Id::random(), text_or_stdin(args.question)?);
+    let (child, id, question) = (
+        Child::current()?,
+        Id::random(),
+        text_or_stdin(args.question)?,
+    );
     offer_in_pane(&child, &id, &question, &args.options)?;
     let answer = child.ask(id, question, args.options)?;
-    session.out.result(&serde_json::json!({ "answer": answer }), |_| answer.clone());
+    session
+        .out
+        .result(&serde_json::json!({ "answer": answer }), |_| answer.clone());
     Ok(Exit::Success)
 }
 
 /// Lets a person answer in this very pane. It bypasses stderr, which would end up in the task's result.
 fn offer_in_pane(child: &Child, id: &Id, question: &str, options: &[String]) -> Result<()> {
-    let terminal = std::fs::File::options().read(true).write(true).open("/dev/tty");
-    let Some(mut terminal) = terminal.ok().filter(|_| std::io::stdin().is_terminal()) else { return Ok(()) };
-    let options: String = options.iter().map(|option| format!("\n  - {option}")).collect();
-    let _ = write!(terminal, "\n{}\nanswer: ", printable(&format!("{question}{options}")));
+    let terminal = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/tty");
+    let Some(mut terminal) = terminal.ok().filter(|_| std::io::stdin().is_terminal()) else {
+        return Ok(());
+    };
+    let options: String = options
+        .iter()
+        .map(|option| format!("\n  - {option}"))
+        .collect();
+    let _ = write!(
+        terminal,
+        "\n{}\nanswer: ",
+        printable(&format!("{question}{options}"))
+    );
     let (inbox, question_id) = (child.dir.inbox(), id.clone());
     background(move || {
-        if let Some(text) =
-            BufReader::new(terminal).lines().map_while(Result::ok).find(|line| !line.trim().is_empty())
+        if let Some(text) = BufReader::new(terminal)
+            .lines()
+            .map_while(Result::ok)
+            .find(|line| !line.trim().is_empty())
         {
-            let _ = inbox.post(&Mail::Answer { question_id, answer: Answer { id: Id::random(), text } });
+            let _ = inbox.post(&Mail::Answer {
+                question_id,
+                answer: Answer {
+                    id: Id::random(),
+                    text,
+                },
+            });
         }
     })
 }

@@ -4,7 +4,9 @@ use crate::ops::cancel::cancel;
 
 /// Stop a run or one task, and return once its processes are gone
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  herdr-subagents cancel last\n  herdr-subagents cancel 3f2a tests")]
+#[command(
+    after_help = "Examples:\n  herdr-subagents cancel last\n  herdr-subagents cancel 3f2a tests"
+)]
 pub struct Args {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
@@ -13,6 +15,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    foreground::show(&cancel(&session.context()?, &args.run, args.task.as_deref())?, session.out);
+    foreground::show(
+        &cancel(&session.context()?, &args.run, args.task.as_deref())?,
+        session.out,
+    );
     Ok(Exit::Success)
 }

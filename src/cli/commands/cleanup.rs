@@ -29,8 +29,15 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         None => remove_runs(&context, &args.runs, args.force)?,
     };
     session.out.result(&cleanup, |cleanup| {
-        let kept = cleanup.kept.iter().map(|kept| format!("\nkept: {}", printable(&kept.reason)));
-        format!("removed {}{}", count(cleanup.removed.len(), "run"), kept.collect::<String>())
+        let kept = cleanup
+            .kept
+            .iter()
+            .map(|kept| format!("\nkept: {}", printable(&kept.reason)));
+        format!(
+            "removed {}{}",
+            count(cleanup.removed.len(), "run"),
+            kept.collect::<String>()
+        )
     });
     Ok(Exit::Success)
 }

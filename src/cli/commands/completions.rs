@@ -25,7 +25,8 @@ pub fn run(Args { shell }: Args, session: &Session) -> Result<Exit> {
     let mut command = visible_part(&COMMAND_LINE).version(env!("CARGO_PKG_VERSION"));
     clap_complete::generate(shell, &mut command, PROGRAM, &mut script);
     // For Bash, the generator spells a dash in the program's name in two ways, and then no subcommand matches.
-    let script = String::from_utf8_lossy(&script).replace("herdr__subcmd__subagents", "herdr__subagents");
+    let script =
+        String::from_utf8_lossy(&script).replace("herdr__subcmd__subagents", "herdr__subagents");
     let reply = serde_json::json!({ "shell": shell.to_string(), "script": script });
     session.out.result(&reply, |_| script);
     Ok(Exit::Success)
@@ -36,5 +37,10 @@ fn visible_part(command: &'static clap::Command) -> clap::Command {
     clap::Command::new(command.get_name())
         .about(command.get_about().cloned().unwrap_or_default())
         .args(command.get_arguments().filter(|arg| !arg.is_hide_set()))
-        .subcommands(command.get_subcommands().filter(|inner| !inner.is_hide_set()).map(visible_part))
+        .subcommands(
+            command
+                .get_subcommands()
+                .filter(|inner| !inner.is_hide_set())
+                .map(visible_part),
+        )
 }

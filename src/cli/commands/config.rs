@@ -12,12 +12,15 @@ pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let settings = Settings::load(context.project.root())?;
     settings.warnings.iter().for_each(|warning| {
-        session
-            .out
-            .warning(&format!("{warning}, which is ignored. {}", warning.hint.clone().unwrap_or_default()))
+        session.out.warning(&format!(
+            "{warning}, which is ignored. {}",
+            warning.hint.clone().unwrap_or_default()
+        ))
     });
     let row = |(key, setting): (&String, &InEffect)| {
-        [key, &setting.value.to_string(), &setting.source].map(|cell| printable(cell)).to_vec()
+        [key, &setting.value.to_string(), &setting.source]
+            .map(|cell| printable(cell))
+            .to_vec()
     };
     let reply = serde_json::json!({
         "project": context.project.root(),

@@ -6,7 +6,9 @@ use crate::ops::linked::continue_task;
 
 /// Give a settled task a further prompt in its saved conversation, as a new linked run
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  herdr-subagents continue last api 'Now check the error paths too.'")]
+#[command(
+    after_help = "Example:\n  herdr-subagents continue last api 'Now check the error paths too.'"
+)]
 #[command(mut_arg("model", |model| model.help("Another model to go on with")))]
 pub struct Args {
     #[command(flatten)]

@@ -17,7 +17,12 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let text = String::from_utf8_lossy(&patch);
     if session.out.json || console::colors_enabled() {
         let reply = serde_json::json!({ "branch": task.view.branch, "changedFiles": task.view.changed_files, "diff": text });
-        session.out.result(&reply, |_| crate::model::text::printable(&text).lines().map(colour).collect());
+        session.out.result(&reply, |_| {
+            crate::model::text::printable(&text)
+                .lines()
+                .map(colour)
+                .collect()
+        });
     } else {
         session.out.verbatim(&patch);
     }

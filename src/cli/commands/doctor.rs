@@ -15,14 +15,33 @@ pub struct Args {}
 pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     let checkup = examine(&session.context()?);
     session.out.result(&checkup, render_checkup);
-    Ok(if checkup.ok { Exit::Success } else { Exit::Failure })
+    Ok(if checkup.ok {
+        Exit::Success
+    } else {
+        Exit::Failure
+    })
 }
 
 fn render_checkup(checkup: &Checkup) -> String {
-    let total = |health| checkup.checks.iter().filter(|check| check.status == health).count();
-    let totals =
-        format!("{}, {}", count(total(Health::Error), "error"), count(total(Health::Warning), "warning"));
-    checkup.checks.iter().map(render_check).chain([totals]).collect::<Vec<_>>().join("\n")
+    let total = |health| {
+        checkup
+            .checks
+            .iter()
+            .filter(|check| check.status == health)
+            .count()
+    };
+    let totals = format!(
+        "{}, {}",
+        count(total(Health::Error), "error"),
+        count(total(Health::Warning), "warning")
+    );
+    checkup
+        .checks
+        .iter()
+        .map(render_check)
+        .chain([totals])
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn render_check(check: &Check) -> String {
@@ -32,13 +51,18 @@ fn render_check(check: &Check) -> String {
         Health::Warning => style("!").yellow(),
         Health::Error => style("✗").red(),
     };
-    let mut text =
-        format!("{symbol} {} {}", pad(check.subject, SUBJECT_WIDTH), one_line(&check.message, 400));
-    text.extend(
-        check
-            .fix
-            .iter()
-            .map(|fix| format!("\n  {:SUBJECT_WIDTH$} {} {}", "", style("fix:").cyan(), one_line(fix, 400))),
+    let mut text = format!(
+        "{symbol} {} {}",
+        pad(check.subject, SUBJECT_WIDTH),
+        one_line(&check.message, 400)
     );
+    text.extend(check.fix.iter().map(|fix| {
+        format!(
+            "\n  {:SUBJECT_WIDTH$} {} {}",
+            "",
+            style("fix:").cyan(),
+            one_line(fix, 400)
+        )
+    }));
     text
 }

@@ -15,6 +15,10 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let task = args.address.find(session)?;
     task.focus()?;
-    session.out.result(&serde_json::json!({ "paneId": task.view.pane_id }), |_| String::new());
+    session
+        .out
+        .result(&serde_json::json!({ "paneId": task.view.pane_id }), |_| {
+            String::new()
+        });
     Ok(Exit::Success)
 }

@@ -24,26 +24,49 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    let page = history(&session.context()?, args.limit, args.cursor.as_deref(), args.status)?;
-    page.damaged.iter().for_each(|damage| session.out.warning(&damage.message));
+    let page = history(
+        &session.context()?,
+        args.limit,
+        args.cursor.as_deref(),
+        args.status,
+    )?;
+    page.damaged
+        .iter()
+        .for_each(|damage| session.out.warning(&damage.message));
     session.out.result(&page, render_page);
     Ok(Exit::Success)
 }
 
 fn render_page(page: &History) -> String {
     let mut lines = render::table(&page.runs.iter().map(row).collect::<Vec<_>>());
-    lines.extend(page.next_cursor.iter().map(|cursor| format!("more with: --cursor {cursor}")));
-    if lines.is_empty() { "no runs".into() } else { lines.join("\n") }
+    lines.extend(
+        page.next_cursor
+            .iter()
+            .map(|cursor| format!("more with: --cursor {cursor}")),
+    );
+    if lines.is_empty() {
+        "no runs".into()
+    } else {
+        lines.join("\n")
+    }
 }
 
 pub fn row(run: &RunSummary) -> Vec<String> {
     vec![
         one_line(run.id.short(), 8),
-        run.started_at.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M").to_string(),
+        run.started_at
+            .with_timezone(&chrono::Local)
+            .format("%Y-%m-%d %H:%M")
+            .to_string(),
         render::run_status(run.status).to_string(),
         count(run.task_count, "task"),
-        run.completed_at.map(|ended| Millis::between(run.started_at, ended).brief()).unwrap_or_default(),
+        run.completed_at
+            .map(|ended| Millis::between(run.started_at, ended).brief())
+            .unwrap_or_default(),
         one_line(&run.label, 60),
-        run.parent_run_id.iter().map(|parent| format!("← {}", parent.short())).collect(),
+        run.parent_run_id
+            .iter()
+            .map(|parent| format!("← {}", parent.short()))
+            .collect(),
     ]
 }

@@ -12,23 +12,42 @@ pub struct Args {}
 
 pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     let context = session.context()?;
-    session.out.result(&init(&context)?, |installed| render_files(installed, &context.cwd));
+    session.out.result(&init(&context)?, |installed| {
+        render_files(installed, &context.cwd)
+    });
     Ok(Exit::Success)
 }
 
 fn render_files(installed: &Installed, cwd: &Path) -> String {
     let shown = |path: &Path| printable(&path.strip_prefix(cwd).unwrap_or(path).to_string_lossy());
     let files = installed.files.iter().map(|file| {
-        let note = if file.status == Fate::Kept { "differs from the template" } else { "" };
+        let note = if file.status == Fate::Kept {
+            "differs from the template"
+        } else {
+            ""
+        };
         vec![file.status.to_string(), shown(&file.path), note.into()]
     });
     let steps = [
-        ("herdr-subagents doctor".into(), "checks the agents and their logins"),
-        (format!("herdr-subagents run {}", shell_word(&shown(&installed.sample_tasks))), "reads the project"),
+        (
+            "herdr-subagents doctor".into(),
+            "checks the agents and their logins",
+        ),
+        (
+            format!(
+                "herdr-subagents run {}",
+                shell_word(&shown(&installed.sample_tasks))
+            ),
+            "reads the project",
+        ),
         ("pi".into(), "can delegate, once you trust the project"),
     ];
     let steps = steps.map(|(command, effect)| vec![format!("  {command}"), format!("# {effect}")]);
-    [render::table(&files.collect::<Vec<_>>()), vec!["\nnext:".into()], render::table(&steps)]
-        .concat()
-        .join("\n")
+    [
+        render::table(&files.collect::<Vec<_>>()),
+        vec!["\nnext:".into()],
+        render::table(&steps),
+    ]
+    .concat()
+    .join("\n")
 }

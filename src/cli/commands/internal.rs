@@ -33,16 +33,18 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         Role::Pane { socket, token } => wrapper::run(&socket, &token)?,
         Role::Detach { run, server } => launch::start_orphan_supervisor(&run, &server)?,
         Role::Supervise { run, server } => launch::supervise_in_background(&run, &server)?,
-        Role::Tool { tool } => {
-            output::write_stdout(Child::current()?.call(tool, arguments_from_stdin()?)?.as_bytes())
-        }
+        Role::Tool { tool } => output::write_stdout(
+            Child::current()?
+                .call(tool, arguments_from_stdin()?)?
+                .as_bytes(),
+        ),
         Role::Tools => crate::mcp::child::serve()?,
         Role::Hook => {
             // To the agent, our exit code 2 would mean "block this step", so no fault of ours gets that far.
             match arguments_from_stdin().and_then(|event| Child::current()?.hook(&event)) {
-                Ok(reply) => {
-                    reply.iter().for_each(|reply| output::write_stdout(reply.to_string().as_bytes()))
-                }
+                Ok(reply) => reply
+                    .iter()
+                    .for_each(|reply| output::write_stdout(reply.to_string().as_bytes())),
                 Err(error) => {
                     session.out.warning(&error.message);
                     return Ok(Exit::Failure);

@@ -27,7 +27,11 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     loop {
         let (entries, is_last) = log.read()?;
         if session.out.json && !args.follow {
-            session.out.result(&serde_json::json!({ "entries": entries }), |_| String::new());
+            session
+                .out
+                .result(&serde_json::json!({ "entries": entries }), |_| {
+                    String::new()
+                });
         } else {
             let line = |entry: &Entry| match session.out.json {
                 true => printable_json(&serde_json::json!(entry).to_string()) + "\n",
@@ -46,9 +50,13 @@ fn render(entry: &Entry) -> String {
     let style = match entry {
         Entry::User { .. } => Style::new().bold(),
         Entry::ToolCall { .. } => Style::new().cyan(),
-        Entry::ToolResult { is_error: false, .. } => Style::new().dim(),
+        Entry::ToolResult {
+            is_error: false, ..
+        } => Style::new().dim(),
         Entry::ToolResult { is_error: true, .. } | Entry::Error { .. } => Style::new().red(),
         Entry::Assistant { .. } | Entry::Output { .. } => Style::new(),
     };
-    style.apply_to(entry.lines(usize::MAX).join("\n")).to_string()
+    style
+        .apply_to(entry.lines(usize::MAX).join("\n"))
+        .to_string()
 }

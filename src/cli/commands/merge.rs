@@ -24,15 +24,32 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     session.out.result(&merges, |merges| {
         render::table(&merges.branches.iter().map(row).collect::<Vec<_>>()).join("\n")
     });
-    if let Some(stuck) = merges.branches.iter().find(|merge| !merge.conflicts.is_empty() && !args.dry_run) {
-        let advice = format!("Resolve it with `git merge {}`, then merge again.", stuck.branch);
-        session.out.progress(&format!("Your checkout is as it was before that branch. {advice}"));
+    if let Some(stuck) = merges
+        .branches
+        .iter()
+        .find(|merge| !merge.conflicts.is_empty() && !args.dry_run)
+    {
+        let advice = format!(
+            "Resolve it with `git merge {}`, then merge again.",
+            stuck.branch
+        );
+        session.out.progress(&format!(
+            "Your checkout is as it was before that branch. {advice}"
+        ));
     }
-    Ok(if merges.stopped() { Exit::Failure } else { Exit::Success })
+    Ok(if merges.stopped() {
+        Exit::Failure
+    } else {
+        Exit::Success
+    })
 }
 
 fn row(merge: &BranchMerge) -> Vec<String> {
-    let conflicts: Vec<_> = merge.conflicts.iter().map(|path| path.display().to_string()).collect();
+    let conflicts: Vec<_> = merge
+        .conflicts
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
     vec![
         merge.status.to_string().replace('_', " "),
         merge.branch.clone(),

@@ -34,7 +34,11 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             list.damaged.iter().for_each(|damage| out.warning(damage));
             let rows: Vec<_> = list.missions.iter().map(heading).collect();
             out.result(&list, |_| {
-                if rows.is_empty() { "no missions".into() } else { render::table(&rows).join("\n") }
+                if rows.is_empty() {
+                    "no missions".into()
+                } else {
+                    render::table(&rows).join("\n")
+                }
             });
         }
         Action::Show { name } => out.result(&mission::show(&context, &name)?, describe),
@@ -44,11 +48,28 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
 }
 
 fn heading(mission: &MissionView) -> Vec<String> {
-    vec![one_line(&mission.name, 60), mission.status.into(), count(mission.runs.len(), "run")]
+    vec![
+        one_line(&mission.name, 60),
+        mission.status.into(),
+        count(mission.runs.len(), "run"),
+    ]
 }
 
 fn describe(mission: &MissionView) -> String {
-    let runs = render::table(&mission.runs.iter().map(super::history::row).collect::<Vec<_>>());
-    let state = mission.state.iter().map(|(key, value)| printable(&format!("{key} = {value}")));
-    std::iter::once(heading(mission).join("  ")).chain(runs).chain(state).collect::<Vec<_>>().join("\n")
+    let runs = render::table(
+        &mission
+            .runs
+            .iter()
+            .map(super::history::row)
+            .collect::<Vec<_>>(),
+    );
+    let state = mission
+        .state
+        .iter()
+        .map(|(key, value)| printable(&format!("{key} = {value}")));
+    std::iter::once(heading(mission).join("  "))
+        .chain(runs)
+        .chain(state)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -110,7 +110,11 @@ impl TaskAddress {
 
 /// A TEXT argument, where `-` stands for stdin.
 fn text_or_stdin(text: String) -> Result<String> {
-    Ok(if text == "-" { document::read_limited("stdin", std::io::stdin(), limits::PROMPT)? } else { text })
+    Ok(if text == "-" {
+        document::read_limited("stdin", std::io::stdin(), limits::PROMPT)?
+    } else {
+        text
+    })
 }
 
 /// The values of `--arg KEY=VALUE`.
@@ -118,13 +122,21 @@ fn parse_args(pairs: &[String]) -> Result<BTreeMap<String, String>> {
     let mut values = BTreeMap::new();
     for pair in pairs {
         let malformed = || {
-            Error::new(Code::Usage, format!("--arg {} has no key and value", quoted(pair)))
-                .hint("write `--arg KEY=VALUE`")
+            Error::new(
+                Code::Usage,
+                format!("--arg {} has no key and value", quoted(pair)),
+            )
+            .hint("write `--arg KEY=VALUE`")
         };
-        let (key, value) = pair.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
+        let (key, value) = pair
+            .split_once('=')
+            .filter(|(key, _)| !key.is_empty())
+            .ok_or_else(malformed)?;
         if values.insert(key.to_owned(), value.to_owned()).is_some() {
-            return Err(Error::new(Code::Usage, format!("--arg {} is given twice", quoted(key)))
-                .hint("keep one of them"));
+            return Err(
+                Error::new(Code::Usage, format!("--arg {} is given twice", quoted(key)))
+                    .hint("keep one of them"),
+            );
         }
     }
     Ok(values)

@@ -14,6 +14,8 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     Child::current()?.progress(&text_or_stdin(args.text)?)?;
-    session.out.result(&serde_json::json!({ "accepted": true }), |_| String::new());
+    session
+        .out
+        .result(&serde_json::json!({ "accepted": true }), |_| String::new());
     Ok(Exit::Success)
 }

@@ -6,7 +6,9 @@ use crate::ops::linked::redo;
 
 /// Start a task over with more guidance: a new attempt if it is live, else a new linked run
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  herdr-subagents redo last parser --guidance 'Leave the lexer as it is.'")]
+#[command(
+    after_help = "Example:\n  herdr-subagents redo last parser --guidance 'Leave the lexer as it is.'"
+)]
 #[command(mut_arg("model", |model| model.help("Another model, for a task that has settled")))]
 pub struct Args {
     #[command(flatten)]

@@ -40,11 +40,10 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let child = Child::current()?;
     child.report(args.into_draft())?;
-    session
-        .out
-        .result(&serde_json::json!({ "accepted": true, "reportPath": child.dir.report_path() }), |_| {
-            String::new()
-        });
+    session.out.result(
+        &serde_json::json!({ "accepted": true, "reportPath": child.dir.report_path() }),
+        |_| String::new(),
+    );
     Ok(Exit::Success)
 }
 
@@ -52,7 +51,10 @@ impl Args {
     fn into_draft(self) -> Result<Draft> {
         let document = |written: &String| {
             let (path, description) = written.split_once('=').unwrap_or((written, ""));
-            Document { path: std::path::absolute(path).unwrap_or_default(), description: description.into() }
+            Document {
+                path: std::path::absolute(path).unwrap_or_default(),
+                description: description.into(),
+            }
         };
         let result = match (self.result.as_deref(), &self.result_file) {
             (Some("-"), _) => read_result(Path::new("-"))?,
@@ -83,9 +85,15 @@ fn read_result(file: &Path) -> Result<Vec<u8>> {
             Box::new(std::fs::File::open(file)?)
         };
         let mut bytes = Vec::new();
-        source.take(limits::RESULT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+        source
+            .take(limits::RESULT as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
     };
     read().map_err(|cause| {
-        invalid(format_args!("the \"result\" file {} cannot be read: {cause}", file.display()))
+        invalid(format_args!(
+            "the \"result\" file {} cannot be read: {cause}",
+            file.display()
+        ))
     })
 }

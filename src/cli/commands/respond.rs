@@ -19,6 +19,8 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let text = text_or_stdin(args.text)?;
     let question = respond(&args.address.find(session)?, text)?;
     let reply = serde_json::json!({ "status": "answered", "question": question });
-    session.out.result(&reply, |_| format!("answered: {}", one_line(&question.text, 100)));
+    session.out.result(&reply, |_| {
+        format!("answered: {}", one_line(&question.text, 100))
+    });
     Ok(Exit::Success)
 }

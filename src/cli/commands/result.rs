@@ -24,7 +24,9 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         }
         return Ok(Exit::Success);
     }
-    run.damaged.iter().for_each(|damage| out.warning(&damage.message));
+    run.damaged
+        .iter()
+        .for_each(|damage| out.warning(&damage.message));
     let results = run.tasks.iter().map(TaskResult::of);
     if out.json {
         out.result(
@@ -34,11 +36,17 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     } else {
         for found in results {
             let TaskResult { task, result } = found?;
-            let body = result.unwrap_or_else(|| format!("(no result) {}", task.headline()).into_bytes());
+            let body =
+                result.unwrap_or_else(|| format!("(no result) {}", task.headline()).into_bytes());
             let gap = if task.order > 1 { "\n" } else { "" };
             out.verbatim(
                 &[
-                    format!("{gap}## {} ({})\n\n", one_line(&task.name, 200), task.status).as_bytes(),
+                    format!(
+                        "{gap}## {} ({})\n\n",
+                        one_line(&task.name, 200),
+                        task.status
+                    )
+                    .as_bytes(),
                     body.trim_ascii_end(),
                     b"\n",
                 ]
@@ -46,5 +54,9 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             );
         }
     }
-    Ok(if run.tasks.iter().any(|task| task.result_path.is_some()) { Exit::Success } else { Exit::Failure })
+    Ok(if run.tasks.iter().any(|task| task.result_path.is_some()) {
+        Exit::Success
+    } else {
+        Exit::Failure
+    })
 }

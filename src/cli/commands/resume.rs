@@ -15,5 +15,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    args.flags.see_through(resume(&session.context()?, &args.run, &args.flags.overrides())?, session.out)
+    args.flags.see_through(
+        resume(&session.context()?, &args.run, &args.flags.overrides())?,
+        session.out,
+    )
 }

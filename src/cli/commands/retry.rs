@@ -22,7 +22,13 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     args.flags.see_through(
-        retry(&session.context()?, &args.run, &args.tasks, args.fresh, &args.flags.overrides())?,
+        retry(
+            &session.context()?,
+            &args.run,
+            &args.tasks,
+            args.fresh,
+            &args.flags.overrides(),
+        )?,
         session.out,
     )
 }

@@ -23,7 +23,12 @@ pub struct Args {
     #[arg(group = "source")]
     file: Option<PathBuf>,
     /// Run one task with this prompt; `-` is stdin
-    #[arg(long, group = "source", value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        group = "source",
+        value_name = "TEXT",
+        allow_hyphen_values = true
+    )]
     prompt: Option<String>,
     /// Run a named workflow: your own, or the built-in review or review-loop
     #[arg(long, group = "source", value_name = "NAME")]
@@ -50,9 +55,10 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let (context, values) = (session.context()?, parse_args(&args.args)?);
     let source = match (args.file, args.prompt) {
-        (Some(file), _) if file.as_os_str() == "-" => {
-            Source::text("stdin", &document::read_limited("stdin", std::io::stdin(), limits::TASK_FILE)?)?
-        }
+        (Some(file), _) if file.as_os_str() == "-" => Source::text(
+            "stdin",
+            &document::read_limited("stdin", std::io::stdin(), limits::TASK_FILE)?,
+        )?,
         (Some(file), _) => Source::file(&file)?,
         _ if let Some(name) = &args.workflow => Source::workflow(&context, name)?,
         (None, prompt) => Source::prompt(
@@ -61,13 +67,27 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             !values.is_empty(),
         ),
     };
-    let parent = Parent { model: args.parent_model, session: args.parent_session };
-    let planned =
-        start::plan(&context, Request { source, overrides: args.flags.overrides(), args: values, parent })?;
+    let parent = Parent {
+        model: args.parent_model,
+        session: args.parent_session,
+    };
+    let planned = start::plan(
+        &context,
+        Request {
+            source,
+            overrides: args.flags.overrides(),
+            args: values,
+            parent,
+        },
+    )?;
     if args.dry_run {
-        planned.notices.iter().for_each(|notice| session.out.warning(notice));
+        planned
+            .notices
+            .iter()
+            .for_each(|notice| session.out.warning(notice));
         session.out.result(&DryRun::of(&planned), DryRun::render);
         return Ok(Exit::Success);
     }
-    args.flags.see_through(start::start(&context, planned)?, session.out)
+    args.flags
+        .see_through(start::start(&context, planned)?, session.out)
 }

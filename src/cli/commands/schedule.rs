@@ -66,11 +66,16 @@ struct Add {
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let (context, out) = (session.context()?, session.out);
-    let show =
-        |schedule: Schedule| out.result(&schedule, |schedule| render::table(&[row(schedule)]).concat());
+    let show = |schedule: Schedule| {
+        out.result(&schedule, |schedule| {
+            render::table(&[row(schedule)]).concat()
+        })
+    };
     match args.action {
         Action::Add(add) => {
-            let timing = add.at.map_or(Timing::Every(add.every.unwrap_or_default()), Timing::At);
+            let timing = add
+                .at
+                .map_or(Timing::Every(add.every.unwrap_or_default()), Timing::At);
             let added = schedule::add(
                 &context,
                 &add.name,
@@ -82,9 +87,10 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             let command = schedule::clock_command(&context)?;
             // To cron, a percent sign is a line break.
             let cron = format!("* * * * * {}", command.replace('%', "\\%"));
-            out.result(&json!({ "schedule": added, "command": command, "cron": cron }), |_| {
-                [&render::table(&[row(&added)]).concat(), CLOCK_ADVICE, &cron].join("\n\n")
-            });
+            out.result(
+                &json!({ "schedule": added, "command": command, "cron": cron }),
+                |_| [&render::table(&[row(&added)]).concat(), CLOCK_ADVICE, &cron].join("\n\n"),
+            );
         }
         Action::List => {
             let all = schedule::shelf(&context).all()?.into_iter();
@@ -93,22 +99,36 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
                 .collect();
             let lines = render::table(&schedules.iter().map(row).collect::<Vec<_>>());
             out.result(&json!({ "schedules": schedules }), |_| {
-                if lines.is_empty() { "no schedules".into() } else { lines.join("\n") }
+                if lines.is_empty() {
+                    "no schedules".into()
+                } else {
+                    lines.join("\n")
+                }
             });
         }
         Action::Pause { name } => show(schedule::set_paused(&context, &name, true)?),
         Action::Resume { name } => show(schedule::set_paused(&context, &name, false)?),
         Action::Remove { name } => {
             schedule::shelf(&context).remove(&name)?;
-            out.result(&json!({ "removed": name }), |_| format!("removed {}", one_line(&name, 60)));
+            out.result(&json!({ "removed": name }), |_| {
+                format!("removed {}", one_line(&name, 60))
+            });
         }
         Action::RunDue => {
             let due = schedule::run_due(&context)?;
             let failed = |due: &&Due| due.action == DueAction::Failed;
             // cron mails whatever is printed, so `--quiet` prints only failures.
-            let shown: Vec<_> = due.iter().filter(|due| !out.quiet || failed(due)).map(due_row).collect();
+            let shown: Vec<_> = due
+                .iter()
+                .filter(|due| !out.quiet || failed(due))
+                .map(due_row)
+                .collect();
             out.result(&json!({ "due": due }), |_| render::table(&shown).join("\n"));
-            return Ok(if due.iter().any(|due| failed(&due)) { Exit::Failure } else { Exit::Success });
+            return Ok(if due.iter().any(|due| failed(&due)) {
+                Exit::Failure
+            } else {
+                Exit::Success
+            });
         }
     }
     Ok(Exit::Success)
@@ -117,16 +137,21 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
 fn row(schedule: &Schedule) -> Vec<String> {
     let next = match schedule.next_due {
         _ if schedule.paused => "paused".into(),
-        Some(due) => due.with_timezone(&Local).format("next %Y-%m-%d %H:%M").to_string(),
+        Some(due) => due
+            .with_timezone(&Local)
+            .format("next %Y-%m-%d %H:%M")
+            .to_string(),
         None => "done".into(),
     };
-    let last = schedule
-        .last_error
-        .clone()
-        .or(schedule.last_run_id.as_ref().map(|id| format!("last run {}", id.short())));
+    let last = schedule.last_error.clone().or(schedule
+        .last_run_id
+        .as_ref()
+        .map(|id| format!("last run {}", id.short())));
     let cells = [
         schedule.name.clone(),
-        schedule.every.map_or("once".into(), |every| format!("every {every}")),
+        schedule
+            .every
+            .map_or("once".into(), |every| format!("every {every}")),
         next,
         schedule.file.display().to_string(),
         last.unwrap_or_default(),
@@ -136,9 +161,14 @@ fn row(schedule: &Schedule) -> Vec<String> {
 
 fn due_row(due: &Due) -> Vec<String> {
     let run = due.run_id.as_ref().map_or("", |id| id.short());
-    [&due.name, &due.action.to_string(), run, due.reason.as_deref().unwrap_or_default()]
-        .map(|cell| one_line(cell, 400))
-        .into()
+    [
+        &due.name,
+        &due.action.to_string(),
+        run,
+        due.reason.as_deref().unwrap_or_default(),
+    ]
+    .map(|cell| one_line(cell, 400))
+    .into()
 }
 
 fn parse_time(text: &str) -> Result<Time, String> {
@@ -147,7 +177,10 @@ fn parse_time(text: &str) -> Result<Time, String> {
     }
     let today = Local::now().naive_local();
     let next_at = |time: NaiveTime| {
-        today.date().checked_add_days(Days::new((time <= today.time()).into())).map(|day| day.and_time(time))
+        today
+            .date()
+            .checked_add_days(Days::new((time <= today.time()).into()))
+            .map(|day| day.and_time(time))
     };
     let dated = ["%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S"]
         .iter()
@@ -155,7 +188,11 @@ fn parse_time(text: &str) -> Result<Time, String> {
     let local = dated
         .or_else(|| next_at(NaiveTime::parse_from_str(text, "%H:%M").ok()?))
         .and_then(|time| time.and_local_timezone(Local).earliest());
-    let time =
-        DateTime::parse_from_rfc3339(text).map(|time| time.to_utc()).ok().or(local.map(|time| time.to_utc()));
-    time.ok_or_else(|| "write a time such as 2030-01-31T09:00:00Z, '2030-01-31 09:00', 09:00 or +2h".into())
+    let time = DateTime::parse_from_rfc3339(text)
+        .map(|time| time.to_utc())
+        .ok()
+        .or(local.map(|time| time.to_utc()));
+    time.ok_or_else(|| {
+        "write a time such as 2030-01-31T09:00:00Z, '2030-01-31 09:00', 09:00 or +2h".into()
+    })
 }

@@ -11,7 +11,9 @@ use crate::model::error::Result;
 pub struct Args {}
 
 pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
-    session.out.result(&schema(), |schema| format!("{schema:#}"));
+    session
+        .out
+        .result(&schema(), |schema| format!("{schema:#}"));
     Ok(Exit::Success)
 }
 
@@ -24,7 +26,8 @@ fn schema() -> Value {
         file["properties"][property] = linked;
     }
     file["required"] = json!(["tasks"]);
-    let kinds_of_work = ["prompt", "task", "promptFile", "command"].map(|key| json!({ "required": [key] }));
+    let kinds_of_work =
+        ["prompt", "task", "promptFile", "command"].map(|key| json!({ "required": [key] }));
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "herdr-subagents task file",

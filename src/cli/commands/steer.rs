@@ -31,6 +31,12 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         args.mode,
         args.wait.map_or(STEER_PATIENCE, Millis::duration),
     )?;
-    session.out.result(&steered, |steered| steered.status.explain().into());
-    Ok(if steered.status == Delivery::Missed { Exit::Failure } else { Exit::Success })
+    session
+        .out
+        .result(&steered, |steered| steered.status.explain().into());
+    Ok(if steered.status == Delivery::Missed {
+        Exit::Failure
+    } else {
+        Exit::Success
+    })
 }

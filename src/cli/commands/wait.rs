@@ -17,7 +17,13 @@ pub struct Args {
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let tracker = Tracker::open(&session.context()?.project.find_run(&args.run)?)?;
-    let run =
-        foreground::follow(tracker, Patience { timeout: args.timeout, ..Patience::default() }, session.out)?;
+    let run = foreground::follow(
+        tracker,
+        Patience {
+            timeout: args.timeout,
+            ..Patience::default()
+        },
+        session.out,
+    )?;
     Ok(foreground::conclude(&run, session.out))
 }

@@ -7,8 +7,10 @@ use crate::ops::fleet::Fleet;
 
 /// Open a dashboard of live and recent runs, and answer, steer or stop their tasks from it
 #[derive(clap::Args)]
-#[command(after_help = "In the dashboard, ? lists the keys. With --json, its runs are printed once.\n\n\
-                        Examples:\n  herdr-subagents watch\n  herdr-subagents watch last")]
+#[command(
+    after_help = "In the dashboard, ? lists the keys. With --json, its runs are printed once.\n\n\
+                        Examples:\n  herdr-subagents watch\n  herdr-subagents watch last"
+)]
 pub struct Args {
     /// Only this run and those linked from it: an id, a unique prefix of it, a folder name, or `last`
     run: Option<String>,
@@ -21,9 +23,15 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         session.out.result(&fleet.snapshot(), |_| String::new());
         return Ok(Exit::Success);
     }
-    if !stdin().is_terminal() || !stdout().is_terminal() || std::env::var("TERM").as_deref() == Ok("dumb") {
-        return Err(Error::new(Code::Usage, "`watch` needs a terminal for its input and its output")
-            .hint("`watch --json` prints its runs once, and `status` prints one run as text"));
+    if !stdin().is_terminal()
+        || !stdout().is_terminal()
+        || std::env::var("TERM").as_deref() == Ok("dumb")
+    {
+        return Err(Error::new(
+            Code::Usage,
+            "`watch` needs a terminal for its input and its output",
+        )
+        .hint("`watch --json` prints its runs once, and `status` prints one run as text"));
     }
     dashboard::run(&context, fleet, |line| session.out.progress(line))?;
     Ok(Exit::Success)

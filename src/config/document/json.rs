@@ -9,7 +9,13 @@ use crate::model::text::quoted;
 
 pub fn parse(text: &str) -> Result<Node, Fault> {
     let scanner = Scanner::new(text, &ScannerOptions::default());
-    let mut parser = Parser { text, scanner, counted: 0, line: 1, tree: Builder::default() };
+    let mut parser = Parser {
+        text,
+        scanner,
+        counted: 0,
+        line: 1,
+        tree: Builder::default(),
+    };
     while let Some(token) = parser.next()? {
         parser.value(Some(token))?;
     }
@@ -28,17 +34,20 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn next(&mut self) -> Result<Option<Token<'a>>, Fault> {
         loop {
-            match self
-                .scanner
-                .scan()
-                .map_err(|error| Fault(error.line_display(), format!("invalid JSON: {}", error.kind())))?
-            {
+            match self.scanner.scan().map_err(|error| {
+                Fault(
+                    error.line_display(),
+                    format!("invalid JSON: {}", error.kind()),
+                )
+            })? {
                 Some(Token::CommentLine(_) | Token::CommentBlock(_)) => {}
                 None => return Ok(None),
                 token => {
                     let start = self.scanner.token_start();
-                    self.line +=
-                        self.text.get(self.counted..start).map_or(0, |passed| passed.matches('\n').count());
+                    self.line += self
+                        .text
+                        .get(self.counted..start)
+                        .map_or(0, |passed| passed.matches('\n').count());
                     self.counted = start;
                     return Ok(token);
                 }
@@ -96,6 +105,9 @@ impl<'a> Parser<'a> {
 
     fn unexpected(&self, expected: &str, found: Option<Token<'_>>) -> Fault {
         let found = found.map_or("the end of the file".into(), |token| quoted(token.as_str()));
-        Fault(self.line, format!("invalid JSON: expected {expected}, found {found}"))
+        Fault(
+            self.line,
+            format!("invalid JSON: expected {expected}, found {found}"),
+        )
     }
 }

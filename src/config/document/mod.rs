@@ -42,13 +42,19 @@ struct Fault(usize, String);
 /// Several values in a row, as in JSON Lines, come back as one list. An empty text is `Null`.
 pub fn parse(file: &str, text: &str) -> Result<Node, Problem> {
     let named = |extensions: &[&str]| {
-        extensions.iter().any(|extension| file.to_ascii_lowercase().ends_with(extension))
+        extensions
+            .iter()
+            .any(|extension| file.to_ascii_lowercase().ends_with(extension))
     };
     let named_json = named(&[".json", ".jsonc", ".jsonl"]);
     let parsed = decode::unfence(text, !named_json).and_then(|text| {
         let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
         let is_json = !named(&[".yaml", ".yml"]) && (looks_like_json || named_json);
-        if is_json { json::parse(&text) } else { yaml::parse(&text) }
+        if is_json {
+            json::parse(&text)
+        } else {
+            yaml::parse(&text)
+        }
     });
     parsed.map_err(|fault| fault.in_file(file))
 }
@@ -72,11 +78,20 @@ impl Node {
             Json::Bool(flag) => Value::Bool(*flag),
             Json::Number(number) => Value::Number(number.to_string()),
             Json::String(text) => Value::Text(text.clone()),
-            Json::Array(items) => Value::List(items.iter().map(|item| Self::from_json(item, line)).collect()),
+            Json::Array(items) => Value::List(
+                items
+                    .iter()
+                    .map(|item| Self::from_json(item, line))
+                    .collect(),
+            ),
             Json::Object(members) => Value::Map(
                 members
                     .iter()
-                    .map(|(key, item)| Member { key: key.clone(), line, node: Self::from_json(item, line) })
+                    .map(|(key, item)| Member {
+                        key: key.clone(),
+                        line,
+                        node: Self::from_json(item, line),
+                    })
                     .collect(),
             ),
         };
@@ -87,14 +102,15 @@ impl Node {
         match &self.value {
             Value::Null => serde_json::Value::Null,
             Value::Bool(flag) => (*flag).into(),
-            Value::Number(written) => {
-                written.parse::<serde_json::Number>().map_or_else(|_| written.as_str().into(), Into::into)
-            }
+            Value::Number(written) => written
+                .parse::<serde_json::Number>()
+                .map_or_else(|_| written.as_str().into(), Into::into),
             Value::Text(text) => text.as_str().into(),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Map(members) => {
-                members.iter().map(|member| (member.key.clone(), member.node.to_json())).collect()
-            }
+            Value::Map(members) => members
+                .iter()
+                .map(|member| (member.key.clone(), member.node.to_json()))
+                .collect(),
         }
     }
 

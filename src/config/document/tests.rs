@@ -14,7 +14,10 @@ fn faults_name_their_line() {
         fault("t.json", "{\n\"a\": 1,\n\"a\": 2}"),
         "t.json:3: duplicate key \"a\", first given on line 2"
     );
-    assert_eq!(fault("t.yaml", "a: 1\nb: 2\na: 3"), "t.yaml:3: duplicate key \"a\", first given on line 1");
+    assert_eq!(
+        fault("t.yaml", "a: 1\nb: 2\na: 3"),
+        "t.yaml:3: duplicate key \"a\", first given on line 1"
+    );
     assert_eq!(
         fault("t.json", "Here:\n```json\n[1\n2]\n```"),
         "t.json:4: invalid JSON: expected `,` or `]`, found \"2\""
@@ -29,15 +32,24 @@ fn faults_name_their_line() {
 fn limits_stop_the_parser_before_the_end_of_the_input() {
     assert!(fault("t.json", &"[".repeat(100_000)).contains("limit of 64"));
     assert!(fault("t.yaml", &"- ".repeat(100_000)).contains("limit of 64"));
-    assert!(fault("t.json", &format!("{{\"tasks\": [{}", "{},".repeat(10_001))).contains("10,000 tasks"));
+    assert!(
+        fault("t.json", &format!("{{\"tasks\": [{}", "{},".repeat(10_001)))
+            .contains("10,000 tasks")
+    );
     assert!(parse("t.jsonl", &"{}\n".repeat(10_000)).is_ok());
-    let bomb: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    let bomb: String = (1..30)
+        .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1))
+        .collect();
     assert!(fault("t.yaml", &format!("a0: &a0 [x]\n{bomb}")).contains("limit"));
 }
 
 #[test]
 fn yaml_aliases_and_merge_keys_are_followed() {
-    let node = parse("t.yaml", "- &base {agent: explorer, retries: 1}\n- <<: *base\n  retries: 2").unwrap();
+    let node = parse(
+        "t.yaml",
+        "- &base {agent: explorer, retries: 1}\n- <<: *base\n  retries: 2",
+    )
+    .unwrap();
     assert_eq!(
         node.to_json(),
         json!([{"agent": "explorer", "retries": 1}, {"retries": 2, "agent": "explorer"}])

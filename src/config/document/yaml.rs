@@ -14,12 +14,20 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line().max(1);
-            pasted_space(text, line).unwrap_or_else(|| Fault(line, format!("invalid YAML: {}", error.info())))
+            pasted_space(text, line)
+                .unwrap_or_else(|| Fault(line, format!("invalid YAML: {}", error.info())))
         })?;
         let line = span.start.line();
         match event {
-            Event::Scalar { value, .. } if tree.expects_key() => tree.key(value.into_owned(), line)?,
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar { value, .. } if tree.expects_key() => {
+                tree.key(value.into_owned(), line)?
+            }
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
                 let value = if matches!(style, ScalarStyle::Plain { .. }) {
                     let rest = span.end.byte_offset().and_then(|end| text.get(end..));
                     check_is_whole(&value, rest.unwrap_or_default(), span.end.line())?;
@@ -58,8 +66,9 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
 
 /// Text from a web page has no-break spaces that look like YAML's own, and the parser stumbles only later.
 fn pasted_space(text: &str, last_line: usize) -> Option<Fault> {
-    let has_one =
-        |line: &str| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
+    let has_one = |line: &str| {
+        line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+    };
     let index = text.lines().take(last_line).position(has_one)?;
     Some(Fault(
         index + 1,
@@ -80,7 +89,9 @@ fn check_is_whole(value: &str, rest: &str, line: usize) -> Result<(), Fault> {
             let dropped = quoted(&format!("#{}", comment.lines().next().unwrap_or_default()));
             Err(Fault(
                 line,
-                format!("YAML would drop {dropped} as a comment; quote the value, or put a space after `#`"),
+                format!(
+                    "YAML would drop {dropped} as a comment; quote the value, or put a space after `#`"
+                ),
             ))
         }
         None => Ok(()),
@@ -130,7 +141,10 @@ impl Anchors {
         match self.copied_bytes > limits::TASK_FILE {
             true => Err(Fault(
                 line,
-                format!("aliases grow the file past the limit of {}", limits::size(limits::TASK_FILE)),
+                format!(
+                    "aliases grow the file past the limit of {}",
+                    limits::size(limits::TASK_FILE)
+                ),
             )),
             false => Ok(()),
         }
@@ -148,17 +162,33 @@ impl Weight {
     fn of(node: &Node) -> Self {
         let children: Vec<(usize, &Node)> = match &node.value {
             Value::List(items) => items.iter().map(|item| (0, item)).collect(),
-            Value::Map(members) => members.iter().map(|member| (member.key.len(), &member.node)).collect(),
-            _ => return Self { values: 1, bytes: node.scalar().map_or(0, str::len), depth: 0 },
-        };
-        children.into_iter().fold(Self { values: 1, bytes: 0, depth: 1 }, |sum, (key_bytes, child)| {
-            let child = Self::of(child);
-            Self {
-                values: sum.values + child.values,
-                bytes: sum.bytes + key_bytes + child.bytes,
-                depth: sum.depth.max(child.depth + 1),
+            Value::Map(members) => members
+                .iter()
+                .map(|member| (member.key.len(), &member.node))
+                .collect(),
+            _ => {
+                return Self {
+                    values: 1,
+                    bytes: node.scalar().map_or(0, str::len),
+                    depth: 0,
+                };
             }
-        })
+        };
+        children.into_iter().fold(
+            Self {
+                values: 1,
+                bytes: 0,
+                depth: 1,
+            },
+            |sum, (key_bytes, child)| {
+                let child = Self::of(child);
+                Self {
+                    values: sum.values + child.values,
+                    bytes: sum.bytes + key_bytes + child.bytes,
+                    depth: sum.depth.max(child.depth + 1),
+                }
+            },
+        )
     }
 }
 
@@ -167,12 +197,23 @@ fn apply_merge_keys(node: &mut Node) {
     match &mut node.value {
         Value::List(items) => items.iter_mut().for_each(apply_merge_keys),
         Value::Map(members) => {
-            members.iter_mut().for_each(|member| apply_merge_keys(&mut member.node));
-            let Some(at) = members.iter().position(|member| member.key == "<<") else { return };
-            let Some(inherited) = members_of_bases(&members[at].node) else { return };
+            members
+                .iter_mut()
+                .for_each(|member| apply_merge_keys(&mut member.node));
+            let Some(at) = members.iter().position(|member| member.key == "<<") else {
+                return;
+            };
+            let Some(inherited) = members_of_bases(&members[at].node) else {
+                return;
+            };
             members.remove(at);
-            let mut keys: HashSet<String> = members.iter().map(|member| member.key.clone()).collect();
-            members.extend(inherited.into_iter().filter(|member| keys.insert(member.key.clone())));
+            let mut keys: HashSet<String> =
+                members.iter().map(|member| member.key.clone()).collect();
+            members.extend(
+                inherited
+                    .into_iter()
+                    .filter(|member| keys.insert(member.key.clone())),
+            );
         }
         _ => {}
     }
@@ -181,7 +222,13 @@ fn apply_merge_keys(node: &mut Node) {
 fn members_of_bases(bases: &Node) -> Option<Vec<Member>> {
     match &bases.value {
         Value::Map(members) => Some(members.clone()),
-        Value::List(bases) => Some(bases.iter().map(members_of_bases).collect::<Option<Vec<_>>>()?.concat()),
+        Value::List(bases) => Some(
+            bases
+                .iter()
+                .map(members_of_bases)
+                .collect::<Option<Vec<_>>>()?
+                .concat(),
+        ),
         _ => None,
     }
 }

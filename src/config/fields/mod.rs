@@ -28,19 +28,35 @@ pub struct Reader {
 
 impl Reader {
     pub fn strict(file: &str) -> Self {
-        Self { file: file.into(), tolerant: false, problems: Vec::new(), unknown: Vec::new() }
+        Self {
+            file: file.into(),
+            tolerant: false,
+            problems: Vec::new(),
+            unknown: Vec::new(),
+        }
     }
 
     pub fn tolerant(file: &str) -> Self {
-        Self { tolerant: true, ..Self::strict(file) }
+        Self {
+            tolerant: true,
+            ..Self::strict(file)
+        }
     }
 
     pub fn problem(&mut self, line: usize, message: impl Into<String>) -> &mut Problem {
-        self.problems.push_mut(Problem::new(&self.file, Some(line), message))
+        self.problems
+            .push_mut(Problem::new(&self.file, Some(line), message))
     }
 
     pub fn wrong_type<T>(&mut self, node: &Node, field: &str, expected: &str) -> Option<T> {
-        self.problem(node.line, format!("{} must be {expected}, not {}", quoted(field), node.describe()));
+        self.problem(
+            node.line,
+            format!(
+                "{} must be {expected}, not {}",
+                quoted(field),
+                node.describe()
+            ),
+        );
         None
     }
 
@@ -61,16 +77,26 @@ impl Reader {
             return;
         }
         if let Some(first) = slot {
-            let message =
-                format!("{} repeats the field {} of line {}", quoted(&member.key), quoted(name), first.line);
+            let message = format!(
+                "{} repeats the field {} of line {}",
+                quoted(&member.key),
+                quoted(name),
+                first.line
+            );
             return self.problem(member.line, message).hint("keep one of them");
         }
-        *slot = T::read(&member.node, name, self).map(|value| At { value, line: member.line });
+        *slot = T::read(&member.node, name, self).map(|value| At {
+            value,
+            line: member.line,
+        });
     }
 
     pub fn unknown_key(&mut self, member: &Member, names: &[&str]) {
-        let mut problem =
-            Problem::new(&self.file, Some(member.line), format!("unknown field {}", quoted(&member.key)));
+        let mut problem = Problem::new(
+            &self.file,
+            Some(member.line),
+            format!("unknown field {}", quoted(&member.key)),
+        );
         problem.hint(match nearest(&member.key, names.iter().copied()) {
             Some(name) => format!("did you mean {}?", quoted(name)),
             None => format!("the fields are: {}", names.join(", ")),

@@ -14,7 +14,9 @@ macro_rules! scalar {
     ($type:ty, $expected:literal, $schema:tt, $parse:expr) => {
         impl FromNode for $type {
             fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-                node.scalar().and_then($parse).or_else(|| reader.wrong_type(node, field, $expected))
+                node.scalar()
+                    .and_then($parse)
+                    .or_else(|| reader.wrong_type(node, field, $expected))
             }
 
             fn schema() -> serde_json::Value {
@@ -64,7 +66,10 @@ impl<W: Word> FromNode for W {
 
 impl<T: FromNode> FromNode for At<T> {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        T::read(node, field, reader).map(|value| Self { value, line: node.line })
+        T::read(node, field, reader).map(|value| Self {
+            value,
+            line: node.line,
+        })
     }
 
     fn schema() -> serde_json::Value {
@@ -75,8 +80,17 @@ impl<T: FromNode> FromNode for At<T> {
 /// A single value stands for a list of one.
 impl<T: FromNode> FromNode for Vec<T> {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        let items = if let Value::List(items) = &node.value { items } else { std::slice::from_ref(node) };
-        Some(items.iter().filter_map(|item| T::read(item, field, reader)).collect())
+        let items = if let Value::List(items) = &node.value {
+            items
+        } else {
+            std::slice::from_ref(node)
+        };
+        Some(
+            items
+                .iter()
+                .filter_map(|item| T::read(item, field, reader))
+                .collect(),
+        )
     }
 
     fn schema() -> serde_json::Value {
@@ -87,8 +101,12 @@ impl<T: FromNode> FromNode for Vec<T> {
 /// Its keys are the user's own, so their case matters.
 impl<T: FromNode> FromNode for BTreeMap<String, T> {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        let Value::Map(members) = &node.value else { return reader.wrong_type(node, field, "an object") };
-        let given = members.iter().filter(|member| member.node.value != Value::Null);
+        let Value::Map(members) = &node.value else {
+            return reader.wrong_type(node, field, "an object");
+        };
+        let given = members
+            .iter()
+            .filter(|member| member.node.value != Value::Null);
         Some(
             given
                 .filter_map(|member| {
@@ -126,7 +144,13 @@ impl FromNode for Names {
             Some(text) => text.split(',').map(str::to_owned).collect(),
             None => Vec::<String>::read(node, field, reader)?,
         };
-        Some(Self(names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()))
+        Some(Self(
+            names
+                .iter()
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect(),
+        ))
     }
 
     fn schema() -> serde_json::Value {
@@ -138,7 +162,9 @@ impl FromNode for CommandLine {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
         let command = match node.scalar() {
             Some(line) => Self::Shell(line.into()),
-            None if matches!(node.value, Value::List(_)) => Self::Argv(Vec::read(node, field, reader)?),
+            None if matches!(node.value, Value::List(_)) => {
+                Self::Argv(Vec::read(node, field, reader)?)
+            }
             None => return reader.wrong_type(node, field, "a list of arguments or a shell line"),
         };
         let words = match &command {
@@ -148,7 +174,10 @@ impl FromNode for CommandLine {
         if words.first().is_none_or(|first| first.trim().is_empty()) {
             reader.problem(node.line, format!("{} is empty", quoted(field)));
         } else if words.iter().any(|word| word.contains('\0')) {
-            reader.problem(node.line, format!("{} holds a NUL character", quoted(field)));
+            reader.problem(
+                node.line,
+                format!("{} holds a NUL character", quoted(field)),
+            );
         }
         Some(command)
     }

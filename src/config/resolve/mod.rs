@@ -64,7 +64,8 @@ impl Findings<'_> {
         line: usize,
         message: impl std::fmt::Display,
     ) -> &mut crate::model::error::Problem {
-        self.reader.problem(line, format!("task {} {message}", quoted(&draft.name)))
+        self.reader
+            .problem(line, format!("task {} {message}", quoted(&draft.name)))
     }
 
     fn notice(&mut self, text: String) {
@@ -76,7 +77,12 @@ impl Findings<'_> {
 
 impl Resolver<'_> {
     /// The specs are sound only if `reader` has no problems afterwards.
-    pub fn batch(&self, tasks: Vec<At<TaskFields>>, defaults: &TaskFields, reader: &mut Reader) -> Batch {
+    pub fn batch(
+        &self,
+        tasks: Vec<At<TaskFields>>,
+        defaults: &TaskFields,
+        reader: &mut Reader,
+    ) -> Batch {
         // A task's lines run up to the next task's first.
         let starts: BTreeSet<usize> = tasks.iter().map(|task| task.line).collect();
         let misread: HashSet<usize> = reader
@@ -84,15 +90,28 @@ impl Resolver<'_> {
             .iter()
             .filter_map(|problem| starts.range(..=problem.line?).next_back().copied())
             .collect();
-        let mut findings = Findings { reader, notices: Vec::new() };
+        let mut findings = Findings {
+            reader,
+            notices: Vec::new(),
+        };
         let drafts = names::name_tasks(tasks, self.earlier, &mut findings);
         let drafts: Vec<_> = drafts
             .into_iter()
-            .map(|draft| Draft { fields: draft.fields.with_defaults(defaults), ..draft })
+            .map(|draft| Draft {
+                fields: draft.fields.with_defaults(defaults),
+                ..draft
+            })
             .collect();
         let mut specs: Vec<_> = drafts
             .iter()
-            .map(|draft| self.spec(draft, defaults, !misread.contains(&draft.line), &mut findings))
+            .map(|draft| {
+                self.spec(
+                    draft,
+                    defaults,
+                    !misread.contains(&draft.line),
+                    &mut findings,
+                )
+            })
             .collect();
         let known: HashSet<&str> = drafts
             .iter()
@@ -105,18 +124,28 @@ impl Resolver<'_> {
         match graph::order(&specs) {
             Ok(order) => self.place_in_worktrees(&drafts, &mut specs, &order, &mut findings),
             Err(cycle) => {
-                let path: Vec<_> =
-                    cycle.iter().chain(cycle.first()).map(|index| quoted(&specs[*index].name)).collect();
+                let path: Vec<_> = cycle
+                    .iter()
+                    .chain(cycle.first())
+                    .map(|index| quoted(&specs[*index].name))
+                    .collect();
                 let line = cycle.first().map_or(1, |first| drafts[*first].line);
                 findings
                     .reader
-                    .problem(line, format!("tasks need each other in a cycle: {}", path.join(" -> ")))
+                    .problem(
+                        line,
+                        format!("tasks need each other in a cycle: {}", path.join(" -> ")),
+                    )
                     .hint("remove one of these needs");
             }
         }
         self.check_claims_on_outputs(&drafts, &specs, &mut findings);
         needs::check_branch_placeholders(&drafts, &mut specs, &mut findings);
-        Batch { specs, lines: drafts.iter().map(|draft| draft.line).collect(), notices: findings.notices }
+        Batch {
+            specs,
+            lines: drafts.iter().map(|draft| draft.line).collect(),
+            notices: findings.notices,
+        }
     }
 
     fn spec(
@@ -137,8 +166,14 @@ impl Resolver<'_> {
                 .hint("keep one of them"),
             _ => {}
         }
-        let persona = if fields.command.is_none() { self.persona(draft, findings) } else { None };
-        let access = value(&fields.access).or(persona.map(|persona| persona.access)).unwrap_or(Access::Read);
+        let persona = if fields.command.is_none() {
+            self.persona(draft, findings)
+        } else {
+            None
+        };
+        let access = value(&fields.access)
+            .or(persona.map(|persona| persona.access))
+            .unwrap_or(Access::Read);
         if access > self.ceilings.max_access {
             findings
                 .problem(draft, draft.line, "would write, but maxAccess is \"read\"")
@@ -157,7 +192,9 @@ impl Resolver<'_> {
                 }
                 Work::Command(command)
             }
-            (None, Some(persona)) => Work::Agent(Box::new(self.agent(draft, defaults, persona, findings))),
+            (None, Some(persona)) => {
+                Work::Agent(Box::new(self.agent(draft, defaults, persona, findings)))
+            }
             (None, None) => Work::Command(CommandLine::Argv(Vec::new())),
         };
         check_values(draft, findings);
@@ -184,8 +221,11 @@ impl Resolver<'_> {
     }
 
     fn persona(&self, draft: &Draft, findings: &mut Findings<'_>) -> Option<&Persona> {
-        let (name, line) =
-            draft.fields.agent.as_ref().map_or(("worker", draft.line), |at| (at.value.trim(), at.line));
+        let (name, line) = draft
+            .fields
+            .agent
+            .as_ref()
+            .map_or(("worker", draft.line), |at| (at.value.trim(), at.line));
         if let Some(allowed) = self
             .ceilings
             .allowed_agents
@@ -196,7 +236,10 @@ impl Resolver<'_> {
                 .problem(
                     draft,
                     line,
-                    format_args!("names the agent {}, which allowedAgents does not allow", quoted(name)),
+                    format_args!(
+                        "names the agent {}, which allowedAgents does not allow",
+                        quoted(name)
+                    ),
                 )
                 .hint(format!("allowed here: {}", allowed.join(", ")));
         }
@@ -210,7 +253,11 @@ impl Resolver<'_> {
             }
             Some(Err(broken)) => findings.reader.problems.extend(broken.problems.clone()),
             None => findings
-                .problem(draft, line, format_args!("names the unknown agent {}", quoted(name)))
+                .problem(
+                    draft,
+                    line,
+                    format_args!("names the unknown agent {}", quoted(name)),
+                )
                 .hint(format!(
                     "{}`herdr-subagents agents` lists them all",
                     did_you_mean(name, self.personas.0.keys().map(String::as_str))
@@ -219,7 +266,12 @@ impl Resolver<'_> {
         None
     }
 
-    fn check_claims_on_outputs(&self, drafts: &[Draft], specs: &[TaskSpec], findings: &mut Findings<'_>) {
+    fn check_claims_on_outputs(
+        &self,
+        drafts: &[Draft],
+        specs: &[TaskSpec],
+        findings: &mut Findings<'_>,
+    ) {
         let mut claims: HashMap<&PathBuf, &str> = self
             .earlier
             .iter()
@@ -229,9 +281,14 @@ impl Resolver<'_> {
             if let (Some(path), Some(field)) = (&spec.output, &draft.fields.output)
                 && let Some(rival) = claims.insert(path, &spec.name)
             {
-                let message =
-                    format!("and task {} both write their output to {}", quoted(rival), path.display());
-                findings.problem(draft, field.line, message).hint("give each its own path");
+                let message = format!(
+                    "and task {} both write their output to {}",
+                    quoted(rival),
+                    path.display()
+                );
+                findings
+                    .problem(draft, field.line, message)
+                    .hint("give each its own path");
             }
         }
     }
@@ -240,11 +297,9 @@ impl Resolver<'_> {
 fn check_values(draft: &Draft, findings: &mut Findings<'_>) {
     let fields = &draft.fields;
     if let Some(env) = &fields.env {
-        for (name, _) in env
-            .value
-            .iter()
-            .filter(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'))
-        {
+        for (name, _) in env.value.iter().filter(|(name, value)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+        }) {
             findings.problem(
                 draft,
                 env.line,
@@ -252,12 +307,22 @@ fn check_values(draft: &Draft, findings: &mut Findings<'_>) {
             );
         }
     }
-    if let Some(timeout) = fields.timeout.as_ref().filter(|timeout| timeout.value.is_zero()) {
-        findings.problem(draft, timeout.line, "has a timeout of zero").hint("leave it out for no limit");
+    if let Some(timeout) = fields
+        .timeout
+        .as_ref()
+        .filter(|timeout| timeout.value.is_zero())
+    {
+        findings
+            .problem(draft, timeout.line, "has a timeout of zero")
+            .hint("leave it out for no limit");
     }
     if let Some(schema) = &fields.output_schema
         && let Err(fault) = jsonschema::validator_for(&schema.value)
     {
-        findings.problem(draft, schema.line, format_args!("has an invalid outputSchema: {fault}"));
+        findings.problem(
+            draft,
+            schema.line,
+            format_args!("has an invalid outputSchema: {fault}"),
+        );
     }
 }

@@ -24,19 +24,30 @@ impl Resolver<'_> {
             .iter()
             .flat_map(|at| at.value.iter().map(|name| (name.trim().into(), at.line)))
             .collect();
-        if let Some(At { value: WorktreeChoice::Of(owner), line }) = &fields.worktree {
+        if let Some(At {
+            value: WorktreeChoice::Of(owner),
+            line,
+        }) = &fields.worktree
+        {
             named.push((owner.clone(), *line));
         }
-        let line = fields.work_fields().next().map_or(draft.line, |(_, line)| line);
+        let line = fields
+            .work_fields()
+            .next()
+            .map_or(draft.line, |(_, line)| line);
         if let Some(args) = self.args {
             let shell_lines = fields
                 .command
                 .iter()
                 .map(|at| &at.value)
                 .chain(fields.gate.iter().map(|at| &at.value.command));
-            for text in shell_lines
-                .filter_map(|command| if let CommandLine::Shell(text) = command { Some(text) } else { None })
-            {
+            for text in shell_lines.filter_map(|command| {
+                if let CommandLine::Shell(text) = command {
+                    Some(text)
+                } else {
+                    None
+                }
+            }) {
                 if template::placeholders(text).next().is_some() {
                     findings
                         .problem(draft, line, "has a placeholder in a shell line, where its value could run as code")
@@ -62,14 +73,21 @@ impl Resolver<'_> {
                         )
                         .hint(format!("add `--arg {key}=VALUE`")),
                     Placeholder::Malformed(text) => findings
-                        .problem(draft, line, format_args!("has the unknown placeholder {}", quoted(text)))
+                        .problem(
+                            draft,
+                            line,
+                            format_args!("has the unknown placeholder {}", quoted(text)),
+                        )
                         .hint("a task offers summary, result, resultPath, branch and data.PATH"),
                 }
             }
         }
         let mut seen = HashSet::new();
         named.retain(|(name, _)| seen.insert(name.clone()));
-        for (name, line) in named.iter().filter(|(name, _)| !known.contains(name.as_str())) {
+        for (name, line) in named
+            .iter()
+            .filter(|(name, _)| !known.contains(name.as_str()))
+        {
             // Searching every name for each of many mistakes would take long, and help nobody.
             let guess = if findings.reader.problems.len() < 20 {
                 did_you_mean(name, known.iter().copied())
@@ -77,7 +95,11 @@ impl Resolver<'_> {
                 String::new()
             };
             findings
-                .problem(draft, *line, format_args!("needs the unknown task {}", quoted(name)))
+                .problem(
+                    draft,
+                    *line,
+                    format_args!("needs the unknown task {}", quoted(name)),
+                )
                 .hint(format!("{guess}tasks are needed by name"));
         }
         named.into_iter().map(|(name, _)| name).collect()
@@ -91,11 +113,19 @@ pub(super) fn check_branch_placeholders(
 ) {
     let branchless: HashSet<&str> = drafts
         .iter()
-        .filter(|draft| matches!(value(&draft.fields.worktree), None | Some(WorktreeChoice::No)))
+        .filter(|draft| {
+            matches!(
+                value(&draft.fields.worktree),
+                None | Some(WorktreeChoice::No)
+            )
+        })
         .map(|draft| draft.name.as_str())
         .collect();
     for (draft, spec) in drafts.iter().zip(specs) {
-        for (_, placeholder) in spec.templates_mut().into_iter().flat_map(|text| template::placeholders(text))
+        for (_, placeholder) in spec
+            .templates_mut()
+            .into_iter()
+            .flat_map(|text| template::placeholders(text))
         {
             if let Placeholder::Task(name, template::Field::Branch) = placeholder
                 && branchless.contains(name)

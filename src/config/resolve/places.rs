@@ -21,15 +21,20 @@ type Commits = HashMap<(PathBuf, String), Option<String>>;
 
 impl Resolver<'_> {
     pub(super) fn folder(&self, draft: &Draft, findings: &mut Findings<'_>) -> PathBuf {
-        let Some(written) = &draft.fields.cwd else { return self.cwd.to_owned() };
+        let Some(written) = &draft.fields.cwd else {
+            return self.cwd.to_owned();
+        };
         let path = path_from(self.cwd, &written.value);
-        path.canonicalize().ok().filter(|path| path.is_dir()).unwrap_or_else(|| {
-            let message = format!("has the cwd {}, which is not a folder", path.display());
-            findings
-                .problem(draft, written.line, message)
-                .hint("cwd is relative to where the command was typed");
-            self.cwd.to_owned()
-        })
+        path.canonicalize()
+            .ok()
+            .filter(|path| path.is_dir())
+            .unwrap_or_else(|| {
+                let message = format!("has the cwd {}, which is not a folder", path.display());
+                findings
+                    .problem(draft, written.line, message)
+                    .hint("cwd is relative to where the command was typed");
+                self.cwd.to_owned()
+            })
     }
 
     pub(super) fn checkout_of(&self, cwd: &Path) -> PathBuf {
@@ -42,7 +47,10 @@ impl Resolver<'_> {
     pub(super) fn output(&self, draft: &Draft, findings: &mut Findings<'_>) -> Option<PathBuf> {
         let written = draft.fields.output.as_ref()?;
         let path = without_symlinks(&path_from(self.cwd, &written.value), MOST_SYMLINKS);
-        if path.is_dir() || written.value.ends_with('/') || path.ancestors().skip(1).any(Path::is_file) {
+        if path.is_dir()
+            || written.value.ends_with('/')
+            || path.ancestors().skip(1).any(Path::is_file)
+        {
             findings.problem(
                 draft,
                 written.line,
@@ -60,20 +68,39 @@ impl Resolver<'_> {
         order: &[usize],
         findings: &mut Findings<'_>,
     ) {
-        let mut worktrees: HashMap<String, Option<Worktree>> =
-            self.earlier.iter().map(|spec| (spec.name.clone(), spec.worktree.clone())).collect();
-        let mut branches: HashSet<String> =
-            worktrees.values().flatten().map(|worktree| worktree.branch.to_lowercase()).collect();
+        let mut worktrees: HashMap<String, Option<Worktree>> = self
+            .earlier
+            .iter()
+            .map(|spec| (spec.name.clone(), spec.worktree.clone()))
+            .collect();
+        let mut branches: HashSet<String> = worktrees
+            .values()
+            .flatten()
+            .map(|worktree| worktree.branch.to_lowercase())
+            .collect();
         let mut commits = Commits::new();
         for &index in order {
             let (draft, spec) = (&drafts[index], &mut specs[index]);
             let choice = value(&draft.fields.worktree).unwrap_or(WorktreeChoice::No);
-            if let Some(base_ref) = draft.fields.base_ref.as_ref().filter(|_| choice != WorktreeChoice::Own) {
+            if let Some(base_ref) = draft
+                .fields
+                .base_ref
+                .as_ref()
+                .filter(|_| choice != WorktreeChoice::Own)
+            {
                 findings
-                    .problem(draft, base_ref.line, "has a baseRef but no worktree of its own")
+                    .problem(
+                        draft,
+                        base_ref.line,
+                        "has a baseRef but no worktree of its own",
+                    )
                     .hint("add \"worktree\": true");
             }
-            let line = draft.fields.worktree.as_ref().map_or(draft.line, |at| at.line);
+            let line = draft
+                .fields
+                .worktree
+                .as_ref()
+                .map_or(draft.line, |at| at.line);
             spec.worktree = match choice {
                 WorktreeChoice::No => None,
                 WorktreeChoice::Own => {
@@ -81,8 +108,11 @@ impl Resolver<'_> {
                 }
                 WorktreeChoice::Of(owner) => worktrees.get(&owner).cloned().and_then(|shared| {
                     if shared.is_none() {
-                        let message = format!("wants the worktree of {}, which has none", quoted(&owner));
-                        findings.problem(draft, line, message).hint("give that task \"worktree\": true");
+                        let message =
+                            format!("wants the worktree of {}, which has none", quoted(&owner));
+                        findings
+                            .problem(draft, line, message)
+                            .hint("give that task \"worktree\": true");
                     }
                     shared
                 }),
@@ -90,7 +120,11 @@ impl Resolver<'_> {
             if let Some(worktree) = &spec.worktree {
                 spec.cwd = worktree
                     .path
-                    .join(spec.cwd.strip_prefix(&worktree.repository).unwrap_or(Path::new("")))
+                    .join(
+                        spec.cwd
+                            .strip_prefix(&worktree.repository)
+                            .unwrap_or(Path::new("")),
+                    )
                     .components()
                     .collect();
                 spec.checkout = worktree.path.clone();
@@ -108,8 +142,13 @@ impl Resolver<'_> {
         findings: &mut Findings<'_>,
     ) -> Option<Worktree> {
         let Some(repository) = git::top_level(cwd) else {
-            let message = format!("wants a worktree, but {} is not in a Git repository", cwd.display());
-            findings.problem(draft, draft.line, message).hint("run `git init` and make a first commit");
+            let message = format!(
+                "wants a worktree, but {} is not in a Git repository",
+                cwd.display()
+            );
+            findings
+                .problem(draft, draft.line, message)
+                .hint("run `git init` and make a first commit");
             return None;
         };
         let base = self.base(draft, repository, commits, findings)?;
@@ -117,12 +156,20 @@ impl Resolver<'_> {
             .map_err(|error| _ = findings.problem(draft, draft.line, error))
             .ok()?;
         let prefix = format!("herdr-subagents/{}/", self.run_id.short());
-        let stem = Some(slug(&draft.name, 50)).filter(|stem| !stem.is_empty()).unwrap_or("task".into());
-        let mut leaves = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+        let stem = Some(slug(&draft.name, 50))
+            .filter(|stem| !stem.is_empty())
+            .unwrap_or("task".into());
+        let mut leaves =
+            std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
         let leaf = leaves.find(|leaf| branches.insert(format!("{prefix}{leaf}").to_lowercase()))?;
-        let repository_name = slug(&repository.file_name().unwrap_or_default().to_string_lossy(), 40);
-        let folder =
-            home.join("worktrees").join(format!("{repository_name}-{}", self.run_id.short())).join(&leaf);
+        let repository_name = slug(
+            &repository.file_name().unwrap_or_default().to_string_lossy(),
+            40,
+        );
+        let folder = home
+            .join("worktrees")
+            .join(format!("{repository_name}-{}", self.run_id.short()))
+            .join(&leaf);
         Some(Worktree {
             owner: draft.name.clone(),
             repository: repository.to_owned(),
@@ -141,32 +188,42 @@ impl Resolver<'_> {
         commits: &mut Commits,
         findings: &mut Findings<'_>,
     ) -> Option<String> {
-        let At { value: reference, line } =
-            draft.fields.base_ref.clone().unwrap_or(At { value: "HEAD".into(), line: draft.line });
+        let At {
+            value: reference,
+            line,
+        } = draft.fields.base_ref.clone().unwrap_or(At {
+            value: "HEAD".into(),
+            line: draft.line,
+        });
         if self.args.is_some() && template::placeholders(&reference).next().is_some() {
             return Some(reference);
         }
-        let commit = commits.entry((repository.to_owned(), reference.clone())).or_insert_with(|| {
-            let left_behind = if reference == "HEAD" {
-                Git(repository).uncommitted().unwrap_or_default()
-            } else {
-                Vec::new()
-            };
-            if let Some(first) = left_behind.first() {
-                let changes = count(left_behind.len(), "uncommitted change");
-                findings.notice(format!(
-                    "worktrees start from HEAD, without your {changes} (such as {})",
-                    first.display()
-                ));
-            }
-            Git(repository).commit(&reference)
-        });
+        let commit = commits
+            .entry((repository.to_owned(), reference.clone()))
+            .or_insert_with(|| {
+                let left_behind = if reference == "HEAD" {
+                    Git(repository).uncommitted().unwrap_or_default()
+                } else {
+                    Vec::new()
+                };
+                if let Some(first) = left_behind.first() {
+                    let changes = count(left_behind.len(), "uncommitted change");
+                    findings.notice(format!(
+                        "worktrees start from HEAD, without your {changes} (such as {})",
+                        first.display()
+                    ));
+                }
+                Git(repository).commit(&reference)
+            });
         if commit.is_none() {
             findings
                 .problem(
                     draft,
                     line,
-                    format_args!("branches from {}, which is not a commit", quoted(&reference)),
+                    format_args!(
+                        "branches from {}, which is not a commit",
+                        quoted(&reference)
+                    ),
                 )
                 .hint("name a branch, tag or commit that exists");
         }

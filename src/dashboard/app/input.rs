@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use ratatui::layout::Position;
 
 use super::{App, Mode};
@@ -27,11 +29,12 @@ impl App {
 
     fn press(&mut self, key: KeyEvent) -> Option<Command> {
         match (&mut self.mode, key.code) {
-            (_, KeyCode::Char('c')) if key.modifiers == KeyModifiers::CONTROL => Some(Command::Quit),
-            (Mode::Browsing, _) => Command::of(key),
-            (Mode::Composing(_), KeyCode::Enter) | (Mode::Confirming(_), KeyCode::Char('y' | 'Y')) => {
-                Some(Command::Accept)
+            (_, KeyCode::Char('c')) if key.modifiers == KeyModifiers::CONTROL => {
+                Some(Command::Quit)
             }
+            (Mode::Browsing, _) => Command::of(key),
+            (Mode::Composing(_), KeyCode::Enter)
+            | (Mode::Confirming(_), KeyCode::Char('y' | 'Y')) => Some(Command::Accept),
             (Mode::Composing(_), KeyCode::Tab) => Some(Command::ToggleSteerMode),
             (Mode::Composing(_), KeyCode::PageUp | KeyCode::PageDown) => Command::of(key),
             (Mode::Composing(composer), code) if code != KeyCode::Esc => {
@@ -45,8 +48,13 @@ impl App {
     fn point(&mut self, mouse: MouseEvent) -> Option<Command> {
         let at = Position::new(mouse.column, mouse.row);
         let is_over_roster = self.roster_area.contains(at);
-        let wheel =
-            |step| if is_over_roster { Command::Move(step) } else { Command::Scroll(step * WHEEL_ROWS) };
+        let wheel = |step| {
+            if is_over_roster {
+                Command::Move(step)
+            } else {
+                Command::Scroll(step * WHEEL_ROWS)
+            }
+        };
         match mouse.kind {
             MouseEventKind::ScrollUp => Some(wheel(-1)),
             MouseEventKind::ScrollDown => Some(wheel(1)),
@@ -55,7 +63,9 @@ impl App {
                 let (_, command) = *self.buttons.iter().find(|(area, _)| area.contains(at))?;
                 let last = self.last_click.replace((Instant::now(), command));
                 let is_double = command == Command::Select(self.roster.selected)
-                    && last.is_some_and(|(when, same)| same == command && when.elapsed() < DOUBLE_CLICK);
+                    && last.is_some_and(|(when, same)| {
+                        same == command && when.elapsed() < DOUBLE_CLICK
+                    });
                 Some(if is_double { Command::Open } else { command })
             }
             _ => None,

@@ -94,8 +94,11 @@ impl App {
     }
 
     pub fn read_selected(&mut self) {
-        if let Some(run) =
-            self.roster.rows.get(self.roster.selected).and_then(|row| self.fleet.runs.get_mut(row.run))
+        if let Some(run) = self
+            .roster
+            .rows
+            .get(self.roster.selected)
+            .and_then(|row| self.fleet.runs.get_mut(row.run))
         {
             run.read_tasks();
         }
@@ -129,8 +132,12 @@ impl App {
     /// A command while something is being typed, confirmed or read.
     fn converse(&mut self, command: Command) -> Option<Effect> {
         match (command, &mut self.mode) {
-            (Command::Accept, Mode::Composing(composer)) if composer.action.text.trim().is_empty() => {}
-            (Command::Accept, Mode::Composing(Composer { action, .. }) | Mode::Confirming(action)) => {
+            (Command::Accept, Mode::Composing(composer))
+                if composer.action.text.trim().is_empty() => {}
+            (
+                Command::Accept,
+                Mode::Composing(Composer { action, .. }) | Mode::Confirming(action),
+            ) => {
                 let action = action.clone();
                 return self.perform(action);
             }
@@ -141,7 +148,9 @@ impl App {
                 }
             }
             (Command::Dismiss, _) => self.mode = Mode::Browsing,
-            (Command::Scroll(_) | Command::ScrollPages(_) | Command::Quit, _) => return self.browse(command),
+            (Command::Scroll(_) | Command::ScrollPages(_) | Command::Quit, _) => {
+                return self.browse(command);
+            }
             _ => {}
         }
         None
@@ -149,16 +158,25 @@ impl App {
 
     fn browse(&mut self, command: Command) -> Option<Effect> {
         let is_on_task = matches!(self.roster.identity, Some((_, Some(_))));
-        let Self { roster, fleet, detail, .. } = self;
+        let Self {
+            roster,
+            fleet,
+            detail,
+            ..
+        } = self;
         match command {
-            Command::Move(rows) => roster.select(roster.selected.saturating_add_signed(rows), fleet),
+            Command::Move(rows) => {
+                roster.select(roster.selected.saturating_add_signed(rows), fleet)
+            }
             Command::Select(row) => roster.select(row, fleet),
             Command::NextQuestion => {
                 if !roster.select_next_question(fleet) {
                     self.say("No task needs you.".into(), GOOD);
                 }
             }
-            Command::Fold | Command::Unfold => roster.set_unfolded(|_| command == Command::Unfold, fleet),
+            Command::Fold | Command::Unfold => {
+                roster.set_unfolded(|_| command == Command::Unfold, fleet)
+            }
             Command::Open if is_on_task => return self.begin(command),
             Command::Open | Command::ToggleFold => roster.set_unfolded(|unfolded| !unfolded, fleet),
             Command::Scroll(rows) => detail.page.scroll(rows),
@@ -170,7 +188,11 @@ impl App {
             Command::Zoom => self.is_zoomed = !self.is_zoomed,
             Command::Dismiss => self.is_zoomed = false,
             Command::Help => self.mode = Mode::Help,
-            Command::Answer(_) | Command::Steer | Command::Redo | Command::Continue | Command::Stop => {
+            Command::Answer(_)
+            | Command::Steer
+            | Command::Redo
+            | Command::Continue
+            | Command::Stop => {
                 return self.begin(command);
             }
             Command::Copy => return self.copy(),
@@ -188,14 +210,22 @@ impl App {
 
     fn begin(&mut self, command: Command) -> Option<Effect> {
         let (run, task) = self.roster.selection(&self.fleet)?;
-        let title = task.map(TaskView::title).or(run.view().ok().map(|view| view.summary.label.as_str()));
+        let title = task
+            .map(TaskView::title)
+            .or(run.view().ok().map(|view| view.summary.label.as_str()));
         let target = Target {
             run: run.dir.name().into(),
             task: task.map(|task| task.name.clone()),
             title: title.unwrap_or_default().into(),
         };
-        let verb = verb_for(command, run, task).map_err(|reason| self.say(reason.into(), WARNING)).ok()?;
-        let mut action = Action { verb, target, text: String::new() };
+        let verb = verb_for(command, run, task)
+            .map_err(|reason| self.say(reason.into(), WARNING))
+            .ok()?;
+        let mut action = Action {
+            verb,
+            target,
+            text: String::new(),
+        };
         match action.verb {
             Verb::Focus => return self.perform(action),
             Verb::Stop => self.mode = Mode::Confirming(action),
@@ -219,7 +249,9 @@ impl App {
         self.read_selected();
         let (run, task) = self.roster.selection(&self.fleet)?;
         let text = match task.map(|task| (self.detail.tab, &task.result_path)) {
-            None => Ok(run.view().map_or(run.dir.name().into(), |view| view.summary.id.to_string())),
+            None => Ok(run
+                .view()
+                .map_or(run.dir.name().into(), |view| view.summary.id.to_string())),
             Some((Tab::Result, Some(path))) => read_head(path, MOST_COPIED + 1),
             Some(_) => Ok(self.detail.page.text()),
         };
@@ -229,13 +261,19 @@ impl App {
             Ok(text) if text.is_empty() => self.say("There is nothing to copy.".into(), WARNING),
             Ok(text) if text.len() > MOST_COPIED => {
                 self.say(
-                    format!("The {what} is over {}, too long to copy.", limits::size(MOST_COPIED)),
+                    format!(
+                        "The {what} is over {}, too long to copy.",
+                        limits::size(MOST_COPIED)
+                    ),
                     WARNING,
                 );
             }
             Ok(text) => {
                 let lines = count(text.lines().count(), "line");
-                self.say(format!("✓ sent the {what} to the clipboard ({lines})"), GOOD);
+                self.say(
+                    format!("✓ sent the {what} to the clipboard ({lines})"),
+                    GOOD,
+                );
                 return Some(Effect::Copy(printable(&text)));
             }
         }
@@ -247,7 +285,11 @@ impl App {
     }
 
     fn complain(&mut self, error: &Error) {
-        let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        let hint = error
+            .hint
+            .as_ref()
+            .map(|hint| format!("; {hint}"))
+            .unwrap_or_default();
         self.say(format!("✗ {}{hint}", error.message), BAD);
     }
 }

@@ -14,11 +14,19 @@ pub fn draw(canvas: &mut Canvas, body: Rect) {
     let rows = HELP.len().div_ceil(2);
     let area = body.centered(Constraint::Max(60), Constraint::Max(columns(rows) + 4));
     let inside = canvas.frame(area).inner(Margin::new(1, 0));
-    canvas.lines(area.inner(Margin::new(2, 0)), [Span::styled(" Keys ", STRONG.not_dim()).into()]);
-    let halves: [Rect; 2] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(1).areas(inside);
+    canvas.lines(
+        area.inner(Margin::new(2, 0)),
+        [Span::styled(" Keys ", STRONG.not_dim()).into()],
+    );
+    let halves: [Rect; 2] = Layout::horizontal([Constraint::Fill(1); 2])
+        .spacing(1)
+        .areas(inside);
     for (keys, half) in HELP.chunks(rows).zip(halves) {
         let line = |(key, meaning): &(&str, &'static str)| {
-            Line::from(vec![Span::styled(pad(key, 10), ACTIVE.bold()), Span::raw(*meaning)])
+            Line::from(vec![
+                Span::styled(pad(key, 10), ACTIVE.bold()),
+                Span::raw(*meaning),
+            ])
         };
         canvas.lines(half, keys.iter().map(line));
     }

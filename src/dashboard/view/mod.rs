@@ -36,7 +36,10 @@ struct Canvas<'a> {
 
 impl Canvas<'_> {
     fn lines<'a>(&mut self, area: Rect, lines: impl IntoIterator<Item = Line<'a>>) {
-        lines.into_iter().zip(area.rows()).for_each(|(line, row)| line.render(row, self.buffer));
+        lines
+            .into_iter()
+            .zip(area.rows())
+            .for_each(|(line, row)| line.render(row, self.buffer));
     }
 
     /// `right` gets its room first; `left` is told how much remains.
@@ -57,23 +60,38 @@ impl Canvas<'_> {
 
     /// Draws a border, and returns its inside.
     fn frame(&mut self, area: Rect) -> Rect {
-        Block::bordered().border_type(BorderType::Rounded).border_style(QUIET).render(area, self.buffer);
+        Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(QUIET)
+            .render(area, self.buffer);
         area.inner(Margin::new(1, 1))
     }
 
     /// Writes on the right of a frame's lower border.
     fn footnote(&mut self, frame: Rect, text: &str) {
-        let edge = Rect { y: frame.bottom().saturating_sub(1), height: 1, ..frame }.inner(Margin::new(2, 0));
+        let edge = Rect {
+            y: frame.bottom().saturating_sub(1),
+            height: 1,
+            ..frame
+        }
+        .inner(Margin::new(2, 0));
         self.lines(edge, [Line::from(format!(" {text} ")).right_aligned()]);
     }
 }
 
 pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let area = frame.area();
-    let mut canvas = Canvas { buffer: frame.buffer_mut(), buttons: Vec::new(), now };
+    let mut canvas = Canvas {
+        buffer: frame.buffer_mut(),
+        buttons: Vec::new(),
+        now,
+    };
     (app.buttons, app.roster_area) = Default::default();
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
-        let plea = format!("The dashboard needs {}x{} or more. q quits.", SMALLEST.0, SMALLEST.1);
+        let plea = format!(
+            "The dashboard needs {}x{} or more. q quits.",
+            SMALLEST.0, SMALLEST.1
+        );
         return canvas.lines(area, paragraph(&plea, PLAIN, area.width, usize::MAX));
     }
     let (above, cursor) = footer::draw(&mut canvas, app, area);
@@ -87,19 +105,24 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
         draw_panels(&mut canvas, app, body);
     }
     app.buttons = canvas.buttons;
-    cursor.into_iter().for_each(|cursor| frame.set_cursor_position(cursor));
+    cursor
+        .into_iter()
+        .for_each(|cursor| frame.set_cursor_position(cursor));
 }
 
 fn draw_panels(canvas: &mut Canvas, app: &mut App, body: Rect) {
     let is_wide = body.width >= SIDE_BY_SIDE;
-    let is_cramped =
-        !is_wide && (body.height < 10 || body.height < 16 && matches!(app.mode, Mode::Composing(_)));
+    let is_cramped = !is_wide
+        && (body.height < 10 || body.height < 16 && matches!(app.mode, Mode::Composing(_)));
     if app.is_zoomed || is_cramped && !matches!(app.mode, Mode::Browsing) {
         return detail::draw(canvas, app, body, true);
     }
     let [roster, detail] = if is_wide {
-        Layout::horizontal([Constraint::Length((body.width.min(160) * 9 / 20).max(44)), Constraint::Fill(1)])
-            .areas(body)
+        Layout::horizontal([
+            Constraint::Length((body.width.min(160) * 9 / 20).max(44)),
+            Constraint::Fill(1),
+        ])
+        .areas(body)
     } else {
         let height = columns(app.roster.rows.len() + 1).min(body.height * 2 / 5);
         Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(body)
@@ -110,27 +133,58 @@ fn draw_panels(canvas: &mut Canvas, app: &mut App, body: Rect) {
 }
 
 fn draw_header(canvas: &mut Canvas, fleet: &Fleet, row: Rect) {
-    let live = || fleet.runs.iter().filter(|run| run.is_live()).flat_map(Member::tasks);
-    let with = |status| live().filter(|task| task.status == status && !task.needs_a_person()).count();
+    let live = || {
+        fleet
+            .runs
+            .iter()
+            .filter(|run| run.is_live())
+            .flat_map(Member::tasks)
+    };
+    let with = |status| {
+        live()
+            .filter(|task| task.status == status && !task.needs_a_person())
+            .count()
+    };
     let waiting = live().filter(|task| task.needs_a_person()).count();
     let counts = [
-        (waiting, if waiting == 1 { "needs you" } else { "need you" }, URGENT),
+        (
+            waiting,
+            if waiting == 1 {
+                "needs you"
+            } else {
+                "need you"
+            },
+            URGENT,
+        ),
         (with(TaskStatus::Running), "running", ACTIVE),
         (with(TaskStatus::Queued), "queued", PLAIN),
     ];
     let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
-    let mut facts: Vec<_> =
-        counts.map(|(count, what, style)| Span::styled(format!("{count} {what}"), style)).collect();
+    let mut facts: Vec<_> = counts
+        .map(|(count, what, style)| Span::styled(format!("{count} {what}"), style))
+        .collect();
     if !fleet.is_live() {
         facts.push(Span::styled("nothing is running", QUIET));
     } else if row.width >= SIDE_BY_SIDE {
-        let usage = Usage::total(live().filter(|task| task.carried_from.is_none()).map(|task| task.usage));
+        let usage = Usage::total(
+            live()
+                .filter(|task| task.carried_from.is_none())
+                .map(|task| task.usage),
+        );
         facts.extend(usage.map(|usage| Span::raw(usage.to_string())));
     }
-    let project = fleet.project().root().file_name().unwrap_or_default().to_string_lossy();
+    let project = fleet
+        .project()
+        .root()
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
     let title = |room: usize| {
         let name = clip("herdr-subagents", room);
-        let project = Span::styled(format!("  {}", one_line(&project, room.saturating_sub(18))), QUIET);
+        let project = Span::styled(
+            format!("  {}", one_line(&project, room.saturating_sub(18))),
+            QUIET,
+        );
         Line::from(vec![Span::styled(name, STRONG), project])
     };
     canvas.spread(row, title, dotted(facts));
@@ -145,22 +199,40 @@ fn draw_welcome(canvas: &mut Canvas, body: Rect) {
         Line::styled("herdr-subagents run --prompt '…'", ACTIVE),
     ];
     let inside = canvas.frame(body);
-    canvas.lines(inside.centered_vertically(Constraint::Length(4)), lines.map(Line::centered));
+    canvas.lines(
+        inside.centered_vertically(Constraint::Length(4)),
+        lines.map(Line::centered),
+    );
 }
 
 fn dotted<'a>(facts: impl IntoIterator<Item = Span<'a>>) -> Line<'a> {
-    facts.into_iter().flat_map(|fact| [Span::styled(" · ", QUIET), fact]).skip(1).collect()
+    facts
+        .into_iter()
+        .flat_map(|fact| [Span::styled(" · ", QUIET), fact])
+        .skip(1)
+        .collect()
 }
 
 /// Anyone's text, wrapped to at most `most` rows.
 fn paragraph(text: &str, style: Style, width: u16, most: usize) -> Vec<Line<'static>> {
-    let (width, text) = (usize::from(width), printable(&text[..text.floor_char_boundary(16 << 10)]));
-    let mut rows: Vec<_> = text.trim_end().lines().flat_map(|line| wrap(line, width)).collect();
+    let (width, text) = (
+        usize::from(width),
+        printable(&text[..text.floor_char_boundary(16 << 10)]),
+    );
+    let mut rows: Vec<_> = text
+        .trim_end()
+        .lines()
+        .flat_map(|line| wrap(line, width))
+        .collect();
     if rows.len() > most {
         rows.truncate(most);
-        rows.last_mut().into_iter().for_each(|last| *last = clip(&format!("{}…", last.trim_end()), width));
+        rows.last_mut()
+            .into_iter()
+            .for_each(|last| *last = clip(&format!("{}…", last.trim_end()), width));
     }
-    rows.into_iter().map(|row| Line::styled(row, style)).collect()
+    rows.into_iter()
+        .map(|row| Line::styled(row, style))
+        .collect()
 }
 
 /// Whole seconds for what still runs, since tenths would only flicker.

@@ -35,15 +35,26 @@ pub struct HerdrPane {
 
 impl Client {
     pub fn new(program: &Path, socket: Option<&Path>) -> Self {
-        Self { transport: Transport { program: program.to_owned(), socket: socket.map(Path::to_owned) } }
+        Self {
+            transport: Transport {
+                program: program.to_owned(),
+                socket: socket.map(Path::to_owned),
+            },
+        }
     }
 
     pub fn server(&self) -> Server {
-        Server::Herdr { program: self.transport.program.clone(), socket: self.transport.socket.clone() }
+        Server::Herdr {
+            program: self.transport.program.clone(),
+            socket: self.transport.socket.clone(),
+        }
     }
 
     pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {
-        match self.transport.call("pane.get", json!({ "pane_id": id }), &["pane", "get", id])? {
+        match self
+            .transport
+            .call("pane.get", json!({ "pane_id": id }), &["pane", "get", id])?
+        {
             Err(refusal) if refusal.code == PANE_NOT_FOUND => Ok(None),
             result => part(&result?, "/pane").map(Some),
         }
@@ -51,26 +62,47 @@ impl Client {
 
     pub fn panes(&self, workspace: &str) -> Result<Vec<HerdrPane>> {
         let args = ["pane", "list", "--workspace", workspace];
-        part(&self.transport.call("pane.list", json!({ "workspace_id": workspace }), &args)??, "/panes")
+        part(
+            &self
+                .transport
+                .call("pane.list", json!({ "workspace_id": workspace }), &args)??,
+            "/panes",
+        )
     }
 
     pub fn layout(&self, pane: &str) -> Result<TabLayout> {
         let args = ["pane", "layout", "--pane", pane];
-        part(&self.transport.call("pane.layout", json!({ "pane_id": pane }), &args)??, "/layout")
+        part(
+            &self
+                .transport
+                .call("pane.layout", json!({ "pane_id": pane }), &args)??,
+            "/layout",
+        )
     }
 
     pub fn read(&self, pane: &str) -> Result<String> {
         let params = json!({ "pane_id": pane, "source": "recent_unwrapped", "lines": 200 });
         match self.transport.ask("pane.read", params)? {
             Some(result) => part(&result?, "/read/text"),
-            None => {
-                self.transport.run(&["pane", "read", pane, "--source", "recent-unwrapped", "--lines", "200"])
-            }
+            None => self.transport.run(&[
+                "pane",
+                "read",
+                pane,
+                "--source",
+                "recent-unwrapped",
+                "--lines",
+                "200",
+            ]),
         }
     }
 
     /// Starts the argv with no shell in a new tab, and returns its pane's id. Only the socket can.
-    pub fn start_in_new_tab(&self, workspace: &str, tab: &str, pane: &PaneRequest) -> Result<Option<String>> {
+    pub fn start_in_new_tab(
+        &self,
+        workspace: &str,
+        tab: &str,
+        pane: &PaneRequest,
+    ) -> Result<Option<String>> {
         // With a `tab_id` this call would replace that tab, so it always makes a new one.
         let params = json!({
             "workspace_id": workspace,
@@ -90,24 +122,58 @@ impl Client {
 
     /// Moves `pane` into the room of `target`, and says whether Herdr did.
     pub fn move_beside(&self, pane: &str, tab: &str, target: &str, split: &str) -> Result<bool> {
-        let destination = json!({ "type": "tab", "tab_id": tab, "target_pane_id": target, "split": split });
+        let destination =
+            json!({ "type": "tab", "tab_id": tab, "target_pane_id": target, "split": split });
         let params = json!({ "pane_id": pane, "destination": destination, "focus": false });
-        let args =
-            ["pane", "move", pane, "--tab", tab, "--split", split, "--target-pane", target, "--no-focus"];
-        part(&self.transport.call("pane.move", params, &args)??, "/move_result/changed")
+        let args = [
+            "pane",
+            "move",
+            pane,
+            "--tab",
+            tab,
+            "--split",
+            split,
+            "--target-pane",
+            target,
+            "--no-focus",
+        ];
+        part(
+            &self.transport.call("pane.move", params, &args)??,
+            "/move_result/changed",
+        )
     }
 
     pub fn move_to_new_tab(&self, pane: &str, label: &str) -> Result<()> {
         let label = as_argument(label);
-        let params =
-            json!({ "pane_id": pane, "destination": { "type": "new_tab", "label": label }, "focus": false });
-        self.order("pane.move", params, &["pane", "move", pane, "--new-tab", "--label", &label, "--no-focus"])
+        let params = json!({ "pane_id": pane, "destination": { "type": "new_tab", "label": label }, "focus": false });
+        self.order(
+            "pane.move",
+            params,
+            &[
+                "pane",
+                "move",
+                pane,
+                "--new-tab",
+                "--label",
+                &label,
+                "--no-focus",
+            ],
+        )
     }
 
     pub fn resize(&self, pane: &str, direction: &str, amount: f64) -> Result<()> {
         let params = json!({ "pane_id": pane, "direction": direction, "amount": amount });
         let amount = format!("{amount:.4}");
-        let args = ["pane", "resize", "--pane", pane, "--direction", direction, "--amount", &amount];
+        let args = [
+            "pane",
+            "resize",
+            "--pane",
+            pane,
+            "--direction",
+            direction,
+            "--amount",
+            &amount,
+        ];
         self.order("pane.resize", params, &args)
     }
 
@@ -125,23 +191,57 @@ impl Client {
 
     pub fn focus(&self, pane: &HerdrPane) -> Result<()> {
         // The binary alone can focus an agent's pane, but of any other pane only its tab.
-        self.order("pane.focus", json!({ "pane_id": pane.pane_id }), &["agent", "focus", &pane.pane_id])
-            .or_else(|_| self.transport.run(&["tab", "focus", &pane.tab_id]).map(drop))
+        self.order(
+            "pane.focus",
+            json!({ "pane_id": pane.pane_id }),
+            &["agent", "focus", &pane.pane_id],
+        )
+        .or_else(|_| {
+            self.transport
+                .run(&["tab", "focus", &pane.tab_id])
+                .map(drop)
+        })
     }
 
-    pub fn report_state(&self, pane: &str, agent: &str, state: &str, message: Option<&str>) -> Result<()> {
-        let params =
-            json!({ "pane_id": pane, "source": SOURCE, "agent": agent, "state": state, "message": message });
-        let mut args =
-            vec!["pane", "report-agent", pane, "--source", SOURCE, "--agent", agent, "--state", state];
-        args.extend(message.into_iter().flat_map(|message| ["--message", message]));
+    pub fn report_state(
+        &self,
+        pane: &str,
+        agent: &str,
+        state: &str,
+        message: Option<&str>,
+    ) -> Result<()> {
+        let params = json!({ "pane_id": pane, "source": SOURCE, "agent": agent, "state": state, "message": message });
+        let mut args = vec![
+            "pane",
+            "report-agent",
+            pane,
+            "--source",
+            SOURCE,
+            "--agent",
+            agent,
+            "--state",
+            state,
+        ];
+        args.extend(
+            message
+                .into_iter()
+                .flat_map(|message| ["--message", message]),
+        );
         self.order("pane.report_agent", params, &args)
     }
 
     pub fn report_name(&self, pane: &str, name: &str) -> Result<()> {
         let name = as_argument(name);
         let params = json!({ "pane_id": pane, "source": SOURCE, "display_agent": name });
-        let args = ["pane", "report-metadata", pane, "--source", SOURCE, "--display-agent", &name];
+        let args = [
+            "pane",
+            "report-metadata",
+            pane,
+            "--source",
+            SOURCE,
+            "--display-agent",
+            &name,
+        ];
         self.order("pane.report_metadata", params, &args)
     }
 
@@ -151,7 +251,11 @@ impl Client {
         let mut args = vec!["agent", "wait", pane, "--timeout", &timeout];
         args.extend(states.iter().flat_map(|state| ["--until", state]));
         loop {
-            match self.transport.run_into(&args, Stdio::piped(), WAIT_ROUND + CALL_DEADLINE).ok()? {
+            match self
+                .transport
+                .run_into(&args, Stdio::piped(), WAIT_ROUND + CALL_DEADLINE)
+                .ok()?
+            {
                 Err(refusal) if refusal.code == "timeout" => {}
                 reply => return part(&result_of(&reply.ok()?), "/agent/agent_status").ok(),
             }
@@ -161,7 +265,11 @@ impl Client {
     pub fn notify(&self, title: &str, body: &str) -> Result<()> {
         let title = as_argument(title);
         let args = ["notification", "show", &title, "--body", body];
-        self.order("notification.show", json!({ "title": title, "body": body }), &args)
+        self.order(
+            "notification.show",
+            json!({ "title": title, "body": body }),
+            &args,
+        )
     }
 
     fn order(&self, method: &str, params: Value, args: &[&str]) -> Result<()> {

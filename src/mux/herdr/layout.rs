@@ -33,22 +33,38 @@ impl TabLayout {
     /// `None` if the reply does not add up to a tree; the caller then leaves that tab alone.
     pub fn tree(&self) -> Option<Tile> {
         let mut panes = self.panes.iter();
-        self.subtree("", &mut panes).filter(|_| panes.next().is_none())
+        self.subtree("", &mut panes)
+            .filter(|_| panes.next().is_none())
     }
 
     /// Herdr lists panes in the order of the tree's leaves.
-    fn subtree<'a>(&self, path: &str, panes: &mut impl Iterator<Item = &'a PaneRect>) -> Option<Tile> {
+    fn subtree<'a>(
+        &self,
+        path: &str,
+        panes: &mut impl Iterator<Item = &'a PaneRect>,
+    ) -> Option<Tile> {
         let name = if path.is_empty() { "root" } else { path };
-        let Some(split) = self.splits.iter().find(|split| split.id.rsplit('_').next() == Some(name)) else {
-            return panes
-                .next()
-                .map(|pane| Tile { rect: pane.rect, content: Content::Pane(pane.pane_id.clone()) });
+        let Some(split) = self
+            .splits
+            .iter()
+            .find(|split| split.id.rsplit('_').next() == Some(name))
+        else {
+            return panes.next().map(|pane| Tile {
+                rect: pane.rect,
+                content: Content::Pane(pane.pane_id.clone()),
+            });
         };
-        let halves =
-            Box::new([self.subtree(&format!("{path}0"), panes)?, self.subtree(&format!("{path}1"), panes)?]);
+        let halves = Box::new([
+            self.subtree(&format!("{path}0"), panes)?,
+            self.subtree(&format!("{path}1"), panes)?,
+        ]);
         Some(Tile {
             rect: split.rect,
-            content: Content::Split { direction: split.direction, ratio: split.ratio, halves },
+            content: Content::Split {
+                direction: split.direction,
+                ratio: split.ratio,
+                halves,
+            },
         })
     }
 }

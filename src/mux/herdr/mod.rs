@@ -22,15 +22,27 @@ pub fn is_inside() -> bool {
 
 pub fn locate() -> Result<Server> {
     if !is_inside() {
-        return Err(Error::new(Code::MuxUnavailable, "this terminal is not a Herdr pane")
-            .hint("run it inside Herdr, or choose `--mux tmux` or `--mux headless`"));
+        return Err(
+            Error::new(Code::MuxUnavailable, "this terminal is not a Herdr pane")
+                .hint("run it inside Herdr, or choose `--mux tmux` or `--mux headless`"),
+        );
     }
-    let named = std::env::var_os("HERDR_BIN_PATH").map(PathBuf::from).filter(|path| path.is_file());
+    let named = std::env::var_os("HERDR_BIN_PATH")
+        .map(PathBuf::from)
+        .filter(|path| path.is_file());
     let program = named
         .or_else(|| which::which("herdr").ok())
         .ok_or_else(|| super::unavailable("Herdr", "`herdr` is not on the PATH"))?;
-    let herdr = Herdr::new(&program, std::env::var_os("HERDR_SOCKET_PATH").as_deref().map(Path::new));
-    herdr.workspace().map_err(|error| Error { code: Code::MuxUnavailable, ..error })?;
+    let herdr = Herdr::new(
+        &program,
+        std::env::var_os("HERDR_SOCKET_PATH")
+            .as_deref()
+            .map(Path::new),
+    );
+    herdr.workspace().map_err(|error| Error {
+        code: Code::MuxUnavailable,
+        ..error
+    })?;
     Ok(herdr.client.server())
 }
 
@@ -65,7 +77,10 @@ impl Herdr {
     }
 
     fn find(&self, pane: &Pane) -> Result<Option<HerdrPane>> {
-        Ok(self.client.pane(&pane.id)?.filter(|found| found.terminal_id == pane.identity))
+        Ok(self
+            .client
+            .pane(&pane.id)?
+            .filter(|found| found.terminal_id == pane.identity))
     }
 
     fn require(&self, pane: &Pane) -> Result<HerdrPane> {
@@ -73,12 +88,17 @@ impl Herdr {
     }
 
     fn handle(&self, pane: HerdrPane) -> Pane {
-        Pane { server: self.client.server(), id: pane.pane_id, identity: pane.terminal_id }
+        Pane {
+            server: self.client.server(),
+            id: pane.pane_id,
+            identity: pane.terminal_id,
+        }
     }
 
     /// The leading space keeps the line out of the shell's history, and `exec` leaves no shell behind.
     fn type_launch_line(&self, pane_id: &str, request: &PaneRequest) -> Result<()> {
-        self.client.type_line(pane_id, &format!(" exec {}", request.argv.join(" ")))
+        self.client
+            .type_line(pane_id, &format!(" exec {}", request.argv.join(" ")))
     }
 }
 
@@ -89,11 +109,14 @@ impl Mux for Herdr {
     }
 
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>> {
-        Ok(self.find(pane)?.map(|found| PaneInfo { focused: found.focused }))
+        Ok(self.find(pane)?.map(|found| PaneInfo {
+            focused: found.focused,
+        }))
     }
 
     fn close(&self, pane: &Pane) -> Result<()> {
-        self.find(pane)?.map_or(Ok(()), |found| self.client.close(&found.pane_id))
+        self.find(pane)?
+            .map_or(Ok(()), |found| self.client.close(&found.pane_id))
     }
 
     fn focus(&self, pane: &Pane) -> Result<()> {
@@ -111,7 +134,9 @@ impl Mux for Herdr {
     }
 
     fn room_of(&self, finished: &Pane) -> Result<Option<Room>> {
-        Ok(self.find(finished)?.and_then(|found| self.room_among(&[&found])))
+        Ok(self
+            .find(finished)?
+            .and_then(|found| self.room_among(&[&found])))
     }
 
     fn tidy(&mut self, _site: &Site) -> Result<()> {
@@ -123,7 +148,8 @@ impl Mux for Herdr {
     }
 
     fn adopt(&mut self, pane: &Pane) {
-        self.standby_by_terminal.insert(pane.identity.clone(), false);
+        self.standby_by_terminal
+            .insert(pane.identity.clone(), false);
     }
 
     fn resend(&mut self, pane: &Pane, request: &PaneRequest) -> Result<bool> {
@@ -140,7 +166,8 @@ impl Mux for Herdr {
             AgentState::Idle => ("idle", None),
             AgentState::Blocked(reason) => ("blocked", Some(one_line(reason, 120))),
         };
-        self.client.report_state(&pane.id, agent, state, message.as_deref())
+        self.client
+            .report_state(&pane.id, agent, state, message.as_deref())
     }
 
     fn wait_for_state(&self, pane: &Pane, last: Option<&AgentState>) -> Option<AgentState> {
@@ -150,11 +177,13 @@ impl Mux for Herdr {
             Some(AgentState::Working) => &["blocked", "idle", "done"],
             Some(AgentState::Blocked(_)) => &["working", "idle", "done"],
         };
-        Some(match self.client.wait_for_agent(&pane.id, states)?.as_str() {
-            "working" => AgentState::Working,
-            "blocked" => AgentState::Blocked("its agent is waiting for input".into()),
-            _ => AgentState::Idle,
-        })
+        Some(
+            match self.client.wait_for_agent(&pane.id, states)?.as_str() {
+                "working" => AgentState::Working,
+                "blocked" => AgentState::Blocked("its agent is waiting for input".into()),
+                _ => AgentState::Idle,
+            },
+        )
     }
 
     fn notify(&self, title: &str, body: &str) -> Result<()> {
@@ -162,6 +191,9 @@ impl Mux for Herdr {
     }
 
     fn caller(&self) -> Option<Pane> {
-        self.caller_pane().ok().flatten().map(|pane| self.handle(pane))
+        self.caller_pane()
+            .ok()
+            .flatten()
+            .map(|pane| self.handle(pane))
     }
 }

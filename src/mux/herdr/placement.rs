@@ -21,8 +21,11 @@ impl Herdr {
     ) -> Result<HerdrPane> {
         let workspace = self.workspace()?;
         if site.launch == LaunchMode::Direct
-            && let Some(id) =
-                self.client.start_in_new_tab(&workspace, &site.tab_label(request.standby), request)?
+            && let Some(id) = self.client.start_in_new_tab(
+                &workspace,
+                &site.tab_label(request.standby),
+                request,
+            )?
         {
             let pane = self.client.pane(&id)?.ok_or_else(pane_gone)?;
             record(&self.handle(pane.clone()));
@@ -31,7 +34,8 @@ impl Herdr {
         }
         let pane = self.open_shell(site, request, &workspace)?;
         record(&self.handle(pane.clone()));
-        self.standby_by_terminal.insert(pane.terminal_id.clone(), request.standby);
+        self.standby_by_terminal
+            .insert(pane.terminal_id.clone(), request.standby);
         self.typed_into.insert(pane.terminal_id.clone());
         self.type_launch_line(&pane.pane_id, request)?;
         self.client.rename(&pane.pane_id, &request.pane_label())?;
@@ -41,7 +45,12 @@ impl Herdr {
         Ok(pane)
     }
 
-    fn open_shell(&mut self, site: &Site, request: &PaneRequest, workspace: &str) -> Result<HerdrPane> {
+    fn open_shell(
+        &mut self,
+        site: &Site,
+        request: &PaneRequest,
+        workspace: &str,
+    ) -> Result<HerdrPane> {
         let cwd = request.cwd.to_string_lossy();
         let room = match request.room.clone() {
             None => self.find_room(site, workspace, request.standby)?,
@@ -65,8 +74,17 @@ impl Herdr {
             }
         }
         let label = as_argument(&site.tab_label(request.standby));
-        let create =
-            ["tab", "create", "--workspace", workspace, "--cwd", &cwd, "--label", &label, "--no-focus"];
+        let create = [
+            "tab",
+            "create",
+            "--workspace",
+            workspace,
+            "--cwd",
+            &cwd,
+            "--label",
+            &label,
+            "--no-focus",
+        ];
         create_pane(&self.client, &create, &request.receipt)
     }
 
@@ -81,7 +99,8 @@ impl Herdr {
         let was_standby = self.standby_by_terminal.remove(&pane.terminal_id).is_some();
         let is_in_given = given.is_some_and(|room| self.move_into(pane, &room));
         let is_placed = is_in_given || self.move_to_best(site, pane, standby)?;
-        self.standby_by_terminal.insert(pane.terminal_id.clone(), standby);
+        self.standby_by_terminal
+            .insert(pane.terminal_id.clone(), standby);
         match is_placed {
             true if !is_in_given => self.even_out(pane),
             false if was_standby => self.client.move_to_new_tab(&pane.pane_id, &site.label)?,
@@ -93,7 +112,9 @@ impl Herdr {
     fn move_to_best(&mut self, site: &Site, pane: &HerdrPane, standby: bool) -> Result<bool> {
         // A second try, since the pane that we meant to split may close at any moment.
         for _ in 0..2 {
-            let Some(room) = self.find_room(site, &pane.workspace_id, standby)? else { break };
+            let Some(room) = self.find_room(site, &pane.workspace_id, standby)? else {
+                break;
+            };
             if self.move_into(pane, &room) {
                 return Ok(true);
             }
@@ -102,7 +123,9 @@ impl Herdr {
     }
 
     fn move_into(&self, pane: &HerdrPane, room: &Room) -> bool {
-        self.client.move_beside(&pane.pane_id, &room.tab, &room.pane, word(room.split, true)).unwrap_or(false)
+        self.client
+            .move_beside(&pane.pane_id, &room.tab, &room.pane, word(room.split, true))
+            .unwrap_or(false)
     }
 
     fn our_panes(&mut self, workspace: &str, standby: bool) -> Result<Vec<HerdrPane>> {
@@ -110,7 +133,8 @@ impl Herdr {
             return Ok(Vec::new());
         }
         let mut panes = self.client.panes(workspace)?;
-        self.standby_by_terminal.retain(|terminal, _| panes.iter().any(|pane| pane.terminal_id == *terminal));
+        self.standby_by_terminal
+            .retain(|terminal, _| panes.iter().any(|pane| pane.terminal_id == *terminal));
         panes.retain(|pane| self.standby_by_terminal.get(&pane.terminal_id) == Some(&standby));
         Ok(panes)
     }
@@ -128,17 +152,31 @@ impl Herdr {
         let mut tabs: Vec<&str> = ours.iter().map(|pane| pane.tab_id.as_str()).collect();
         tabs.dedup();
         Ok(tabs.into_iter().find_map(|tab| {
-            self.room_among(&ours.iter().filter(|pane| pane.tab_id == tab).collect::<Vec<_>>())
+            self.room_among(
+                &ours
+                    .iter()
+                    .filter(|pane| pane.tab_id == tab)
+                    .collect::<Vec<_>>(),
+            )
         }))
     }
 
     /// Room for one more among these panes of one tab.
     pub(super) fn room_among(&self, panes: &[&HerdrPane]) -> Option<Room> {
-        let layout = self.layout_around(panes.first()?).filter(|layout| !layout.zoomed)?;
+        let layout = self
+            .layout_around(panes.first()?)
+            .filter(|layout| !layout.zoomed)?;
         let tree = layout.tree()?;
         let regions = tree.regions(&|id| panes.iter().any(|pane| pane.pane_id == id));
-        let (pane, split) = regions.into_iter().find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
-        Some(Room { tab: layout.tab_id.clone(), pane: pane.to_owned(), split, closes_pane: false })
+        let (pane, split) = regions
+            .into_iter()
+            .find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
+        Some(Room {
+            tab: layout.tab_id.clone(),
+            pane: pane.to_owned(),
+            split,
+            closes_pane: false,
+        })
     }
 
     fn layout_around(&self, pane: &HerdrPane) -> Option<TabLayout> {
@@ -154,12 +192,21 @@ impl Herdr {
 
     /// Best effort: uneven panes are no reason to fail a task.
     fn even_out(&mut self, around: &HerdrPane) {
-        let Some(tree) = self.layout_around(around).and_then(|layout| layout.tree()) else { return };
+        let Some(tree) = self.layout_around(around).and_then(|layout| layout.tree()) else {
+            return;
+        };
         let standby = self.standby_by_terminal.get(&around.terminal_id) == Some(&true);
-        let ours = self.our_panes(&around.workspace_id, standby).unwrap_or_default();
+        let ours = self
+            .our_panes(&around.workspace_id, standby)
+            .unwrap_or_default();
         let regions = tree.regions(&|id| ours.iter().any(|pane| pane.pane_id == id));
-        for nudge in regions.into_iter().flat_map(|region| region.evening_out(LEAST_OUTER_SIZE)) {
-            let _ = self.client.resize(&nudge.pane, word(nudge.direction, nudge.grow), nudge.amount);
+        for nudge in regions
+            .into_iter()
+            .flat_map(|region| region.evening_out(LEAST_OUTER_SIZE))
+        {
+            let _ =
+                self.client
+                    .resize(&nudge.pane, word(nudge.direction, nudge.grow), nudge.amount);
         }
     }
 }

@@ -18,14 +18,24 @@ use crate::process::lock::{Lock, is_freed_within};
 
 pub fn create_pane(client: &Client, args: &[&str], receipt: &Path) -> Result<HerdrPane> {
     let mut file = Lock::take(receipt)?.into_file();
-    file.set_len(0).and_then(|()| writeln!(file, "{}", json!(client.server()))).at("write", receipt)?;
-    client.transport.run_into(args, file.into(), CALL_DEADLINE)??;
-    read(receipt).map(|(_, pane)| pane).ok_or_else(|| refused("Herdr", "its reply names no pane"))
+    file.set_len(0)
+        .and_then(|()| writeln!(file, "{}", json!(client.server())))
+        .at("write", receipt)?;
+    client
+        .transport
+        .run_into(args, file.into(), CALL_DEADLINE)??;
+    read(receipt)
+        .map(|(_, pane)| pane)
+        .ok_or_else(|| refused("Herdr", "its reply names no pane"))
 }
 
 pub fn recover_pane(receipt: &Path) -> Option<Pane> {
     is_freed_within(receipt, CALL_DEADLINE);
-    read(receipt).map(|(server, pane)| Pane { server, id: pane.pane_id, identity: pane.terminal_id })
+    read(receipt).map(|(server, pane)| Pane {
+        server,
+        id: pane.pane_id,
+        identity: pane.terminal_id,
+    })
 }
 
 fn read(receipt: &Path) -> Option<(Server, HerdrPane)> {

@@ -22,8 +22,11 @@ const UNDISTURBED_CONNECT: Duration = Duration::from_micros(150);
 const RECONNECTS: usize = 4;
 /// These change nothing, so one that has not been answered promptly is put again.
 const QUESTIONS: [&str; 4] = ["pane.get", "pane.list", "pane.layout", "pane.read"];
-const QUESTION_PATIENCE: [Duration; 3] =
-    [Duration::from_millis(12), Duration::from_millis(24), CALL_DEADLINE];
+const QUESTION_PATIENCE: [Duration; 3] = [
+    Duration::from_millis(12),
+    Duration::from_millis(24),
+    CALL_DEADLINE,
+];
 
 pub struct Transport {
     pub program: PathBuf,
@@ -51,7 +54,9 @@ impl Transport {
     pub fn call(&self, method: &str, params: Value, args: &[&str]) -> Answer<Value> {
         match self.ask(method, params)? {
             Some(answer) => Ok(answer),
-            None => Ok(self.run_into(args, Stdio::piped(), CALL_DEADLINE)?.map(|reply| result_of(&reply))),
+            None => Ok(self
+                .run_into(args, Stdio::piped(), CALL_DEADLINE)?
+                .map(|reply| result_of(&reply))),
         }
     }
 
@@ -62,20 +67,27 @@ impl Transport {
 
     pub fn run_into(&self, args: &[&str], stdout: Stdio, deadline: Duration) -> Answer<String> {
         let mut command = Command::new(&self.program);
-        command.args(args).envs(self.socket.iter().map(|socket| ("HERDR_SOCKET_PATH", socket)));
+        command.args(args).envs(
+            self.socket
+                .iter()
+                .map(|socket| ("HERDR_SOCKET_PATH", socket)),
+        );
         environment::leave_attempt(&mut command);
-        let output =
-            call_into(&mut command, stdout, deadline).map_err(|cause| unavailable("Herdr", cause))?;
+        let output = call_into(&mut command, stdout, deadline)
+            .map_err(|cause| unavailable("Herdr", cause))?;
         if output.status.success() {
             return Ok(Ok(text(&output.stdout)));
         }
         let reply: Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
         match Refusal::deserialize(&reply["error"]) {
-            Ok(refusal) if refusal.code == "server_not_running" => Err(unavailable("Herdr", refusal.message)),
-            Ok(refusal) => Ok(Err(refusal)),
-            Err(_) if output.status.code() == Some(2) => {
-                Ok(Err(Refusal { code: "usage".into(), message: text(&output.stderr) }))
+            Ok(refusal) if refusal.code == "server_not_running" => {
+                Err(unavailable("Herdr", refusal.message))
             }
+            Ok(refusal) => Ok(Err(refusal)),
+            Err(_) if output.status.code() == Some(2) => Ok(Err(Refusal {
+                code: "usage".into(),
+                message: text(&output.stderr),
+            })),
             Err(_) => Err(unavailable("Herdr", text(&output.stderr))),
         }
     }
@@ -84,17 +96,24 @@ impl Transport {
     pub fn ask(&self, method: &str, params: Value) -> Result<Option<Result<Value, Refusal>>> {
         let started = Instant::now();
         let request = json!({ "id": "herdr-subagents", "method": method, "params": params });
-        let deadlines = if QUESTIONS.contains(&method) { &QUESTION_PATIENCE[..] } else { &[CALL_DEADLINE] };
-        let mut tries = deadlines.iter().map(|deadline| self.exchange(&request, *deadline));
+        let deadlines = if QUESTIONS.contains(&method) {
+            &QUESTION_PATIENCE[..]
+        } else {
+            &[CALL_DEADLINE]
+        };
+        let mut tries = deadlines
+            .iter()
+            .map(|deadline| self.exchange(&request, *deadline));
         let Some(reply) = tries.find(|reply| !reply.as_ref().is_err_and(is_timeout)) else {
             return Err(unavailable("Herdr", no_answer(CALL_DEADLINE)));
         };
         tracing::debug!(method, took = ?started.elapsed(), fault = ?reply.as_ref().err(), "asked Herdr's socket");
         match reply {
             Ok(mut reply) if reply.get("result").is_some() => Ok(Some(Ok(reply["result"].take()))),
-            Ok(reply) => {
-                Ok(Refusal::deserialize(&reply["error"]).ok().filter(|no| no.code == PANE_NOT_FOUND).map(Err))
-            }
+            Ok(reply) => Ok(Refusal::deserialize(&reply["error"])
+                .ok()
+                .filter(|no| no.code == PANE_NOT_FOUND)
+                .map(Err)),
             Err(_) => Ok(None),
         }
     }
@@ -127,7 +146,10 @@ impl Transport {
 }
 
 fn is_timeout(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock)
+    matches!(
+        error.kind(),
+        io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock
+    )
 }
 
 /// Some successes print nothing.

@@ -6,7 +6,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{CALL_DEADLINE, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone, refused, unavailable};
+use super::{
+    CALL_DEADLINE, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone, refused, unavailable,
+};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
@@ -23,17 +25,26 @@ pub fn locate() -> Result<Server> {
     })?;
     let tmux = Tmux::new(&program, current_socket().as_deref());
     if tmux.socket.is_some() {
-        tmux.run(&[&["list-sessions"]]).map_err(|error| match error.code {
-            Code::MuxUnavailable => error,
-            _ => unavailable("tmux", error),
-        })?;
+        tmux.run(&[&["list-sessions"]])
+            .map_err(|error| match error.code {
+                Code::MuxUnavailable => error,
+                _ => unavailable("tmux", error),
+            })?;
     }
-    Ok(Server::Tmux { program, socket: tmux.socket })
+    Ok(Server::Tmux {
+        program,
+        socket: tmux.socket,
+    })
 }
 
 /// The socket of the server that this process runs in.
 fn current_socket() -> Option<PathBuf> {
-    std::env::var("TMUX").ok()?.rsplitn(3, ',').last().filter(|socket| !socket.is_empty()).map(PathBuf::from)
+    std::env::var("TMUX")
+        .ok()?
+        .rsplitn(3, ',')
+        .last()
+        .filter(|socket| !socket.is_empty())
+        .map(PathBuf::from)
 }
 
 pub struct Tmux {
@@ -57,13 +68,18 @@ impl Tmux {
     fn run(&self, commands: &[&[&str]]) -> Result<String> {
         let mut tmux = Command::new(&self.program);
         // `-u`: outside a UTF-8 locale tmux would print `_` for tabs and for other scripts.
-        tmux.arg("-u").args(self.socket.iter().flat_map(|socket| [Path::new("-S"), socket]));
+        tmux.arg("-u").args(
+            self.socket
+                .iter()
+                .flat_map(|socket| [Path::new("-S"), socket]),
+        );
         environment::leave_attempt(&mut tmux);
         for (index, command) in commands.iter().enumerate() {
             // To tmux, an argument that ends in a semicolon ends the command.
-            let escaped = command
-                .iter()
-                .map(|arg| arg.strip_suffix(';').map_or((*arg).to_owned(), |head| format!("{head}\\;")));
+            let escaped = command.iter().map(|arg| {
+                arg.strip_suffix(';')
+                    .map_or((*arg).to_owned(), |head| format!("{head}\\;"))
+            });
             tmux.args((index > 0).then_some(";")).args(escaped);
         }
         let output = call(&mut tmux, CALL_DEADLINE).map_err(|cause| unavailable("tmux", cause))?;
@@ -94,12 +110,21 @@ impl Tmux {
     }
 
     fn require<'a>(&self, pane: &'a Pane) -> Result<&'a str> {
-        self.inspect(pane)?.map(|_| pane.id.as_str()).ok_or_else(pane_gone)
+        self.inspect(pane)?
+            .map(|_| pane.id.as_str())
+            .ok_or_else(pane_gone)
     }
 
     fn handle(&self, id: &str, identity: &str, socket: &str) -> Pane {
-        let server = Server::Tmux { program: self.program.clone(), socket: Some(socket.into()) };
-        Pane { server, id: id.to_owned(), identity: identity.to_owned() }
+        let server = Server::Tmux {
+            program: self.program.clone(),
+            socket: Some(socket.into()),
+        };
+        Pane {
+            server,
+            id: id.to_owned(),
+            identity: identity.to_owned(),
+        }
     }
 }
 
@@ -112,11 +137,15 @@ impl Mux for Tmux {
         let found = self.describe(&pane.id, "#{&&:#{pane_active},#{window_active_clients}}")?;
         Ok(found
             .filter(|(identity, _)| *identity == pane.identity)
-            .map(|(_, focused)| PaneInfo { focused: focused == "1" }))
+            .map(|(_, focused)| PaneInfo {
+                focused: focused == "1",
+            }))
     }
 
     fn close(&self, pane: &Pane) -> Result<()> {
-        self.inspect(pane)?.map_or(Ok(()), |_| self.run(&[&["kill-pane", "-t", &pane.id]]).map(drop))
+        self.inspect(pane)?.map_or(Ok(()), |_| {
+            self.run(&[&["kill-pane", "-t", &pane.id]]).map(drop)
+        })
     }
 
     fn focus(&self, pane: &Pane) -> Result<()> {
@@ -131,9 +160,14 @@ impl Mux for Tmux {
 
     fn read_screen(&self, pane: &Pane) -> Result<String> {
         let identify = ["display-message", "-p", "-t", &pane.id, IDENTITY];
-        let printed = self.run(&[&identify, &["capture-pane", "-p", "-J", "-S", "-200", "-t", &pane.id]])?;
+        let printed = self.run(&[
+            &identify,
+            &["capture-pane", "-p", "-J", "-S", "-200", "-t", &pane.id],
+        ])?;
         let (identity, screen) = printed.split_once('\n').unwrap_or((&printed, ""));
-        (identity == pane.identity).then(|| screen.to_owned()).ok_or_else(pane_gone)
+        (identity == pane.identity)
+            .then(|| screen.to_owned())
+            .ok_or_else(pane_gone)
     }
 
     fn promote(&mut self, site: &Site, pane: &Pane, title: &str, room: Option<Room>) -> Result<()> {
@@ -152,7 +186,8 @@ impl Mux for Tmux {
     }
 
     fn adopt(&mut self, pane: &Pane) {
-        self.standby_by_pane.insert((pane.id.clone(), pane.identity.clone()), false);
+        self.standby_by_pane
+            .insert((pane.id.clone(), pane.identity.clone()), false);
     }
 
     fn notify(&self, title: &str, body: &str) -> Result<()> {
@@ -165,7 +200,9 @@ impl Mux for Tmux {
     }
 
     fn caller(&self) -> Option<Pane> {
-        let id = std::env::var("TMUX_PANE").ok().filter(|_| self.socket.is_some())?;
+        let id = std::env::var("TMUX_PANE")
+            .ok()
+            .filter(|_| self.socket.is_some())?;
         self.describe(&id, "#{socket_path}")
             .ok()
             .flatten()
@@ -173,9 +210,12 @@ impl Mux for Tmux {
     }
 
     fn directions(&self, short_id: &str) -> Option<String> {
-        self.socket
-            .is_none()
-            .then(|| format!("watch the panes with: tmux attach -t {}", placement::own_session(short_id)))
+        self.socket.is_none().then(|| {
+            format!(
+                "watch the panes with: tmux attach -t {}",
+                placement::own_session(short_id)
+            )
+        })
     }
 }
 

@@ -35,18 +35,28 @@ pub struct Check {
 pub fn examine(context: &Context) -> Checkup {
     let loaded = Settings::load(context.project.root());
     let settings = loaded.as_ref().ok();
-    let mut checks = vec![programs::multiplexer(settings.map_or(MuxChoice::Auto, |found| found.mux))];
+    let mut checks = vec![programs::multiplexer(
+        settings.map_or(MuxChoice::Auto, |found| found.mux),
+    )];
     checks.push(programs::git());
     checks.extend(programs::agents(context, settings));
     checks.extend(project::settings(&loaded));
     checks.extend(project::personas(context, settings));
     checks.push(project::records(context));
-    Checkup { ok: checks.iter().all(|check| check.status != Health::Error), checks }
+    Checkup {
+        ok: checks.iter().all(|check| check.status != Health::Error),
+        checks,
+    }
 }
 
 impl Check {
     fn passed(subject: &'static str, message: impl Into<String>) -> Self {
-        Self { subject, status: Health::Ok, message: message.into(), fix: None }
+        Self {
+            subject,
+            status: Health::Ok,
+            message: message.into(),
+            fix: None,
+        }
     }
 
     fn finding(
@@ -55,7 +65,12 @@ impl Check {
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        Self { subject, status, message: message.into(), fix: Some(fix.into()) }
+        Self {
+            subject,
+            status,
+            message: message.into(),
+            fix: Some(fix.into()),
+        }
     }
 
     fn of_problem(subject: &'static str, status: Health, problem: &Problem) -> Self {
@@ -68,16 +83,22 @@ impl Check {
     }
 
     fn of_error(subject: &'static str, status: Health, error: &Error) -> Self {
-        Self::finding(subject, status, &error.message, error.hint.as_deref().unwrap_or("mend the cause"))
+        Self::finding(
+            subject,
+            status,
+            &error.message,
+            error.hint.as_deref().unwrap_or("mend the cause"),
+        )
     }
 
     /// One for each of the error's problems.
     fn of_each_problem(subject: &'static str, error: &Error) -> Vec<Self> {
         match error.problems.as_slice() {
             [] => vec![Self::of_error(subject, Health::Error, error)],
-            problems => {
-                problems.iter().map(|problem| Self::of_problem(subject, Health::Error, problem)).collect()
-            }
+            problems => problems
+                .iter()
+                .map(|problem| Self::of_problem(subject, Health::Error, problem))
+                .collect(),
         }
     }
 }

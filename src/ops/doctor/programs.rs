@@ -60,10 +60,16 @@ const AGENTS: [Agent; 3] = [
 pub fn multiplexer(choice: MuxChoice) -> Check {
     const SUBJECT: &str = "multiplexer";
     match mux::choose(choice) {
-        Ok(Server::Herdr { program, .. }) => {
-            version(SUBJECT, &program, "--version", "0.8.2", "run `herdr update`")
+        Ok(Server::Herdr { program, .. }) => version(
+            SUBJECT,
+            &program,
+            "--version",
+            "0.8.2",
+            "run `herdr update`",
+        ),
+        Ok(Server::Tmux { program, .. }) => {
+            version(SUBJECT, &program, "-V", "3.3", "install a newer tmux")
         }
-        Ok(Server::Tmux { program, .. }) => version(SUBJECT, &program, "-V", "3.3", "install a newer tmux"),
         Ok(Server::Headless) if choice == MuxChoice::Headless => {
             Check::passed(SUBJECT, "headless, as the settings ask")
         }
@@ -92,19 +98,34 @@ pub fn git() -> Check {
 pub fn agents(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
     // Each takes about a second to start.
     let mut checks: Vec<Check> = std::thread::scope(|scope| {
-        let threads = AGENTS.each_ref().map(|agent| Builder::new().spawn_scoped(scope, || agent.check()));
+        let threads = AGENTS
+            .each_ref()
+            .map(|agent| Builder::new().spawn_scoped(scope, || agent.check()));
         let finished = threads.into_iter().map(|thread| thread.ok()?.join().ok());
-        finished.zip(&AGENTS).flat_map(|(checks, agent)| checks.unwrap_or_else(|| agent.check())).collect()
+        finished
+            .zip(&AGENTS)
+            .flat_map(|(checks, agent)| checks.unwrap_or_else(|| agent.check()))
+            .collect()
     });
-    let runners = settings.into_iter().flat_map(|settings| settings.runners.values());
+    let runners = settings
+        .into_iter()
+        .flat_map(|settings| settings.runners.values());
     let own = runners.filter(|spec| matches!(spec, RunnerSpec::Custom { .. }));
     checks.extend(own.map(|spec| own_runner(spec, &context.cwd)));
     // Without the default agent, a task that names no runner fails; without any, every agent task does.
-    let has_another =
-        checks.iter().any(|check| check.subject != AGENTS[0].name && check.status == Health::Ok);
-    for check in checks.iter_mut().filter(|check| check.subject == AGENTS[0].name) {
+    let has_another = checks
+        .iter()
+        .any(|check| check.subject != AGENTS[0].name && check.status == Health::Ok);
+    for check in checks
+        .iter_mut()
+        .filter(|check| check.subject == AGENTS[0].name)
+    {
         if check.status == Health::Absent {
-            check.status = if has_another { Health::Warning } else { Health::Error };
+            check.status = if has_another {
+                Health::Warning
+            } else {
+                Health::Error
+            };
         }
     }
     checks
@@ -124,7 +145,10 @@ impl Agent {
     fn check(&self) -> Vec<Check> {
         let install = format!("run `npm install -g {}`", self.package);
         let Ok(program) = which::which(self.name) else {
-            let message = format!("not on the PATH; tasks whose runner is `{}` need it", self.name);
+            let message = format!(
+                "not on the PATH; tasks whose runner is `{}` need it",
+                self.name
+            );
             return vec![Check::finding(self.name, Health::Absent, message, install)];
         };
         let mut installed = version(self.name, &program, "--version", self.tested, &install);
@@ -135,23 +159,31 @@ impl Agent {
             installed.message += ", logged in";
             return vec![installed];
         }
-        vec![installed, Check::finding(self.name, Health::Warning, "not logged in", self.login_fix)]
+        vec![
+            installed,
+            Check::finding(self.name, Health::Warning, "not logged in", self.login_fix),
+        ]
     }
 }
 
 fn version(subject: &'static str, program: &Path, flag: &str, tested: &str, fix: &str) -> Check {
     let place = program.display();
     match ask(program, &[flag]) {
-        Ok(found) if numbers(&found).is_some_and(|found| Some(found) < numbers(tested)) => Check::finding(
+        Ok(found) if numbers(&found).is_some_and(|found| Some(found) < numbers(tested)) => {
+            Check::finding(
+                subject,
+                Health::Warning,
+                format!("{found} at {place} is older than the tested {tested}"),
+                fix,
+            )
+        }
+        Ok(found) => Check::passed(subject, format!("{found} at {place}")),
+        Err(fault) => Check::finding(
             subject,
-            Health::Warning,
-            format!("{found} at {place} is older than the tested {tested}"),
+            Health::Error,
+            format!("`{place} {flag}` failed: {fault}"),
             fix,
         ),
-        Ok(found) => Check::passed(subject, format!("{found} at {place}")),
-        Err(fault) => {
-            Check::finding(subject, Health::Error, format!("`{place} {flag}` failed: {fault}"), fix)
-        }
     }
 }
 
@@ -162,13 +194,19 @@ fn ask(program: &Path, args: &[&str]) -> Result<String, String> {
         .map_err(|fault| fault.to_string())?;
     match output.status.success() {
         true => Ok(text(&output.stdout)),
-        false => Err(format!("{} ({})", last_lines(&text(&output.stderr), 3), output.status)),
+        false => Err(format!(
+            "{} ({})",
+            last_lines(&text(&output.stderr), 3),
+            output.status
+        )),
     }
 }
 
 /// The first version number in `text`: `tmux 3.3a` gives 3 and 3.
 fn numbers(text: &str) -> Option<Vec<u64>> {
-    let version = text.split(|c: char| !(c.is_ascii_digit() || c == '.')).find(|word| word.contains('.'))?;
+    let version = text
+        .split(|c: char| !(c.is_ascii_digit() || c == '.'))
+        .find(|word| word.contains('.'))?;
     version.split('.').map(|part| part.parse().ok()).collect()
 }
 

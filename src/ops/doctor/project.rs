@@ -21,13 +21,24 @@ pub fn settings(loaded: &Result<Settings>) -> Vec<Check> {
         Ok(settings) => settings,
         Err(error) => return Check::of_each_problem("settings", error),
     };
-    let sources = settings.in_effect.values().map(|setting| setting.source.as_str());
-    let files: Vec<_> =
-        sources.filter(|source| *source != "default").collect::<BTreeSet<_>>().into_iter().collect();
-    let summary =
-        if files.is_empty() { "the defaults".into() } else { format!("from {}", files.join(" and ")) };
-    let warnings =
-        settings.warnings.iter().map(|unknown| Check::of_problem("settings", Health::Warning, unknown));
+    let sources = settings
+        .in_effect
+        .values()
+        .map(|setting| setting.source.as_str());
+    let files: Vec<_> = sources
+        .filter(|source| *source != "default")
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    let summary = if files.is_empty() {
+        "the defaults".into()
+    } else {
+        format!("from {}", files.join(" and "))
+    };
+    let warnings = settings
+        .warnings
+        .iter()
+        .map(|unknown| Check::of_problem("settings", Health::Warning, unknown));
     or_passed(warnings.collect(), "settings", summary)
 }
 
@@ -38,7 +49,9 @@ pub fn personas(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
         match persona {
             Ok(persona) => {
                 let ignored = persona.warnings.iter();
-                findings.extend(ignored.map(|field| Check::of_problem("personas", Health::Warning, field)));
+                findings.extend(
+                    ignored.map(|field| Check::of_problem("personas", Health::Warning, field)),
+                );
                 if settings.is_some_and(|settings| is_allowed(persona, settings)) {
                     findings.extend(try_out(context, persona));
                 }
@@ -46,13 +59,20 @@ pub fn personas(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
             Err(error) => findings.extend(Check::of_each_problem("personas", error)),
         }
     }
-    or_passed(findings, "personas", format!("{} ready", count(personas.len(), "persona")))
+    or_passed(
+        findings,
+        "personas",
+        format!("{} ready", count(personas.len(), "persona")),
+    )
 }
 
 /// One that the settings rule out is refused on purpose.
 fn is_allowed(persona: &Persona, Settings { ceilings, .. }: &Settings) -> bool {
     persona.access <= ceilings.max_access
-        && ceilings.allowed_agents.as_ref().is_none_or(|allowed| allowed.contains(&persona.name))
+        && ceilings
+            .allowed_agents
+            .as_ref()
+            .is_none_or(|allowed| allowed.contains(&persona.name))
 }
 
 /// Plans a task for it, which looks for its runner, skills and extensions.
@@ -63,12 +83,17 @@ fn try_out(context: &Context, persona: &Persona) -> Vec<Check> {
         args: BTreeMap::new(),
         parent: Parent::default(),
     };
-    let refusal = start::plan(context, request).err().filter(|error| error.code == Code::InvalidInput);
+    let refusal = start::plan(context, request)
+        .err()
+        .filter(|error| error.code == Code::InvalidInput);
     let problems = refusal.into_iter().flat_map(|error| error.problems);
     problems
         .map(|mut problem| {
             let culprit = format!("persona {}", quoted(&persona.name));
-            problem.message = problem.message.replacen(&format!("task {}", quoted(TRIAL)), &culprit, 1);
+            problem.message =
+                problem
+                    .message
+                    .replacen(&format!("task {}", quoted(TRIAL)), &culprit, 1);
             (problem.file, problem.line) = (persona.source.clone(), None);
             Check::of_problem("personas", Health::Error, &problem)
         })
@@ -77,18 +102,28 @@ fn try_out(context: &Context, persona: &Persona) -> Vec<Check> {
 
 pub fn records(context: &Context) -> Check {
     let runs = context.project.runs_folder();
-    let nearest = runs.ancestors().find(|folder| folder.exists()).unwrap_or(&runs);
+    let nearest = runs
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(&runs);
     if nearest.is_dir() && access(nearest, AccessFlags::W_OK | AccessFlags::X_OK).is_ok() {
         return Check::passed("records", runs.to_string_lossy());
     }
     Check::finding(
         "records",
         Health::Error,
-        format!("{} is not a folder that you can write to", nearest.display()),
+        format!(
+            "{} is not a folder that you can write to",
+            nearest.display()
+        ),
         "make it one, or keep the records elsewhere with `--project DIR`",
     )
 }
 
 fn or_passed(findings: Vec<Check>, subject: &'static str, summary: String) -> Vec<Check> {
-    if findings.is_empty() { vec![Check::passed(subject, summary)] } else { findings }
+    if findings.is_empty() {
+        vec![Check::passed(subject, summary)]
+    } else {
+        findings
+    }
 }

@@ -29,16 +29,28 @@ impl Supervisor {
             let reply = match op {
                 Op::Log { text } => Some(
                     self.log
-                        .record(None, EventKind::Log { text: clip(text, LONGEST_LOG_LINE) })
+                        .record(
+                            None,
+                            EventKind::Log {
+                                text: clip(text, LONGEST_LOG_LINE),
+                            },
+                        )
                         .map(|()| Ok(Value::Null))?,
                 ),
                 Op::Emit { value } => Some(
                     self.log
-                        .record(None, EventKind::Emitted { value: value.clone() })
+                        .record(
+                            None,
+                            EventKind::Emitted {
+                                value: value.clone(),
+                            },
+                        )
                         .map(|()| Ok(Value::Null))?,
                 ),
                 Op::SetState { key, entry } => Some(self.with_mission(|missions, name| {
-                    missions.set(name, key, entry.get("value"), &self.run.id, id).map(|()| Value::Null)
+                    missions
+                        .set(name, key, entry.get("value"), &self.run.id, id)
+                        .map(|()| Value::Null)
                 })?),
                 _ if has_ended => None,
                 Op::GetState { key } => Some(self.with_mission(|missions, name| {
@@ -48,12 +60,20 @@ impl Supervisor {
                         .get(key)
                         .map_or(json!({}), |value| json!({ "value": value })))
                 })?),
-                Op::Admit { tasks } => {
-                    Some(self.admit_from_script(tasks, script.predecessor.as_ref())?.map(|()| Value::Null))
+                Op::Admit { tasks } => Some(
+                    self.admit_from_script(tasks, script.predecessor.as_ref())?
+                        .map(|()| Value::Null),
+                ),
+                Op::Status { key } => {
+                    Some(self.task_by_key(key).map(|task| self.child_result(task)))
                 }
-                Op::Status { key } => Some(self.task_by_key(key).map(|task| self.child_result(task))),
                 Op::Await { key } => self.task_by_key(key).err().map(Err),
-                Op::Steer { key, text, mode, patience_ms } => {
+                Op::Steer {
+                    key,
+                    text,
+                    mode,
+                    patience_ms,
+                } => {
                     let message = Message {
                         id: format!("{}-{id}", self.run.id).into(),
                         mode: *mode,
@@ -71,11 +91,19 @@ impl Supervisor {
                 return Ok(Some((id, reply)));
             }
         }
-        let settled = script.pending.iter().filter(|_| !has_ended).filter_map(|(id, op)| {
-            let Op::Await { key } = op else { return None };
-            self.task_by_key(key).ok().and_then(|task| Some((task.settlement_number()?, *id, task)))
-        });
-        Ok(settled.min_by_key(|(number, ..)| *number).map(|(_, id, task)| (id, Ok(self.child_result(task)))))
+        let settled = script
+            .pending
+            .iter()
+            .filter(|_| !has_ended)
+            .filter_map(|(id, op)| {
+                let Op::Await { key } = op else { return None };
+                self.task_by_key(key)
+                    .ok()
+                    .and_then(|task| Some((task.settlement_number()?, *id, task)))
+            });
+        Ok(settled
+            .min_by_key(|(number, ..)| *number)
+            .map(|(_, id, task)| (id, Ok(self.child_result(task)))))
     }
 
     /// A fault of the disk stops the supervisor, to be resumed. Any other is the script's to hear of.
@@ -98,7 +126,10 @@ impl Supervisor {
 
     fn child_result(&self, task: &TaskRecord) -> Value {
         let view = snapshot::task_view(&self.dir.task(task), task, true);
-        let output = view.result_path.as_deref().and_then(|path| files::read_text(path).ok().flatten());
+        let output = view
+            .result_path
+            .as_deref()
+            .and_then(|path| files::read_text(path).ok().flatten());
         let mut result = json!({
             "key": view.name,
             "ok": view.status == TaskStatus::Completed,
@@ -116,7 +147,10 @@ impl Supervisor {
             "progress": view.progress,
             "usage": view.usage,
         });
-        result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        result
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         result
     }
 
@@ -128,7 +162,8 @@ impl Supervisor {
         due: Entry<'_, u64, Instant>,
         patience: Duration,
     ) -> Result<Option<Reply>> {
-        let receipt = |state: &str| Some(Ok(json!({ "key": key, "state": state, "status": state })));
+        let receipt =
+            |state: &str| Some(Ok(json!({ "key": key, "state": state, "status": state })));
         let task = match self.task_by_key(key) {
             Ok(_) if message.text.trim().is_empty() || message.text.len() > limits::PROMPT => {
                 return Ok(Some(Err("the message is empty or too long".into())));
@@ -136,7 +171,11 @@ impl Supervisor {
             Ok(task) => task,
             Err(unknown) => return Ok(Some(Err(unknown))),
         };
-        if !task.spec.agent().is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering)) {
+        if !task
+            .spec
+            .agent()
+            .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering))
+        {
             return Ok(receipt("failed"));
         }
         let dir = self.dir.task(task);
@@ -153,7 +192,9 @@ impl Supervisor {
             (_, Entry::Occupied(due)) => receipt("queued").filter(|_| *due.get() <= Instant::now()),
             (_, unsent) => {
                 if task.is_running() {
-                    dir.attempt(task.attempts).inbox().post(&Mail::Steer(message))?;
+                    dir.attempt(task.attempts)
+                        .inbox()
+                        .post(&Mail::Steer(message))?;
                     unsent.or_insert(Instant::now() + patience);
                 }
                 None

@@ -45,13 +45,19 @@ impl Script {
     }
 
     fn absorb(&mut self, turn: Turn) {
-        self.pending.extend(turn.calls.into_iter().map(|call| (call.id, call.op)));
-        let too_many = self.pending.keys().next_back().is_some_and(|id| *id > MOST_CALLS);
+        self.pending
+            .extend(turn.calls.into_iter().map(|call| (call.id, call.op)));
+        let too_many = self
+            .pending
+            .keys()
+            .next_back()
+            .is_some_and(|id| *id > MOST_CALLS);
         if too_many {
             self.pending.clear();
         }
         self.end =
-            turn.end.or(too_many.then(|| Err("the script made more than the limit of 100,000 calls".into())));
+            turn.end.or(too_many
+                .then(|| Err("the script made more than the limit of 100,000 calls".into())));
     }
 
     fn deliver(&mut self, answer: &Answer) {
@@ -82,14 +88,18 @@ impl Supervisor {
         });
         script.absorb(first_turn);
         Tail::new(self.dir.journal_path(), 0).for_each_new_line(|line| {
-            serde_json::from_slice(line).iter().for_each(|answer| script.deliver(answer))
+            serde_json::from_slice(line)
+                .iter()
+                .for_each(|answer| script.deliver(answer))
         });
         Ok(())
     }
 
     /// Answers one call at most, so that a busy script cannot keep the supervisor from its other work.
     pub(super) fn drive_script(&mut self) -> Result<()> {
-        let Some(mut script) = self.script.take() else { return Ok(()) };
+        let Some(mut script) = self.script.take() else {
+            return Ok(());
+        };
         let answered = self.next_reply(&mut script)?;
         if let Some((id, reply)) = &answered {
             let answer = Answer {
@@ -99,31 +109,52 @@ impl Supervisor {
                 error: reply.clone().err(),
             };
             // Nothing rests on a logged line, and the next synced answer takes it to the disk.
-            let is_output = matches!(script.pending.get(id), Some(Op::Log { .. } | Op::Emit { .. }));
-            script
-                .journal
-                .append(&answer, if is_output { Durability::Cached } else { Durability::Synced })?;
+            let is_output = matches!(
+                script.pending.get(id),
+                Some(Op::Log { .. } | Op::Emit { .. })
+            );
+            script.journal.append(
+                &answer,
+                if is_output {
+                    Durability::Cached
+                } else {
+                    Durability::Synced
+                },
+            )?;
             script.deliver(&answer);
             let _ = self.sender.send(Event::ScriptMoved);
         } else if let Some(end) = script.end.take() {
             let end = end.and_then(|value| self.check_all_awaited(&script, value));
             return self.end_script(end);
         } else if script.pending.is_empty() {
-            return self.end_script(Err("the script waits for a promise that nothing will settle".into()));
+            return self.end_script(Err(
+                "the script waits for a promise that nothing will settle".into(),
+            ));
         }
         self.script = Some(script);
         Ok(())
     }
 
-    fn check_all_awaited(&mut self, script: &Script, value: Option<Value>) -> Result<Option<Value>, String> {
+    fn check_all_awaited(
+        &mut self,
+        script: &Script,
+        value: Option<Value>,
+    ) -> Result<Option<Value>, String> {
         let keys = script.pending.values().flat_map(|op| match op {
-            Op::Admit { tasks } => tasks.iter().filter_map(|task| task.get("key")?.as_str()).collect(),
+            Op::Admit { tasks } => tasks
+                .iter()
+                .filter_map(|task| task.get("key")?.as_str())
+                .collect(),
             Op::Await { key } => vec![key.as_str()],
             _ => Vec::new(),
         });
-        let unsettled =
-            self.tasks.iter().filter(|task| task.outcome().is_none()).map(|task| task.spec.name.as_str());
-        let unawaited: std::collections::BTreeSet<String> = keys.chain(unsettled).map(quoted).collect();
+        let unsettled = self
+            .tasks
+            .iter()
+            .filter(|task| task.outcome().is_none())
+            .map(|task| task.spec.name.as_str());
+        let unawaited: std::collections::BTreeSet<String> =
+            keys.chain(unsettled).map(quoted).collect();
         if unawaited.is_empty() {
             return Ok(value);
         }
@@ -141,7 +172,10 @@ impl Supervisor {
             Ok(value) => self.run.value = value,
             Err(error) => self.run.error = Some(error),
         }
-        self.untold.extend([scheduler::Event::StopRun(StopCause::ScriptEnded), scheduler::Event::Close]);
+        self.untold.extend([
+            scheduler::Event::StopRun(StopCause::ScriptEnded),
+            scheduler::Event::Close,
+        ]);
         self.dir.save(&self.run)
     }
 }

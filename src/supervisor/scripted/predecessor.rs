@@ -17,16 +17,33 @@ pub struct Predecessor {
 impl Predecessor {
     /// `None` if `run` is no retry, or the run before it cannot be read any more.
     pub fn of(dir: &RunDir, run: &RunRecord) -> Option<Self> {
-        let earlier = dir.project().find_run(run.parent_run_id.as_ref()?.as_str()).ok()?;
+        let earlier = dir
+            .project()
+            .find_run(run.parent_run_id.as_ref()?.as_str())
+            .ok()?;
         let tasks = earlier.load_tasks(&earlier.load().ok()?).ok()?;
-        Some(Self { dir: earlier, tasks, successor_name: dir.name().into() })
+        Some(Self {
+            dir: earlier,
+            tasks,
+            successor_name: dir.name().into(),
+        })
     }
 
-    pub fn hand_down(&self, call: &Fields, run: &RunRecord, script: &ScriptRecord) -> Option<NewTask> {
+    pub fn hand_down(
+        &self,
+        call: &Fields,
+        run: &RunRecord,
+        script: &ScriptRecord,
+    ) -> Option<NewTask> {
         // A result's path names its run, and may have been put into a prompt.
-        let wanted = json!(call).to_string().replace(&self.successor_name, self.dir.name());
+        let wanted = json!(call)
+            .to_string()
+            .replace(&self.successor_name, self.dir.name());
         let wanted: Fields = serde_json::from_str(&wanted).ok()?;
-        let task = self.tasks.iter().find(|task| task.script_call.as_ref() == Some(&wanted))?;
+        let task = self
+            .tasks
+            .iter()
+            .find(|task| task.script_call.as_ref() == Some(&wanted))?;
         // It may have been cleaned up since it was read, and its results with it.
         if !self.dir.task(task).path().exists() {
             return None;

@@ -17,9 +17,17 @@ struct Client {
 impl Client {
     fn connect(sandbox: &Sandbox, server_flags: &[&str]) -> Self {
         let mut node = sandbox.program("node");
-        node.arg(repository().join("tests/e2e/parents/mcp-client.mjs")).args(server_flags);
-        let mut process = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { replies: BufReader::new(process.stdout.take().unwrap()), process }
+        node.arg(repository().join("tests/e2e/parents/mcp-client.mjs"))
+            .args(server_flags);
+        let mut process = node
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            replies: BufReader::new(process.stdout.take().unwrap()),
+            process,
+        }
     }
 
     fn exchange(&mut self, request: &Value) -> Value {
@@ -50,7 +58,8 @@ impl Client {
     #[track_caller]
     fn wait(&mut self, run: &Value) -> Value {
         wait_for("news of the run", || {
-            Some(self.call("wait", json!({ "run": run["id"] }))).filter(|run| run["waitReason"] != "timeout")
+            Some(self.call("wait", json!({ "run": run["id"] })))
+                .filter(|run| run["waitReason"] != "timeout")
         })
     }
 }
@@ -67,55 +76,109 @@ fn a_client_starts_a_run_answers_its_question_and_reads_the_result() {
     let sandbox = Sandbox::new();
     sandbox.model.script("CHILD", asking_child());
     let mut client = Client::connect(&sandbox, &[]);
-    let run =
-        client.call("start", json!({ "label": "ports", "tasks": [{ "name": "api", "prompt": "CHILD" }] }));
+    let run = client.call(
+        "start",
+        json!({ "label": "ports", "tasks": [{ "name": "api", "prompt": "CHILD" }] }),
+    );
     let asked = client.wait(&run);
     assert_eq!(asked["waitReason"], "question");
-    assert_eq!(asked["tasks"][0]["question"]["options"], json!(["80", "8080"]));
+    assert_eq!(
+        asked["tasks"][0]["question"]["options"],
+        json!(["80", "8080"])
+    );
     assert_contains(text(&asked["next"]), "respond");
-    assert_eq!(client.refusal("result", json!({ "run": run["id"], "task": "api" }))["code"], "no_result");
+    assert_eq!(
+        client.refusal("result", json!({ "run": run["id"], "task": "api" }))["code"],
+        "no_result"
+    );
 
-    client.call("respond", json!({ "run": run["id"], "task": "api", "text": "Use 8080." }));
+    client.call(
+        "respond",
+        json!({ "run": run["id"], "task": "api", "text": "Use 8080." }),
+    );
     let ended = client.wait(&run);
-    assert_eq!((&ended["status"], column(&ended, "summary")), (&json!("completed"), json!(["Port chosen"])));
-    assert!(!ended.to_string().contains("Told:"), "a digest has the result's path, not its text");
+    assert_eq!(
+        (&ended["status"], column(&ended, "summary")),
+        (&json!("completed"), json!(["Port chosen"]))
+    );
+    assert!(
+        !ended.to_string().contains("Told:"),
+        "a digest has the result's path, not its text"
+    );
     let result = client.call("result", json!({ "run": run["id"], "task": 1 }));
     assert_contains(text(&result["text"]), "Use 8080.");
-    assert_eq!(result["text"], sandbox.read(text(&ended["tasks"][0]["resultPath"])));
-    assert_eq!(client.call("history", json!({}))["runs"][0]["label"], "ports");
+    assert_eq!(
+        result["text"],
+        sandbox.read(text(&ended["tasks"][0]["resultPath"]))
+    );
+    assert_eq!(
+        client.call("history", json!({}))["runs"][0]["label"],
+        "ports"
+    );
 }
 
 #[test]
 fn a_wait_is_cut_to_the_servers_limit_and_the_run_outlives_the_server() {
     let sandbox = Sandbox::new();
     let mut client = Client::connect(&sandbox, &["--max-wait", "1s"]);
-    let run = client.call("start", json!({ "tasks": [{ "command": held_command("long") }], "wait": "1h" }));
-    assert_eq!((&run["status"], &run["waitReason"]), (&json!("running"), &json!("timeout")));
+    let run = client.call(
+        "start",
+        json!({ "tasks": [{ "command": held_command("long") }], "wait": "1h" }),
+    );
+    assert_eq!(
+        (&run["status"], &run["waitReason"]),
+        (&json!("running"), &json!("timeout"))
+    );
     drop(client);
     wait_until("the server to end", || {
-        !sandbox.processes().iter().any(|found| found.command.contains(" mcp"))
+        !sandbox
+            .processes()
+            .iter()
+            .any(|found| found.command.contains(" mcp"))
     });
 
     sandbox.release("long");
-    assert_eq!(sandbox.json(&["wait", text(&run["id"])], 0)["status"], "completed");
-    assert_eq!(Client::connect(&sandbox, &[]).call("status", json!({}))["counts"], "1 completed");
+    assert_eq!(
+        sandbox.json(&["wait", text(&run["id"])], 0)["status"],
+        "completed"
+    );
+    assert_eq!(
+        Client::connect(&sandbox, &[]).call("status", json!({}))["counts"],
+        "1 completed"
+    );
 }
 
 #[test]
 fn a_client_steers_an_agent_and_cancels_a_run() {
     let sandbox = Sandbox::new();
     let latch = Latch::new();
-    sandbox.model.script("CHILD", [Step::bash("true").held(&latch), Step::bash(held_command("rest"))]);
+    sandbox.model.script(
+        "CHILD",
+        [
+            Step::bash("true").held(&latch),
+            Step::bash(held_command("rest")),
+        ],
+    );
     let mut client = Client::connect(&sandbox, &[]);
     let run = client.call("start", json!({ "tasks": [{ "prompt": "CHILD" }] }));
     sandbox.wait_for_request("CHILD", 1);
-    let steered = client.call("steer", json!({ "run": run["id"], "task": "1", "text": "Skip the tests." }));
+    let steered = client.call(
+        "steer",
+        json!({ "run": run["id"], "task": "1", "text": "Skip the tests." }),
+    );
     assert_eq!(steered["status"], "queued");
     latch.release();
-    assert!(sandbox.wait_for_request("CHILD", 2).mentions("Skip the tests."));
+    assert!(
+        sandbox
+            .wait_for_request("CHILD", 2)
+            .mentions("Skip the tests.")
+    );
 
     sandbox.wait_until_begun("rest");
-    assert_eq!(client.call("cancel", json!({ "run": run["id"] }))["status"], "cancelled");
+    assert_eq!(
+        client.call("cancel", json!({ "run": run["id"] }))["status"],
+        "cancelled"
+    );
     sandbox.assert_no_children();
 }
 
@@ -126,18 +189,26 @@ fn a_large_run_is_digested_and_a_long_result_comes_in_pages() {
     sandbox.write("long.txt", &long);
     let mut tasks = vec![json!({ "name": "long", "command": ["cat", "long.txt"] })];
     tasks.extend(
-        (0..60).map(|at| json!({ "name": format!("after-{at}"), "command": "true", "needs": ["bad"] })),
+        (0..60).map(
+            |at| json!({ "name": format!("after-{at}"), "command": "true", "needs": ["bad"] }),
+        ),
     );
     tasks.push(json!({ "name": "bad", "command": "false" }));
     let mut client = Client::connect(&sandbox, &[]);
     let run = client.call("start", json!({ "tasks": tasks }));
     let run = client.wait(&run);
-    assert_eq!((&run["tasksLeftOut"], &run["tasks"][39]["name"]), (&json!(22), &json!("bad")));
+    assert_eq!(
+        (&run["tasksLeftOut"], &run["tasks"][39]["name"]),
+        (&json!(22), &json!("bad"))
+    );
 
     let mut read_all = |task: Value| {
         let (mut pages, mut offset) = (Vec::new(), json!(0));
         while !offset.is_null() {
-            let page = client.call("result", json!({ "run": run["id"], "task": task, "offset": offset }));
+            let page = client.call(
+                "result",
+                json!({ "run": run["id"], "task": task, "offset": offset }),
+            );
             pages.push(text(&page["text"]).to_owned());
             offset = page["nextOffset"].clone();
         }
@@ -153,24 +224,58 @@ fn the_tools_are_described_and_bad_calls_say_what_to_mend() {
     let sandbox = Sandbox::new();
     let mut client = Client::connect(&sandbox, &[]);
     let tools = client.exchange(&Value::Null)["tools"].take();
-    let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| text(&tool["name"])).collect();
+    let names: Vec<_> = tools
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| text(&tool["name"]))
+        .collect();
     assert_eq!(
         names,
-        ["start", "wait", "status", "result", "respond", "steer", "cancel", "history", "personas"]
+        [
+            "start", "wait", "status", "result", "respond", "steer", "cancel", "history",
+            "personas"
+        ]
     );
     let task_fields = &tools[0]["inputSchema"]["properties"]["tasks"]["items"]["properties"];
-    assert!(task_fields["prompt"].is_object() && task_fields["task"].is_null(), "{task_fields}");
+    assert!(
+        task_fields["prompt"].is_object() && task_fields["task"].is_null(),
+        "{task_fields}"
+    );
     assert!(!tools.to_string().contains("$schema"));
-    assert_contains(client.call("personas", json!({})).to_string(), r#""name":"reviewer""#);
+    assert_contains(
+        client.call("personas", json!({})).to_string(),
+        r#""name":"reviewer""#,
+    );
 
-    let refused =
-        client.refusal("start", json!({ "tasks": [{ "prompt": "x", "agent": "reviwer", "modle": "m" }] }));
-    assert_contains(refused["problems"].to_string(), r#"did you mean \"reviewer\"?"#);
-    assert_contains(refused["problems"].to_string(), r#"did you mean \"model\"?"#);
-    assert_contains(text(&client.refusal("start", json!({}))["message"]), "exactly one of");
-    assert_eq!(client.refusal("wait", json!({}))["message"], r#""run" is missing"#);
-    assert_eq!(client.refusal("cancel", json!({ "run": "abc" }))["code"], "unknown_run");
-    assert_contains(text(&client.exchange(&json!({ "name": "nothing" }))["protocolError"]), "unknown tool");
+    let refused = client.refusal(
+        "start",
+        json!({ "tasks": [{ "prompt": "x", "agent": "reviwer", "modle": "m" }] }),
+    );
+    assert_contains(
+        refused["problems"].to_string(),
+        r#"did you mean \"reviewer\"?"#,
+    );
+    assert_contains(
+        refused["problems"].to_string(),
+        r#"did you mean \"model\"?"#,
+    );
+    assert_contains(
+        text(&client.refusal("start", json!({}))["message"]),
+        "exactly one of",
+    );
+    assert_eq!(
+        client.refusal("wait", json!({}))["message"],
+        r#""run" is missing"#
+    );
+    assert_eq!(
+        client.refusal("cancel", json!({ "run": "abc" }))["code"],
+        "unknown_run"
+    );
+    assert_contains(
+        text(&client.exchange(&json!({ "name": "nothing" }))["protocolError"]),
+        "unknown tool",
+    );
     assert_eq!(client.call("history", json!({}))["runs"], json!([]));
 }
 
@@ -178,7 +283,10 @@ fn the_tools_are_described_and_bad_calls_say_what_to_mend() {
 fn tasks_work_in_the_named_project_wherever_the_server_was_started() {
     let sandbox = Sandbox::new();
     let marker = sandbox.write(sandbox.root().join("elsewhere/marker"), "found");
-    let mut client = Client::connect(&sandbox, &["--project", marker.parent().unwrap().to_str().unwrap()]);
+    let mut client = Client::connect(
+        &sandbox,
+        &["--project", marker.parent().unwrap().to_str().unwrap()],
+    );
     let run = client.call("start", json!({ "tasks": [{ "command": "cat marker" }] }));
     assert_eq!(client.wait(&run)["status"], "completed");
 }
@@ -186,12 +294,17 @@ fn tasks_work_in_the_named_project_wherever_the_server_was_started() {
 #[test]
 fn a_script_starts_agents_but_only_a_saved_workflow_starts_commands() {
     let sandbox = Sandbox::new();
-    sandbox.model.script("CHILD-7", [Step::report("ok", "seven")]);
+    sandbox
+        .model
+        .script("CHILD-7", [Step::report("ok", "seven")]);
     let mut client = Client::connect(&sandbox, &[]);
     let script = "return { said: (await runs.run('one', { prompt: 'CHILD-' + args.n })).output };";
     let run = client.call("start", json!({ "script": script, "args": { "n": 7 } }));
     assert_eq!(client.wait(&run)["value"], json!({ "said": "seven" }));
-    assert_contains(text(&client.call("result", json!({ "run": run["id"] }))["text"]), r#"{"said":"seven"}"#);
+    assert_contains(
+        text(&client.call("result", json!({ "run": run["id"] }))["text"]),
+        r#"{"said":"seven"}"#,
+    );
     assert_contains(
         text(&client.refusal("start", json!({ "script": "\nreturn (;" }))["message"]),
         "script:2",

@@ -17,7 +17,10 @@ impl Parent {
         let mut sandbox = Sandbox::new();
         sandbox.cli(&["init"]).exits(0);
         sandbox.pi_settings(json!({ "defaultProjectTrust": "always" }));
-        Self { tmux: sandbox.enter_tmux((160, 60)), sandbox }
+        Self {
+            tmux: sandbox.enter_tmux((160, 60)),
+            sandbox,
+        }
     }
 
     /// Starts Pi, and has its model take `steps`.
@@ -27,7 +30,10 @@ impl Parent {
     }
 
     fn launch(&self, arguments: &str) {
-        self.tmux.type_line(Tmux::CALLER, &format!("clear; pi {arguments}; echo \"Pi has\" left"));
+        self.tmux.type_line(
+            Tmux::CALLER,
+            &format!("clear; pi {arguments}; echo \"Pi has\" left"),
+        );
     }
 
     fn quit(&self) {
@@ -43,7 +49,11 @@ impl Parent {
     /// The newest tool result that the model had been given by its request `number`.
     #[track_caller]
     fn tool_result(&self, number: usize) -> String {
-        self.sandbox.wait_for_request("PARENT", number).tool_results.pop().unwrap()
+        self.sandbox
+            .wait_for_request("PARENT", number)
+            .tool_results
+            .pop()
+            .unwrap()
     }
 }
 
@@ -73,13 +83,26 @@ fn a_parent_pi_starts_a_run_answers_its_question_and_reads_the_result() {
     assert_contains(parent.tool_result(3), "Port chosen");
     assert_contains(parent.tool_result(4), "Use 8080.");
     parent.sees("All done.");
-    assert!(parent.sandbox.wait_for_request("PARENT", 1).mentions("Delegate work to subagents"), "no skill");
+    assert!(
+        parent
+            .sandbox
+            .wait_for_request("PARENT", 1)
+            .mentions("Delegate work to subagents"),
+        "no skill"
+    );
 
     let child = parent.sandbox.wait_for_request("CHILD", 1);
-    assert_eq!((child.model.as_str(), &child.body["reasoning_effort"]), ("backup", &json!("high")));
+    assert_eq!(
+        (child.model.as_str(), &child.body["reasoning_effort"]),
+        ("backup", &json!("high"))
+    );
     assert!(child.mentions("You plan a change") && !child.mentions("PARENT"));
     parent.quit();
-    assert_eq!(parent.sandbox.model.requests("PARENT").len(), 4, "a foreground run wakes nobody");
+    assert_eq!(
+        parent.sandbox.model.requests("PARENT").len(),
+        4,
+        "a foreground run wakes nobody"
+    );
 }
 
 #[test]
@@ -108,28 +131,52 @@ fn two_open_questions_are_answered_in_turn() {
 fn a_forked_child_starts_from_the_conversation_and_a_fresh_one_does_not() {
     let parent = Parent::new();
     for marker in ["FORKED", "FRESH"] {
-        parent.sandbox.model.script(marker, [Step::report("ok", "ok")]);
+        parent
+            .sandbox
+            .model
+            .script(marker, [Step::report("ok", "ok")]);
     }
-    let tasks =
-        json!([{ "prompt": "FORKED", "context": "fork" }, { "prompt": "FRESH", "model": "scripted/backup" }]);
+    let tasks = json!([{ "prompt": "FORKED", "context": "fork" }, { "prompt": "FRESH", "model": "scripted/backup" }]);
     parent.prompt(
         "--no-session",
-        [Step::bash("echo learnt-$((6*7))"), start(json!({ "tasks": tasks })), Step::say("ok")],
+        [
+            Step::bash("echo learnt-$((6*7))"),
+            start(json!({ "tasks": tasks })),
+            Step::say("ok"),
+        ],
     );
     assert_contains(parent.tool_result(3), ": completed");
 
-    let [forked, fresh] = ["FORKED", "FRESH"].map(|marker| parent.sandbox.wait_for_request(marker, 1));
-    assert_eq!(forked.tool_results.len(), 1, "the call that started it is no part of its past");
+    let [forked, fresh] =
+        ["FORKED", "FRESH"].map(|marker| parent.sandbox.wait_for_request(marker, 1));
+    assert_eq!(
+        forked.tool_results.len(),
+        1,
+        "the call that started it is no part of its past"
+    );
     assert!(forked.mentions("learnt-42") && forked.mentions("You implement one change"));
-    assert!(!forked.tools.iter().any(|tool| tool.starts_with("herdr_subagents")), "{:?}", forked.tools);
+    assert!(
+        !forked
+            .tools
+            .iter()
+            .any(|tool| tool.starts_with("herdr_subagents")),
+        "{:?}",
+        forked.tools
+    );
     assert!(!fresh.mentions("learnt-42"));
-    assert_eq!(column(&parent.sandbox.status(), "model"), json!(["scripted/main", "scripted/backup"]));
+    assert_eq!(
+        column(&parent.sandbox.status(), "model"),
+        json!(["scripted/main", "scripted/backup"])
+    );
 }
 
 #[test]
 fn a_background_run_shows_in_the_widget_and_wakes_the_parent_once_to_ask_and_once_at_its_end() {
     let parent = Parent::new();
-    let command = format!(r#"{}; "$HERDR_SUBAGENTS_BIN" ask 'Which port?'"#, held_command("work"));
+    let command = format!(
+        r#"{}; "$HERDR_SUBAGENTS_BIN" ask 'Which port?'"#,
+        held_command("work")
+    );
     let ending = format!("{command}; {}", held_command("rest"));
     parent.prompt(
         "",
@@ -144,19 +191,32 @@ fn a_background_run_shows_in_the_widget_and_wakes_the_parent_once_to_ask_and_onc
     parent.sees("api · running");
     parent.sandbox.release("work");
     parent.sees("I will ask the user.");
-    assert!(parent.sandbox.wait_for_request("PARENT", 3).mentions("asks: Which port?"));
+    assert!(
+        parent
+            .sandbox
+            .wait_for_request("PARENT", 3)
+            .mentions("asks: Which port?")
+    );
 
     parent.tmux.type_line(Tmux::CALLER, "/reload");
     parent.sees("Reloaded");
     parent.sees("api · asks: Which port?");
-    parent.tmux.type_line(Tmux::CALLER, "/herdr-subagents respond last api Use 8080.");
+    parent
+        .tmux
+        .type_line(Tmux::CALLER, "/herdr-subagents respond last api Use 8080.");
     parent.sees("Answered.");
     parent.sandbox.release("rest");
-    assert!(!parent.sees("It has ended.").contains("0/1 done"), "the widget stays");
+    assert!(
+        !parent.sees("It has ended.").contains("0/1 done"),
+        "the widget stays"
+    );
     parent.quit();
     let requests = parent.sandbox.model.requests("PARENT");
     assert_eq!(requests.len(), 4);
-    assert_contains(requests[3].user_messages.last().unwrap(), "\"ports\": completed");
+    assert_contains(
+        requests[3].user_messages.last().unwrap(),
+        "\"ports\": completed",
+    );
 }
 
 #[test]
@@ -165,7 +225,11 @@ fn a_background_run_outlives_its_parent_whose_session_hears_of_it_when_resumed()
     let tasks = json!([{ "command": held_command("work") }]);
     parent.prompt(
         "",
-        [start(json!({ "background": true, "tasks": tasks })), Step::say("Started."), Step::say("Heard.")],
+        [
+            start(json!({ "background": true, "tasks": tasks })),
+            Step::say("Started."),
+            Step::say("Heard."),
+        ],
     );
     parent.sees("Started.");
     parent.quit();
@@ -174,7 +238,12 @@ fn a_background_run_outlives_its_parent_whose_session_hears_of_it_when_resumed()
 
     parent.launch("--continue");
     parent.sees("Heard.");
-    assert!(parent.sandbox.wait_for_request("PARENT", 3).mentions("work done"));
+    assert!(
+        parent
+            .sandbox
+            .wait_for_request("PARENT", 3)
+            .mentions("work done")
+    );
 }
 
 #[test]
@@ -185,10 +254,17 @@ fn aborting_or_closing_the_parent_cancels_a_foreground_run() {
     ];
     for interrupt in interruptions {
         let parent = Parent::new();
-        parent.prompt("", [start(json!({ "tasks": [{ "name": "api", "command": held_command("work") }] }))]);
+        parent.prompt(
+            "",
+            [start(
+                json!({ "tasks": [{ "name": "api", "command": held_command("work") }] }),
+            )],
+        );
         parent.sees("api · running");
         interrupt(&parent.tmux);
-        wait_until("the run to be cancelled", || parent.sandbox.status()["status"] == "cancelled");
+        wait_until("the run to be cancelled", || {
+            parent.sandbox.status()["status"] == "cancelled"
+        });
         parent.sandbox.assert_no_children();
     }
 }
@@ -197,7 +273,10 @@ fn aborting_or_closing_the_parent_cancels_a_foreground_run() {
 fn the_control_tool_lists_steers_cancels_and_cleans_up() {
     let parent = Parent::new();
     let (child_works, child_goes_on) = (Latch::new(), Latch::new());
-    parent.sandbox.model.script("CHILD", [Step::bash("true").held(&child_goes_on)]);
+    parent
+        .sandbox
+        .model
+        .script("CHILD", [Step::bash("true").held(&child_goes_on)]);
     parent.prompt(
         "",
         [
@@ -223,7 +302,11 @@ fn the_control_tool_lists_steers_cancels_and_cleans_up() {
     assert_contains(parent.tool_result(9), "planner (read)");
     assert_eq!(parent.sandbox.json(&["history"], 0)["runs"], json!([]));
     assert_eq!(
-        parent.sandbox.wait_for_request("PARENT", 9).user_messages.len(),
+        parent
+            .sandbox
+            .wait_for_request("PARENT", 9)
+            .user_messages
+            .len(),
         1,
         "its own cancel is no news"
     );

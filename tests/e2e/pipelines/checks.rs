@@ -10,14 +10,19 @@ use crate::support::{assert_contains, process, text, wait_until};
 #[test]
 fn the_child_sees_the_schema_and_a_mismatch_is_returned_to_it() {
     let sandbox = Sandbox::new();
-    sandbox.model.script("MARK", [json!({ "bugCount": "two" }), json!({ "bugCount": 2 })].map(report_with));
+    sandbox.model.script(
+        "MARK",
+        [json!({ "bugCount": "two" }), json!({ "bugCount": 2 })].map(report_with),
+    );
     let schema = json!({ "type": "object", "required": ["bugCount"], "properties": { "bugCount": { "type": "integer" } } });
-    let tasks =
-        json!([{ "prompt": "MARK", "outputSchema": schema }, { "command": "true", "outputSchema": schema }]);
+    let tasks = json!([{ "prompt": "MARK", "outputSchema": schema }, { "command": "true", "outputSchema": schema }]);
     let run = sandbox.run(tasks, 1);
     assert_eq!(
         (column(&run, "data"), column(&run, "errorKind")),
-        (json!([{ "bugCount": 2 }, null]), json!([null, "invalid_report"]))
+        (
+            json!([{ "bugCount": 2 }, null]),
+            json!([null, "invalid_report"])
+        )
     );
     let request = sandbox.wait_for_request("MARK", 2);
     assert_contains(&request.system, "\"bugCount\"");
@@ -41,7 +46,10 @@ fn a_gate_runs_in_the_tasks_folder_after_a_completed_report_and_decides() {
         json!([null, "gate_failed", "gate_failed", "gate_failed", "exited"])
     );
     assert_eq!(
-        [sandbox.result("2"), sandbox.read(text(&run["tasks"][1]["gateOutputPath"]))],
+        [
+            sandbox.result("2"),
+            sandbox.read(text(&run["tasks"][1]["gateOutputPath"]))
+        ],
         ["the work\n", "2 tests failed\n"]
     );
     assert_eq!(sandbox.git(&["status", "--porcelain"]), "?? sub/");
@@ -52,7 +60,10 @@ fn a_gate_runs_in_the_tasks_folder_after_a_completed_report_and_decides() {
 fn a_gates_arguments_take_values() {
     let sandbox = Sandbox::new();
     let file = sandbox.tasks(json!({ "command": "true", "gate": ["test", "-e", "{{args.file}}"] }));
-    assert_eq!(sandbox.json(&["run", &file, "--arg", "file=README.md"], 0)["status"], "completed");
+    assert_eq!(
+        sandbox.json(&["run", &file, "--arg", "file=README.md"], 0)["status"],
+        "completed"
+    );
 }
 
 #[test]
@@ -65,7 +76,10 @@ fn a_report_is_provisional_and_resume_reruns_only_a_gate_that_was_cut_off() {
     sandbox.detach(tasks, &[]);
     sandbox.wait_until_begun("gate");
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-        sandbox.processes().iter().for_each(|process| process::send(process.pid, signal));
+        sandbox
+            .processes()
+            .iter()
+            .for_each(|process| process::send(process.pid, signal));
     }
     wait_until("everything to be gone", || sandbox.processes().is_empty());
     let run = sandbox.status();
@@ -74,16 +88,28 @@ fn a_report_is_provisional_and_resume_reruns_only_a_gate_that_was_cut_off() {
         (json!(["running", "queued"]), &json!("its gate"))
     );
     sandbox.release("gate");
-    assert_eq!(column(&sandbox.json(&["resume", "last"], 0), "attempts"), json!([1, 1]));
-    assert_eq!((sandbox.read("log"), sandbox.times_begun("gate")), ("once\n".into(), 2));
+    assert_eq!(
+        column(&sandbox.json(&["resume", "last"], 0), "attempts"),
+        json!([1, 1])
+    );
+    assert_eq!(
+        (sandbox.read("log"), sandbox.times_begun("gate")),
+        ("once\n".into(), 2)
+    );
 }
 
 #[test]
 fn a_task_that_is_cancelled_in_its_gate_has_not_completed() {
     let sandbox = Sandbox::new();
-    sandbox.detach(json!({ "command": "true", "gate": held_command("gate") }), &[]);
+    sandbox.detach(
+        json!({ "command": "true", "gate": held_command("gate") }),
+        &[],
+    );
     sandbox.wait_until_begun("gate");
-    assert_eq!(column(&sandbox.json(&["cancel", "last"], 0), "status"), json!(["cancelled"]));
+    assert_eq!(
+        column(&sandbox.json(&["cancel", "last"], 0), "status"),
+        json!(["cancelled"])
+    );
     sandbox.assert_no_children();
 }
 
@@ -98,7 +124,10 @@ fn an_output_file_gets_the_result_and_has_one_claimant() {
     }
     for rival in ["./new/../new/later.md", "folder/later.md", "dangling"] {
         let file = sandbox.tasks(json!(["new/later.md", rival].map(writes)));
-        assert_contains(sandbox.refusal(&["run", &file], 2, "invalid_input"), "both write their output");
+        assert_contains(
+            sandbox.refusal(&["run", &file], 2, "invalid_input"),
+            "both write their output",
+        );
     }
     assert_contains(
         sandbox.refusal(&["run", &sandbox.tasks(writes("new"))], 2, "invalid_input"),

@@ -8,7 +8,16 @@ use crate::support::{assert_contains, text};
 
 fn review(of: &str, verdict: &str) -> Value {
     let data = json!({ "verdict": verdict }).to_string();
-    let report = ["herdr-subagents", "report", "--status", "completed", "--summary", "s", "--data", &data];
+    let report = [
+        "herdr-subagents",
+        "report",
+        "--status",
+        "completed",
+        "--summary",
+        "s",
+        "--data",
+        &data,
+    ];
     json!({ "name": format!("{of} {verdict}"), "command": report, "worktree": of })
 }
 
@@ -20,16 +29,34 @@ fn failed_and_blocked_branches_merge_only_when_named() {
         writer("blocked", "touch blocked"),
         review("blocked", "blocked"),
         writer("fixed", "touch fixed"),
-        with(review("fixed", "approved"), json!({ "needs": ["fixed blocked"] })),
+        with(
+            review("fixed", "approved"),
+            json!({ "needs": ["fixed blocked"] })
+        ),
         review("fixed", "blocked"),
-        with(writer("stacked", "touch stacked"), json!({ "baseRef": "{{tasks.blocked.branch}}" })),
+        with(
+            writer("stacked", "touch stacked"),
+            json!({ "baseRef": "{{tasks.blocked.branch}}" })
+        ),
     ]);
     sandbox.run(tasks, 1);
-    assert_eq!(merge(&sandbox, &[], 0), json!(["skipped", "skipped", "merged", "skipped"]));
+    assert_eq!(
+        merge(&sandbox, &[], 0),
+        json!(["skipped", "skipped", "merged", "skipped"])
+    );
     assert_eq!(sandbox.git(&["ls-files"]), "README.md\nfixed");
-    assert_contains(sandbox.cli(&["merge", "last"]).stdout, r#"the verdict of "blocked blocked" is blocked"#);
-    assert_eq!(merge(&sandbox, &["failed", "blocked"], 0), json!(["merged", "merged"]));
-    assert_eq!(merge(&sandbox, &[], 0), json!(["up_to_date", "up_to_date", "up_to_date", "merged"]));
+    assert_contains(
+        sandbox.cli(&["merge", "last"]).stdout,
+        r#"the verdict of "blocked blocked" is blocked"#,
+    );
+    assert_eq!(
+        merge(&sandbox, &["failed", "blocked"], 0),
+        json!(["merged", "merged"])
+    );
+    assert_eq!(
+        merge(&sandbox, &[], 0),
+        json!(["up_to_date", "up_to_date", "up_to_date", "merged"])
+    );
 }
 
 #[test]
@@ -44,16 +71,31 @@ fn a_dry_run_foresees_the_conflict_at_which_the_merge_stops() {
         0,
     );
     let head = sandbox.git(&["rev-parse", "HEAD"]);
-    assert_eq!(merge(&sandbox, &["--dry-run"], 1), json!(["would_merge", "conflict", "not_reached"]));
+    assert_eq!(
+        merge(&sandbox, &["--dry-run"], 1),
+        json!(["would_merge", "conflict", "not_reached"])
+    );
     assert_eq!(sandbox.git(&["rev-parse", "HEAD"]), head);
 
     sandbox.write("README.md", "my own edit");
-    assert_eq!(sandbox.json(&["merge", "last"], 1)["branches"][1]["conflicts"], json!(["both é"]));
+    assert_eq!(
+        sandbox.json(&["merge", "last"], 1)["branches"][1]["conflicts"],
+        json!(["both é"])
+    );
     assert_eq!(sandbox.git(&["status", "--porcelain"]), " M README.md");
-    assert_eq!([sandbox.read("both é"), sandbox.read("README.md")], ["a\n", "my own edit"]);
+    assert_eq!(
+        [sandbox.read("both é"), sandbox.read("README.md")],
+        ["a\n", "my own edit"]
+    );
 
-    assert_contains(sandbox.refusal(&["cleanup", "last"], 1, "unmerged_work"), "--force");
-    assert_eq!(sandbox.json(&["cleanup", "--older-than", "0"], 0)["removed"], json!([]));
+    assert_contains(
+        sandbox.refusal(&["cleanup", "last"], 1, "unmerged_work"),
+        "--force",
+    );
+    assert_eq!(
+        sandbox.json(&["cleanup", "--older-than", "0"], 0)["removed"],
+        json!([])
+    );
     sandbox.json(&["cleanup", "last", "--force"], 0);
     assert_eq!(sandbox.git(&["branch"]), "* main");
 }
@@ -93,13 +135,22 @@ fn a_hook_that_refuses_the_merge_leaves_the_checkout_as_it_was() {
 fn carried_over_branches_merge_too_but_not_under_a_working_writer() {
     let sandbox = Sandbox::new();
     sandbox.run(
-        json!([writer("first", "touch first"), writer("second", "test -e second || ! touch second")]),
+        json!([
+            writer("first", "touch first"),
+            writer("second", "test -e second || ! touch second")
+        ]),
         1,
     );
     let retried = sandbox.json(&["retry", "last"], 0);
     sandbox.detach(with(held_task("busy"), json!({ "access": "write" })), &[]);
     sandbox.wait_until_begun("busy");
-    assert_contains(sandbox.cli(&["merge", text(&retried["id"])]).exits(1).stdout, "task \"busy\"");
+    assert_contains(
+        sandbox
+            .cli(&["merge", text(&retried["id"])])
+            .exits(1)
+            .stdout,
+        "task \"busy\"",
+    );
     sandbox.json(&["cancel", "last"], 0);
     sandbox.json(&["merge", text(&retried["id"])], 0);
     assert_eq!(sandbox.git(&["ls-files"]), "README.md\nfirst\nsecond");

@@ -17,11 +17,25 @@ fn on_branch(sandbox: &Sandbox, task: &Value, file: &str) -> String {
 fn eight_worktrees_start_at_once_outside_the_project_whatever_their_names() {
     let sandbox = Sandbox::new();
     sandbox.write("README.md", "uncommitted");
-    let names = ["plain", "Plain", "a b", "a/b", "../x.lock", "🙂", "日本語", &"𠮷".repeat(100)];
+    let names = [
+        "plain",
+        "Plain",
+        "a b",
+        "a/b",
+        "../x.lock",
+        "🙂",
+        "日本語",
+        &"𠮷".repeat(100),
+    ];
     let tasks: Vec<_> = names
         .iter()
         .zip(0..)
-        .map(|(name, n)| writer(name, &format!("cp README.md {n}; {}", held_command(&n.to_string()))))
+        .map(|(name, n)| {
+            writer(
+                name,
+                &format!("cp README.md {n}; {}", held_command(&n.to_string())),
+            )
+        })
         .collect();
     let run = sandbox.start(json!(tasks), &["-j", "8"]);
     (0..8).for_each(|n| sandbox.wait_until_begun(&n.to_string()));
@@ -30,10 +44,16 @@ fn eight_worktrees_start_at_once_outside_the_project_whatever_their_names() {
     let finished = run.finish().exits(0);
     assert_contains(&finished.stderr, "without your 1 uncommitted change");
     let run = finished.json();
-    assert_eq!(run["tasks"][0]["branch"], format!("herdr-subagents/{}/plain", &text(&run["id"])[..8]));
+    assert_eq!(
+        run["tasks"][0]["branch"],
+        format!("herdr-subagents/{}/plain", &text(&run["id"])[..8])
+    );
     assert_eq!(column(&run, "worktree"), json!(vec![Value::Null; 8]));
     assert_eq!(merge(&sandbox, &[], 0), json!(vec!["merged"; 8]));
-    assert_eq!([sandbox.read("7"), sandbox.read("README.md")], ["A project.\n", "uncommitted"]);
+    assert_eq!(
+        [sandbox.read("7"), sandbox.read("README.md")],
+        ["A project.\n", "uncommitted"]
+    );
 }
 
 #[test]
@@ -41,36 +61,65 @@ fn changes_reach_the_branch_however_the_task_ends_and_retry_goes_on_from_them() 
     let sandbox = Sandbox::new();
     // Saving needs neither an identity nor a hook's approval.
     sandbox.write_home(".gitconfig", "[user]\nuseConfigOnly = true\n");
-    symlink(sandbox.install_script("refuse", "exit 1"), sandbox.project.join(".git/hooks/pre-commit"))
-        .unwrap();
+    symlink(
+        sandbox.install_script("refuse", "exit 1"),
+        sandbox.project.join(".git/hooks/pre-commit"),
+    )
+    .unwrap();
     let tasks = [
         writer("fails", "echo try >> log; [ $(wc -l < log) -eq 2 ]"),
-        writer("cancelled", &format!("echo try >> log; {}", held_command("cancelled"))),
+        writer(
+            "cancelled",
+            &format!("echo try >> log; {}", held_command("cancelled")),
+        ),
     ];
     sandbox.detach(json!(tasks), &[]);
     sandbox.wait_until_begun("cancelled");
     let run = sandbox.json(&["cancel", "last"], 0);
     assert_eq!(column(&run, "changedFiles"), json!([["log"], ["log"]]));
-    assert_eq!([0, 1].map(|index| on_branch(&sandbox, &run["tasks"][index], "log")), ["try", "try"]);
+    assert_eq!(
+        [0, 1].map(|index| on_branch(&sandbox, &run["tasks"][index], "log")),
+        ["try", "try"]
+    );
 
     sandbox.release("cancelled");
-    assert_eq!(column(&sandbox.json(&["retry", "last"], 0), "branch"), column(&run, "branch"));
+    assert_eq!(
+        column(&sandbox.json(&["retry", "last"], 0), "branch"),
+        column(&run, "branch")
+    );
     sandbox.json(&["cleanup", text(&run["id"])], 0);
-    assert_contains(sandbox.cli(&["diff", "last", "fails"]).exits(0).stdout, "+try\n+try\n");
+    assert_contains(
+        sandbox.cli(&["diff", "last", "fails"]).exits(0).stdout,
+        "+try\n+try\n",
+    );
 }
 
 #[test]
 fn what_cannot_be_committed_stays_in_the_worktree_and_the_run_says_so() {
     let sandbox = Sandbox::new();
-    let nested = "git init -q lib && cd lib && echo precious > file && git add . && git commit -qm work";
-    let tasks = [writer("moved", "git checkout -q --detach; echo precious > file"), writer("nested", nested)];
+    let nested =
+        "git init -q lib && cd lib && echo precious > file && git add . && git commit -qm work";
+    let tasks = [
+        writer("moved", "git checkout -q --detach; echo precious > file"),
+        writer("nested", nested),
+    ];
     let run = sandbox.run(json!(tasks), 0);
-    assert_eq!(sandbox.cli(&["status"]).stdout.matches("changes are still in").count(), 2);
+    assert_eq!(
+        sandbox
+            .cli(&["status"])
+            .stdout
+            .matches("changes are still in")
+            .count(),
+        2
+    );
     assert_eq!(merge(&sandbox, &[], 0), json!(["skipped", "skipped"]));
     sandbox.refusal(&["cleanup", "last"], 1, "unmerged_work");
     sandbox.refusal(&["cleanup", "last", "--force"], 1, "git_failed");
     for (index, file) in [(0, "file"), (1, "lib/file")] {
-        assert_eq!(sandbox.read(Path::new(text(&run["tasks"][index]["worktree"])).join(file)), "precious\n");
+        assert_eq!(
+            sandbox.read(Path::new(text(&run["tasks"][index]["worktree"])).join(file)),
+            "precious\n"
+        );
     }
 }
 
@@ -79,20 +128,30 @@ fn a_shared_worktree_is_set_up_once_and_lasts_until_its_last_task_has_settled() 
     let sandbox = Sandbox::new();
     sandbox.commit("sub/.gitignore", "ignored*\n");
     sandbox.settings(json!({ "worktreeSetup": "echo set up >> sub/ignored" }));
-    let report = "herdr-subagents report --status completed --summary s --document ignored.md=notes";
+    let report =
+        "herdr-subagents report --status completed --summary s --document ignored.md=notes";
     let tasks = json!([
         with(writer("make", &format!("echo made > new; echo notes > ignored.md; {report}")), json!({ "cwd": "sub" })),
         { "name": "review", "command": "cat sub/new sub/ignored", "worktree": "make" },
         with(writer("stacked", "cat sub/new"), json!({ "baseRef": "{{tasks.make.branch}}" })),
     ]);
     let run = sandbox.run(tasks, 0);
-    assert_eq!([sandbox.result("review"), sandbox.result("stacked")], ["made\nset up\n", "made\n"]);
-    assert_eq!(sandbox.read(text(&run["tasks"][0]["documents"][0]["path"])), "notes\n");
+    assert_eq!(
+        [sandbox.result("review"), sandbox.result("stacked")],
+        ["made\nset up\n", "made\n"]
+    );
+    assert_eq!(
+        sandbox.read(text(&run["tasks"][0]["documents"][0]["path"])),
+        "notes\n"
+    );
     assert_eq!(sandbox.git(&["worktree", "list"]).lines().count(), 1);
 
     sandbox.settings(json!({ "worktreeSetup": "echo no network; false" }));
     let task = sandbox.run(writer("unprepared", "true"), 1)["tasks"][0].take();
-    assert!(task["errorKind"] == "launch_failed" && text(&task["error"]).contains("no network"), "{task}");
+    assert!(
+        task["errorKind"] == "launch_failed" && text(&task["error"]).contains("no network"),
+        "{task}"
+    );
 }
 
 #[test]
@@ -111,7 +170,10 @@ fn diff_is_a_patch_that_applies_while_the_task_runs_and_afterwards() {
         r"echo changed > README.md; git commit -qam own; printf '\0\1' > 'new file'; {}",
         held_command("a")
     );
-    sandbox.detach(json!([writer("a", &script), { "name": "plain", "command": "true" }]), &[]);
+    sandbox.detach(
+        json!([writer("a", &script), { "name": "plain", "command": "true" }]),
+        &[],
+    );
     sandbox.wait_until_begun("a");
     let live = sandbox.cli(&["diff", "last", "a"]).exits(0).stdout;
     sandbox.release("a");
@@ -119,6 +181,12 @@ fn diff_is_a_patch_that_applies_while_the_task_runs_and_afterwards() {
     sandbox.commit("later", "not part of the change");
     assert_eq!(sandbox.cli(&["diff", "last", "a"]).exits(0).stdout, live);
     sandbox.git(&["apply", sandbox.write_home("patch", live).to_str().unwrap()]);
-    assert_eq!([sandbox.read("README.md"), sandbox.read("new file")], ["changed\n", "\0\x01"]);
-    assert_contains(sandbox.refusal(&["diff", "last", "plain"], 1, "wrong_state"), "no worktree");
+    assert_eq!(
+        [sandbox.read("README.md"), sandbox.read("new file")],
+        ["changed\n", "\0\x01"]
+    );
+    assert_contains(
+        sandbox.refusal(&["diff", "last", "plain"], 1, "wrong_state"),
+        "no worktree",
+    );
 }

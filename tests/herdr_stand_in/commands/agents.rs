@@ -13,7 +13,9 @@ pub fn report(session: &mut Session, command: &Command) -> Reply {
     let pane = command.target();
     let (source, state) = (command.required("--source"), command.required("--state"));
     let kind = command.required("--agent").trim();
-    let is_in_view = session.focused_tab().is_some_and(|tab| tab.tree.contains(pane));
+    let is_in_view = session
+        .focused_tab()
+        .is_some_and(|tab| tab.tree.contains(pane));
     let change_seq = session.state_changes + 1;
     let reports = &mut session.pane_mut(pane)?.reports;
     if !reports.state_order.admit(source, command.number("--seq")) {
@@ -35,7 +37,8 @@ pub fn report(session: &mut Session, command: &Command) -> Reply {
 pub fn release(session: &mut Session, command: &Command) -> Reply {
     let source = command.required("--source");
     let reports = &mut session.pane_mut(command.target())?.reports;
-    let is_owner = |agent: &Agent| agent.source == source && agent.kind == command.required("--agent");
+    let is_owner =
+        |agent: &Agent| agent.source == source && agent.kind == command.required("--agent");
     if reports.agent.as_ref().is_some_and(is_owner)
         && reports.state_order.admit(source, command.number("--seq"))
     {
@@ -47,14 +50,29 @@ pub fn release(session: &mut Session, command: &Command) -> Reply {
 
 /// Each agent with its pane's id, in display order.
 fn all(session: &Session) -> impl Iterator<Item = (String, &Agent)> {
-    let panes = session.tabs_in(None).into_iter().flat_map(|tab| tab.tree.pane_ids());
-    panes.filter_map(|id| session.panes[&id].reports.agent.as_ref().map(|agent| (id, agent)))
+    let panes = session
+        .tabs_in(None)
+        .into_iter()
+        .flat_map(|tab| tab.tree.pane_ids());
+    panes.filter_map(|id| {
+        session.panes[&id]
+            .reports
+            .agent
+            .as_ref()
+            .map(|agent| (id, agent))
+    })
 }
 
 /// The pane of the agent that `target` names, by pane id or by name.
 pub fn find(session: &Session, target: &str) -> Result<String, Failure> {
-    let found = all(session).find(|(pane, agent)| pane == target || agent.name.as_deref() == Some(target));
-    let missing = || Failure::new("agent_not_found", format!("agent target {target} not found"));
+    let found =
+        all(session).find(|(pane, agent)| pane == target || agent.name.as_deref() == Some(target));
+    let missing = || {
+        Failure::new(
+            "agent_not_found",
+            format!("agent target {target} not found"),
+        )
+    };
     found.map(|(pane, _)| pane).ok_or_else(missing)
 }
 
@@ -63,7 +81,9 @@ pub fn get(session: &Session, target: &str) -> Reply {
 }
 
 pub fn list(session: &Session) -> Reply {
-    let agents = all(session).map(|(pane, _)| views::agent(session, &pane)).collect::<Result<Vec<_>, _>>()?;
+    let agents = all(session)
+        .map(|(pane, _)| views::agent(session, &pane))
+        .collect::<Result<Vec<_>, _>>()?;
     Ok(json!({"type": "agent_list", "agents": agents}))
 }
 
@@ -78,11 +98,18 @@ pub fn rename(session: &mut Session, command: &Command) -> Reply {
     if let Some(name) = &name {
         check_name(name)?;
         if let Some(holder) = find(session, name).ok().filter(|holder| *holder != pane) {
-            let message = format!("agent name {name} is already used; candidates: pane_id={holder}");
+            let message =
+                format!("agent name {name} is already used; candidates: pane_id={holder}");
             return Err(Failure::new("agent_name_taken", message));
         }
     }
-    session.pane_mut(&pane)?.reports.agent.as_mut().expect("it was just found").name = name;
+    session
+        .pane_mut(&pane)?
+        .reports
+        .agent
+        .as_mut()
+        .expect("it was just found")
+        .name = name;
     get(session, &pane)
 }
 
@@ -104,7 +131,10 @@ fn check_name(name: &str) -> Result<(), Failure> {
 /// How `agent wait` ends, or nothing while it has to go on.
 pub fn wait_outcome(session: &Session, pane: &str, command: &Command) -> Option<Reply> {
     if find(session, pane).is_err() {
-        return Some(Err(Failure::new("agent_not_running", "agent is no longer running in the target pane")));
+        return Some(Err(Failure::new(
+            "agent_not_running",
+            "agent is no longer running in the target pane",
+        )));
     }
     let status = session.panes[pane].reports.status();
     let is_awaited = if command.has("--until") {

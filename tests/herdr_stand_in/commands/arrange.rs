@@ -22,7 +22,12 @@ pub fn split(session: &mut Session, command: &Command) -> Reply {
         .start_pane(&tab, Launch::shell(command))
         .map_err(|error| Failure::new("pane_split_failed", error))?;
     let tab = session.tab_mut(&tab)?;
-    tab.tree.split(&target, &pane, Direction::of_side(command.required("--direction")), ratio(command));
+    tab.tree.split(
+        &target,
+        &pane,
+        Direction::of_side(command.required("--direction")),
+        ratio(command),
+    );
     tab.zoomed = false;
     if command.has("--focus") {
         session.focus_pane(&pane)?;
@@ -36,8 +41,13 @@ fn ratio(command: &Command) -> f32 {
 
 pub fn move_pane(session: &mut Session, command: &Command) -> Reply {
     let pane = command.target();
-    let source = session.tab_of(pane).map_err(|_| Failure::new("pane_not_found", "source pane not found"))?;
-    let destination = command.value("--tab").map(|id| session.tab(id)).transpose()?;
+    let source = session
+        .tab_of(pane)
+        .map_err(|_| Failure::new("pane_not_found", "source pane not found"))?;
+    let destination = command
+        .value("--tab")
+        .map(|id| session.tab(id))
+        .transpose()?;
     let refusal = match destination {
         _ if source.zoomed => Some(("zoomed_tab", source)),
         Some(tab) if tab.id == source.id => Some(("same_tab", tab)),
@@ -46,9 +56,18 @@ pub fn move_pane(session: &mut Session, command: &Command) -> Reply {
     };
     let source = source.id.clone();
     if let Some((reason, tab)) = refusal {
-        return move_result(session, pane, &source, &tab.id, json!({"changed": false, "reason": reason}));
+        return move_result(
+            session,
+            pane,
+            &source,
+            &tab.id,
+            json!({"changed": false, "reason": reason}),
+        );
     }
-    let workspace = command.value("--workspace").or(command.value("--tab")).unwrap_or(pane);
+    let workspace = command
+        .value("--workspace")
+        .or(command.value("--tab"))
+        .unwrap_or(pane);
     if session.workspace(Some(workspace_of(workspace)))?.id != workspace_of(pane) {
         return Err(Failure::unsupported("moving a pane to another workspace"));
     }
@@ -58,7 +77,10 @@ pub fn move_pane(session: &mut Session, command: &Command) -> Reply {
             let target = move_target(session, &tab, command)?;
             session.detach_pane(pane)?;
             let direction = Direction::of_side(command.required("--split"));
-            session.tab_mut(&tab)?.tree.split(&target, pane, direction, ratio(command));
+            session
+                .tab_mut(&tab)?
+                .tree
+                .split(&target, pane, direction, ratio(command));
             tab
         }
         None => {
@@ -79,16 +101,27 @@ pub fn move_pane(session: &mut Session, command: &Command) -> Reply {
 }
 
 fn move_target(session: &Session, tab: &str, command: &Command) -> Result<String, Failure> {
-    let target = command.value("--target-pane").unwrap_or(&session.tab(tab)?.focused_pane);
+    let target = command
+        .value("--target-pane")
+        .unwrap_or(&session.tab(tab)?.focused_pane);
     let problem = match session.tab_of(target) {
         Ok(holder) if holder.id == tab => return Ok(target.to_owned()),
         Ok(_) => format!("is not in tab {tab}"),
         Err(_) => "not found".to_owned(),
     };
-    Err(Failure::new("target_pane_not_found", format!("target pane {target} {problem}")))
+    Err(Failure::new(
+        "target_pane_not_found",
+        format!("target pane {target} {problem}"),
+    ))
 }
 
-fn move_result(session: &Session, pane: &str, source: &str, destination: &str, mut result: Value) -> Reply {
+fn move_result(
+    session: &Session,
+    pane: &str,
+    source: &str,
+    destination: &str,
+    mut result: Value,
+) -> Reply {
     let destination = session.tab(destination)?;
     result["pane"] = views::pane(session, pane)?;
     result["previous_pane_id"] = json!(pane);
@@ -102,9 +135,15 @@ fn move_result(session: &Session, pane: &str, source: &str, destination: &str, m
 
 pub fn resize(session: &mut Session, command: &Command) -> Reply {
     let pane = panes::chosen(session, command)?;
-    let amount = command.number::<f32>("--amount").unwrap_or(0.05).abs().min(0.5);
+    let amount = command
+        .number::<f32>("--amount")
+        .unwrap_or(0.05)
+        .abs()
+        .min(0.5);
     let tab = session.tab_of_mut(&pane)?;
-    let changed = tab.tree.resize(&pane, command.required("--direction"), amount);
+    let changed = tab
+        .tree
+        .resize(&pane, command.required("--direction"), amount);
     let resize = json!({
         "changed": changed,
         "reason": (!changed).then_some("unchanged"),

@@ -9,20 +9,26 @@ pub fn run(session: &Session, command: &Command) -> Reply {
     let terminal = session.terminal(command.target())?;
     let line = command.text();
     let is_pasted = terminal.screen().wants_bracketed_paste();
-    terminal.type_text(if is_pasted { format!("\x1b[200~{line}\x1b[201~\r") } else { format!("{line}\r") });
+    terminal.type_text(if is_pasted {
+        format!("\x1b[200~{line}\x1b[201~\r")
+    } else {
+        format!("{line}\r")
+    });
     ok()
 }
 
 pub fn send_text(session: &Session, command: &Command) -> Reply {
-    session.terminal(command.target())?.type_text(command.text());
+    session
+        .terminal(command.target())?
+        .type_text(command.text());
     ok()
 }
 
 pub fn send_keys(session: &Session, command: &Command) -> Reply {
     let terminal = session.terminal(command.target())?;
-    let keys = command.words[1..]
-        .iter()
-        .map(|key| encode(key).ok_or_else(|| Failure::new("invalid_key", format!("unsupported key {key}"))));
+    let keys = command.words[1..].iter().map(|key| {
+        encode(key).ok_or_else(|| Failure::new("invalid_key", format!("unsupported key {key}")))
+    });
     terminal.type_text(keys.collect::<Result<_, _>>()?);
     ok()
 }

@@ -12,7 +12,10 @@ use crate::paths;
 pub fn show(command: &Command) -> Reply {
     let (body, sound) = (command.value("--body"), command.value("--sound"));
     let entry = json!({"title": command.target(), "body": body, "sound": sound});
-    let log = File::options().create(true).append(true).open(paths::notifications());
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(paths::notifications());
     log.and_then(|mut log| log.write_all(format!("{entry}\n").as_bytes()))
         .map_err(|error| Failure::new("stand_in_failed", error))?;
     // What Herdr answers with its default settings.

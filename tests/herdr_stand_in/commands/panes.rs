@@ -16,15 +16,25 @@ pub fn chosen(session: &Session, command: &Command) -> Result<String, Failure> {
         "pane resize" | "pane zoom" => false,
         _ => command.has("--current"),
     };
-    let named = command.value("--pane").or(command.words.first().map(String::as_str));
-    let id = named.or(command.caller.as_deref().filter(|_| means_caller)).or(session.focused_pane());
+    let named = command
+        .value("--pane")
+        .or(command.words.first().map(String::as_str));
+    let id = named
+        .or(command.caller.as_deref().filter(|_| means_caller))
+        .or(session.focused_pane());
     let existing = id.filter(|id| session.panes.contains_key(*id));
-    existing.map(String::from).ok_or_else(|| Failure::new("pane_not_found", "pane not found"))
+    existing
+        .map(String::from)
+        .ok_or_else(|| Failure::new("pane_not_found", "pane not found"))
 }
 
 pub fn list(session: &Session, command: &Command) -> Reply {
-    let ids = tabs::selected(session, command)?.into_iter().flat_map(|tab| tab.tree.pane_ids());
-    let panes = ids.map(|id| views::pane(session, &id)).collect::<Result<Vec<_>, _>>()?;
+    let ids = tabs::selected(session, command)?
+        .into_iter()
+        .flat_map(|tab| tab.tree.pane_ids());
+    let panes = ids
+        .map(|id| views::pane(session, &id))
+        .collect::<Result<Vec<_>, _>>()?;
     Ok(json!({"type": "pane_list", "panes": panes}))
 }
 
@@ -43,12 +53,16 @@ pub fn focus(session: &mut Session, id: &str) -> Reply {
 
 pub fn rename(session: &mut Session, command: &Command) -> Reply {
     let label = command.text().trim().to_owned();
-    session.pane_mut(command.target())?.label = (!label.is_empty() && label != "--clear").then_some(label);
+    session.pane_mut(command.target())?.label =
+        (!label.is_empty() && label != "--clear").then_some(label);
     get(session, command.target())
 }
 
 pub fn read(session: &Session, command: &Command) -> Reply {
     let source = command.value("--source").unwrap_or("recent");
-    let text = session.terminal(command.target())?.screen().text(source, command.number("--lines"));
+    let text = session
+        .terminal(command.target())?
+        .screen()
+        .text(source, command.number("--lines"));
     Ok(json!({"type": "pane_read", "read": {"text": text}}))
 }

@@ -31,9 +31,15 @@ pub fn apply_layout(session: &mut Session, request: LayoutRequest) -> Reply {
     let (LayoutNode::Pane(launch), None) = (request.root, request.tab_id) else {
         return Err(Failure::unsupported("layout.apply with splits or a tab_id"));
     };
-    let workspace = session.workspace(request.workspace_id.as_deref())?.id.clone();
+    let workspace = session
+        .workspace(request.workspace_id.as_deref())?
+        .id
+        .clone();
     if launch.command.as_ref().is_some_and(Vec::is_empty) {
-        return Err(Failure::new("invalid_layout", "pane command must not be empty"));
+        return Err(Failure::new(
+            "invalid_layout",
+            "pane command must not be empty",
+        ));
     }
     let argv = launch.command.clone();
     let (tab, id) = session
@@ -80,7 +86,9 @@ pub fn selected<'a>(session: &'a Session, command: &Command) -> Result<Vec<&'a T
 }
 
 pub fn list(session: &Session, command: &Command) -> Reply {
-    let tabs = selected(session, command)?.into_iter().map(|tab| views::tab(session, &tab.id));
+    let tabs = selected(session, command)?
+        .into_iter()
+        .map(|tab| views::tab(session, &tab.id));
     Ok(json!({"type": "tab_list", "tabs": tabs.collect::<Result<Vec<_>, _>>()?}))
 }
 

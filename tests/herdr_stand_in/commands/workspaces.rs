@@ -12,11 +12,19 @@ use crate::views;
 
 pub fn create(session: &mut Session, command: &Command) -> Reply {
     let launch = Launch::shell(command);
-    let folder = Path::new(&launch.directory()).file_name().unwrap_or_default().display().to_string();
+    let folder = Path::new(&launch.directory())
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string();
     let label = command.value("--label").map_or(folder, String::from);
     session.workspaces_opened += 1;
     let id = format!("w{}", id_digits(session.workspaces_opened));
-    session.workspaces.push(Workspace { id: id.clone(), label, ..Workspace::default() });
+    session.workspaces.push(Workspace {
+        id: id.clone(),
+        label,
+        ..Workspace::default()
+    });
     let started = session.start_tab(&id, None, launch);
     session.repair_focus();
     let (tab, pane) = started.map_err(|error| Failure::new("workspace_create_failed", error))?;

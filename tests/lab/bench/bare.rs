@@ -26,7 +26,11 @@ pub fn answering(sandbox: &Sandbox) -> f64 {
 }
 
 pub fn install_reporter(sandbox: &Sandbox) -> String {
-    sandbox.write(sandbox.root().join("reporter.ts"), REPORTER).to_str().unwrap().into()
+    sandbox
+        .write(sandbox.root().join("reporter.ts"), REPORTER)
+        .to_str()
+        .unwrap()
+        .into()
 }
 
 /// Runs Pi until it shows that its report is in.
@@ -37,7 +41,12 @@ pub fn reporting(sandbox: &Sandbox, reporter: &str) {
 fn one_step(sandbox: &Sandbox, step: Step, args: &[&str]) -> f64 {
     let prompt = format!("BARE-{}", uuid::Uuid::new_v4());
     sandbox.model.script(&prompt, [step]);
-    let size = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
+    let size = Winsize {
+        ws_row: 40,
+        ws_col: 120,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     let terminal = openpty(&size, None).unwrap();
     for end in [&terminal.master, &terminal.slave] {
         fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
@@ -45,12 +54,17 @@ fn one_step(sandbox: &Sandbox, step: Step, args: &[&str]) -> f64 {
     let end = || terminal.slave.try_clone().unwrap();
     let started = Instant::now();
     // Told that it is in tmux, Pi would spend time on asking tmux questions.
-    let mut pi = (sandbox.program("pi").env_remove("TMUX").arg("--no-extensions").args(args).arg(&prompt))
-        .stdin(end())
-        .stdout(end())
-        .stderr(end())
-        .spawn()
-        .unwrap();
+    let mut pi = (sandbox
+        .program("pi")
+        .env_remove("TMUX")
+        .arg("--no-extensions")
+        .args(args)
+        .arg(&prompt))
+    .stdin(end())
+    .stdout(end())
+    .stderr(end())
+    .spawn()
+    .unwrap();
     drop(terminal.slave);
 
     let mut master = File::from(terminal.master);
@@ -66,10 +80,16 @@ fn read_until_answered(master: &mut File) {
     let (mut shown, mut chunk, mut replies) = (String::new(), [0; 16 * 1024], 0);
     while !shown.contains(ANSWER) {
         let length = master.read(&mut chunk).unwrap_or(0);
-        assert!(length > 0, "Pi ended before it answered:\n{}", shown.escape_debug());
+        assert!(
+            length > 0,
+            "Pi ended before it answered:\n{}",
+            shown.escape_debug()
+        );
         shown += &String::from_utf8_lossy(&chunk[..length]);
         let queries = shown.matches(TERMINAL_QUERY).count();
-        master.write_all(TERMINAL_REPLY.repeat(queries - replies).as_bytes()).unwrap();
+        master
+            .write_all(TERMINAL_REPLY.repeat(queries - replies).as_bytes())
+            .unwrap();
         replies = queries;
     }
 }

@@ -25,18 +25,45 @@ struct Contender {
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
     let count = setup.size(12, 4);
-    let mut contenders: Vec<_> = setup.muxes.iter().map(|mux| Contender::new(Venue::open(*mux))).collect();
+    let mut contenders: Vec<_> = setup
+        .muxes
+        .iter()
+        .map(|mux| Contender::new(Venue::open(*mux)))
+        .collect();
     for round in setup.repeats(ROUNDS) {
-        contenders.iter_mut().for_each(|contender| contender.take_turn(count, round));
+        contenders
+            .iter_mut()
+            .for_each(|contender| contender.take_turn(count, round));
     }
 
     let work = format!("{count} one-step tasks, {AT_A_TIME} at a time");
     let mut rows = Vec::new();
-    for Contender { venue, answering, reporting, prestarted, plain, recipe, .. } in &contenders {
+    for Contender {
+        venue,
+        answering,
+        reporting,
+        prestarted,
+        plain,
+        recipe,
+        ..
+    } in &contenders
+    {
         let (mux, baseline) = (venue.mux, ("bare Pis that report", reporting));
         rows.push(Row::paired(&work, mux, prestarted, baseline, 1.15));
-        rows.push(Row::paired(&work, mux, prestarted, ("bare Pis that only answer", answering), 1.15));
-        rows.push(Row::paired("The same, `\"prestart\": false`", mux, plain, baseline, 1.3));
+        rows.push(Row::paired(
+            &work,
+            mux,
+            prestarted,
+            ("bare Pis that only answer", answering),
+            1.15,
+        ));
+        rows.push(Row::paired(
+            "The same, `\"prestart\": false`",
+            mux,
+            plain,
+            baseline,
+            1.3,
+        ));
         if !recipe.0.is_empty() {
             rows.push(Row::speed_up(
                 &work,
@@ -56,7 +83,15 @@ impl Contender {
         let reporter = bare::install_reporter(&venue.sandbox);
         bare::reporting(&venue.sandbox, &reporter);
         let [answering, reporting, prestarted, plain, recipe] = Default::default();
-        Self { venue, reporter, answering, reporting, prestarted, plain, recipe }
+        Self {
+            venue,
+            reporter,
+            answering,
+            reporting,
+            prestarted,
+            plain,
+            recipe,
+        }
     }
 
     fn take_turn(&mut self, count: usize, round: usize) {
@@ -67,12 +102,18 @@ impl Contender {
             let (tasks, _) = pi_tasks(sandbox, count, AT_A_TIME, report());
             seconds(|| complete(&mut sandbox.command(&["run", &tasks])))
         };
-        self.answering.0.push(time_all(&|| _ = bare::answering(sandbox)));
+        self.answering
+            .0
+            .push(time_all(&|| _ = bare::answering(sandbox)));
         self.prestarted.0.push(ours(true));
-        self.reporting.0.push(time_all(&|| bare::reporting(sandbox, &self.reporter)));
+        self.reporting
+            .0
+            .push(time_all(&|| bare::reporting(sandbox, &self.reporter)));
         self.plain.0.push(ours(false));
         if let (Server::Herdr(herdr), 0) = (&self.venue.server, round % ROUNDS_PER_RECIPE) {
-            self.recipe.0.push(time_all(&|| recipe::one_step(sandbox, herdr)));
+            self.recipe
+                .0
+                .push(time_all(&|| recipe::one_step(sandbox, herdr)));
         }
     }
 }

@@ -13,7 +13,11 @@ use crate::support::wait_until;
 use crate::venue::{Mux, Venue};
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
-    setup.muxes.iter().map(|mux| measure_in(setup, *mux)).collect()
+    setup
+        .muxes
+        .iter()
+        .map(|mux| measure_in(setup, *mux))
+        .collect()
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> Row {
@@ -22,7 +26,9 @@ fn measure_in(setup: &Setup, mux: Mux) -> Row {
     let (mut cancelling, mut closing, mut survivors) = (Samples::default(), Samples::default(), 0);
     for _ in setup.repeats(5) {
         let run = start_sleepers(&venue, count);
-        cancelling.0.push(seconds(|| complete(&mut sandbox.command(&["cancel", "last"]))));
+        cancelling.0.push(seconds(|| {
+            complete(&mut sandbox.command(&["cancel", "last"]))
+        }));
         survivors += sandbox.children().len();
         run.finish().exits(130);
 
@@ -34,15 +40,30 @@ fn measure_in(setup: &Setup, mux: Mux) -> Row {
         Mux::Headless => ("SIGHUP to all, as there are no panes", None),
         _ => ("closing each pane", Some(1.0)),
     };
-    Row::ratio(&format!("`cancel` of {count} children"), Some(mux), &cancelling, (baseline, &closing), limit)
-        .and_nothing_survives(survivors)
+    Row::ratio(
+        &format!("`cancel` of {count} children"),
+        Some(mux),
+        &cancelling,
+        (baseline, &closing),
+        limit,
+    )
+    .and_nothing_survives(survivors)
 }
 
 fn start_sleepers(venue: &Venue, count: usize) -> Running {
     let sandbox = &venue.sandbox;
-    wait_until("the last run's panes to go", || venue.panes().is_empty() && sandbox.wrappers().is_empty());
-    let run =
-        sandbox.spawn(&["run", &task_file(sandbox, count, count, &json!({ "command": ["sleep", "600"] }))]);
+    wait_until("the last run's panes to go", || {
+        venue.panes().is_empty() && sandbox.wrappers().is_empty()
+    });
+    let run = sandbox.spawn(&[
+        "run",
+        &task_file(
+            sandbox,
+            count,
+            count,
+            &json!({ "command": ["sleep", "600"] }),
+        ),
+    ]);
     wait_until("every child to run", || sandbox.children().len() == count);
     run
 }
@@ -53,7 +74,9 @@ fn close_by_hand(venue: &Venue) -> f64 {
     let mut children = Gauge::on(venue.sandbox.children().iter().map(|child| child.pid));
     seconds(|| {
         match venue.mux {
-            Mux::Headless => wrappers.iter().for_each(|wrapper| process::send(wrapper.pid, Signal::SIGHUP)),
+            Mux::Headless => wrappers
+                .iter()
+                .for_each(|wrapper| process::send(wrapper.pid, Signal::SIGHUP)),
             _ => panes.iter().for_each(|pane| venue.close_pane(pane)),
         }
         while children.any_lives() {

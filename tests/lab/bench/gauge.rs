@@ -9,7 +9,10 @@ pub struct Gauge {
 
 impl Gauge {
     pub fn on(pids: impl IntoIterator<Item = u32>) -> Self {
-        Self { table: System::new().unwrap(), pids: pids.into_iter().map(Pid::from_u32).collect() }
+        Self {
+            table: System::new().unwrap(),
+            pids: pids.into_iter().map(Pid::from_u32).collect(),
+        }
     }
 
     pub fn any_lives(&mut self) -> bool {
@@ -27,8 +30,15 @@ impl Gauge {
     }
 
     fn read(&mut self) -> impl Iterator<Item = &Process> {
-        let details = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
-        self.table.refresh_processes_specifics(ProcessesToUpdate::Some(&self.pids), true, details);
-        self.table.processes().values().filter(|process| process.status() != ProcessStatus::Zombie)
+        let details = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_memory()
+            .with_cpu();
+        self.table
+            .refresh_processes_specifics(ProcessesToUpdate::Some(&self.pids), true, details);
+        self.table
+            .processes()
+            .values()
+            .filter(|process| process.status() != ProcessStatus::Zombie)
     }
 }

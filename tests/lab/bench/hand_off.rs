@@ -9,7 +9,11 @@ use crate::venue::{Mux, Venue};
 const THINKING: Duration = Duration::from_secs(3);
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
-    setup.muxes.iter().map(|mux| measure_in(setup, *mux)).collect()
+    setup
+        .muxes
+        .iter()
+        .map(|mux| measure_in(setup, *mux))
+        .collect()
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> Row {
@@ -18,11 +22,23 @@ fn measure_in(setup: &Setup, mux: Mux) -> Row {
     warm_up(sandbox);
     let (mut gaps, mut cold_starts) = (Samples::default(), Samples::default());
     for _ in setup.repeats(2) {
-        cold_starts.0.extend((0..setup.size(3, 1)).map(|_| bare::answering(sandbox)));
+        cold_starts
+            .0
+            .extend((0..setup.size(3, 1)).map(|_| bare::answering(sandbox)));
         let (tasks, marker) = pi_tasks(sandbox, setup.size(4, 2), 1, report().after(THINKING));
         complete(&mut sandbox.command(&["run", &tasks]));
         let requests = sandbox.model.requests(&marker);
-        gaps.0.extend(requests.windows(2).map(|pair| (pair[1].at - pair[0].at - THINKING).as_secs_f64()));
+        gaps.0.extend(
+            requests
+                .windows(2)
+                .map(|pair| (pair[1].at - pair[0].at - THINKING).as_secs_f64()),
+        );
     }
-    Row::ratio("Hand-off to the next task", Some(mux), &gaps, ("cold Pi start", &cold_starts), Some(0.25))
+    Row::ratio(
+        "Hand-off to the next task",
+        Some(mux),
+        &gaps,
+        ("cold Pi start", &cold_starts),
+        Some(0.25),
+    )
 }

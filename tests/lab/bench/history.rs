@@ -17,11 +17,19 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
         let mut times = [Samples::default(), Samples::default()];
         for _ in setup.repeats(31) {
             for (project, times) in projects.iter().zip(&mut times) {
-                times.0.push(seconds(|| complete(&mut project.command(&[command]))));
+                times
+                    .0
+                    .push(seconds(|| complete(&mut project.command(&[command]))));
             }
         }
         let work = format!("`{command}` with {} runs on disk", 100 * count);
-        Row::ratio(&work, None, &times[1], (&format!("{count} runs"), &times[0]), Some(5.0))
+        Row::ratio(
+            &work,
+            None,
+            &times[1],
+            (&format!("{count} runs"), &times[0]),
+            Some(5.0),
+        )
     });
     rows.into()
 }
@@ -39,7 +47,11 @@ fn project_with_runs(count: usize) -> Sandbox {
         fs::write(copy.join("run.json"), record.replace(text(&run["id"]), &id)).unwrap();
     }
     let listed = sandbox.json(&["history", "--limit", &count.to_string()], 0);
-    assert_eq!(listed["runs"].as_array().unwrap().len(), count, "the copies must pass for runs");
+    assert_eq!(
+        listed["runs"].as_array().unwrap().len(),
+        count,
+        "the copies must pass for runs"
+    );
     sandbox
 }
 

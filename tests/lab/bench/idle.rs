@@ -13,7 +13,11 @@ use crate::venue::{Mux, Venue};
 const SETTLING: Duration = Duration::from_secs(2);
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
-    setup.muxes.iter().flat_map(|mux| measure_in(setup, *mux)).collect()
+    setup
+        .muxes
+        .iter()
+        .flat_map(|mux| measure_in(setup, *mux))
+        .collect()
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
@@ -25,7 +29,11 @@ fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
     sandbox.wait_for_request(&marker, count);
     sleep(SETTLING);
 
-    let wrapper_pids: Vec<_> = sandbox.wrappers().iter().map(|wrapper| wrapper.pid).collect();
+    let wrapper_pids: Vec<_> = sandbox
+        .wrappers()
+        .iter()
+        .map(|wrapper| wrapper.pid)
+        .collect();
     assert_eq!(wrapper_pids.len(), count);
     let mut ours = Gauge::on(wrapper_pids.iter().copied().chain([run.pid()]));
     let mut pis = Gauge::on(sandbox.children().iter().map(|child| child.pid));

@@ -68,8 +68,13 @@ impl Setup {
 }
 
 pub fn run(args: &Args) {
-    let muxes = [Mux::Tmux, Mux::Headless].into_iter().chain(has_real_herdr().then_some(Mux::Herdr));
-    let setup = Setup { muxes: muxes.collect(), quick: args.quick };
+    let muxes = [Mux::Tmux, Mux::Headless]
+        .into_iter()
+        .chain(has_real_herdr().then_some(Mux::Herdr));
+    let setup = Setup {
+        muxes: muxes.collect(),
+        quick: args.quick,
+    };
     table::print_head(args.quick);
     for benchmark in Benchmark::value_variants() {
         if args.names.is_empty() || args.names.contains(benchmark) {
@@ -95,14 +100,26 @@ fn seconds(work: impl FnOnce()) -> f64 {
 /// Runs the product to its end. Unlike the tests' helpers, this neither polls nor gives up.
 fn complete(command: &mut Command) {
     let output = command.stdin(Stdio::null()).output().unwrap();
-    assert!(output.status.success(), "{command:?}:\n{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// A task file of `count` Pi tasks that each take `step`, and the marker of their requests.
 fn pi_tasks(sandbox: &Sandbox, count: usize, concurrency: usize, step: Step) -> (String, String) {
     let marker = format!("BENCH-{}", uuid::Uuid::new_v4());
     sandbox.model.script(&marker, vec![step; count]);
-    (task_file(sandbox, count, concurrency, &json!({ "agent": "explorer", "prompt": marker })), marker)
+    (
+        task_file(
+            sandbox,
+            count,
+            concurrency,
+            &json!({ "agent": "explorer", "prompt": marker }),
+        ),
+        marker,
+    )
 }
 
 fn task_file(sandbox: &Sandbox, count: usize, concurrency: usize, task: &Value) -> String {

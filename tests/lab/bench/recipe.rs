@@ -9,17 +9,36 @@ use crate::support::{text, wait_until};
 pub fn one_step(sandbox: &Sandbox, herdr: &Herdr) {
     let name = format!("r{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
     sandbox.model.script(&name, [Step::say("Done.")]);
-    let tab = herdr.call(&["tab", "create", "--no-focus", "--cwd", sandbox.project.to_str().unwrap()]);
+    let tab = herdr.call(&[
+        "tab",
+        "create",
+        "--no-focus",
+        "--cwd",
+        sandbox.project.to_str().unwrap(),
+    ]);
     let pane = text(&tab["root_pane"]["pane_id"]);
     // The login shell has reset its PATH, and must find the pinned Pi and no other.
     herdr.call(&[
         "pane",
         "run",
         pane,
-        &format!("PATH={}:/usr/bin:/bin; echo at-$((1+1))", sandbox.bin.display()),
+        &format!(
+            "PATH={}:/usr/bin:/bin; echo at-$((1+1))",
+            sandbox.bin.display()
+        ),
     ]);
     wait_until("the shell's prompt", || herdr.screen(pane).contains("at-2"));
-    herdr.call(&["agent", "start", &name, "--kind", "pi", "--pane", pane, "--", "--no-extensions"]);
+    herdr.call(&[
+        "agent",
+        "start",
+        &name,
+        "--kind",
+        "pi",
+        "--pane",
+        pane,
+        "--",
+        "--no-extensions",
+    ]);
     herdr.call(&["agent", "prompt", &name, &name]);
     sandbox.wait_for_request(&name, 1);
     herdr.call(&["pane", "close", pane]);

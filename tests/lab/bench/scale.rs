@@ -22,21 +22,36 @@ struct Size {
 }
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
-    setup.muxes.iter().flat_map(|mux| measure_in(setup, *mux)).collect()
+    setup
+        .muxes
+        .iter()
+        .flat_map(|mux| measure_in(setup, *mux))
+        .collect()
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
     let venue = Venue::open(mux);
     let (count, mut few, mut many) = (setup.size(100, 8), Size::default(), Size::default());
     let started = Instant::now();
-    for _ in setup.repeats(3).take_while(|_| started.elapsed() < REPEAT_UNTIL) {
+    for _ in setup
+        .repeats(3)
+        .take_while(|_| started.elapsed() < REPEAT_UNTIL)
+    {
         few.run(&venue.sandbox, count);
         many.run(&venue.sandbox, 10 * count);
     }
-    let (work, baseline) =
-        (format!("{} command tasks, {AT_A_TIME} at a time", 10 * count), format!("{count} tasks"));
+    let (work, baseline) = (
+        format!("{} command tasks, {AT_A_TIME} at a time", 10 * count),
+        format!("{count} tasks"),
+    );
     [
-        Row::ratio(&work, Some(mux), &many.times, (&baseline, &few.times), Some(12.0)),
+        Row::ratio(
+            &work,
+            Some(mux),
+            &many.times,
+            (&baseline, &few.times),
+            Some(12.0),
+        ),
         Row::amount(
             "Their supervisor's peak memory",
             mux,

@@ -16,10 +16,18 @@ impl Samples {
 
     /// Seconds: the median, and the range that it came from.
     fn describe(&self) -> String {
-        let (scale, unit, digits) = if self.median() < 1.0 { (1000.0, "ms", 1) } else { (1.0, "s", 2) };
-        let extreme = |pick: fn(f64, f64) -> f64| self.0.iter().copied().reduce(pick).unwrap() * scale;
+        let (scale, unit, digits) = if self.median() < 1.0 {
+            (1000.0, "ms", 1)
+        } else {
+            (1.0, "s", 2)
+        };
+        let extreme =
+            |pick: fn(f64, f64) -> f64| self.0.iter().copied().reduce(pick).unwrap() * scale;
         let (median, least, most) = (self.median() * scale, extreme(f64::min), extreme(f64::max));
-        format!("{median:.digits$} {unit} ({least:.digits$}–{most:.digits$}, n={})", self.0.len())
+        format!(
+            "{median:.digits$} {unit} ({least:.digits$}–{most:.digits$}, n={})",
+            self.0.len()
+        )
     }
 }
 
@@ -55,9 +63,21 @@ impl Row {
     }
 
     /// Times taken side by side, of whose ratios the median is to be at most `limit`.
-    pub fn paired(work: &str, mux: Mux, figure: &Samples, baseline: (&str, &Samples), limit: f64) -> Self {
-        let mut ratios =
-            Samples(figure.0.iter().zip(&baseline.1.0).map(|(ours, bare)| ours / bare).collect());
+    pub fn paired(
+        work: &str,
+        mux: Mux,
+        figure: &Samples,
+        baseline: (&str, &Samples),
+        limit: f64,
+    ) -> Self {
+        let mut ratios = Samples(
+            figure
+                .0
+                .iter()
+                .zip(&baseline.1.0)
+                .map(|(ours, bare)| ours / bare)
+                .collect(),
+        );
         ratios.0.sort_by(f64::total_cmp);
         let (median, quarter) = (ratios.median(), ratios.0.len() / 4);
         let (low, high) = (ratios.0[quarter], ratios.0[ratios.0.len() - 1 - quarter]);
@@ -69,7 +89,13 @@ impl Row {
     }
 
     /// Two times, of which the figure is to be at least `factor` times as fast.
-    pub fn speed_up(work: &str, mux: Mux, figure: &Samples, baseline: (&str, &Samples), factor: f64) -> Self {
+    pub fn speed_up(
+        work: &str,
+        mux: Mux,
+        figure: &Samples,
+        baseline: (&str, &Samples),
+        factor: f64,
+    ) -> Self {
         let speed_up = baseline.1.median() / figure.median();
         Self {
             ratio: format!("{speed_up:.2} times as fast"),
@@ -99,13 +125,23 @@ impl Row {
 
     pub fn and_nothing_survives(mut self, survivors: usize) -> Self {
         self.figure += &format!(", {survivors} survivors");
-        self.target = self.is_met.map_or("no survivor".into(), |_| format!("{}, no survivor", self.target));
+        self.target = self.is_met.map_or("no survivor".into(), |_| {
+            format!("{}, no survivor", self.target)
+        });
         self.is_met = Some(self.is_met != Some(false) && survivors == 0);
         self
     }
 
     pub fn print(&self) {
-        let Self { work, place, figure, baseline, ratio, target, is_met } = self;
+        let Self {
+            work,
+            place,
+            figure,
+            baseline,
+            ratio,
+            target,
+            is_met,
+        } = self;
         let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "missed" });
         println!("| {work} | {place} | {figure} | {baseline} | {ratio} | {target} | {verdict} |");
     }
@@ -115,7 +151,10 @@ pub fn print_head(is_quick: bool) {
     let machine = System::new_all().unwrap();
     println!(
         "{}, {} cores, {:.0} GB, {}; load {:.1} at the start. Times are medians, with their range.",
-        machine.cpus().first().map_or("unknown processor", |cpu| cpu.brand()),
+        machine
+            .cpus()
+            .first()
+            .map_or("unknown processor", |cpu| cpu.brand()),
         std::thread::available_parallelism().map_or(1, usize::from),
         machine.total_memory() as f64 / 1e9,
         std::env::consts::OS,
@@ -124,5 +163,7 @@ pub fn print_head(is_quick: bool) {
     if is_quick || cfg!(debug_assertions) {
         println!("This is a quick run or a debug build: do not quote its figures.");
     }
-    println!("\n| Work | In | Figure | Baseline | Ratio | Target | Verdict |\n|---|---|---|---|---|---|---|");
+    println!(
+        "\n| Work | In | Figure | Baseline | Ratio | Target | Verdict |\n|---|---|---|---|---|---|---|"
+    );
 }

@@ -27,9 +27,13 @@ pub fn run() -> bool {
     story::stage(&sandbox);
     sandbox.install_script("show", include_str!("show.sh"));
     let pane = inherited(&PANE_VARIABLES);
-    let is_in_pane = pane.iter().any(|(name, _)| name == "HERDR_ENV" || name == "TMUX");
+    let is_in_pane = pane
+        .iter()
+        .any(|(name, _)| name == "HERDR_ENV" || name == "TMUX");
     sandbox.enter(pane);
-    inherited(&["TERM", "TERMINFO"]).into_iter().for_each(|(name, value)| sandbox.set_env(&name, value));
+    inherited(&["TERM", "TERMINFO"])
+        .into_iter()
+        .for_each(|(name, value)| sandbox.set_env(&name, value));
 
     if is_in_pane {
         show_here(&sandbox);
@@ -41,14 +45,21 @@ pub fn run() -> bool {
         show_here(&sandbox);
     }
     let completed = sandbox.cli(&["status", "--json"]).json()["status"] == "completed";
-    let ending = if completed { "is over" } else { "did not run to its end" };
+    let ending = if completed {
+        "is over"
+    } else {
+        "did not run to its end"
+    };
     println!("\nThe scripted demo {ending}. Its project and settings were temporary.");
     completed
 }
 
 fn inherited(names: &[&str]) -> Vec<(String, String)> {
     let value = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    names.iter().filter_map(|name| Some((name.to_string(), value(name)?))).collect()
+    names
+        .iter()
+        .filter_map(|name| Some((name.to_string(), value(name)?)))
+        .collect()
 }
 
 fn show_here(sandbox: &Sandbox) {
@@ -59,6 +70,11 @@ fn show_in_private_tmux(sandbox: &Sandbox) {
     let tmux = Tmux::at(sandbox.root().join("tmux"), &sandbox.env);
     let line = format!(r"show {TASK_FILE}; printf '\nEnter ends the demo. '; read -r _");
     let mut client = sandbox.program("tmux");
-    client.args(["-u", "-f", "/dev/null", "-S"]).arg(tmux.socket());
-    client.args(["new-session", "-s", "demo", &line]).status().unwrap();
+    client
+        .args(["-u", "-f", "/dev/null", "-S"])
+        .arg(tmux.socket());
+    client
+        .args(["new-session", "-s", "demo", &line])
+        .status()
+        .unwrap();
 }

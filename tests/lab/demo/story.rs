@@ -37,7 +37,10 @@ const PARTS: [Part; 3] = [
         name: "map",
         agent: "explorer",
         prompt: "Map this project.",
-        moves: [("First, the files.", "git ls-files"), ("Who uses the script?", "git grep -l price.sh")],
+        moves: [
+            ("First, the files.", "git ls-files"),
+            ("Who uses the script?", "git grep -l price.sh"),
+        ],
         summary: "One script and its tests",
         result: "price.sh computes a total; test.sh checks it.",
     },
@@ -45,7 +48,10 @@ const PARTS: [Part; 3] = [
         name: "review",
         agent: "reviewer",
         prompt: "Review price.sh for bugs.",
-        moves: [("Reading it.", "cat price.sh"), ("Ten items should cost 900.", "sh price.sh 100 10")],
+        moves: [
+            ("Reading it.", "cat price.sh"),
+            ("Ten items should cost 900.", "sh price.sh 100 10"),
+        ],
         summary: "The discount starts one item late",
         result: "price.sh:4 has -gt for -ge, so 10 items cost 1000, not 900.",
     },
@@ -53,7 +59,10 @@ const PARTS: [Part; 3] = [
         name: "tests",
         agent: "analyst",
         prompt: "What do the tests miss?",
-        moves: [("Do they pass?", "sh test.sh"), ("They do. What do they try?", "grep '^check ' test.sh")],
+        moves: [
+            ("Do they pass?", "sh test.sh"),
+            ("They do. What do they try?", "grep '^check ' test.sh"),
+        ],
         summary: "No test at the boundary",
         result: "The tests try 1 and 20 items. Add 9 and 10.",
     },
@@ -66,11 +75,20 @@ pub fn stage(sandbox: &Sandbox) {
     for (part, index) in PARTS.iter().zip(0..) {
         // Each at its own pace, so that they can be seen to end one by one.
         let pause = Duration::from_millis(3000 + 700 * index);
-        let moves = part.moves.map(|(words, command)| Step::bash(command).saying(words));
-        let steps = moves.into_iter().chain([Step::report(part.summary, part.result)]);
-        sandbox.model.script(part.prompt, steps.map(|step| step.after(pause)));
+        let moves = part
+            .moves
+            .map(|(words, command)| Step::bash(command).saying(words));
+        let steps = moves
+            .into_iter()
+            .chain([Step::report(part.summary, part.result)]);
+        sandbox
+            .model
+            .script(part.prompt, steps.map(|step| step.after(pause)));
     }
-    let tasks = PARTS.map(|part| json!({ "name": part.name, "agent": part.agent, "prompt": part.prompt }));
-    sandbox
-        .write(TASK_FILE, json!({ "label": "scripted demo", "concurrency": 3, "tasks": tasks }).to_string());
+    let tasks =
+        PARTS.map(|part| json!({ "name": part.name, "agent": part.agent, "prompt": part.prompt }));
+    sandbox.write(
+        TASK_FILE,
+        json!({ "label": "scripted demo", "concurrency": 3, "tasks": tasks }).to_string(),
+    );
 }

@@ -25,9 +25,18 @@ impl Stint {
 
 impl std::fmt::Display for Stint {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { task, attempt, first_line, last_line, .. } = self;
+        let Self {
+            task,
+            attempt,
+            first_line,
+            last_line,
+            ..
+        } = self;
         let gate = if self.is_gate { "the gate of " } else { "" };
-        write!(out, "{gate}{task} attempt {attempt} (ledger lines {first_line}-{last_line})")
+        write!(
+            out,
+            "{gate}{task} attempt {attempt} (ledger lines {first_line}-{last_line})"
+        )
     }
 }
 
@@ -51,8 +60,13 @@ pub fn stints(sandbox: &Sandbox) -> Vec<Stint> {
             panic!("line {line} of the ledger is torn: {entry:?}")
         };
         let pid = pid.parse().unwrap();
-        match stints.iter_mut().find(|stint| stint.pid == pid && stint.task == task) {
-            Some(stint) => (stint.last_line, stint.reported) = (line, stint.reported || deed == "reported"),
+        match stints
+            .iter_mut()
+            .find(|stint| stint.pid == pid && stint.task == task)
+        {
+            Some(stint) => {
+                (stint.last_line, stint.reported) = (line, stint.reported || deed == "reported")
+            }
             None => stints.push(Stint {
                 task: task.into(),
                 attempt: attempt.parse().unwrap(),

@@ -44,7 +44,10 @@ struct Outcome {
 }
 
 pub fn run(args: &Args) -> bool {
-    println!("the checks found all {} planted faults", planted::prove_checks());
+    println!(
+        "the checks found all {} planted faults",
+        planted::prove_checks()
+    );
     let (taken, (sender, finished)) = (&AtomicU64::new(0), mpsc::channel());
     let mut outcomes = Vec::new();
     std::thread::scope(|scope| {
@@ -61,7 +64,10 @@ pub fn run(args: &Args) -> bool {
             });
         }
         for outcome in finished {
-            outcome.failure.iter().for_each(|failure| println!("{failure}\n"));
+            outcome
+                .failure
+                .iter()
+                .for_each(|failure| println!("{failure}\n"));
             outcomes.push(outcome);
             if outcomes.len() % PROGRESS_EVERY == 0 {
                 eprintln!("{} of {} runs", outcomes.len(), args.runs);
@@ -78,8 +84,15 @@ fn try_seed(seed: u64) -> Outcome {
         checks::examine(&trial)
     }));
     let faults: Vec<String> = match examined {
-        Ok(findings) => findings.iter().map(|(fault, evidence)| format!("{fault:?}: {evidence}")).collect(),
-        Err(panic) => vec![panic.downcast_ref::<String>().map_or("a panic".into(), String::clone)],
+        Ok(findings) => findings
+            .iter()
+            .map(|(fault, evidence)| format!("{fault:?}: {evidence}"))
+            .collect(),
+        Err(panic) => vec![
+            panic
+                .downcast_ref::<String>()
+                .map_or("a panic".into(), String::clone),
+        ],
     };
     let failure = (!faults.is_empty()).then(|| {
         format!(
@@ -93,14 +106,20 @@ fn try_seed(seed: u64) -> Outcome {
         )
     });
     let with_pi = trial.plan.tasks.iter().any(|task| task.is_pi);
-    Outcome { mux: trial.plan.mux, with_pi, blows: trial.blows.clone(), failure }
+    Outcome {
+        mux: trial.plan.mux,
+        with_pi,
+        blows: trial.blows.clone(),
+        failure,
+    }
 }
 
 fn keep_evidence(trial: &Trial, seed: u64) -> PathBuf {
     let folder = binary().with_file_name("soak").join(seed.to_string());
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();
-    let kept = ["ledger", "tasks.json", "project"].map(|name| trial.venue.sandbox.root().join(name));
+    let kept =
+        ["ledger", "tasks.json", "project"].map(|name| trial.venue.sandbox.root().join(name));
     Command::new("cp")
         .arg("-Rp")
         .args(kept.iter().filter(|path| path.exists()))
@@ -111,13 +130,31 @@ fn keep_evidence(trial: &Trial, seed: u64) -> PathBuf {
 }
 
 fn summarise(outcomes: &[Outcome]) -> bool {
-    let runs = |counts: &dyn Fn(&Outcome) -> bool| outcomes.iter().filter(|outcome| counts(outcome)).count();
+    let runs = |counts: &dyn Fn(&Outcome) -> bool| {
+        outcomes.iter().filter(|outcome| counts(outcome)).count()
+    };
     let places = [Mux::Headless, Mux::Tmux, Mux::Herdr]
         .map(|mux| format!("{} {}", runs(&|outcome| outcome.mux == mux), mux.name()));
-    let herdr = if crate::venue::has_real_herdr() { "real" } else { "stand-in" };
-    println!("runs: {} ({herdr}); {} with real Pi", places.join(", "), runs(&|outcome| outcome.with_pi));
-    for victim in [Victim::Supervisor, Victim::Wrapper, Victim::Agent, Victim::Multiplexer] {
-        let tried = outcomes.iter().flat_map(|outcome| &outcome.blows).filter(|blow| blow.victim == victim);
+    let herdr = if crate::venue::has_real_herdr() {
+        "real"
+    } else {
+        "stand-in"
+    };
+    println!(
+        "runs: {} ({herdr}); {} with real Pi",
+        places.join(", "),
+        runs(&|outcome| outcome.with_pi)
+    );
+    for victim in [
+        Victim::Supervisor,
+        Victim::Wrapper,
+        Victim::Agent,
+        Victim::Multiplexer,
+    ] {
+        let tried = outcomes
+            .iter()
+            .flat_map(|outcome| &outcome.blows)
+            .filter(|blow| blow.victim == victim);
         let hits = tried.clone().filter(|blow| blow.hit);
         println!(
             "{victim:?} kills: {} of {} hit, {} of them during a resume",

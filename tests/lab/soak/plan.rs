@@ -72,13 +72,20 @@ impl Plan {
             shell_launch: mux == Mux::Herdr && dice.percent(25),
             in_background: dice.percent(20),
             concurrency: dice.roll(2..=4),
-            tasks: (0..dice.roll(5..=8)).map(|index| Task::roll(dice, index, with_pi)).collect(),
-            strikes: (0..dice.roll(2..=6)).map(|_| Strike::roll(dice, &victims)).collect(),
+            tasks: (0..dice.roll(5..=8))
+                .map(|index| Task::roll(dice, index, with_pi))
+                .collect(),
+            strikes: (0..dice.roll(2..=6))
+                .map(|_| Strike::roll(dice, &victims))
+                .collect(),
         }
     }
 
     pub fn task(&self, name: &str) -> &Task {
-        self.tasks.iter().find(|task| task.name == name).expect("the plan names every task")
+        self.tasks
+            .iter()
+            .find(|task| task.name == name)
+            .expect("the plan names every task")
     }
 
     /// Prepares the project and the model, and returns the task file.
@@ -88,7 +95,10 @@ impl Plan {
         let launch = if self.shell_launch { "shell" } else { "direct" };
         let settings = json!({ "defaultConcurrency": self.concurrency, "launch": launch });
         sandbox.commit(".pi/herdr-subagents.json", &settings.to_string());
-        self.tasks.iter().filter(|task| task.is_pi).for_each(|task| task.script_model(sandbox));
+        self.tasks
+            .iter()
+            .filter(|task| task.is_pi)
+            .for_each(|task| task.script_model(sandbox));
         sandbox.tasks(self.tasks.iter().map(Task::to_json).collect())
     }
 }
@@ -125,7 +135,10 @@ impl Task {
             (self.straggler, " straggler"),
             (self.writes, " writes"),
         ];
-        let habits: String = habits.into_iter().filter_map(|(has, habit)| has.then_some(habit)).collect();
+        let habits: String = habits
+            .into_iter()
+            .filter_map(|(has, habit)| has.then_some(habit))
+            .collect();
         format!("exec work {} {}{habits}", self.name, self.ticks)
     }
 
@@ -133,7 +146,11 @@ impl Task {
     fn script_model(&self, sandbox: &Sandbox) {
         let command = self.command();
         let step = Step::with(move |request| {
-            match request.tool_results.iter().find(|output| output.starts_with("result of")) {
+            match request
+                .tool_results
+                .iter()
+                .find(|output| output.starts_with("result of"))
+            {
                 Some(output) => Step::report("done", output),
                 None => Step::bash(&command),
             }
@@ -159,7 +176,9 @@ impl Strike {
     fn roll(dice: &mut Dice, victims: &[Victim]) -> Self {
         let victim = dice.pick(victims);
         Self {
-            resumes: dice.pick(&[0, 0, 1, 1, 2]).max(usize::from(victim == Victim::Supervisor)),
+            resumes: dice
+                .pick(&[0, 0, 1, 1, 2])
+                .max(usize::from(victim == Victim::Supervisor)),
             after_lines: dice.pick(&[0, 0, 1, 2, 4, 8]),
             delay: Duration::from_millis(dice.roll(0..=80) as u64),
             victim,

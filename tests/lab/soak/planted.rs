@@ -14,7 +14,12 @@ use crate::venue::{Mux, Server};
 
 /// Returns how many faults were planted, and panics if one is missed.
 pub fn prove_checks() -> usize {
-    let task = |name: &str, writes| Task { name: name.into(), reports: true, writes, ..Task::default() };
+    let task = |name: &str, writes| Task {
+        name: name.into(),
+        reports: true,
+        writes,
+        ..Task::default()
+    };
     let mut trial = Trial::new(Plan {
         mux: Mux::Tmux,
         shell_launch: false,
@@ -24,22 +29,54 @@ pub fn prove_checks() -> usize {
         strikes: Vec::new(),
     });
     trial.play();
-    assert_eq!(checks::examine(&trial), [], "a run in which nothing was killed has faults");
+    assert_eq!(
+        checks::examine(&trial),
+        [],
+        "a run in which nothing was killed has faults"
+    );
 
     let sandbox = &trial.venue.sandbox;
     let run = sandbox.status();
-    let (records, result) =
-        (Path::new(text(&run["recordDirectory"])), Path::new(text(&run["tasks"][0]["resultPath"])));
+    let (records, result) = (
+        Path::new(text(&run["recordDirectory"])),
+        Path::new(text(&run["tasks"][0]["resultPath"])),
+    );
     let (ledger, true_ledger) = (ledger::path(sandbox), ledger::read(sandbox));
-    let unsettled = sandbox.read(records.join("run.json")).replace("\"completedAt\"", "\"ignored\"");
+    let unsettled = sandbox
+        .read(records.join("run.json"))
+        .replace("\"completedAt\"", "\"ignored\"");
     let forgeries = [
-        (Fault::RanTwiceAtOnce, ledger.clone(), "a 1 1 begin\na 1 2 begin\na 1 1 tick\n".into()),
-        (Fault::WritersOverlapped, ledger.clone(), "a 1 1 begin\nb 1 2 begin\na 1 1 tick\n".into()),
-        (Fault::OutOfTurn, ledger.clone(), "b 1 1 begin\nc 1 2 begin\nb 1 1 tick\n".into()),
+        (
+            Fault::RanTwiceAtOnce,
+            ledger.clone(),
+            "a 1 1 begin\na 1 2 begin\na 1 1 tick\n".into(),
+        ),
+        (
+            Fault::WritersOverlapped,
+            ledger.clone(),
+            "a 1 1 begin\nb 1 2 begin\na 1 1 tick\n".into(),
+        ),
+        (
+            Fault::OutOfTurn,
+            ledger.clone(),
+            "b 1 1 begin\nc 1 2 begin\nb 1 1 tick\n".into(),
+        ),
         (Fault::RanAgain, ledger, true_ledger + "a 2 1 begin\n"),
-        (Fault::LostReport, result.to_owned(), "something else".into()),
-        (Fault::LostReport, result.with_file_name("report.json"), "{}".into()),
-        (Fault::UnreadableRecord, result.with_file_name("state.json"), "{\"torn".into()),
+        (
+            Fault::LostReport,
+            result.to_owned(),
+            "something else".into(),
+        ),
+        (
+            Fault::LostReport,
+            result.with_file_name("report.json"),
+            "{}".into(),
+        ),
+        (
+            Fault::UnreadableRecord,
+            result.with_file_name("state.json"),
+            "{\"torn".into(),
+        ),
         (Fault::Unfinished, records.join("run.json"), unsettled),
     ];
     for (fault, path, forgery) in &forgeries {
@@ -50,12 +87,20 @@ pub fn prove_checks() -> usize {
     }
 
     let mut sleeper = sandbox.program("/bin/sleep");
-    let _orphan = Running::start(sleeper.arg("600").env("HERDR_SUBAGENTS_ATTEMPT_DIR", records));
+    let _orphan = Running::start(
+        sleeper
+            .arg("600")
+            .env("HERDR_SUBAGENTS_ATTEMPT_DIR", records),
+    );
     wait_until("the planted process", || !sandbox.children().is_empty());
-    let Server::Tmux(tmux) = &trial.venue.server else { unreachable!("the plan says tmux") };
+    let Server::Tmux(tmux) = &trial.venue.server else {
+        unreachable!("the plan says tmux")
+    };
     tmux.call(&["new-window", "-d"]);
     let orphans = [Fault::OrphanProcess, Fault::OrphanPane];
-    orphans.iter().for_each(|fault| demand(*fault, &checks::survivors(&trial, Duration::ZERO)));
+    orphans
+        .iter()
+        .for_each(|fault| demand(*fault, &checks::survivors(&trial, Duration::ZERO)));
     forgeries.len() + orphans.len()
 }
 

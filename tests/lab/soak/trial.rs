@@ -65,7 +65,10 @@ impl Trial {
             self.observe();
         }
         self.wait_until_unattended();
-        if !self.observe().is_some_and(|run| run["completedAt"].is_string()) {
+        if !self
+            .observe()
+            .is_some_and(|run| run["completedAt"].is_string())
+        {
             self.take_up(1);
             self.wait_until_unattended();
         }
@@ -73,16 +76,24 @@ impl Trial {
 
     /// What was done, and what the product said meanwhile.
     pub fn account(&self) -> String {
-        let outputs =
-            self.commands.iter().zip(1..).map(|(command, number)| {
-                format!("command {number} printed:\n{}", command.stderr().trim_end())
-            });
-        self.diary.iter().cloned().chain(outputs).collect::<Vec<_>>().join("\n")
+        let outputs = self.commands.iter().zip(1..).map(|(command, number)| {
+            format!("command {number} printed:\n{}", command.stderr().trim_end())
+        });
+        self.diary
+            .iter()
+            .cloned()
+            .chain(outputs)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn note(&mut self, deed: &str) {
-        let (millis, line) = (self.started.elapsed().as_millis(), ledger::length(&self.venue.sandbox));
-        self.diary.push(format!("{millis:>5} ms, after ledger line {line}: {deed}"));
+        let (millis, line) = (
+            self.started.elapsed().as_millis(),
+            ledger::length(&self.venue.sandbox),
+        );
+        self.diary
+            .push(format!("{millis:>5} ms, after ledger line {line}: {deed}"));
     }
 
     /// Resumes the run, or starts it if it is not on record, as when its first supervisor died very young.
@@ -92,10 +103,18 @@ impl Trial {
         }
         self.venue.revive();
         self.has_resumed = !self.commands.is_empty() && self.observe().is_some();
-        let (words, copies) =
-            if self.has_resumed { (["resume", "last"], resumes) } else { (["run", &self.task_file], 1) };
-        let flags = if self.plan.in_background { &["--wait", "1h"][..] } else { &[] };
-        self.commands.extend((0..copies).map(|_| self.venue.sandbox.spawn(&[&words, flags].concat())));
+        let (words, copies) = if self.has_resumed {
+            (["resume", "last"], resumes)
+        } else {
+            (["run", &self.task_file], 1)
+        };
+        let flags = if self.plan.in_background {
+            &["--wait", "1h"][..]
+        } else {
+            &[]
+        };
+        self.commands
+            .extend((0..copies).map(|_| self.venue.sandbox.spawn(&[&words, flags].concat())));
         self.note(&format!("started {copies} × {}", words[0]));
     }
 
@@ -117,7 +136,9 @@ impl Trial {
 
     fn wait_for_moment(&mut self, strike: &Strike) {
         let due = ledger::length(&self.venue.sandbox) + strike.after_lines;
-        self.wait_while_attended("the tasks to go on", |trial| ledger::length(&trial.venue.sandbox) >= due);
+        self.wait_while_attended("the tasks to go on", |trial| {
+            ledger::length(&trial.venue.sandbox) >= due
+        });
         sleep(strike.delay);
     }
 
@@ -126,21 +147,34 @@ impl Trial {
         let killed = match strike.victim {
             // A server with none of our panes in it is no victim worth counting.
             Victim::Multiplexer => {
-                let panes = self.stalk(|trial| Some(trial.venue.panes()).filter(|panes| !panes.is_empty()));
-                self.venue.kill_server().then_some(panes).flatten().map(|panes| format!("with {panes:?}"))
+                let panes =
+                    self.stalk(|trial| Some(trial.venue.panes()).filter(|panes| !panes.is_empty()));
+                self.venue
+                    .kill_server()
+                    .then_some(panes)
+                    .flatten()
+                    .map(|panes| format!("with {panes:?}"))
             }
             _ => self.stalk(|trial| trial.find(strike)).map(|victim| {
                 process::send(victim.pid, Signal::SIGKILL);
                 format!("{} {}", victim.pid, victim.command)
             }),
         };
-        self.note(&format!("kill {:?}: {}", strike.victim, killed.as_deref().unwrap_or("missed")));
+        self.note(&format!(
+            "kill {:?}: {}",
+            strike.victim,
+            killed.as_deref().unwrap_or("missed")
+        ));
         if strike.victim == Victim::Supervisor {
             // Its command takes a moment to end, and until then the next strike would start no `resume`.
             self.stalk(|_| None::<()>);
         }
         let during_resume = self.has_resumed && was_attended;
-        self.blows.push(Blow { victim: strike.victim, hit: killed.is_some(), during_resume });
+        self.blows.push(Blow {
+            victim: strike.victim,
+            hit: killed.is_some(),
+            during_resume,
+        });
     }
 
     fn stalk<T>(&mut self, look: impl Fn(&Self) -> Option<T>) -> Option<T> {
@@ -156,7 +190,8 @@ impl Trial {
 
     /// Only ever a process of this trial's own sandbox.
     fn find(&self, strike: &Strike) -> Option<Process> {
-        let is_command = |process: &Process| self.commands.iter().any(|own| own.pid() == process.pid);
+        let is_command =
+            |process: &Process| self.commands.iter().any(|own| own.pid() == process.pid);
         // By its pid, since a straggler has the same command line and is no agent.
         let stints = ledger::stints(&self.venue.sandbox);
         let is_script = |process: &Process| stints.iter().any(|stint| stint.pid == process.pid);
@@ -169,7 +204,9 @@ impl Trial {
             Victim::Multiplexer => false,
         });
         candidates.sort_by_key(|process| process.pid);
-        candidates.get(strike.choice % candidates.len().max(1)).cloned()
+        candidates
+            .get(strike.choice % candidates.len().max(1))
+            .cloned()
     }
 
     /// The run as `status` shows it, which must work at any moment once there is one.
@@ -179,10 +216,21 @@ impl Trial {
             return None;
         }
         let run = status.exits(0).json();
-        assert!(run["damaged"].is_null(), "status found damage: {}", run["damaged"]);
+        assert!(
+            run["damaged"].is_null(),
+            "status found damage: {}",
+            run["damaged"]
+        );
         let length = ledger::length(&self.venue.sandbox);
-        for task in run["tasks"].as_array().unwrap().iter().filter(|task| task["status"] == "completed") {
-            self.seen_completed.entry(text(&task["name"]).into()).or_insert(length);
+        for task in run["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|task| task["status"] == "completed")
+        {
+            self.seen_completed
+                .entry(text(&task["name"]).into())
+                .or_insert(length);
         }
         Some(run)
     }

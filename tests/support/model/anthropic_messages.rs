@@ -11,13 +11,20 @@ impl Wire for AnthropicMessages {
     fn conversation(&self, body: &Value) -> Conversation {
         let mut conversation = Conversation {
             system: vec![text_of(&body["system"])],
-            tools: items(&body["tools"]).iter().map(|tool| text_of(&tool["name"])).collect(),
+            tools: items(&body["tools"])
+                .iter()
+                .map(|tool| text_of(&tool["name"]))
+                .collect(),
             ..Conversation::default()
         };
         for message in items(&body["messages"]) {
             // Tool results travel as blocks of a user message.
-            let results = items(&message["content"]).iter().filter(|block| block["type"] == "tool_result");
-            conversation.tool_results.extend(results.map(|block| text_of(&block["content"])));
+            let results = items(&message["content"])
+                .iter()
+                .filter(|block| block["type"] == "tool_result");
+            conversation
+                .tool_results
+                .extend(results.map(|block| text_of(&block["content"])));
 
             let text = text_of(&message["content"]);
             match message["role"].as_str() {
@@ -75,10 +82,12 @@ impl Wire for AnthropicMessages {
 
 /// Each block's empty start, and the one delta that fills it.
 fn content_blocks(message: &Message) -> impl Iterator<Item = (Value, Value)> {
-    let text = message
-        .text
-        .as_ref()
-        .map(|text| (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text })));
+    let text = message.text.as_ref().map(|text| {
+        (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": text }),
+        )
+    });
     let call = message.call.as_ref().map(|call| {
         let id = format!("toolu_{}", message.id);
         (

@@ -19,24 +19,41 @@ impl HttpRequest {
         let mut reader = BufReader::new(stream);
         let mut lines = reader.by_ref().lines();
         let request_line = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
-        let path = request_line.split([' ', '?']).nth(1).unwrap_or_default().to_owned();
+        let path = request_line
+            .split([' ', '?'])
+            .nth(1)
+            .unwrap_or_default()
+            .to_owned();
 
         let mut headers = HashMap::new();
         for line in lines {
             let line = line?;
-            let Some((name, value)) = line.split_once(':') else { break };
+            let Some((name, value)) = line.split_once(':') else {
+                break;
+            };
             headers.insert(name.to_ascii_lowercase(), value.trim().to_owned());
         }
 
-        let length = headers.get("content-length").and_then(|length| length.parse().ok());
+        let length = headers
+            .get("content-length")
+            .and_then(|length| length.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut body)?;
-        Ok(Self { path, headers, body })
+        Ok(Self {
+            path,
+            headers,
+            body,
+        })
     }
 
     pub fn api_key(&self) -> String {
-        let header = self.headers.get("x-api-key").or_else(|| self.headers.get("authorization"));
-        header.map(|value| value.trim_start_matches("Bearer ").to_owned()).unwrap_or_default()
+        let header = self
+            .headers
+            .get("x-api-key")
+            .or_else(|| self.headers.get("authorization"));
+        header
+            .map(|value| value.trim_start_matches("Bearer ").to_owned())
+            .unwrap_or_default()
     }
 }
 
@@ -48,15 +65,27 @@ pub struct HttpResponse {
 
 impl HttpResponse {
     pub fn json(status: u16, body: &Value) -> Self {
-        Self { status, content_type: "application/json", body: body.to_string() }
+        Self {
+            status,
+            content_type: "application/json",
+            body: body.to_string(),
+        }
     }
 
     pub fn event_stream(body: String) -> Self {
-        Self { status: 200, content_type: "text/event-stream", body }
+        Self {
+            status: 200,
+            content_type: "text/event-stream",
+            body,
+        }
     }
 
     pub fn write(&self, mut stream: &TcpStream) -> io::Result<()> {
-        let Self { status, content_type, body } = self;
+        let Self {
+            status,
+            content_type,
+            body,
+        } = self;
         let length = body.len();
         let response = format!(
             "HTTP/1.1 {status} Scripted\r\ncontent-type: {content_type}\r\n\

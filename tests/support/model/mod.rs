@@ -35,7 +35,9 @@ pub struct Model {
 
 impl Model {
     pub fn start() -> Self {
-        Self { server: Server::start() }
+        Self {
+            server: Server::start(),
+        }
     }
 
     /// `http://127.0.0.1:PORT`. Claude Code takes it as it is; OpenAI clients want `/v1` after it.

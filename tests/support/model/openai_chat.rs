@@ -9,8 +9,14 @@ pub struct OpenAiChat;
 
 impl Wire for OpenAiChat {
     fn conversation(&self, body: &Value) -> Conversation {
-        let tools = items(&body["tools"]).iter().map(|tool| text_of(&tool["function"]["name"])).collect();
-        let mut conversation = Conversation { tools, ..Conversation::default() };
+        let tools = items(&body["tools"])
+            .iter()
+            .map(|tool| text_of(&tool["function"]["name"]))
+            .collect();
+        let mut conversation = Conversation {
+            tools,
+            ..Conversation::default()
+        };
         for message in items(&body["messages"]) {
             let text = text_of(&message["content"]);
             match message["role"].as_str() {
@@ -44,7 +50,14 @@ impl Wire for OpenAiChat {
         }
         let first = chunk(delta, None);
 
-        let mut last = chunk(json!({}), Some(if message.call.is_some() { "tool_calls" } else { "stop" }));
+        let mut last = chunk(
+            json!({}),
+            Some(if message.call.is_some() {
+                "tool_calls"
+            } else {
+                "stop"
+            }),
+        );
         last["usage"] = json!({
             "prompt_tokens": message.input_tokens,
             "completion_tokens": message.output_tokens,

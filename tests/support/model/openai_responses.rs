@@ -20,8 +20,12 @@ impl Wire for OpenAiResponses {
                     conversation.tool_results.push(text_of(&item["output"]));
                 }
                 // Where Codex lists the tools for its newer models.
-                (Some("additional_tools"), _) => conversation.tools.extend(tool_names(&item["tools"])),
-                (_, Some("system" | "developer")) => conversation.system.push(text_of(&item["content"])),
+                (Some("additional_tools"), _) => {
+                    conversation.tools.extend(tool_names(&item["tools"]))
+                }
+                (_, Some("system" | "developer")) => {
+                    conversation.system.push(text_of(&item["content"]))
+                }
                 (_, Some("user")) => conversation.user_messages.push(text_of(&item["content"])),
                 _ => {}
             }
@@ -31,19 +35,29 @@ impl Wire for OpenAiResponses {
 
     fn events(&self, message: &Message) -> String {
         let id = format!("resp_{}", message.id);
-        let text = message.text.as_ref().map(|text| text_item(text, message.id));
-        let call = message.call.as_ref().map(|call| call_item(call, message.id));
+        let text = message
+            .text
+            .as_ref()
+            .map(|text| text_item(text, message.id));
+        let call = message
+            .call
+            .as_ref()
+            .map(|call| call_item(call, message.id));
 
         let mut events = vec![json!({ "type": "response.created", "response": { "id": id } })];
         for (index, item) in text.into_iter().chain(call).enumerate() {
-            events.push(json!({ "type": "response.output_item.done", "output_index": index, "item": item }));
+            events.push(
+                json!({ "type": "response.output_item.done", "output_index": index, "item": item }),
+            );
         }
         let usage = json!({
             "input_tokens": message.input_tokens,
             "output_tokens": message.output_tokens,
             "total_tokens": message.input_tokens + message.output_tokens,
         });
-        events.push(json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }));
+        events.push(
+            json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
+        );
         named_events(&events)
     }
 
@@ -57,7 +71,10 @@ fn tool_names(tools: &Value) -> Vec<String> {
         // Built-in tools such as web search have only a type.
         let name = text_of(tool.get("name").unwrap_or(&tool["type"]));
         if tool["type"] == "namespace" {
-            tool_names(&tool["tools"]).iter().map(|member| format!("{name}.{member}")).collect()
+            tool_names(&tool["tools"])
+                .iter()
+                .map(|member| format!("{name}.{member}"))
+                .collect()
         } else {
             vec![name]
         }

@@ -31,12 +31,17 @@ impl Request {
     /// The offered tool called `name`, or else one whose name ends with it, as an MCP tool's does.
     pub(super) fn find_tool(&self, name: &str) -> Option<&str> {
         let exact = self.tools.iter().find(|tool| *tool == name);
-        exact.or_else(|| self.tools.iter().find(|tool| tool.ends_with(name))).map(String::as_str)
+        exact
+            .or_else(|| self.tools.iter().find(|tool| tool.ends_with(name)))
+            .map(String::as_str)
     }
 
     /// Whether the agent asks this for its own housekeeping, and not to work on its task.
     pub(super) fn is_side_request(&self) -> bool {
         self.tools.is_empty()
-            || self.user_messages.last().is_some_and(|message| message.contains(CLAUDE_COMPACTION_ORDER))
+            || self
+                .user_messages
+                .last()
+                .is_some_and(|message| message.contains(CLAUDE_COMPACTION_ORDER))
     }
 }

@@ -29,7 +29,8 @@ struct Shared {
 
 impl Server {
     pub fn start() -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("bind the model to loopback");
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("bind the model to loopback");
         let address = listener.local_addr().expect("read the model's address");
         let shared = Arc::new(Shared::default());
         let accepting = Arc::clone(&shared);
@@ -56,7 +57,11 @@ impl Drop for Server {
 
 impl Shared {
     fn accept(self: Arc<Self>, listener: &TcpListener) {
-        for stream in listener.incoming().take_while(|_| !self.is_stopped()).flatten() {
+        for stream in listener
+            .incoming()
+            .take_while(|_| !self.is_stopped())
+            .flatten()
+        {
             let shared = Arc::clone(&self);
             // Errors are ignored: agents hang up in mid-request whenever a test cancels them.
             thread::spawn(move || shared.answer(&stream));
@@ -65,7 +70,10 @@ impl Shared {
 
     fn answer(&self, stream: &TcpStream) -> io::Result<()> {
         let http = HttpRequest::read(stream)?;
-        let (Some(wire), Ok(body)) = (wire::for_path(&http.path), serde_json::from_slice(&http.body)) else {
+        let (Some(wire), Ok(body)) = (
+            wire::for_path(&http.path),
+            serde_json::from_slice(&http.body),
+        ) else {
             let error = json!({ "error": { "message": format!("{} is not scripted", http.path) } });
             return HttpResponse::json(404, &error).write(stream);
         };
@@ -94,7 +102,9 @@ impl Shared {
     }
 
     fn scripts(&self) -> MutexGuard<'_, Scripts> {
-        self.scripts.lock().expect("no thread panicked while it held the scripts")
+        self.scripts
+            .lock()
+            .expect("no thread panicked while it held the scripts")
     }
 
     fn is_stopped(&self) -> bool {

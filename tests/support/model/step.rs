@@ -12,8 +12,12 @@ const DEFAULT_INPUT_TOKENS: u64 = 100;
 const OUTPUT_TOKENS: u64 = 20;
 
 /// Each agent's shell tool, and the argument that takes the command.
-const SHELL_TOOLS: [(&str, &str); 4] =
-    [("bash", "command"), ("Bash", "command"), ("exec_command", "cmd"), ("shell_command", "command")];
+const SHELL_TOOLS: [(&str, &str); 4] = [
+    ("bash", "command"),
+    ("Bash", "command"),
+    ("exec_command", "cmd"),
+    ("shell_command", "command"),
+];
 
 #[derive(Clone)]
 pub struct Step {
@@ -41,14 +45,19 @@ impl Step {
     /// Calls the offered tool whose name is, or ends with, `tool`. If there is none, the call goes out
     /// under that name all the same, so that a test can see the agent refuse it.
     pub fn call(tool: impl Into<String>, arguments: Value) -> Self {
-        Self::new(Action::Call { tool: tool.into(), arguments })
+        Self::new(Action::Call {
+            tool: tool.into(),
+            arguments,
+        })
     }
 
     /// Runs `command` with whichever shell tool the agent has.
     pub fn bash(command: impl Into<String>) -> Self {
         let command = command.into();
         Self::with(move |request| {
-            let offered = SHELL_TOOLS.into_iter().find(|(tool, _)| request.find_tool(tool).is_some());
+            let offered = SHELL_TOOLS
+                .into_iter()
+                .find(|(tool, _)| request.find_tool(tool).is_some());
             let (tool, argument) = offered.unwrap_or(SHELL_TOOLS[0]);
             Self::call(tool, json!({ argument: command }))
         })
@@ -56,13 +65,17 @@ impl Step {
 
     /// Reports the task as completed.
     pub fn report(summary: impl Into<String>, result: impl Into<String>) -> Self {
-        let report = json!({ "status": "completed", "summary": summary.into(), "result": result.into() });
+        let report =
+            json!({ "status": "completed", "summary": summary.into(), "result": result.into() });
         Self::call("subagent_report", report)
     }
 
     /// Fails the request as a provider would.
     pub fn error(http_status: u16, message: impl Into<String>) -> Self {
-        Self::new(Action::Fail { status: http_status, message: message.into() })
+        Self::new(Action::Fail {
+            status: http_status,
+            message: message.into(),
+        })
     }
 
     /// Chooses the step when the request arrives.
@@ -94,12 +107,20 @@ impl Step {
     }
 
     fn new(action: Action) -> Self {
-        Self { action, text: None, input_tokens: None, delay: Duration::ZERO, latches: Vec::new() }
+        Self {
+            action,
+            text: None,
+            input_tokens: None,
+            delay: Duration::ZERO,
+            latches: Vec::new(),
+        }
     }
 
     /// Replaces a [`Step::with`] by the step that it chooses, keeping the modifiers of both.
     pub(super) fn decide(self, request: &Request) -> Self {
-        let Action::Decide(decide) = &self.action else { return self };
+        let Action::Decide(decide) = &self.action else {
+            return self;
+        };
         let chosen = decide(request).decide(request);
         Self {
             action: chosen.action,
@@ -113,9 +134,10 @@ impl Step {
     pub(super) fn into_reply(self, request: &Request, id: u64) -> Reply {
         let call = match self.action {
             Action::Say => None,
-            Action::Call { tool, arguments } => {
-                Some(ToolCall { name: request.find_tool(&tool).unwrap_or(&tool).to_owned(), arguments })
-            }
+            Action::Call { tool, arguments } => Some(ToolCall {
+                name: request.find_tool(&tool).unwrap_or(&tool).to_owned(),
+                arguments,
+            }),
             Action::Fail { status, message } => return Reply::Error { status, message },
             Action::Decide(_) => return self.decide(request).into_reply(request, id),
         };

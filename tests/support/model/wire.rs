@@ -21,7 +21,12 @@ pub trait Wire {
     fn error_body(&self, status: u16, message: &str) -> Value;
 
     fn request(&self, api_key: String, body: Value) -> Request {
-        let Conversation { system, user_messages, tool_results, tools } = self.conversation(&body);
+        let Conversation {
+            system,
+            user_messages,
+            tool_results,
+            tools,
+        } = self.conversation(&body);
         Request {
             at: Instant::now(),
             model: text_of(&body["model"]),
@@ -72,7 +77,10 @@ pub fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
         blocks => {
-            let texts: Vec<_> = items(blocks).iter().filter_map(|block| block["text"].as_str()).collect();
+            let texts: Vec<_> = items(blocks)
+                .iter()
+                .filter_map(|block| block["text"].as_str())
+                .collect();
             texts.join("\n")
         }
     }
@@ -80,5 +88,8 @@ pub fn text_of(content: &Value) -> String {
 
 /// Server-sent events, each named after its `type` field.
 pub fn named_events(events: &[Value]) -> String {
-    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", text_of(&event["type"]))).collect()
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", text_of(&event["type"])))
+        .collect()
 }

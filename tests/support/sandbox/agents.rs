@@ -8,7 +8,10 @@ impl Sandbox {
     /// Both programs logged in to the scripted model, and the project trusted by its user unless `trusted` is false.
     pub fn with_agents(trusted: bool) -> Self {
         let mut sandbox = Self::new();
-        let (url, project) = (sandbox.model.url(), sandbox.project.to_str().unwrap().to_owned());
+        let (url, project) = (
+            sandbox.model.url(),
+            sandbox.project.to_str().unwrap().to_owned(),
+        );
         for (name, value) in [
             ("ANTHROPIC_BASE_URL", url.as_str()),
             ("ANTHROPIC_AUTH_TOKEN", "scripted"),
@@ -24,7 +27,10 @@ impl Sandbox {
             ".claude.json",
             json!({ "hasCompletedOnboarding": true, "projects": projects }).to_string(),
         );
-        sandbox.write_home(".claude/settings.json", r#"{"permissions": {"allow": ["Bash(echo *)"]}}"#);
+        sandbox.write_home(
+            ".claude/settings.json",
+            r#"{"permissions": {"allow": ["Bash(echo *)"]}}"#,
+        );
         let trust = if trusted {
             format!("[projects.\"{project}\"]\ntrust_level = \"trusted\"")
         } else {

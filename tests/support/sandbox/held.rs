@@ -25,7 +25,10 @@ impl Sandbox {
     }
 
     pub fn times_begun(&self, name: &str) -> usize {
-        fs::read_to_string(self.root().join(format!("{name}.began"))).unwrap_or_default().lines().count()
+        fs::read_to_string(self.root().join(format!("{name}.began")))
+            .unwrap_or_default()
+            .lines()
+            .count()
     }
 
     pub fn release(&self, name: &str) {

@@ -9,8 +9,7 @@ use crate::model::mail::Mail;
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, now};
 
-const NO_ANSWER: &str =
-    "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
+const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Clock {
@@ -28,7 +27,10 @@ pub enum Clock {
 impl Conduct {
     pub(super) fn pause_timeout_for_questions(&mut self, now: Instant) {
         if self.state.open_question().is_some() {
-            let left = self.clocks.remove(&Clock::Timeout).map(|due| due.saturating_duration_since(now));
+            let left = self
+                .clocks
+                .remove(&Clock::Timeout)
+                .map(|due| due.saturating_duration_since(now));
             self.paused_timeout = self.paused_timeout.or(left);
         } else if let (Some(left), Stage::Working) = (self.paused_timeout.take(), self.stage) {
             self.clocks.insert(Clock::Timeout, now + left);
@@ -37,17 +39,31 @@ impl Conduct {
 
     pub fn check_clocks(&mut self, instant: Instant) {
         if self.has_go() && self.run_deadline.is_some_and(|deadline| deadline <= now()) {
-            self.end(Ending::Stopped { cause: StopCause::Deadline });
+            self.end(Ending::Stopped {
+                cause: StopCause::Deadline,
+            });
         }
-        for (question_id, _) in
-            self.answers_due.extract_if(.., |(_, due)| *due <= instant).collect::<Vec<_>>()
+        for (question_id, _) in self
+            .answers_due
+            .extract_if(.., |(_, due)| *due <= instant)
+            .collect::<Vec<_>>()
         {
             self.receive(
-                Mail::Answer { question_id, answer: Answer { id: Id::random(), text: NO_ANSWER.into() } },
+                Mail::Answer {
+                    question_id,
+                    answer: Answer {
+                        id: Id::random(),
+                        text: NO_ANSWER.into(),
+                    },
+                },
                 instant,
             );
         }
-        for (clock, _) in self.clocks.extract_if(|_, due| *due <= instant).collect::<Vec<_>>() {
+        for (clock, _) in self
+            .clocks
+            .extract_if(|_, due| *due <= instant)
+            .collect::<Vec<_>>()
+        {
             let (kind, message) = match clock {
                 // An agent with hooks has dialogs that we do not know of.
                 Clock::Launch if self.is_booting && self.prompt.is_none() && self.is_reachable => {
@@ -56,11 +72,17 @@ impl Conduct {
                 }
                 Clock::Launch => (
                     ErrorKind::LaunchFailed,
-                    format!("the agent did not take its prompt within {}", self.patience.launch),
+                    format!(
+                        "the agent did not take its prompt within {}",
+                        self.patience.launch
+                    ),
                 ),
                 Clock::Timeout => (
                     ErrorKind::Timeout,
-                    format!("it ran past its timeout of {}", self.timeout.unwrap_or_default()),
+                    format!(
+                        "it ran past its timeout of {}",
+                        self.timeout.unwrap_or_default()
+                    ),
                 ),
                 Clock::Correction => (
                     ErrorKind::Aborted,

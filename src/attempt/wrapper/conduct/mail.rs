@@ -40,7 +40,10 @@ impl Conduct {
                 self.end(Ending::Completed);
             }
             _ if matches!(self.stage, Stage::Reported | Stage::Gating) => {}
-            Mail::Ready { model, authenticated } => self.ready(model, authenticated, now),
+            Mail::Ready {
+                model,
+                authenticated,
+            } => self.ready(model, authenticated, now),
             Mail::Session { transcript, model } => {
                 self.begin(now);
                 self.state.attention = None;
@@ -48,11 +51,16 @@ impl Conduct {
                 self.state.model = model.or(self.state.model.take());
             }
             Mail::Ask(question) => {
-                self.answers_due
-                    .extend(self.ask_timeout.map(|timeout| (question.id.clone(), now + timeout.duration())));
+                self.answers_due.extend(
+                    self.ask_timeout
+                        .map(|timeout| (question.id.clone(), now + timeout.duration())),
+                );
                 self.state.questions.push(question);
             }
-            Mail::Answer { question_id, answer } => self.answer(&question_id, answer),
+            Mail::Answer {
+                question_id,
+                answer,
+            } => self.answer(&question_id, answer),
             Mail::Withdraw { question_id } => self
                 .state
                 .questions
@@ -63,13 +71,15 @@ impl Conduct {
             }
             Mail::Activity | Mail::Corrected => {}
             Mail::Working => {
-                self.clocks.retain(|clock, _| !matches!(clock, Clock::Correction | Clock::Launch));
+                self.clocks
+                    .retain(|clock, _| !matches!(clock, Clock::Correction | Clock::Launch));
                 self.state.attention = None;
             }
             Mail::Tool { name } => self.state.tool = name,
             Mail::Dialog { title } => {
                 // Where a person can settle this, it is no failed launch however long it takes.
-                self.clocks.retain(|clock, _| *clock != Clock::Launch || !self.is_reachable);
+                self.clocks
+                    .retain(|clock, _| *clock != Clock::Launch || !self.is_reachable);
                 self.state.attention = Some(format!("a dialog is open: {}", one_line(&title, 200)));
             }
             Mail::DialogClosed if self.clocks.contains_key(&Clock::Correction) => {}
@@ -77,16 +87,22 @@ impl Conduct {
             _ if self.stage == Stage::Prepared => {}
             Mail::TurnEnded => self.turn_ended(),
             Mail::TurnAborted => {
-                self.state.questions.retain(|question| question.answer.is_some());
-                self.clocks.insert(Clock::Correction, now + self.patience.abort_grace.duration());
+                self.state
+                    .questions
+                    .retain(|question| question.answer.is_some());
+                self.clocks.insert(
+                    Clock::Correction,
+                    now + self.patience.abort_grace.duration(),
+                );
                 self.state.attention = Some(format!(
                     "it was interrupted; give it a correction within {}",
                     self.patience.abort_grace
                 ));
             }
-            Mail::TurnFailed { error } => {
-                self.end(Ending::failed(ErrorKind::ProviderError, one_line(&error, 2000)))
-            }
+            Mail::TurnFailed { error } => self.end(Ending::failed(
+                ErrorKind::ProviderError,
+                one_line(&error, 2000),
+            )),
         }
         self.pause_timeout_for_questions(now);
     }
@@ -104,16 +120,25 @@ impl Conduct {
             self.restarts += 1;
             self.restart();
         } else {
-            let model = model.map(|model| format!(" for {model}")).unwrap_or_default();
+            let model = model
+                .map(|model| format!(" for {model}"))
+                .unwrap_or_default();
             self.end(Ending::failed(
                 ErrorKind::ProviderError,
-                format!("no login or API key{model}; log in to the agent, or set the provider's key"),
+                format!(
+                    "no login or API key{model}; log in to the agent, or set the provider's key"
+                ),
             ));
         }
     }
 
     fn steer(&mut self, message: Message) {
-        if self.state.messages.iter().any(|known| known.id == message.id) {
+        if self
+            .state
+            .messages
+            .iter()
+            .any(|known| known.id == message.id)
+        {
             return;
         }
         let in_time = matches!(self.stage, Stage::Prepared | Stage::Working);
@@ -121,27 +146,42 @@ impl Conduct {
             id: message.id.clone(),
             mode: message.mode,
             preview: one_line(&message.text, 200),
-            delivery: if in_time { Delivery::Queued } else { Delivery::Missed },
+            delivery: if in_time {
+                Delivery::Queued
+            } else {
+                Delivery::Missed
+            },
         });
         self.outgoing.extend(in_time.then_some(message));
     }
 
     fn answer(&mut self, question_id: &Id, answer: Answer) {
-        if let Some(question) = self.state.questions.iter_mut().find(|question| question.id == *question_id) {
+        if let Some(question) = self
+            .state
+            .questions
+            .iter_mut()
+            .find(|question| question.id == *question_id)
+        {
             question.answer.get_or_insert(answer);
         }
     }
 
     fn turn_ended(&mut self) {
-        if self.state.messages.iter().any(|message| message.delivery == Delivery::Queued) {
+        if self
+            .state
+            .messages
+            .iter()
+            .any(|message| message.delivery == Delivery::Queued)
+        {
             // That message will start another turn.
         } else if !std::mem::replace(&mut self.reminded, true) {
             self.outgoing.push(message(REMINDER.into()));
         } else {
             self.end(match &self.refusal {
-                Some(reason) => {
-                    Ending::failed(ErrorKind::InvalidReport, format!("it gave up after an {reason}"))
-                }
+                Some(reason) => Ending::failed(
+                    ErrorKind::InvalidReport,
+                    format!("it gave up after an {reason}"),
+                ),
                 None => Ending::failed(
                     ErrorKind::MissingReport,
                     "it ended its turn without reporting, even after a reminder",

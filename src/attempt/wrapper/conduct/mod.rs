@@ -66,7 +66,11 @@ impl Conduct {
             is_booting: false,
             // A program with neither hooks nor a tap gives no signs of life to miss.
             patience: Patience {
-                silence: if is_plain(spec) { Millis::default() } else { spec.patience.silence },
+                silence: if is_plain(spec) {
+                    Millis::default()
+                } else {
+                    spec.patience.silence
+                },
                 ..spec.patience
             },
             timeout: spec.task.timeout,
@@ -103,7 +107,8 @@ impl Conduct {
     pub fn booting(&mut self, prompt: Option<String>, now: Instant) {
         (self.prompt, self.is_booting, self.wants_restart) = (prompt.map(message), true, false);
         self.clocks.remove(&Clock::UnderWay);
-        self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
+        self.clocks
+            .insert(Clock::Launch, now + self.patience.launch.duration());
     }
 
     fn begin(&mut self, now: Instant) {
@@ -118,16 +123,27 @@ impl Conduct {
 
     pub fn go(&mut self, now: Instant) {
         self.stage = Stage::Working;
-        self.clocks.extend(self.timeout.map(|timeout| (Clock::Timeout, now + timeout.duration())));
+        self.clocks.extend(
+            self.timeout
+                .map(|timeout| (Clock::Timeout, now + timeout.duration())),
+        );
         self.alive(now);
-        if self.is_booting { self.send_prompt(now) } else { self.begin(now) }
+        if self.is_booting {
+            self.send_prompt(now)
+        } else {
+            self.begin(now)
+        }
     }
 
     pub fn reported(&mut self, now: Instant) {
         self.stage = Stage::Reported;
         self.clocks = HashMap::from([(
             Clock::Exit,
-            now + if self.is_agent { AGENT_EXIT_GRACE } else { COMMAND_EXIT_GRACE },
+            now + if self.is_agent {
+                AGENT_EXIT_GRACE
+            } else {
+                COMMAND_EXIT_GRACE
+            },
         )]);
     }
 
@@ -135,7 +151,8 @@ impl Conduct {
     pub fn gating(&mut self) {
         (self.stage, self.wants_restart) = (Stage::Gating, false);
         self.clocks.clear();
-        self.ending.take_if(|ending| matches!(ending, Ending::Completed | Ending::Failed(_)));
+        self.ending
+            .take_if(|ending| matches!(ending, Ending::Completed | Ending::Failed(_)));
     }
 
     /// The first ending stands, except that a stop or a hang-up must still reach the gate after a report.
@@ -148,7 +165,8 @@ impl Conduct {
     pub fn alive(&mut self, now: Instant) {
         self.state.stalled = false;
         if self.stage == Stage::Working && !self.patience.silence.is_zero() {
-            self.clocks.insert(Clock::Silence, now + self.patience.silence.duration());
+            self.clocks
+                .insert(Clock::Silence, now + self.patience.silence.duration());
         }
     }
 
@@ -164,27 +182,44 @@ impl Conduct {
     }
 
     fn send_prompt(&mut self, now: Instant) {
-        if let Some(prompt) = self.prompt.take_if(|_| self.agent_is_ready && self.stage == Stage::Working) {
+        if let Some(prompt) = self
+            .prompt
+            .take_if(|_| self.agent_is_ready && self.stage == Stage::Working)
+        {
             self.begin(now);
             self.outgoing.insert(0, prompt);
-            self.clocks.insert(Clock::Launch, now + self.patience.launch.duration());
+            self.clocks
+                .insert(Clock::Launch, now + self.patience.launch.duration());
         }
     }
 
     /// Nothing goes out ahead of the prompt.
     pub fn take_outgoing(&mut self) -> Vec<Message> {
-        if self.prompt.is_some() { Vec::new() } else { std::mem::take(&mut self.outgoing) }
+        if self.prompt.is_some() {
+            Vec::new()
+        } else {
+            std::mem::take(&mut self.outgoing)
+        }
     }
 
     pub fn interruption(&self) -> Option<Interruption> {
-        self.ending.clone().map(Interruption::Over).or(self.wants_restart.then_some(Interruption::Restart))
+        self.ending
+            .clone()
+            .map(Interruption::Over)
+            .or(self.wants_restart.then_some(Interruption::Restart))
     }
 }
 
 fn message(text: String) -> Message {
-    Message { id: Id::random(), mode: SteerMode::Steer, text }
+    Message {
+        id: Id::random(),
+        mode: SteerMode::Steer,
+        text,
+    }
 }
 
 pub fn is_plain(spec: &AttemptSpec) -> bool {
-    spec.task.agent().is_some_and(|agent| runner::of(&agent.runner).style() == Style::Plain)
+    spec.task
+        .agent()
+        .is_some_and(|agent| runner::of(&agent.runner).style() == Style::Plain)
 }

@@ -25,7 +25,9 @@ impl vt100::Callbacks for Answers {
     ) {
         let (row, column) = screen.cursor_position();
         match (prefix, params, action) {
-            (None, [[6]], 'n') => self.0.extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
+            (None, [[6]], 'n') => self
+                .0
+                .extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
             (None, [] | [[0]], 'c') => self.0.extend(b"\x1b[?62c"),
             _ => {}
         }
@@ -35,14 +37,20 @@ impl vt100::Callbacks for Answers {
 impl Emulator {
     pub fn new(size: Size) -> Self {
         let side = |cells| NonZeroU16::new(cells).unwrap_or(NonZeroU16::MIN);
-        Self(vt100::Parser::new_with_callbacks(side(size.rows), side(size.columns), 0, Answers::default()))
+        Self(vt100::Parser::new_with_callbacks(
+            side(size.rows),
+            side(size.columns),
+            0,
+            Answers::default(),
+        ))
     }
 
     /// The screen after `output`, which has no carriage returns added yet.
     pub fn replay(size: Size, output: &[u8]) -> String {
         let mut emulator = Self::new(size);
-        for (index, line) in
-            output[output.len().saturating_sub(REPLAYED_BYTES)..].split(|byte| *byte == b'\n').enumerate()
+        for (index, line) in output[output.len().saturating_sub(REPLAYED_BYTES)..]
+            .split(|byte| *byte == b'\n')
+            .enumerate()
         {
             emulator.0.process(if index > 0 { b"\r\n" } else { b"" });
             emulator.0.process(line);

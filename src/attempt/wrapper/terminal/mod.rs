@@ -60,11 +60,21 @@ impl Terminal {
     pub fn open(pane: &Pane, has_spare_lines: bool) -> Result<Self> {
         let open = || -> io::Result<(OwnedFd, Place)> {
             if pane.server != Server::Headless {
-                return Ok((io::stdin().as_fd().try_clone_to_owned()?, Place::Pane(pane.clone())));
+                return Ok((
+                    io::stdin().as_fd().try_clone_to_owned()?,
+                    Place::Pane(pane.clone()),
+                ));
             }
             let pty = Pty::open(Size::DEFAULT)?;
             rustix::process::ioctl_tiocsctty(&pty.slave)?;
-            Ok((pty.slave, Place::Headless(Pump::start(pty.master, Emulator::new(Size::DEFAULT), |_| {})?)))
+            Ok((
+                pty.slave,
+                Place::Headless(Pump::start(
+                    pty.master,
+                    Emulator::new(Size::DEFAULT),
+                    |_| {},
+                )?),
+            ))
         };
         let (device, place) = open().during("open a terminal")?;
         if has_spare_lines {
@@ -96,7 +106,12 @@ impl Terminal {
     }
 
     /// Sends the command's output through `capture` on its way to the pane.
-    pub fn tap(&mut self, capture: Capture, command: &mut Command, streams: Streams) -> Result<Tap> {
+    pub fn tap(
+        &mut self,
+        capture: Capture,
+        command: &mut Command,
+        streams: Streams,
+    ) -> Result<Tap> {
         let open = || -> io::Result<(Tap, OwnedFd)> {
             let pty = Pty::open(Size::of(&self.device))?.verbatim()?;
             command.stdout(pty.slave.try_clone()?);
@@ -125,7 +140,9 @@ impl Terminal {
 
     /// Gives a tapped command the pane's new size. Says whether there is one.
     pub fn pass_on_size(&self) -> bool {
-        self.tap_device.as_ref().is_some_and(|tap| Size::of(&self.device).apply(tap).is_ok())
+        self.tap_device
+            .as_ref()
+            .is_some_and(|tap| Size::of(&self.device).apply(tap).is_ok())
     }
 
     pub fn output_counter(&self) -> Arc<AtomicUsize> {
@@ -155,7 +172,9 @@ impl Terminal {
     }
 
     pub fn is_focused(&self) -> bool {
-        let Place::Pane(pane) = &self.place else { return false };
+        let Place::Pane(pane) = &self.place else {
+            return false;
+        };
         ask_about(pane, |mux, pane| mux.inspect(pane).ok()?).is_some_and(|info| info.focused)
     }
 
@@ -183,11 +202,19 @@ impl Terminal {
     }
 
     pub fn writer(&self) -> Option<File> {
-        self.is_open_pane().then(|| self.device.try_clone().ok().map(File::from)).flatten()
+        self.is_open_pane()
+            .then(|| self.device.try_clone().ok().map(File::from))
+            .flatten()
     }
 }
 
-fn ask_about<T: Send + 'static>(pane: &Pane, question: fn(&dyn mux::Mux, &Pane) -> Option<T>) -> Option<T> {
+fn ask_about<T: Send + 'static>(
+    pane: &Pane,
+    question: fn(&dyn mux::Mux, &Pane) -> Option<T>,
+) -> Option<T> {
     let pane = pane.clone();
-    within(Instant::now() + PATIENCE, move || question(&*mux::connect(&pane.server), &pane)).flatten()
+    within(Instant::now() + PATIENCE, move || {
+        question(&*mux::connect(&pane.server), &pane)
+    })
+    .flatten()
 }

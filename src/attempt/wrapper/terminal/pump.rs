@@ -26,7 +26,11 @@ pub trait Sink: Send + 'static {
 pub struct Pump<S>(Arc<(File, Mutex<S>)>);
 
 impl<S: Sink> Pump<S> {
-    pub fn start(master: File, sink: S, mut relay: impl FnMut(&[u8]) + Send + 'static) -> io::Result<Self> {
+    pub fn start(
+        master: File,
+        sink: S,
+        mut relay: impl FnMut(&[u8]) + Send + 'static,
+    ) -> io::Result<Self> {
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let shared = Arc::new((master, Mutex::new(sink)));
         let pump = Self(shared.clone());
@@ -38,8 +42,9 @@ impl<S: Sink> Pump<S> {
                 // Relayed outside the lock: a pane that takes nothing must not keep the wrapper from the output.
                 let ((), bytes) = pump.drained(|_| ());
                 relay(&bytes);
-                let has_hung_up =
-                    ready[0].revents().is_some_and(|events| !(events - PollFlags::POLLIN).is_empty());
+                let has_hung_up = ready[0]
+                    .revents()
+                    .is_some_and(|events| !(events - PollFlags::POLLIN).is_empty());
                 if bytes.is_empty() && has_hung_up {
                     return;
                 }
