@@ -17,5 +17,6 @@ mod scheduler;
 mod script;
 mod store;
 mod supervisor;
+mod workspace;
 
 pub use cli::main;

@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::report::{self, Draft, Receipt};
+use super::report::{self, Receipt, ReportDraft};
 use crate::model::attempt::{AttemptSpec, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
-use crate::model::mail::Mail;
+use crate::model::mail::AgentEvent;
 use crate::model::words::words;
 use crate::model::{limits, text, vars};
-use crate::process::watch::Changes;
+use crate::process::watch::FolderWatch;
 use crate::store::AttemptDir;
 
 const LONGEST_PROGRESS_LINE: usize = 500;
@@ -50,7 +50,7 @@ impl Child {
         })
     }
 
-    pub fn report(&self, draft: Result<Draft>) -> Result<()> {
+    pub fn report(&self, draft: Result<ReportDraft>) -> Result<()> {
         match draft.and_then(|draft| report::submit(&self.dir, &self.spec, draft)) {
             Ok(Receipt::Accepted) => Ok(()),
             Ok(Receipt::Late) => Err(Error::new(
@@ -59,7 +59,7 @@ impl Child {
             )),
             Err(error) => {
                 if error.code == Code::InvalidReport {
-                    let _ = self.dir.inbox().post(&Mail::ReportRefused {
+                    let _ = self.dir.agent_events().post(&AgentEvent::ReportRefused {
                         reason: error.message.clone(),
                     });
                 }
@@ -69,7 +69,7 @@ impl Child {
     }
 
     pub fn progress(&self, line: &str) -> Result<()> {
-        self.dir.inbox().post(&Mail::Progress {
+        self.dir.agent_events().post(&AgentEvent::Progress {
             text: text::one_line(line, LONGEST_PROGRESS_LINE),
         })
     }
@@ -86,8 +86,8 @@ impl Child {
                 ),
             ));
         }
-        let changes = Changes::of(self.dir.path());
-        self.dir.inbox().post(&Mail::Ask(Question {
+        let changes = FolderWatch::of(self.dir.path());
+        self.dir.agent_events().post(&AgentEvent::Ask(Question {
             id: id.clone(),
             text: question,
             options,
@@ -132,7 +132,7 @@ impl Child {
         };
         match tool {
             Tool::Report => self
-                .report(Draft::from_tool_call(&arguments))
+                .report(ReportDraft::from_tool_call(&arguments))
                 .map(|()| "Report accepted. Your work is done: stop here.".into()),
             Tool::Ask => {
                 let ask: Ask = serde_json::from_value(arguments).map_err(refuse)?;

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::child::Child;
 use crate::model::error::Result;
-use crate::model::mail::{Mail, Message, SteerMode};
-use crate::process::watch::Changes;
+use crate::model::mail::{AgentEvent, Message, SteerMode};
+use crate::process::watch::FolderWatch;
 use crate::runner::hooks::{self, Hook};
 use crate::runner::{self, Style};
 use crate::store::files;
@@ -33,7 +33,7 @@ impl Child {
                     prompt_by_hook: true,
                 }
         });
-        let post = |mail| self.dir.inbox().post(&mail);
+        let post = |mail| self.dir.agent_events().post(&mail);
         let read =
             |path: std::path::PathBuf| files::read_text(&path).map(Option::unwrap_or_default);
         let context = match hook {
@@ -42,7 +42,7 @@ impl Child {
                     event["transcript_path"].as_str().map(Into::into),
                     event["model"].as_str().map(Into::into),
                 );
-                post(Mail::Session { transcript, model })?;
+                post(AgentEvent::Session { transcript, model })?;
                 match (by_hook, after_compaction) {
                     // Compaction drops whatever hooks have added.
                     (true, true) => Some(format!(
@@ -60,26 +60,26 @@ impl Child {
                 }
             }
             Hook::PromptSubmitted => {
-                post(Mail::Working)?;
+                post(AgentEvent::Working)?;
                 let is_first = by_hook && files::create_new(&self.dir.prompt_sent_path())?;
                 is_first.then(|| read(self.dir.prompt_path())).transpose()?
             }
-            Hook::ToolStarted(name) => post(Mail::Working)
-                .and_then(|()| post(Mail::Tool { name: Some(name) }))
+            Hook::ToolStarted(name) => post(AgentEvent::Working)
+                .and_then(|()| post(AgentEvent::Tool { name: Some(name) }))
                 .map(|()| None)?,
             Hook::ToolsFinished if self.dir.report().is_some() => {
-                return post(Mail::TurnEnded).map(|()| Some(hooks::end_turn()));
+                return post(AgentEvent::TurnEnded).map(|()| Some(hooks::end_turn()));
             }
             Hook::ToolsFinished => {
-                post(Mail::Working).and_then(|()| post(Mail::Tool { name: None }))?;
+                post(AgentEvent::Working).and_then(|()| post(AgentEvent::Tool { name: None }))?;
                 self.take_messages(|message| message.mode == SteerMode::Steer)
             }
-            Hook::PermissionNeeded(tool) => post(Mail::Dialog {
+            Hook::PermissionNeeded(tool) => post(AgentEvent::Dialog {
                 title: format!("permission to use {tool}"),
             })
             .map(|()| None)?,
-            Hook::Failed(error) => post(Mail::TurnFailed { error }).map(|()| None)?,
-            Hook::Interrupted => post(Mail::TurnAborted).map(|()| None)?,
+            Hook::Failed(error) => post(AgentEvent::TurnFailed { error }).map(|()| None)?,
+            Hook::Interrupted => post(AgentEvent::TurnAborted).map(|()| None)?,
             Hook::Stopping => return Ok(self.last_word()?.map(|text| hooks::go_on(&text))),
         };
         Ok(context.map(|text| hooks::add_context(event, &text)))
@@ -91,7 +91,7 @@ impl Child {
         if let Some(waiting) = (!is_over()).then(|| self.take_messages(|_| true)).flatten() {
             return Ok(Some(waiting));
         }
-        self.dir.inbox().post(&Mail::TurnEnded)?;
+        self.dir.agent_events().post(&AgentEvent::TurnEnded)?;
         Ok(self
             .wait_for(|| {
                 if is_over() {
@@ -106,7 +106,7 @@ impl Child {
     fn take_messages(&self, wanted: impl Fn(&Message) -> bool) -> Option<String> {
         let messages = self.dir.outbox().take(wanted);
         messages.iter().for_each(|message| {
-            _ = self.dir.inbox().post(&Mail::Delivered {
+            _ = self.dir.agent_events().post(&AgentEvent::Delivered {
                 id: message.id.clone(),
             })
         });
@@ -117,7 +117,7 @@ impl Child {
     }
 
     fn wait_for<T>(&self, look: impl Fn() -> Option<T>) -> Option<T> {
-        let (changes, started) = (Changes::of(self.dir.path()), Instant::now());
+        let (changes, started) = (FolderWatch::of(self.dir.path()), Instant::now());
         std::iter::from_fn(|| {
             (started.elapsed() < PATIENCE).then(|| look().ok_or_else(|| changes.wait(POLL)))
         })

@@ -1,10 +1,9 @@
 //! What runs in a pane: the wrapper that owns one attempt, and the child's way of talking to it.
 
 pub mod child;
+pub mod direct_stop;
 pub mod handshake;
-pub mod hold;
 mod hook;
-pub mod last_resort;
 pub mod report;
 pub mod session;
 pub mod teardown;

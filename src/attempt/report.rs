@@ -39,7 +39,7 @@ fields! {
 }
 
 /// A report as a child hands it in.
-pub struct Draft {
+pub struct ReportDraft {
     pub status: ReportStatus,
     pub summary: String,
     pub result: Vec<u8>,
@@ -59,7 +59,7 @@ pub fn invalid(message: impl std::fmt::Display) -> Error {
         .hint("correct it and report again")
 }
 
-impl Draft {
+impl ReportDraft {
     /// From the arguments of the `subagent_report` tool.
     pub fn from_tool_call(arguments: &Value) -> Result<Self> {
         let mut reader = Reader::strict("report");
@@ -108,7 +108,7 @@ impl Draft {
     }
 }
 
-pub fn submit(dir: &AttemptDir, spec: &AttemptSpec, draft: Draft) -> Result<Receipt> {
+pub fn submit(dir: &AttemptDir, spec: &AttemptSpec, draft: ReportDraft) -> Result<Receipt> {
     if draft.result.len() > limits::RESULT {
         return Err(invalid(format_args!(
             "\"result\" is over the limit of {}",

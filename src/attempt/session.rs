@@ -4,14 +4,14 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::model::attempt::{AttemptSpec, AttemptState};
-use crate::model::mail::Mail;
+use crate::model::mail::AgentEvent;
 use crate::model::spec::RunnerSpec;
 use crate::model::time::Time;
 use crate::runner::{self, transcript::Transcript};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Tail};
 
-pub struct Session {
+pub struct SessionFollower {
     pub transcript: Transcript,
     dir: AttemptDir,
     runner: RunnerSpec,
@@ -21,7 +21,7 @@ pub struct Session {
     own_offset: u64,
 }
 
-impl Session {
+impl SessionFollower {
     /// `None` for a command.
     pub fn of(dir: &AttemptDir, spec: &AttemptSpec) -> Option<Self> {
         let runner = spec.task.agent()?.runner.clone();
@@ -37,7 +37,7 @@ impl Session {
     }
 
     /// Reads what is new, updates the usage in `state`, and returns what the lines tell that no hook does.
-    pub fn catch_up(&mut self, state: &mut AttemptState) -> Vec<Mail> {
+    pub fn catch_up(&mut self, state: &mut AttemptState) -> Vec<AgentEvent> {
         if let Some(original) = &state.transcript {
             // Best effort, and tried again: the original stays where it is.
             let _ = self.copy_from(original);

@@ -4,12 +4,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::Duration;
 
-use super::session::Session;
+use super::session::SessionFollower;
 use crate::model::attempt::{AttemptState, Delivery};
 use crate::model::error::Result;
 use crate::model::text::strip_escapes;
 use crate::process::call::call;
-use crate::process::sweep::Quarry;
+use crate::process::sweep::ProcessMatcher;
 use crate::process::{environment, own_program};
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, RunDir};
@@ -26,7 +26,7 @@ pub fn register_nested_run(parent: &AttemptDir, run: &RunDir) -> Result<()> {
     )
 }
 
-pub fn end_processes(dir: &AttemptDir, quarry: &Quarry<'_>) {
+pub fn end_processes(dir: &AttemptDir, matcher: &ProcessMatcher<'_>) {
     for note in files::list(&dir.nested_runs_folder()).unwrap_or_default() {
         let (Ok(run), Ok(program)) = (files::require_json(&note).map(RunDir::at), own_program())
         else {
@@ -39,14 +39,14 @@ pub fn end_processes(dir: &AttemptDir, quarry: &Quarry<'_>) {
         environment::leave_attempt(&mut cancel);
         let _ = call(&mut cancel, NESTED_CANCEL_DEADLINE);
     }
-    quarry.end();
+    matcher.end();
 }
 
 /// Closes the books once the processes are gone. With no reported result, the last answer or the output stands in.
-pub fn salvage(
+pub fn save_partial_result(
     dir: &AttemptDir,
     state: &mut AttemptState,
-    session: Option<&mut Session>,
+    session: Option<&mut SessionFollower>,
 ) -> Result<()> {
     // Pi creates it with the usual permissions.
     let _ = std::fs::set_permissions(dir.session_path(), std::fs::Permissions::from_mode(0o600));

@@ -10,9 +10,9 @@ use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::RunStatus;
 use crate::model::time::Millis;
 use crate::model::view::RunView;
-use crate::ops::launch::Handle;
+use crate::ops::launch::RunHandle;
 use crate::ops::start::Overrides;
-use crate::ops::wait::{self, Patience};
+use crate::ops::wait::{self, WaitOptions};
 use crate::store::Tracker;
 
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ impl RunFlags {
         }
     }
 
-    pub fn see_through(&self, handle: Handle, out: Output) -> Result<Exit> {
+    pub fn run_to_completion(&self, handle: RunHandle, out: Output) -> Result<Exit> {
         let tracker = Tracker::open(&handle.dir)?;
         let (id, notices, directions) = (
             handle.run.id.clone(),
@@ -82,7 +82,7 @@ impl RunFlags {
                 .for_each(|directions| out.progress(directions));
         };
         let in_background = self.detach || self.wait.is_some();
-        let patience = Patience {
+        let options = WaitOptions {
             timeout: self.wait,
             outlasts_questions: !in_background,
             pace: None,
@@ -94,7 +94,7 @@ impl RunFlags {
                 out.result(&Tracker::open(&dir)?.view, render::run);
                 return Ok(Exit::Success);
             }
-            return Ok(conclude(&follow(tracker, patience, out)?, out));
+            return Ok(conclude(&follow(tracker, options, out)?, out));
         }
         // The display reads the records like any other onlooker, so a slow terminal cannot hold the run up.
         let mut display = None;
@@ -102,7 +102,7 @@ impl RunFlags {
             announce();
             display = Some(
                 std::thread::Builder::new()
-                    .spawn(move || display_run(tracker, patience, &Progress::new(out))),
+                    .spawn(move || display_run(tracker, options, &Progress::new(out))),
             );
         });
         let followed = display
@@ -117,17 +117,17 @@ impl RunFlags {
 }
 
 /// Waits for a run that another process supervises.
-pub fn follow(tracker: Tracker, patience: Patience, out: Output) -> Result<RunView> {
+pub fn follow(tracker: Tracker, options: WaitOptions, out: Output) -> Result<RunView> {
     let progress = Progress::of_onlooker(out, &tracker.view);
-    display_run(tracker, patience, &progress)
+    display_run(tracker, options, &progress)
 }
 
-fn display_run(tracker: Tracker, patience: Patience, progress: &Progress) -> Result<RunView> {
+fn display_run(tracker: Tracker, options: WaitOptions, progress: &Progress) -> Result<RunView> {
     wait::wait(
         tracker,
-        Patience {
+        WaitOptions {
             pace: progress.pace(),
-            ..patience
+            ..options
         },
         |run, events| progress.show(run, events),
     )

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::commands::Command;
+use self::commands::Subcommand;
 use self::output::Output;
 use crate::model::error::{Code, Error, Result};
 use crate::ops::Context;
@@ -29,7 +29,7 @@ use crate::ops::Context;
 )]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Subcommand,
     /// Print the result, or the error, as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,

@@ -39,7 +39,7 @@ fields! {
 
 /// What both a persona file and settings may say of an agent.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Tuning {
+pub struct AgentOptions {
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
     pub skills: Option<Vec<String>>,
@@ -49,7 +49,7 @@ pub struct Tuning {
     pub folder: Option<PathBuf>,
 }
 
-impl Tuning {
+impl AgentOptions {
     pub fn over(self, weaker: Self) -> Self {
         Self {
             model: self.model.or(weaker.model),
@@ -69,7 +69,7 @@ pub struct Persona {
     pub access: Access,
     pub runner: Option<String>,
     #[serde(flatten)]
-    pub tuning: Tuning,
+    pub tuning: AgentOptions,
     pub tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
     pub fallback_models: Vec<String>,
@@ -215,7 +215,7 @@ fn parse(
             Access::Write
         }),
         runner: value(&head.runner),
-        tuning: Tuning {
+        tuning: AgentOptions {
             model: value(&head.model),
             thinking: value(&head.thinking),
             skills: list(&head.skills),

@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::document::{self, Value};
 use super::fields::{At, FromNode, Names, Reader, fields};
-use super::persona::Tuning;
+use super::persona::AgentOptions;
 use super::runners::{self, RunnerFields};
 use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::model::pane::{LaunchMode, Layout, MuxChoice};
-use crate::model::run::{Ceilings, Patience};
+use crate::model::run::{Ceilings, Timeouts};
 use crate::model::spec::{Access, CommandLine, RunnerSpec, Thinking};
 use crate::model::time::Millis;
 
@@ -56,8 +56,8 @@ pub struct Settings {
     pub default_concurrency: Option<usize>,
     pub max_tasks_per_script: usize,
     pub max_concurrency: usize,
-    pub defaults: Tuning,
-    pub patience: Patience,
+    pub defaults: AgentOptions,
+    pub timeouts: Timeouts,
     pub ceilings: Ceilings,
     pub mux: MuxChoice,
     pub layout: Layout,
@@ -65,7 +65,7 @@ pub struct Settings {
     pub prestart: bool,
     pub worktree_setup: Option<CommandLine>,
     /// For each persona, the project's overrides and then the user's.
-    pub personas: BTreeMap<String, Vec<Tuning>>,
+    pub personas: BTreeMap<String, Vec<AgentOptions>>,
     pub runners: BTreeMap<String, RunnerSpec>,
     pub in_effect: BTreeMap<String, InEffect>,
     pub warnings: Vec<Problem>,
@@ -155,7 +155,7 @@ impl Layers {
             max_concurrency: self
                 .or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN)
                 .get(),
-            defaults: Tuning {
+            defaults: AgentOptions {
                 model: self.optional("defaultModel", |file| &file.default_model),
                 thinking: self.optional("defaultThinking", |file| &file.default_thinking),
                 extensions: Some(
@@ -169,7 +169,7 @@ impl Layers {
                 skills: None,
                 folder: extensions_folder,
             },
-            patience: Patience {
+            timeouts: Timeouts {
                 silence: self.seconds("stalledWarningSeconds", |file| &file.stalled_warning, 300),
                 abort_grace: self.seconds("abortGraceSeconds", |file| &file.abort_grace, 30),
                 launch: self.seconds("launchTimeoutSeconds", |file| &file.launch_timeout, 30),
@@ -242,12 +242,12 @@ impl Layers {
         self.pick(key, field, shown).unwrap_or(default)
     }
 
-    fn personas(&mut self) -> BTreeMap<String, Vec<Tuning>> {
+    fn personas(&mut self) -> BTreeMap<String, Vec<AgentOptions>> {
         use super::fields::value;
-        let mut personas = BTreeMap::<String, Vec<Tuning>>::new();
+        let mut personas = BTreeMap::<String, Vec<AgentOptions>>::new();
         for (path, file) in &self.files {
             for (name, fields) in file.personas.iter().flat_map(|at| &at.value) {
-                let tuning = Tuning {
+                let tuning = AgentOptions {
                     model: value(&fields.model),
                     thinking: value(&fields.thinking),
                     skills: value(&fields.skills).map(|names| names.0),

@@ -13,7 +13,7 @@ use crate::model::words::words;
 const DEFAULT_GATE_TIMEOUT: Millis = Millis::seconds(30 * 60);
 
 words! {
-    Context { Fresh = "fresh", Fork = "fork" }
+    ContextChoice { Fresh = "fresh", Fork = "fork" }
 }
 
 fields! {
@@ -61,7 +61,7 @@ fields! {
         /// Tried in order after a provider error.
         fallback_models: Names = "fallbackModels",
         /// `fork` starts from the conversation of the parent Pi.
-        context: Context = "context",
+        context: ContextChoice = "context",
         /// Shown in place of the name.
         label: String = "label",
         /// Groups tasks in views.

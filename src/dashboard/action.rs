@@ -8,8 +8,8 @@ use crate::model::task::TaskStatus;
 use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::ops::cancel::cancel;
-use crate::ops::fleet::Member;
-use crate::ops::launch::Handle;
+use crate::ops::launch::RunHandle;
+use crate::ops::run_list::ListedRun;
 use crate::ops::start::Overrides;
 use crate::ops::{Context, FoundTask, linked, message};
 
@@ -35,7 +35,7 @@ pub enum Verb {
 /// What `command` would do to the selection, or why it does not apply.
 pub fn verb_for(
     command: Command,
-    run: &Member,
+    run: &ListedRun,
     task: Option<&TaskView>,
 ) -> Result<Verb, &'static str> {
     if run.is_legacy {
@@ -140,7 +140,7 @@ impl Action {
 }
 
 /// Lets the run outlive the dashboard, and names it if it is a new one.
-fn detach(handle: Handle, origin: &FoundTask) -> Result<String> {
+fn detach(handle: RunHandle, origin: &FoundTask) -> Result<String> {
     let dir = handle.detach()?;
     Ok(if dir == origin.run_dir {
         String::new()

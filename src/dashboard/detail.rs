@@ -13,8 +13,8 @@ use crate::model::text::{clip, count, tally};
 use crate::model::view::{TaskView, address};
 use crate::model::words::words;
 use crate::ops::audit::{self, PromptView};
-use crate::ops::fleet::Member;
 use crate::ops::log::LogTail;
+use crate::ops::run_list::ListedRun;
 use crate::runner::transcript::Entry;
 
 const TOOL_LINES: usize = 6;
@@ -50,7 +50,7 @@ impl Detail {
     }
 
     /// Brings the page up to date.
-    pub fn read(&mut self, run: &Member, task: Option<&TaskView>) {
+    pub fn read(&mut self, run: &ListedRun, task: Option<&TaskView>) {
         let attempts = task.map_or(0, |task| task.attempts);
         let subject = Some((identity(run, task), self.tab, self.prompt_view, attempts));
         if subject != self.subject {
@@ -93,7 +93,7 @@ impl Detail {
     }
 
     /// It rests while the user reads further up, so the text does not move under their eyes.
-    fn follow_log(&mut self, run: &Member, task: &TaskView) {
+    fn follow_log(&mut self, run: &ListedRun, task: &TaskView) {
         let Some(log) = self.log.as_mut().filter(|_| !self.page.is_scrolled_back()) else {
             return;
         };
@@ -107,7 +107,7 @@ impl Detail {
             .for_each(|entry| push_entry(&mut self.page, entry));
     }
 
-    fn read_result(&mut self, run: &Member, task: &TaskView) -> Result<()> {
+    fn read_result(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
         task.summary
             .iter()
             .for_each(|summary| self.page.push(summary, STRONG));
@@ -137,7 +137,7 @@ impl Detail {
         Ok(())
     }
 
-    fn read_prompt(&mut self, run: &Member, task: &TaskView) -> Result<()> {
+    fn read_prompt(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
         // Before its first attempt, all that a task has is what was written for it.
         let view = if task.attempts == 0 {
             PromptView::Authored
@@ -158,7 +158,7 @@ impl Detail {
         Ok(())
     }
 
-    fn read_overview(&mut self, run: &Member) {
+    fn read_overview(&mut self, run: &ListedRun) {
         self.page.clear();
         let view = match run.view() {
             Ok(view) => view,
@@ -218,7 +218,7 @@ impl Detail {
         }
     }
 
-    fn push_head(&mut self, text: &str, command: &str, run: &Member, task: &TaskView) {
+    fn push_head(&mut self, text: &str, command: &str, run: &ListedRun, task: &TaskView) {
         self.page
             .push(&text[..text.floor_char_boundary(BYTES_SHOWN)], PLAIN);
         if text.len() > BYTES_SHOWN {
@@ -226,7 +226,7 @@ impl Detail {
         }
     }
 
-    fn point_to(&mut self, command: &str, run: &Member, task: &TaskView) {
+    fn point_to(&mut self, command: &str, run: &ListedRun, task: &TaskView) {
         let address = address(
             &run.dir.short_id().to_owned().into(),
             &task.name,

@@ -23,18 +23,18 @@ use crate::model::error::Result;
 use crate::model::text::printable;
 use crate::model::time::now;
 use crate::ops::Context;
-use crate::ops::fleet::Fleet;
+use crate::ops::run_list::RunList;
 
 const LIVE_PACE: Duration = Duration::from_millis(250);
 /// With nothing live, this look at the runs' folder only covers what its watcher misses.
 const IDLE_PACE: Duration = Duration::from_secs(2);
-/// A fleet that is slow to read is read less often: for one part of the time in this many.
+/// A run list that is slow to read is read less often: for one part of the time in this many.
 const REST_FACTOR: u32 = 20;
 
 /// Shows the dashboard until the user leaves it. `tell` prints a line once the terminal is restored.
-pub fn run(context: &Context, fleet: Fleet, tell: impl Fn(&str)) -> Result<()> {
+pub fn run(context: &Context, run_list: RunList, tell: impl Fn(&str)) -> Result<()> {
     let mut events = Events::listen(context.project.runs_folder())?;
-    let mut app = App::new(fleet);
+    let mut app = App::new(run_list);
     let shown = show(context, &mut app, &mut events);
     // To leave now could strand a half-made run. A further signal insists.
     app.pending
@@ -70,7 +70,7 @@ fn show(context: &Context, app: &mut App, events: &mut Events) -> Result<()> {
             screen.draw(|frame| view::draw(frame, app, now()))?;
         }
         if began >= due {
-            let least = if app.fleet.is_live() {
+            let least = if app.run_list.is_live() {
                 LIVE_PACE
             } else {
                 IDLE_PACE
@@ -84,7 +84,7 @@ fn show(context: &Context, app: &mut App, events: &mut Events) -> Result<()> {
             match event {
                 Event::Interrupted | Event::HungUp => return Ok(()),
                 Event::RunsChanged => {
-                    app.fleet.forget_listing();
+                    app.run_list.forget_listing();
                     due = due.min(Instant::now() + LIVE_PACE);
                 }
                 Event::Finished(action, outcome) => {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use crate::model::task::TaskStatus;
 use crate::model::view::TaskView;
-use crate::ops::fleet::{Fleet, Member};
+use crate::ops::run_list::{ListedRun, RunList};
 
-/// Indices into the fleet, good until it is next refreshed.
+/// Indices into the run list, good until it is next refreshed.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Row {
     pub run: usize,
@@ -14,8 +14,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn resolve(self, fleet: &Fleet) -> Option<(&Member, Option<&TaskView>)> {
-        let run = fleet.runs.get(self.run)?;
+    pub fn resolve(self, run_list: &RunList) -> Option<(&ListedRun, Option<&TaskView>)> {
+        let run = run_list.runs.get(self.run)?;
         Some((run, self.task.and_then(|task| run.tasks().get(task))))
     }
 }
@@ -35,10 +35,10 @@ pub struct Roster {
 
 impl Roster {
     /// Puts first what needs a person, then what is at work. The selection stays with its task.
-    pub fn arrange(&mut self, fleet: &mut Fleet) {
+    pub fn arrange(&mut self, run_list: &mut RunList) {
         self.unfolded
-            .retain(|name, _| fleet.runs.iter().any(|run| run.dir.name() == name));
-        for (at, run) in fleet.runs.iter_mut().enumerate() {
+            .retain(|name, _| run_list.runs.iter().any(|run| run.dir.name() == name));
+        for (at, run) in run_list.runs.iter_mut().enumerate() {
             if *self
                 .unfolded
                 .entry(run.dir.name().into())
@@ -47,7 +47,7 @@ impl Roster {
                 run.read_tasks();
             }
         }
-        let mut runs: Vec<_> = fleet.runs.iter().enumerate().collect();
+        let mut runs: Vec<_> = run_list.runs.iter().enumerate().collect();
         runs.sort_by_cached_key(|(_, run)| {
             (
                 !run.tasks().iter().any(TaskView::needs_a_person),
@@ -79,23 +79,28 @@ impl Roster {
             }));
         }
         let first_task = usize::from(self.rows.get(1).is_some_and(|row| row.task.is_some()));
-        self.select(self.find_selected(fleet).unwrap_or(first_task), fleet);
+        self.select(self.find_selected(run_list).unwrap_or(first_task), run_list);
     }
 
-    pub fn select(&mut self, row: usize, fleet: &Fleet) {
+    pub fn select(&mut self, row: usize, run_list: &RunList) {
         self.selected = row.min(self.rows.len().saturating_sub(1));
-        self.identity = self.selection(fleet).map(|(run, task)| identity(run, task));
+        self.identity = self
+            .selection(run_list)
+            .map(|(run, task)| identity(run, task));
     }
 
-    pub fn selection<'a>(&self, fleet: &'a Fleet) -> Option<(&'a Member, Option<&'a TaskView>)> {
-        self.rows.get(self.selected)?.resolve(fleet)
+    pub fn selection<'a>(
+        &self,
+        run_list: &'a RunList,
+    ) -> Option<(&'a ListedRun, Option<&'a TaskView>)> {
+        self.rows.get(self.selected)?.resolve(run_list)
     }
 
-    pub fn is_unfolded(&self, run: &Member) -> bool {
+    pub fn is_unfolded(&self, run: &ListedRun) -> bool {
         self.unfolded.get(run.dir.name()) == Some(&true)
     }
 
-    pub fn set_unfolded(&mut self, decide: impl Fn(bool) -> bool, fleet: &mut Fleet) {
+    pub fn set_unfolded(&mut self, decide: impl Fn(bool) -> bool, run_list: &mut RunList) {
         if let Some(unfolded) = self
             .identity
             .as_ref()
@@ -103,22 +108,22 @@ impl Roster {
         {
             *unfolded = decide(*unfolded);
         }
-        self.arrange(fleet);
+        self.arrange(run_list);
     }
 
     /// Selects the next task that needs a person, in a folded run too. Says whether there is one.
-    pub fn select_next_question(&mut self, fleet: &mut Fleet) -> bool {
-        for run in fleet
+    pub fn select_next_question(&mut self, run_list: &mut RunList) -> bool {
+        for run in run_list
             .runs
             .iter()
             .filter(|run| run.tasks().iter().any(TaskView::needs_a_person))
         {
             self.unfolded.insert(run.dir.name().into(), true);
         }
-        self.arrange(fleet);
+        self.arrange(run_list);
         let needs_a_person = |at: &usize| {
             self.rows[*at]
-                .resolve(fleet)
+                .resolve(run_list)
                 .and_then(|(_, task)| task)
                 .is_some_and(TaskView::needs_a_person)
         };
@@ -126,14 +131,17 @@ impl Roster {
         let next = (1..=count)
             .map(|step| (self.selected + step) % count)
             .find(needs_a_person);
-        next.map(|row| self.select(row, fleet)).is_some()
+        next.map(|row| self.select(row, run_list)).is_some()
     }
 
     /// A task that is folded away hands the selection to its run.
-    fn find_selected(&self, fleet: &Fleet) -> Option<usize> {
+    fn find_selected(&self, run_list: &RunList) -> Option<usize> {
         let (name, order) = self.identity.as_ref()?;
-        let run = fleet.runs.iter().position(|run| run.dir.name() == name)?;
-        let task = fleet.runs[run]
+        let run = run_list
+            .runs
+            .iter()
+            .position(|run| run.dir.name() == name)?;
+        let task = run_list.runs[run]
             .tasks()
             .iter()
             .position(|task| Some(task.order) == *order);
@@ -143,6 +151,6 @@ impl Roster {
     }
 }
 
-pub fn identity(run: &Member, task: Option<&TaskView>) -> Identity {
+pub fn identity(run: &ListedRun, task: Option<&TaskView>) -> Identity {
     (run.dir.name().into(), task.map(|task| task.order))
 }

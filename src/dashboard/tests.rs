@@ -18,7 +18,7 @@ use crate::model::task::{ErrorKind, TaskStatus};
 use crate::model::time::{Millis, Time};
 use crate::model::usage::Usage;
 use crate::model::view::{RunSummary, RunView, TaskView};
-use crate::ops::fleet::Fleet;
+use crate::ops::run_list::RunList;
 use crate::runner::transcript::Entry;
 use crate::store::Project;
 
@@ -80,12 +80,12 @@ fn run(id: &str, label: &str, status: RunStatus, tasks: Vec<TaskView>) -> RunVie
     }
 }
 
-fn fleet(runs: Vec<RunView>) -> Fleet {
-    Fleet::of(Project::at("/shop".into()), runs)
+fn run_list(runs: Vec<RunView>) -> RunList {
+    RunList::of(Project::at("/shop".into()), runs)
 }
 
 fn showing(runs: Vec<RunView>, entries: &[Entry]) -> App {
-    let mut app = App::new(fleet(runs));
+    let mut app = App::new(run_list(runs));
     app.detail.page = Page::growing();
     entries
         .iter()
@@ -304,10 +304,10 @@ fn what_is_typed_goes_to_the_task_it_was_begun_for_though_the_rows_move() {
         asking(2, "tests", "And this?", &[]),
         task(3, "api", TaskStatus::Running),
     ];
-    app.fleet = fleet(vec![run("3f2a9c10", "review", RunStatus::Running, tasks)]);
-    app.roster.arrange(&mut app.fleet);
+    app.run_list = run_list(vec![run("3f2a9c10", "review", RunStatus::Running, tasks)]);
+    app.roster.arrange(&mut app.run_list);
     assert_eq!(
-        app.roster.selection(&app.fleet).unwrap().1.unwrap().name,
+        app.roster.selection(&app.run_list).unwrap().1.unwrap().name,
         "api"
     );
     let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else {

@@ -15,8 +15,8 @@ use crate::model::run::Parent;
 use crate::model::time::{Millis, now};
 use crate::model::view::WaitReason;
 use crate::model::words::{Word, words};
-use crate::ops::start::{self, Overrides, Request, Source};
-use crate::ops::wait::{self, Patience};
+use crate::ops::start::{self, Overrides, Source, StartRequest};
+use crate::ops::wait::{self, WaitOptions};
 use crate::ops::{Context, cancel, history, message, setup};
 use crate::store::{RunDir, Tracker};
 
@@ -207,7 +207,7 @@ impl Tools {
             ..Overrides::default()
         };
         let args = value(&given.args).unwrap_or_default();
-        let request = Request {
+        let request = StartRequest {
             source: self.source(given)?,
             overrides,
             args,
@@ -261,9 +261,9 @@ impl Tools {
             .after(now());
         loop {
             let left = Millis::between(now(), deadline);
-            let patience = Patience {
+            let patience = WaitOptions {
                 timeout: Some(left.min(WAIT_SLICE)),
-                ..Patience::default()
+                ..WaitOptions::default()
             };
             let run = wait::wait(Tracker::open(dir)?, patience, |_, _| {})?;
             if run.wait_reason != Some(WaitReason::Timeout)

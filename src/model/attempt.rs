@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id::Id;
 use super::mail::SteerMode;
-use super::run::{Ceilings, Patience};
+use super::run::{Ceilings, Timeouts};
 use super::spec::{TaskSpec, Work};
 use super::task::{ErrorKind, Failure};
 use super::time::Time;
@@ -34,7 +34,8 @@ pub struct AttemptSpec {
     /// Where its own part of the session file begins.
     pub session_offset: u64,
     pub deadline: Option<Time>,
-    pub patience: Patience,
+    #[serde(rename = "patience")]
+    pub timeouts: Timeouts,
     pub keep_pane: bool,
     pub ceilings: Ceilings,
     pub depth: u32,

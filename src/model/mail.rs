@@ -19,23 +19,36 @@ pub struct Message {
     pub text: String,
 }
 
+/// A command to an attempt's wrapper, from the supervisor or from a person.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "kind",
     rename_all = "snake_case",
     rename_all_fields = "camelCase"
 )]
-pub enum Mail {
-    // From the supervisor and from people.
-    Stop {
-        cause: StopCause,
-    },
+pub enum Control {
+    Stop { cause: StopCause },
     Steer(Message),
-    Answer {
-        question_id: Id,
-        answer: Answer,
-    },
+    Answer { question_id: Id, answer: Answer },
+}
 
+/// One file of an attempt's inbox. Commands and events share the folder so that the wrapper reads
+/// them in the order in which they were sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum InboxItem {
+    Control(Control),
+    Agent(AgentEvent),
+}
+
+/// Something that an agent did, as its tools, its hooks or its transcript tell it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(
+    tag = "kind",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
+pub enum AgentEvent {
     // From the child's tools.
     Ask(Question),
     Withdraw {

@@ -96,7 +96,8 @@ pub struct RunOptions {
     pub deadline: Option<Time>,
     pub budget: Budget,
     pub args: BTreeMap<String, String>,
-    pub patience: Patience,
+    #[serde(rename = "patience")]
+    pub timeouts: Timeouts,
     pub ceilings: Ceilings,
     /// 1 for a run that no child started.
     pub depth: u32,
@@ -123,7 +124,7 @@ impl Parent {
 /// How long a child is given before we act.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Patience {
+pub struct Timeouts {
     pub launch: Millis,
     pub abort_grace: Millis,
     /// Zero turns the warning off.

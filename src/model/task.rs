@@ -110,7 +110,8 @@ pub struct TaskRecord {
     pub order: usize,
     #[serde(flatten)]
     pub spec: TaskSpec,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub state: TaskState,
     /// How many attempts were given the go. Raising it is the record of that go.
     pub attempts: u32,
     pub retries_used: u32,
@@ -134,7 +135,7 @@ impl TaskRecord {
             run_id: run_id.clone(),
             order,
             spec,
-            standing: Standing::Queued { handover: None },
+            state: TaskState::Queued { handover: None },
             attempts: 0,
             retries_used: 0,
             fallbacks_used: 0,
@@ -148,8 +149,8 @@ impl TaskRecord {
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {
-        match &self.standing {
-            Standing::Settled { outcome, .. } => Some(outcome),
+        match &self.state {
+            TaskState::Settled { outcome, .. } => Some(outcome),
             _ => None,
         }
     }
@@ -166,7 +167,7 @@ impl TaskRecord {
     }
 
     pub fn settlement_number(&self) -> Option<usize> {
-        if let Standing::Settled { number, .. } = self.standing {
+        if let TaskState::Settled { number, .. } = self.state {
             Some(number)
         } else {
             None
@@ -192,7 +193,7 @@ impl TaskRecord {
     }
 
     pub fn is_running(&self) -> bool {
-        self.standing == Standing::Running
+        self.state == TaskState::Running
     }
 
     pub fn is_completed(&self) -> bool {
@@ -206,7 +207,7 @@ impl TaskRecord {
     rename_all = "camelCase",
     rename_all_fields = "camelCase"
 )]
-pub enum Standing {
+pub enum TaskState {
     Queued {
         handover: Option<Handover>,
     },

@@ -5,13 +5,13 @@ use std::ops::Range;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Placeholder<'a> {
     Arg(&'a str),
-    Task(&'a str, Field<'a>),
+    Task(&'a str, ResultField<'a>),
     /// Starts with `tasks.` but ends in no known field.
     Malformed(&'a str),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Field<'a> {
+pub enum ResultField<'a> {
     Summary,
     Result,
     ResultPath,
@@ -37,14 +37,14 @@ fn parse(inner: &str) -> Option<Placeholder<'_>> {
     let path = inner.strip_prefix("tasks.")?;
     // Names may hold dots, so the field is found by its own name; `data` first, as its path may hold any other.
     if let Some((name, inside)) = path.split_once(".data.") {
-        return Some(Placeholder::Task(name, Field::Data(inside)));
+        return Some(Placeholder::Task(name, ResultField::Data(inside)));
     }
     Some(match path.rsplit_once('.') {
-        Some((name, "summary")) => Placeholder::Task(name, Field::Summary),
-        Some((name, "result")) => Placeholder::Task(name, Field::Result),
-        Some((name, "resultPath")) => Placeholder::Task(name, Field::ResultPath),
-        Some((name, "branch")) => Placeholder::Task(name, Field::Branch),
-        Some((name, "data")) => Placeholder::Task(name, Field::Data("")),
+        Some((name, "summary")) => Placeholder::Task(name, ResultField::Summary),
+        Some((name, "result")) => Placeholder::Task(name, ResultField::Result),
+        Some((name, "resultPath")) => Placeholder::Task(name, ResultField::ResultPath),
+        Some((name, "branch")) => Placeholder::Task(name, ResultField::Branch),
+        Some((name, "data")) => Placeholder::Task(name, ResultField::Data("")),
         _ => Placeholder::Malformed(inner),
     })
 }
@@ -81,11 +81,11 @@ mod tests {
     fn names_and_data_paths_may_hold_dots() {
         assert_eq!(
             parse("tasks.v1.2.summary"),
-            Some(Placeholder::Task("v1.2", Field::Summary))
+            Some(Placeholder::Task("v1.2", ResultField::Summary))
         );
         assert_eq!(
             parse("tasks.a.data.x.summary"),
-            Some(Placeholder::Task("a", Field::Data("x.summary")))
+            Some(Placeholder::Task("a", ResultField::Data("x.summary")))
         );
         assert_eq!(
             parse("tasks.a.sumary"),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use super::{Mux, PaneInfo, PaneRequest, Site};
+use super::{Mux, PaneGroup, PaneInfo, PaneRequest};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::{Pane, Server};
 use crate::process::{background, environment};
@@ -18,7 +18,7 @@ pub struct Headless {
 impl Mux for Headless {
     fn open(
         &mut self,
-        _site: &Site,
+        _site: &PaneGroup,
         request: &PaneRequest,
         _record: &dyn Fn(&Pane),
     ) -> Result<Pane> {

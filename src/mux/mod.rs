@@ -19,7 +19,12 @@ const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// A run's panes in one multiplexer. Each call checks that a pane is still the one that we opened.
 pub trait Mux: Send {
     /// Calls `record` as soon as the pane exists, so that a crash cannot leave one that nobody knows of.
-    fn open(&mut self, site: &Site, request: &PaneRequest, record: &dyn Fn(&Pane)) -> Result<Pane>;
+    fn open(
+        &mut self,
+        site: &PaneGroup,
+        request: &PaneRequest,
+        record: &dyn Fn(&Pane),
+    ) -> Result<Pane>;
 
     /// `Ok(None)` means gone. An error means unknown.
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>>;
@@ -33,21 +38,21 @@ pub trait Mux: Send {
     /// Moves a pane that was opened as a standby in among the working ones.
     fn promote(
         &mut self,
-        _site: &Site,
+        _site: &PaneGroup,
         _pane: &Pane,
         _title: &str,
-        _room: Option<Room>,
+        _room: Option<PaneSlot>,
     ) -> Result<()> {
         Ok(())
     }
 
     /// Where a pane can go to take over the room of `finished` when that closes, so that no other pane moves.
-    fn room_of(&self, _finished: &Pane) -> Result<Option<Room>> {
+    fn room_of(&self, _finished: &Pane) -> Result<Option<PaneSlot>> {
         Ok(None)
     }
 
     /// Shares out the room that closed panes have left.
-    fn tidy(&mut self, _site: &Site) -> Result<()> {
+    fn tidy(&mut self, _site: &PaneGroup) -> Result<()> {
         Ok(())
     }
 
@@ -90,7 +95,7 @@ pub trait Mux: Send {
 
 /// Where a run's panes go.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct PaneGroup {
     pub label: String,
     pub short_id: String,
     pub layout: Layout,
@@ -106,14 +111,14 @@ pub struct PaneRequest {
     /// Keep it out of the working panes' way until it is promoted.
     pub standby: bool,
     /// Where it goes, if not wherever there is most room.
-    pub room: Option<Room>,
+    pub room: Option<PaneSlot>,
     /// A file in which the multiplexer's reply may be kept, for [`recover_pane`].
     pub receipt: PathBuf,
 }
 
 /// One half of an open pane.
 #[derive(Debug, Clone)]
-pub struct Room {
+pub struct PaneSlot {
     tab: String,
     pane: String,
     split: Direction,
@@ -121,7 +126,7 @@ pub struct Room {
     pub closes_pane: bool,
 }
 
-impl Site {
+impl PaneGroup {
     fn tab_label(&self, standby: bool) -> String {
         if standby {
             format!("{} · up next", self.label)

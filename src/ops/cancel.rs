@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::attempt::last_resort::{stop_and_see_gone, stop_directly};
+use crate::attempt::direct_stop::{stop_and_wait, stop_directly};
 use crate::model::error::{Code, Error, Result};
 use crate::model::run::Request;
 use crate::model::view::RunView;
 use crate::process::lock::Lock;
-use crate::process::watch::Changes;
+use crate::process::watch::FolderWatch;
 use crate::store::{RunDir, Tracker};
-use crate::supervisor::{self, Duty};
+use crate::supervisor::{self, SupervisorMode};
 
 /// Longer than a supervisor takes to end even a stuck wrapper.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ pub fn cancel(context: &Context, run: &str, task: Option<&str>) -> Result<RunVie
     deliver(&dir, &request, has_settled).inspect_err(|error| {
         // Damaged records and a full disk are no reason to leave children running.
         if matches!(error.code, Code::DamagedRecord | Code::Io) {
-            stop_and_see_gone(&dir, &request);
+            stop_and_wait(&dir, &request);
         }
     })?;
     Ok(Tracker::open(&dir)?.view)
@@ -51,12 +51,12 @@ pub(super) fn deliver(
     if has_effect()? {
         return Ok(());
     }
-    let changes = Changes::of(dir.path());
+    let changes = FolderWatch::of(dir.path());
     dir.request(request)?;
     let (started, mut bypassed) = (Instant::now(), false);
     while !has_effect()? {
         if let Some(lock) = Lock::try_take(&dir.lock_path())? {
-            return supervisor::supervise(dir, lock, Duty::Errand, || {});
+            return supervisor::supervise(dir, lock, SupervisorMode::RequestsOnly, || {});
         } else if started.elapsed() > DEADLINE {
             return Err(Error::new(
                 Code::Unresponsive,

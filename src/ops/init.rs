@@ -29,7 +29,7 @@ const TEMPLATE: &[(&str, &str)] = template![
 
 words! {
     /// `Kept` is a file that was there and differs from the template's.
-    Fate { Created = "created", Unchanged = "unchanged", Kept = "kept" }
+    InstallStatus { Created = "created", Unchanged = "unchanged", Kept = "kept" }
 }
 
 #[derive(Serialize)]
@@ -43,7 +43,7 @@ pub struct Installed {
 #[derive(Serialize)]
 pub struct InstalledFile {
     pub path: PathBuf,
-    pub status: Fate,
+    pub status: InstallStatus,
 }
 
 pub fn init(context: &Context) -> Result<Installed> {
@@ -64,7 +64,7 @@ pub fn init(context: &Context) -> Result<Installed> {
 }
 
 /// These files are for the team's repository, so they get ordinary permissions, unlike records.
-fn create(path: &Path, text: &str) -> Result<Fate> {
+fn create(path: &Path, text: &str) -> Result<InstallStatus> {
     path.parent().map_or(Ok(()), |folder| {
         fs::create_dir_all(folder).at("create", folder)
     })?;
@@ -72,7 +72,11 @@ fn create(path: &Path, text: &str) -> Result<Fate> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             let is_same =
                 path.is_file() && fs::read(path).is_ok_and(|found| found == text.as_bytes());
-            Ok(if is_same { Fate::Unchanged } else { Fate::Kept })
+            Ok(if is_same {
+                InstallStatus::Unchanged
+            } else {
+                InstallStatus::Kept
+            })
         }
         opened => {
             // The next `init` would take half a file for the user's own.
@@ -80,7 +84,7 @@ fn create(path: &Path, text: &str) -> Result<Fate> {
             written
                 .inspect_err(|_| _ = fs::remove_file(path))
                 .at("write", path)
-                .map(|()| Fate::Created)
+                .map(|()| InstallStatus::Created)
         }
     }
 }

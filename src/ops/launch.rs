@@ -15,19 +15,19 @@ use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::Server;
 use crate::model::run::RunRecord;
-use crate::model::task::{Standing, TaskRecord};
+use crate::model::task::{TaskRecord, TaskState};
 use crate::process::lock::Lock;
 use crate::process::{background, own_program};
 use crate::store::files::{self, Durability};
 use crate::store::{Missions, RunDir};
 use crate::supervisor::inherit::NewTask;
-use crate::supervisor::{self, Duty};
+use crate::supervisor::{self, SupervisorMode};
 use crate::{mux, runner};
 
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 const HANDOVER_POLL: Duration = Duration::from_millis(20);
 
-pub struct Handle {
+pub struct RunHandle {
     pub dir: RunDir,
     pub run: RunRecord,
     pub notices: Vec<String>,
@@ -51,7 +51,7 @@ pub(super) fn create(
         script,
         notices,
     }: NewRun,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     check_programs(tasks.iter().map(|task| &task.record))?;
     let server = mux::choose(run.options.mux)?;
     run.mission
@@ -71,7 +71,7 @@ pub(super) fn create(
     })?;
     let (dir, lock) = draft.publish()?;
     Child::enclosing()?.map_or(Ok(()), |parent| register_nested_run(&parent.dir, &dir))?;
-    Ok(Handle {
+    Ok(RunHandle {
         dir,
         run,
         notices,
@@ -82,12 +82,12 @@ pub(super) fn create(
 fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()> {
     runner::check_installed(
         tasks
-            .filter(|task| matches!(task.standing, Standing::Queued { .. }))
+            .filter(|task| matches!(task.state, TaskState::Queued { .. }))
             .map(|task| &task.spec),
     )
 }
 
-pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Handle> {
+pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<RunHandle> {
     let dir = context.project.find_run(run)?;
     let settings = Settings::load(context.project.root())?;
     let lock = if dir.load()?.status.is_settled() {
@@ -103,7 +103,7 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Han
         } else {
             "already has a supervisor"
         };
-        return Ok(Handle {
+        return Ok(RunHandle {
             notices: vec![format!("run {} {state}", run.id.short())],
             dir,
             run,
@@ -130,7 +130,7 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Han
     check_programs(dir.load_tasks(&run)?.iter())?;
     let server = mux::choose(run.options.mux)?;
     dir.save(&run)?;
-    Ok(Handle {
+    Ok(RunHandle {
         dir,
         run,
         notices,
@@ -149,7 +149,7 @@ fn take_over(dir: &RunDir) -> Result<Option<Lock>> {
     }
 }
 
-impl Handle {
+impl RunHandle {
     pub fn is_ours_to_supervise(&self) -> bool {
         self.charge.is_some()
     }
@@ -157,7 +157,7 @@ impl Handle {
     /// Sees the run through in this process.
     pub fn supervise(self, on_start: impl FnOnce()) -> Result<()> {
         self.charge.map_or(Ok(()), |(lock, server)| {
-            supervisor::supervise(&self.dir, lock, Duty::Supervise(server), on_start)
+            supervisor::supervise(&self.dir, lock, SupervisorMode::Supervise(server), on_start)
         })
     }
 
@@ -237,7 +237,7 @@ pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
     supervisor::supervise(
         &RunDir::at(run.to_owned()),
         Lock::inherited(lock.into()),
-        Duty::Supervise(server),
+        SupervisorMode::Supervise(server),
         || {},
     )
 }

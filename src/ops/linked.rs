@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::launch::{self, Handle, NewRun};
+use super::launch::{self, NewRun, RunHandle};
 use super::message::check_text;
 use super::start::{self, Overrides};
 use super::{Context, FoundTask, cancel};
@@ -23,7 +23,7 @@ pub fn retry(
     names: &[String],
     fresh: bool,
     overrides: &Overrides,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     let dir = context.project.find_run(run)?;
     let (parent, view) = (dir.load()?, Tracker::open(&dir)?.view);
     let id = parent.id.short();
@@ -119,7 +119,7 @@ pub fn continue_task(
     task: &FoundTask,
     prompt: String,
     overrides: &Overrides,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     check_text(&prompt)?;
     if !task
         .record
@@ -172,7 +172,7 @@ pub fn redo(
     task: &FoundTask,
     guidance: String,
     overrides: &Overrides,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     check_text(&guidance)?;
     if task.record.spec.agent().is_none() {
         return Err(Error::new(
@@ -242,7 +242,7 @@ fn retry_script(
     script: &ScriptRecord,
     fresh: bool,
     overrides: &Overrides,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     let mut new = successor(context, parent, overrides)?;
     new.run.script = Some(ScriptRecord {
         fresh,
@@ -300,7 +300,7 @@ fn link(
     parent: &RunRecord,
     mut tasks: Vec<NewTask>,
     overrides: &Overrides,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     let mut new = successor(context, parent, overrides)?;
     let run = &mut new.run;
     run.effective_concurrency = run.effective_concurrency.min(

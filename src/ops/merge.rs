@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::Context;
 use crate::attempt::child::Child;
-use crate::attempt::hold::Turnstile;
 use crate::git::merge::{self, Trial};
 use crate::git::{Git, worktree};
 use crate::model::error::{Code, Error, Result};
@@ -18,6 +17,7 @@ use crate::model::view::RunView;
 use crate::model::words::words;
 use crate::process::environment::Environment;
 use crate::store::Tracker;
+use crate::workspace::checkout_lock::CheckoutLock;
 
 words! {
     MergeStatus {
@@ -243,7 +243,7 @@ fn merge_branch(
                 .map(|_| Environment::of_caller().lineage())
                 .unwrap_or_default();
             if let Some(holder) =
-                Turnstile::of(&worktree.repository, &context.project).holder(&ancestors)
+                CheckoutLock::of(&worktree.repository, &context.project).holder(&ancestors)
             {
                 return Err(Error::new(
                     Code::WrongState,

@@ -9,10 +9,10 @@ use crate::model::attempt::{Answer, AttemptState, Delivery, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::limits;
-use crate::model::mail::{Mail, Message, SteerMode};
+use crate::model::mail::{Control, Message, SteerMode};
 use crate::model::task::TaskStatus;
 use crate::model::text::quoted;
-use crate::process::watch::Changes;
+use crate::process::watch::FolderWatch;
 use crate::runner::{self, Feature};
 use crate::store::AttemptDir;
 
@@ -64,7 +64,7 @@ pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
             .find(|asked| asked.id == question.id && asked.answer.is_some())
             .cloned()
     };
-    let mail = Mail::Answer {
+    let mail = Control::Answer {
         question_id: question.id.clone(),
         answer: answer.clone(),
     };
@@ -148,7 +148,7 @@ pub fn steer_as(task: &FoundTask, message: Message, patience: Duration) -> Resul
             message_id,
         });
     };
-    let state = send(&attempt, &Mail::Steer(message), patience, |state| {
+    let state = send(&attempt, &Control::Steer(message), patience, |state| {
         delivery(state).is_some_and(|known| known != Delivery::Queued)
     })?;
     let status = match delivery(&state) {
@@ -162,12 +162,12 @@ pub fn steer_as(task: &FoundTask, message: Message, patience: Duration) -> Resul
 /// Posts `mail`, and returns the attempt's state once `is_enough`, the wrapper is gone, or patience is out.
 fn send(
     attempt: &AttemptDir,
-    mail: &Mail,
+    mail: &Control,
     patience: Duration,
     is_enough: impl Fn(&AttemptState) -> bool,
 ) -> Result<AttemptState> {
-    let (changes, started) = (Changes::of(attempt.path()), Instant::now());
-    attempt.inbox().post(mail)?;
+    let (changes, started) = (FolderWatch::of(attempt.path()), Instant::now());
+    attempt.controls().post(mail)?;
     loop {
         let is_gone = !attempt.has_wrapper();
         let state = attempt.state();

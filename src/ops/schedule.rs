@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::start::{self, Overrides, Request, Source};
+use super::start::{self, Overrides, Source, StartRequest};
 use super::{Context, launch};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
@@ -14,7 +14,7 @@ use crate::model::text::{quoted, shell_word};
 use crate::model::time::{Millis, Time, now};
 use crate::model::words::words;
 use crate::process::own_program;
-use crate::store::{Shelf, snapshot};
+use crate::store::{RecordStore, snapshot};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -54,8 +54,8 @@ pub struct Due {
     pub reason: Option<String>,
 }
 
-pub fn shelf(context: &Context) -> Shelf<Schedule> {
-    Shelf::new(&context.project, "schedule")
+pub fn store(context: &Context) -> RecordStore<Schedule> {
+    RecordStore::new(&context.project, "schedule")
 }
 
 pub fn add(
@@ -66,8 +66,8 @@ pub fn add(
     args: BTreeMap<String, String>,
     mission: Option<String>,
 ) -> Result<Schedule> {
-    let shelf = shelf(context);
-    shelf.check_name(name)?;
+    let store = store(context);
+    store.check_name(name)?;
     let (every, next_due) = match timing {
         Timing::Every(every) if every.is_zero() => {
             return Err(Error::new(Code::Usage, "--every must be longer than zero"));
@@ -90,19 +90,19 @@ pub fn add(
     };
     // A mistake in the file is better heard of now than at three in the morning.
     start::plan(context, schedule.request()?)?;
-    let _turn = shelf.take_turn()?;
-    if shelf.find(name)?.is_some() {
+    let _turn = store.take_turn()?;
+    if store.find(name)?.is_some() {
         return Err(Error::new(
             Code::Usage,
             format!("there is already a schedule {}", quoted(name)),
         )
         .hint("remove it first, or choose another name"));
     }
-    shelf.save(name, &schedule).map(|()| schedule)
+    store.save(name, &schedule).map(|()| schedule)
 }
 
 pub fn set_paused(context: &Context, name: &str, paused: bool) -> Result<Schedule> {
-    shelf(context).update(name, |schedule| {
+    store(context).update(name, |schedule| {
         schedule.paused = paused;
         Ok(())
     })
@@ -133,13 +133,13 @@ pub fn clock_command(context: &Context) -> Result<String> {
 
 /// Starts what is due, in the background. However many times were missed, a schedule starts once.
 pub fn run_due(context: &Context) -> Result<Vec<Due>> {
-    let shelf = shelf(context);
-    if shelf.all()?.is_empty() {
+    let store = store(context);
+    if store.all()?.is_empty() {
         return Ok(Vec::new());
     }
-    let _turn = shelf.take_turn()?;
+    let _turn = store.take_turn()?;
     let mut report = Vec::new();
-    for schedule in shelf.all()? {
+    for schedule in store.all()? {
         let failed = |name: &str, error: Error| Due {
             name: name.into(),
             action: DueAction::Failed,
@@ -148,9 +148,9 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
         };
         match schedule {
             Ok(schedule) if schedule.paused || schedule.next_due.is_none_or(|due| due > now()) => {}
-            Ok(schedule) => report.push(fire(context, &shelf, &schedule).or_else(|error| {
+            Ok(schedule) => report.push(fire(context, &store, &schedule).or_else(|error| {
                 // It stays due, so the next call tries again.
-                shelf
+                store
                     .save(
                         &schedule.name,
                         &Schedule {
@@ -166,7 +166,7 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
     Ok(report)
 }
 
-fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Result<Due> {
+fn fire(context: &Context, store: &RecordStore<Schedule>, schedule: &Schedule) -> Result<Due> {
     let context = Context {
         project: context.project.clone(),
         cwd: schedule.cwd.clone(),
@@ -183,14 +183,14 @@ fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Resu
     let (action, reason) = match last.filter(|run| !run.status.is_settled()) {
         Some(run) if run.status == RunStatus::Interrupted => {
             launch::resume(&context, run.id.as_str(), &Overrides::default())?.detach()?;
-            shelf.save(&schedule.name, &fired)?;
+            store.save(&schedule.name, &fired)?;
             (
                 DueAction::Resumed,
                 Some("its last run had been interrupted".into()),
             )
         }
         Some(_) => {
-            shelf.save(&schedule.name, &fired)?;
+            store.save(&schedule.name, &fired)?;
             (
                 DueAction::Skipped,
                 Some("its last run is still going".into()),
@@ -200,7 +200,7 @@ fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Resu
             let planned = start::plan(&context, schedule.request()?)?;
             fired.last_run_id = Some(planned.run.id.clone());
             // Recorded first: a crash here loses one start, and can never make two.
-            shelf.save(&schedule.name, &fired)?;
+            store.save(&schedule.name, &fired)?;
             let detached = start::start(&context, planned)?.detach();
             (
                 DueAction::Started,
@@ -217,13 +217,13 @@ fn fire(context: &Context, shelf: &Shelf<Schedule>, schedule: &Schedule) -> Resu
 }
 
 impl Schedule {
-    fn request(&self) -> Result<Request> {
+    fn request(&self) -> Result<StartRequest> {
         let overrides = Overrides {
             label: Some(self.name.clone()),
             mission: self.mission.clone(),
             ..Overrides::default()
         };
-        Ok(Request {
+        Ok(StartRequest {
             source: Source::file(&self.file)?,
             overrides,
             args: self.args.clone(),

@@ -8,15 +8,15 @@ use crate::config::settings::Settings;
 use crate::model::error::{Problem, Result};
 
 #[derive(Serialize)]
-pub struct Roster {
+pub struct PersonaList {
     pub agents: Vec<Persona>,
     pub problems: Vec<Problem>,
 }
 
 /// The personas as a task would get them, with the settings' overrides applied.
-pub fn personas(context: &Context) -> Result<Roster> {
+pub fn personas(context: &Context) -> Result<PersonaList> {
     let settings = Settings::load(context.project.root())?;
-    let mut roster = Roster {
+    let mut roster = PersonaList {
         agents: Vec::new(),
         problems: Vec::new(),
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use super::Context;
-use super::launch::{self, Handle, NewRun};
+use super::launch::{self, NewRun, RunHandle};
 use super::source::Content;
 pub use super::source::Source;
 use crate::attempt::child::Child;
@@ -61,7 +61,7 @@ impl Overrides {
     }
 }
 
-pub struct Request {
+pub struct StartRequest {
     pub source: Source,
     pub overrides: Overrides,
     pub args: BTreeMap<String, String>,
@@ -79,12 +79,12 @@ pub struct Planned {
 
 pub fn plan(
     context: &Context,
-    Request {
+    StartRequest {
         source,
         overrides,
         args,
         parent,
-    }: Request,
+    }: StartRequest,
 ) -> Result<Planned> {
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
@@ -173,7 +173,7 @@ pub fn start(
         script,
         parent,
     }: Planned,
-) -> Result<Handle> {
+) -> Result<RunHandle> {
     let new_task = |(spec, order): (TaskSpec, usize)| NewTask {
         conversation: parent.conversation_for(&spec),
         ..TaskRecord::new(&run.id, order, spec).into()
@@ -224,7 +224,7 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
             deadline: None,
             budget: Budget::default(),
             args: BTreeMap::new(),
-            patience: settings.patience,
+            timeouts: settings.timeouts,
             ceilings,
             depth,
         },

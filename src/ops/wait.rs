@@ -7,7 +7,7 @@ use crate::model::event::Event;
 use crate::model::run::RunStatus;
 use crate::model::time::Millis;
 use crate::model::view::{RunView, WaitReason};
-use crate::process::watch::Changes;
+use crate::process::watch::FolderWatch;
 use crate::store::Tracker;
 
 /// A supervisor's death changes no file, so it is looked for this often.
@@ -16,7 +16,7 @@ const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
 const GATHER: Duration = Duration::from_millis(15);
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Patience {
+pub struct WaitOptions {
     pub timeout: Option<Millis>,
     /// Stay on through questions, as a foreground run does.
     pub outlasts_questions: bool,
@@ -27,12 +27,12 @@ pub struct Patience {
 /// Calls `observe` after every look.
 pub fn wait(
     mut tracker: Tracker,
-    patience: Patience,
+    options: WaitOptions,
     mut observe: impl FnMut(&RunView, &[Event]),
 ) -> Result<RunView> {
     tracker.dir.load()?;
-    let changes = Changes::of(tracker.dir.path());
-    let deadline = patience
+    let changes = FolderWatch::of(tracker.dir.path());
+    let deadline = options
         .timeout
         .map(|timeout| Instant::now() + timeout.duration());
     loop {
@@ -44,7 +44,7 @@ pub fn wait(
         let left = deadline.map_or(Duration::MAX, |deadline| {
             deadline.saturating_duration_since(Instant::now())
         });
-        match reason_to_return(&tracker.view, patience)
+        match reason_to_return(&tracker.view, options)
             .or(left.is_zero().then_some(WaitReason::Timeout))
         {
             Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => {
@@ -54,7 +54,7 @@ pub fn wait(
             None if events.is_empty() => {}
             None => std::thread::sleep(GATHER),
         }
-        changes.wait(left.min(patience.pace.unwrap_or(LIVENESS_INTERVAL)));
+        changes.wait(left.min(options.pace.unwrap_or(LIVENESS_INTERVAL)));
     }
 }
 
@@ -67,8 +67,8 @@ fn up_to_date(tracker: &Tracker, reason: Option<WaitReason>) -> Result<RunView> 
     })
 }
 
-fn reason_to_return(run: &RunView, patience: Patience) -> Option<WaitReason> {
-    let needs_someone = match patience.outlasts_questions {
+fn reason_to_return(run: &RunView, options: WaitOptions) -> Option<WaitReason> {
+    let needs_someone = match options.outlasts_questions {
         true => None,
         false if run.tasks.iter().any(|task| task.question.is_some()) => Some(WaitReason::Question),
         false => run

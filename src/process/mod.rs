@@ -1,9 +1,9 @@
 //! Locks, terminals, deadlines, and ending a process tree.
 
 pub mod call;
-pub mod census;
 pub mod environment;
 pub mod lock;
+pub mod pid_snapshot;
 pub mod pty;
 pub mod sweep;
 pub mod watch;

@@ -8,12 +8,12 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Size {
+pub struct TerminalSize {
     pub columns: u16,
     pub rows: u16,
 }
 
-impl Size {
+impl TerminalSize {
     pub const DEFAULT: Self = Self {
         columns: 120,
         rows: 40,
@@ -48,7 +48,7 @@ pub struct Pty {
 }
 
 impl Pty {
-    pub fn open(size: Size) -> io::Result<Self> {
+    pub fn open(size: TerminalSize) -> io::Result<Self> {
         let pair = nix::pty::openpty(None, None)?;
         for end in [&pair.master, &pair.slave] {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;

@@ -10,7 +10,7 @@ use sysinfo::{
     Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
 };
 
-use super::census::Census;
+use super::pid_snapshot::PidSnapshot;
 use crate::model::attempt::ProcessId;
 use crate::model::id::Id;
 use crate::model::vars;
@@ -21,12 +21,12 @@ const KILL_GRACE: Duration = Duration::from_secs(1);
 const KILL_ROUNDS: usize = 5;
 
 /// The ways to recognise an attempt's processes. Their descendants are always included.
-pub struct Quarry<'a> {
+pub struct ProcessMatcher<'a> {
     attempt: Id,
     child: Option<ProcessId>,
     /// Take in the rest of our own process group.
     own_group: bool,
-    bystanders: Option<&'a Census>,
+    earlier_processes: Option<&'a PidSnapshot>,
 }
 
 pub fn identify(pid: u32) -> Option<ProcessId> {
@@ -39,21 +39,21 @@ pub fn identify(pid: u32) -> Option<ProcessId> {
     table.process(Pid::from_u32(pid)).map(identity)
 }
 
-impl<'a> Quarry<'a> {
+impl<'a> ProcessMatcher<'a> {
     pub fn new(attempt: Id, child: Option<ProcessId>) -> Self {
         Self {
             attempt,
             child,
             own_group: false,
-            bystanders: None,
+            earlier_processes: None,
         }
     }
 
     /// For the attempt's wrapper, which leads its process group and knows who was there before the attempt.
-    pub fn seen_from_wrapper(self, bystanders: Option<&'a Census>) -> Self {
+    pub fn seen_from_wrapper(self, earlier_processes: Option<&'a PidSnapshot>) -> Self {
         Self {
             own_group: true,
-            bystanders,
+            earlier_processes,
             ..self
         }
     }
@@ -65,8 +65,8 @@ impl<'a> Quarry<'a> {
             // A fresh table each round: a kept one would remember environments from before an exec.
             let Ok(mut table) = System::new() else { return };
             let suspects: Option<Vec<Pid>> = self
-                .bystanders
-                .and_then(Census::newcomers)
+                .earlier_processes
+                .and_then(PidSnapshot::new_pids)
                 .map(|pids| pids.into_iter().map(Pid::from_u32).collect());
             let which = suspects
                 .as_deref()

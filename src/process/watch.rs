@@ -54,12 +54,12 @@ pub fn is_hidden(path: &Path) -> bool {
 }
 
 /// A [`Watcher`] for code that blocks.
-pub struct Changes {
+pub struct FolderWatch {
     watcher: Watcher,
     woken: mpsc::Receiver<()>,
 }
 
-impl Changes {
+impl FolderWatch {
     pub fn of(folder: &Path) -> Self {
         let (wake, woken) = mpsc::sync_channel(1);
         let mut watcher = Watcher::new(move |_| {

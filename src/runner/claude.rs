@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 
 use super::transcript::{Entry, Record, blocks_of, sum_of, text_of};
-use super::{Feature, Invocation, Launch, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS};
+use super::{
+    Feature, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
+};
 use crate::model::error::Result;
-use crate::model::mail::Mail;
+use crate::model::mail::AgentEvent;
 use crate::model::spec::{Access, Thinking};
 use crate::model::text::one_line;
 use crate::model::time::Time;
@@ -64,12 +66,12 @@ impl Runner for Claude<'_> {
 
     fn invocation(
         &self,
-        &Launch {
+        &InvocationContext {
             dir,
             spec,
             agent,
             own_program,
-        }: &Launch<'_>,
+        }: &InvocationContext<'_>,
     ) -> Result<Invocation> {
         let hook = json!([{ "hooks": [{ "type": "command", "command": own_program, "args": ["internal", "hook"] }] }]);
         let hooks: serde_json::Map<_, _> = HOOKS
@@ -163,7 +165,7 @@ impl Runner for Claude<'_> {
         match line["type"].as_str() {
             // Esc fires no hook, and leaves only this line.
             Some("user") if text.starts_with("[Request interrupted by user") => {
-                record.sign = Some(Mail::TurnAborted)
+                record.sign = Some(AgentEvent::TurnAborted)
             }
             Some("user") => {
                 let results =
@@ -174,7 +176,7 @@ impl Runner for Claude<'_> {
                         text: text_of(&result["content"]),
                         is_error: result["is_error"] == true,
                     }));
-                record.sign = (!text.is_empty()).then_some(Mail::Corrected);
+                record.sign = (!text.is_empty()).then_some(AgentEvent::Corrected);
                 record
                     .entries
                     .extend((!text.is_empty()).then_some(Entry::User { text }));

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::transcript::{Entry, Record, sum_of, text_of};
-use super::{Feature, Invocation, Launch, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS};
+use super::{
+    Feature, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
+};
 use crate::model::error::Result;
-use crate::model::mail::Mail;
+use crate::model::mail::AgentEvent;
 use crate::model::spec::{Access, Thinking};
 use crate::model::usage::Usage;
 use crate::model::vars;
@@ -66,12 +68,12 @@ impl Runner for Codex<'_> {
 
     fn invocation(
         &self,
-        &Launch {
+        &InvocationContext {
             dir,
             spec,
             agent,
             own_program,
-        }: &Launch<'_>,
+        }: &InvocationContext<'_>,
     ) -> Result<Invocation> {
         let mut codex = Invocation::default();
         let mut forked = None;
@@ -181,7 +183,7 @@ impl Runner for Codex<'_> {
                 if let Some(error) = payload["error"]["message"].as_str() =>
             {
                 record.entries.push(Entry::Error { text: error.into() });
-                record.sign = Some(Mail::TurnFailed {
+                record.sign = Some(AgentEvent::TurnFailed {
                     error: error.into(),
                 });
             }

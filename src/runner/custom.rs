@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use serde_json::Value;
 
 use super::transcript::Record;
-use super::{Feature, Invocation, Launch, Runner, Style};
+use super::{Feature, Invocation, InvocationContext, Runner, Style};
 use crate::model::error::Result;
 use crate::model::spec::RunnerMode;
 use crate::store::files::{self, Durability};
@@ -53,7 +53,10 @@ impl Runner for Custom<'_> {
         }
     }
 
-    fn invocation(&self, &Launch { dir, agent, .. }: &Launch<'_>) -> Result<Invocation> {
+    fn invocation(
+        &self,
+        &InvocationContext { dir, agent, .. }: &InvocationContext<'_>,
+    ) -> Result<Invocation> {
         let mut prompt = dir.prompt_path();
         if !self.takes("{systemPromptFile}") {
             // With no place for a system prompt, the persona goes in front of the task.

@@ -49,7 +49,7 @@ pub trait Runner {
     fn style(&self) -> Style;
 
     /// The arguments and extra environment for one attempt: data, never shell text.
-    fn invocation(&self, attempt: &Launch<'_>) -> Result<Invocation>;
+    fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation>;
 
     /// What one line of the attempt's `session.jsonl` holds.
     fn read_line(&self, line: &serde_json::Value) -> Record;
@@ -65,7 +65,7 @@ pub trait Runner {
     }
 
     /// A saved conversation, made fit to go on in `cwd`.
-    fn rehome(&self, session: Vec<u8>, _cwd: &Path) -> Vec<u8> {
+    fn rewrite_cwd(&self, session: Vec<u8>, _cwd: &Path) -> Vec<u8> {
         session
     }
 }
@@ -83,7 +83,7 @@ pub enum Style {
     OneShot,
 }
 
-pub struct Launch<'a> {
+pub struct InvocationContext<'a> {
     pub dir: &'a AttemptDir,
     pub spec: &'a AttemptSpec,
     pub agent: &'a AgentSpec,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::mail::Mail;
+use crate::model::mail::AgentEvent;
 use crate::model::spec::RunnerSpec;
 use crate::model::text::{count, printable};
 use crate::model::usage::Usage;
@@ -95,7 +95,7 @@ pub struct Record {
     /// The cost of the whole session so far, from an agent that prices no single response.
     pub session_cost: Option<f64>,
     /// A change of state that no hook tells of.
-    pub sign: Option<Mail>,
+    pub sign: Option<AgentEvent>,
 }
 
 pub struct Transcript {
@@ -134,7 +134,7 @@ impl Transcript {
     }
 
     /// Reads what was added since the last call, and returns the signs among it.
-    pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Vec<Mail> {
+    pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Vec<AgentEvent> {
         let (runner, mut signs) = (super::of(&self.runner), Vec::new());
         self.tail.for_each_new_line(|line| {
             let Ok(line) = serde_json::from_slice(line) else {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Effect, Occupancy, Phase, Scheduler, TaskIndex};
+use super::{Occupancy, Phase, Scheduler, SchedulerEffect, TaskIndex};
 use crate::model::time::Time;
 
 impl Scheduler {
@@ -23,9 +23,9 @@ impl Scheduler {
             self.occupy(index);
             let was_waiting = self.standby.remove(&index);
             self.effects.push(if was_waiting {
-                Effect::Promote(index)
+                SchedulerEffect::Promote(index)
             } else {
-                Effect::Launch(index)
+                SchedulerEffect::Launch(index)
             });
         }
         self.keep_standbys();
@@ -67,7 +67,7 @@ impl Scheduler {
             let may_wait = job.can_prestart && !self.writer_goes_first(index);
             if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index)
             {
-                self.effects.push(Effect::Prestart(index));
+                self.effects.push(SchedulerEffect::Prestart(index));
             }
         }
     }
@@ -91,7 +91,7 @@ impl Scheduler {
     pub(super) fn discard_standby(&mut self, index: TaskIndex) {
         if self.standby.remove(&index) {
             self.leaving.insert(index);
-            self.effects.push(Effect::Discard(index));
+            self.effects.push(SchedulerEffect::Discard(index));
         }
     }
 

@@ -1,6 +1,6 @@
 //! What follows when an attempt ends or a stop is asked for.
 
-use super::{Again, Effect, Phase, Scheduler, TaskIndex};
+use super::{Phase, RequeueReason, Scheduler, SchedulerEffect, TaskIndex};
 use crate::model::attempt::{Ending, StopCause};
 use crate::model::task::{ErrorKind, Failure, Outcome};
 use crate::model::text::quoted;
@@ -23,7 +23,7 @@ impl Scheduler {
                 },
                 None,
             ) => {
-                self.requeue(index, Again::Redo, now);
+                self.requeue(index, RequeueReason::Redo, now);
             }
             (Ending::Failed(failure), Some(_)) => self.settle(index, Outcome::Failed(failure)),
             (_, Some(cause)) | (Ending::Stopped { cause }, None) => {
@@ -44,40 +44,40 @@ impl Scheduler {
         };
         self.vacate(index);
         match stopping {
-            None => self.requeue(index, Again::Lost, now),
-            Some(StopCause::Redo) => self.requeue(index, Again::Redo, now),
+            None => self.requeue(index, RequeueReason::Lost, now),
+            Some(StopCause::Redo) => self.requeue(index, RequeueReason::Redo, now),
             Some(cause) => self.settle(index, cancelled(cause)),
         }
     }
 
-    fn another_try(&mut self, index: TaskIndex, failure: &Failure) -> Option<Again> {
+    fn another_try(&mut self, index: TaskIndex, failure: &Failure) -> Option<RequeueReason> {
         let task = &mut self.tasks[index];
         if self.budget_spent || failure.error_kind == ErrorKind::Reported {
             return None;
         }
         if failure.error_kind == ErrorKind::ProviderError && task.job.fallbacks_left > 0 {
             task.job.fallbacks_left -= 1;
-            return Some(Again::Fallback);
+            return Some(RequeueReason::Fallback);
         }
         task.job.retries_left = task.job.retries_left.checked_sub(1)?;
         let seconds = 2_u32
             .saturating_pow(task.retries_made)
             .min(LONGEST_BACKOFF_SECONDS);
         task.retries_made += 1;
-        Some(Again::Retry {
+        Some(RequeueReason::Retry {
             after: Millis::seconds(seconds),
         })
     }
 
-    fn requeue(&mut self, index: TaskIndex, again: Again, now: Time) {
+    fn requeue(&mut self, index: TaskIndex, again: RequeueReason, now: Time) {
         if self.budget_spent {
             return self.settle(index, over_budget());
         }
         match again {
-            Again::Retry { after } => self.backing_off.insert((after.after(now), index)),
+            RequeueReason::Retry { after } => self.backing_off.insert((after.after(now), index)),
             _ => self.ready.insert(index),
         };
-        self.effects.push(Effect::Requeue(index, again));
+        self.effects.push(SchedulerEffect::Requeue(index, again));
     }
 
     pub(super) fn stop_run(&mut self, cause: StopCause) {
@@ -96,8 +96,11 @@ impl Scheduler {
                 self.tasks[index].phase = Phase::Active {
                     stopping: Some(cause),
                 };
-                self.effects
-                    .extend(earlier.is_none().then_some(Effect::Stop(index, cause)));
+                self.effects.extend(
+                    earlier
+                        .is_none()
+                        .then_some(SchedulerEffect::Stop(index, cause)),
+                );
             }
             _ => {}
         }
@@ -125,7 +128,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn skip_if_doomed(&mut self, index: TaskIndex) {
+    pub(super) fn skip_if_need_failed(&mut self, index: TaskIndex) {
         let task = &self.tasks[index];
         let failed_need = task
             .job
@@ -171,7 +174,7 @@ impl Scheduler {
             completed: outcome == Outcome::Completed,
         };
         self.unsettled -= 1;
-        self.effects.push(Effect::Settle(index, outcome));
+        self.effects.push(SchedulerEffect::Settle(index, outcome));
     }
 
     fn skipped_for(&self, need: TaskIndex) -> Outcome {

@@ -41,7 +41,7 @@ pub enum Arrival {
 }
 
 #[derive(Debug, Clone)]
-pub enum Event {
+pub enum SchedulerEvent {
     Admit(Vec<Job>),
     /// No more tasks will come.
     Close,
@@ -62,7 +62,7 @@ pub enum Event {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Effect {
+pub enum SchedulerEffect {
     /// Prepare an attempt, and give it the go as soon as it is ready.
     Launch(TaskIndex),
     /// Prepare an attempt, and let it wait.
@@ -71,14 +71,14 @@ pub enum Effect {
     Promote(TaskIndex),
     Discard(TaskIndex),
     Stop(TaskIndex, StopCause),
-    Requeue(TaskIndex, Again),
+    Requeue(TaskIndex, RequeueReason),
     Settle(TaskIndex, Outcome),
     Finish,
 }
 
 /// Why a task gets another attempt.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Again {
+pub enum RequeueReason {
     Retry { after: Millis },
     Fallback,
     Redo,
@@ -129,7 +129,7 @@ pub struct Scheduler {
     held: bool,
     closed: bool,
     finished: bool,
-    effects: Vec<Effect>,
+    effects: Vec<SchedulerEffect>,
 }
 
 impl Scheduler {
@@ -141,29 +141,29 @@ impl Scheduler {
         }
     }
 
-    pub fn step(&mut self, event: Event, now: Time) -> Vec<Effect> {
+    pub fn step(&mut self, event: SchedulerEvent, now: Time) -> Vec<SchedulerEffect> {
         match event {
-            Event::Admit(jobs) => self.admit(jobs),
-            Event::Close => self.closed = true,
-            Event::Hold(held) => self.held = held,
-            Event::UnderWay(index) => self.got_under_way(index),
-            Event::Ended(index, ending) => self.attempt_ended(index, ending, now),
-            Event::Lost(index) => self.attempt_lost(index, now),
-            Event::StandbyGone(index) => self.standby_gone(index),
-            Event::StopRun(cause) => self.stop_run(cause),
-            Event::StopTask(index, cause) => self.stop_task(index, cause),
-            Event::BudgetSpent => self.spend_budget(),
-            Event::Tick => {}
+            SchedulerEvent::Admit(jobs) => self.admit(jobs),
+            SchedulerEvent::Close => self.closed = true,
+            SchedulerEvent::Hold(held) => self.held = held,
+            SchedulerEvent::UnderWay(index) => self.got_under_way(index),
+            SchedulerEvent::Ended(index, ending) => self.attempt_ended(index, ending, now),
+            SchedulerEvent::Lost(index) => self.attempt_lost(index, now),
+            SchedulerEvent::StandbyGone(index) => self.standby_gone(index),
+            SchedulerEvent::StopRun(cause) => self.stop_run(cause),
+            SchedulerEvent::StopTask(index, cause) => self.stop_task(index, cause),
+            SchedulerEvent::BudgetSpent => self.spend_budget(),
+            SchedulerEvent::Tick => {}
         }
         self.dispatch(now);
         if self.closed && self.unsettled == 0 && self.leaving.is_empty() && !self.finished {
             self.finished = true;
-            self.effects.push(Effect::Finish);
+            self.effects.push(SchedulerEffect::Finish);
         }
         std::mem::take(&mut self.effects)
     }
 
-    /// When the next [`Event::Tick`] is due.
+    /// When the next [`SchedulerEvent::Tick`] is due.
     pub fn wake_at(&self) -> Option<Time> {
         self.backing_off.first().map(|(time, _)| *time)
     }
@@ -196,7 +196,7 @@ impl Scheduler {
         admitted.clone().for_each(|index| self.link(index));
         admitted
             .clone()
-            .for_each(|index| self.skip_if_doomed(index));
+            .for_each(|index| self.skip_if_need_failed(index));
         if self.fail_fast
             && self.tasks[admitted]
                 .iter()

@@ -36,7 +36,7 @@ struct World {
 }
 
 impl World {
-    fn send(&mut self, event: Event) {
+    fn send(&mut self, event: SchedulerEvent) {
         for effect in self.scheduler.step(event, self.now) {
             assert!(!self.finished, "{effect:?} came after the finish");
             self.apply(effect);
@@ -53,9 +53,11 @@ impl World {
         }
     }
 
-    fn apply(&mut self, effect: Effect) {
+    fn apply(&mut self, effect: SchedulerEffect) {
         match effect {
-            Effect::Launch(index) | Effect::Promote(index) | Effect::Prestart(index) => {
+            SchedulerEffect::Launch(index)
+            | SchedulerEffect::Promote(index)
+            | SchedulerEffect::Prestart(index) => {
                 assert!(
                     !self.starts_forbidden
                         && !self.settled.contains_key(&index)
@@ -69,33 +71,33 @@ impl World {
                 );
                 assert_eq!(
                     self.standby.remove(&index),
-                    effect == Effect::Promote(index)
+                    effect == SchedulerEffect::Promote(index)
                 );
                 assert!(!self.active.contains(&index));
-                if effect == Effect::Prestart(index) {
+                if effect == SchedulerEffect::Prestart(index) {
                     &mut self.standby
                 } else {
                     &mut self.active
                 }
                 .insert(index);
             }
-            Effect::Discard(index) => {
+            SchedulerEffect::Discard(index) => {
                 assert!(self.standby.remove(&index) && self.leaving.insert(index))
             }
-            Effect::Stop(index, _) => assert!(self.active.contains(&index)),
-            Effect::Requeue(index, again) => {
+            SchedulerEffect::Stop(index, _) => assert!(self.active.contains(&index)),
+            SchedulerEffect::Requeue(index, again) => {
                 let used = self.retries.entry(index).or_default();
-                *used += u32::from(matches!(again, Again::Retry { .. }));
+                *used += u32::from(matches!(again, RequeueReason::Retry { .. }));
                 assert!(*used <= self.jobs[index].retries_left);
             }
-            Effect::Settle(index, outcome) => {
+            SchedulerEffect::Settle(index, outcome) => {
                 assert!(!self.active.contains(&index));
                 assert!(
                     self.settled.insert(index, outcome).is_none(),
                     "settled twice"
                 );
             }
-            Effect::Finish => {
+            SchedulerEffect::Finish => {
                 assert_eq!(self.settled.len(), self.jobs.len());
                 assert!(self.standby.is_empty() && self.leaving.is_empty());
                 self.finished = true;
@@ -113,35 +115,46 @@ impl World {
             (0..80, Some(index), _) => {
                 self.active.remove(&index);
                 self.send(match action {
-                    0..50 => Event::Ended(index, Ending::Completed),
-                    50..58 => Event::Ended(index, Ending::failed(ErrorKind::Reported, "no")),
-                    58..66 => Event::Ended(index, Ending::failed(ErrorKind::ProviderError, "429")),
-                    66..74 => Event::Ended(index, Ending::cut_off(ErrorKind::PaneClosed, "closed")),
-                    _ => Event::Lost(index),
+                    0..50 => SchedulerEvent::Ended(index, Ending::Completed),
+                    50..58 => {
+                        SchedulerEvent::Ended(index, Ending::failed(ErrorKind::Reported, "no"))
+                    }
+                    58..66 => SchedulerEvent::Ended(
+                        index,
+                        Ending::failed(ErrorKind::ProviderError, "429"),
+                    ),
+                    66..74 => SchedulerEvent::Ended(
+                        index,
+                        Ending::cut_off(ErrorKind::PaneClosed, "closed"),
+                    ),
+                    _ => SchedulerEvent::Lost(index),
                 });
             }
             (0..86, _, Some(index)) => {
                 self.standby.remove(&index);
                 self.leaving.remove(&index);
-                self.send(Event::StandbyGone(index));
+                self.send(SchedulerEvent::StandbyGone(index));
             }
-            (86..90, ..) => self.send(Event::StopTask(
+            (86..90, ..) => self.send(SchedulerEvent::StopTask(
                 pick % self.jobs.len(),
                 StopCause::TaskCancelled,
             )),
-            (90..94, ..) => self.send(Event::StopTask(pick % self.jobs.len(), StopCause::Redo)),
+            (90..94, ..) => self.send(SchedulerEvent::StopTask(
+                pick % self.jobs.len(),
+                StopCause::Redo,
+            )),
             (94 | 95, ..) => {
                 self.starts_forbidden = true;
                 self.send(if action == 94 {
-                    Event::StopRun(StopCause::RunCancelled)
+                    SchedulerEvent::StopRun(StopCause::RunCancelled)
                 } else {
-                    Event::BudgetSpent
+                    SchedulerEvent::BudgetSpent
                 });
             }
-            (100.., Some(index), _) => self.send(Event::UnderWay(index)),
+            (100.., Some(index), _) => self.send(SchedulerEvent::UnderWay(index)),
             _ => {
                 self.now = Millis::seconds(60).after(self.now);
-                self.send(Event::Tick);
+                self.send(SchedulerEvent::Tick);
             }
         }
     }
@@ -210,8 +223,8 @@ proptest! {
             starts_forbidden: false,
             finished: false,
         };
-        world.send(Event::Admit(jobs));
-        world.send(Event::Close);
+        world.send(SchedulerEvent::Admit(jobs));
+        world.send(SchedulerEvent::Close);
         actions.into_iter().for_each(|(action, pick)| world.act(action, pick));
         (0..100).for_each(|_| world.act(0, 0));
         prop_assert!(world.finished);
@@ -226,10 +239,13 @@ fn a_waiting_writer_is_not_overtaken_in_its_checkout() {
     };
     let mut scheduler = Scheduler::new(4, false);
     let effects = scheduler.step(
-        Event::Admit(vec![job(false), job(true), job(false), elsewhere]),
+        SchedulerEvent::Admit(vec![job(false), job(true), job(false), elsewhere]),
         Time::UNIX_EPOCH,
     );
-    assert_eq!(effects, [Effect::Launch(0), Effect::Launch(3)]);
+    assert_eq!(
+        effects,
+        [SchedulerEffect::Launch(0), SchedulerEffect::Launch(3)]
+    );
 }
 
 #[test]
@@ -237,30 +253,37 @@ fn fallbacks_come_before_retries_and_retries_back_off() {
     let mut scheduler = Scheduler::new(1, false);
     let mut now = Time::UNIX_EPOCH;
     scheduler.step(
-        Event::Admit(vec![Job {
+        SchedulerEvent::Admit(vec![Job {
             retries_left: 2,
             fallbacks_left: 1,
             ..job(false)
         }]),
         now,
     );
-    let overloaded = || Event::Ended(0, Ending::failed(ErrorKind::ProviderError, "overloaded"));
+    let overloaded =
+        || SchedulerEvent::Ended(0, Ending::failed(ErrorKind::ProviderError, "overloaded"));
     assert_eq!(
         scheduler.step(overloaded(), now),
-        [Effect::Requeue(0, Again::Fallback), Effect::Launch(0)]
+        [
+            SchedulerEffect::Requeue(0, RequeueReason::Fallback),
+            SchedulerEffect::Launch(0)
+        ]
     );
     for after in [Millis::seconds(1), Millis::seconds(2)] {
         assert_eq!(
             scheduler.step(overloaded(), now),
-            [Effect::Requeue(0, Again::Retry { after })]
+            [SchedulerEffect::Requeue(0, RequeueReason::Retry { after })]
         );
         now = after.after(now);
         assert_eq!(scheduler.wake_at(), Some(now));
-        assert_eq!(scheduler.step(Event::Tick, now), [Effect::Launch(0)]);
+        assert_eq!(
+            scheduler.step(SchedulerEvent::Tick, now),
+            [SchedulerEffect::Launch(0)]
+        );
     }
     assert!(matches!(
         scheduler.step(overloaded(), now)[..],
-        [Effect::Settle(0, Outcome::Failed(_))]
+        [SchedulerEffect::Settle(0, Outcome::Failed(_))]
     ));
 }
 
@@ -273,16 +296,25 @@ fn each_slot_gets_a_standby_once_its_own_task_is_under_way() {
         ..job(false)
     };
     assert_eq!(
-        step(Event::Admit(vec![reader; 5])),
-        [Effect::Launch(0), Effect::Launch(1)]
+        step(SchedulerEvent::Admit(vec![reader; 5])),
+        [SchedulerEffect::Launch(0), SchedulerEffect::Launch(1)]
     );
-    assert_eq!(step(Event::UnderWay(1)), [Effect::Prestart(2)]);
-    let settled = Effect::Settle(1, Outcome::Completed);
     assert_eq!(
-        step(Event::Ended(1, Ending::Completed)),
-        [settled, Effect::Promote(2)]
+        step(SchedulerEvent::UnderWay(1)),
+        [SchedulerEffect::Prestart(2)]
     );
-    assert_eq!(step(Event::UnderWay(1)), []);
-    assert_eq!(step(Event::UnderWay(2)), [Effect::Prestart(3)]);
-    assert_eq!(step(Event::UnderWay(0)), [Effect::Prestart(4)]);
+    let settled = SchedulerEffect::Settle(1, Outcome::Completed);
+    assert_eq!(
+        step(SchedulerEvent::Ended(1, Ending::Completed)),
+        [settled, SchedulerEffect::Promote(2)]
+    );
+    assert_eq!(step(SchedulerEvent::UnderWay(1)), []);
+    assert_eq!(
+        step(SchedulerEvent::UnderWay(2)),
+        [SchedulerEffect::Prestart(3)]
+    );
+    assert_eq!(
+        step(SchedulerEvent::UnderWay(0)),
+        [SchedulerEffect::Prestart(4)]
+    );
 }

@@ -10,7 +10,7 @@ use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Object, Runt
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Turn};
+use super::{Call, CallAnswer, Turn};
 use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::model::run::RunRecord;
@@ -122,7 +122,7 @@ impl Engine {
     }
 
     /// Gives the script one answer, and runs it up to its next wait.
-    pub fn answer(&self, answer: &Answer) -> Turn {
+    pub fn answer(&self, answer: &CallAnswer) -> Turn {
         self.turn(|ctx| host_function(ctx, "answer")?.call((json!(answer).to_string(),)))
     }
 

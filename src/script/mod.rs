@@ -57,7 +57,7 @@ pub enum Op {
 
 /// One line of a run's journal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Answer {
+pub struct CallAnswer {
     pub id: u64,
     /// What the script's clock reads until the next answer.
     pub at: Time,

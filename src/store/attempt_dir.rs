@@ -5,7 +5,7 @@ use super::files::{self, Durability};
 use super::mailbox::Mailbox;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::Result;
-use crate::model::mail::{Mail, Message};
+use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
 use crate::model::pane::Pane;
 use crate::model::report::{Report, ReportStatus};
 use crate::model::spec::Worktree;
@@ -72,7 +72,18 @@ impl AttemptDir {
         TaskDir::at(self.0.ancestors().nth(2).unwrap_or(&self.0).to_owned())
     }
 
-    pub fn inbox(&self) -> Mailbox<Mail> {
+    /// The inbox, for sending commands to the wrapper.
+    pub fn controls(&self) -> Mailbox<Control> {
+        Mailbox::at(self.0.join("inbox"))
+    }
+
+    /// The inbox, for telling the wrapper what the agent did.
+    pub fn agent_events(&self) -> Mailbox<AgentEvent> {
+        Mailbox::at(self.0.join("inbox"))
+    }
+
+    /// The inbox, as the wrapper reads it.
+    pub fn inbox(&self) -> Mailbox<InboxItem> {
         Mailbox::at(self.0.join("inbox"))
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Project;
-use super::shelf::Shelf;
+use super::record_store::RecordStore;
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::limits;
@@ -26,11 +26,11 @@ pub struct Mission {
     applied: BTreeMap<Id, u64>,
 }
 
-pub struct Missions(Shelf<Mission>);
+pub struct Missions(RecordStore<Mission>);
 
 impl Missions {
     pub fn of(project: &Project) -> Self {
-        Self(Shelf::new(project, "mission"))
+        Self(RecordStore::new(project, "mission"))
     }
 
     pub fn load(&self, name: &str) -> Result<Mission> {

@@ -102,14 +102,14 @@ impl Project {
         }
     }
 
-    pub fn draft_run(&self, record: &RunRecord) -> Result<NewRun> {
+    pub fn draft_run(&self, record: &RunRecord) -> Result<RunDraft> {
         let runs = self.private_folder("runs")?;
         let name = format!(
             "{}-{}",
             record.started_at.format("%Y%m%dT%H%M%S%3fZ"),
             record.id.short()
         );
-        let draft = NewRun {
+        let draft = RunDraft {
             dir: RunDir::at(runs.join(format!(".{name}"))),
             destination: runs.join(name),
         };
@@ -120,12 +120,12 @@ impl Project {
 }
 
 /// A run that nobody sees until it is whole. Dropped unpublished, it leaves nothing.
-pub struct NewRun {
+pub struct RunDraft {
     pub dir: RunDir,
     destination: PathBuf,
 }
 
-impl NewRun {
+impl RunDraft {
     /// The run appears with its lock already held, so it never looks interrupted.
     pub fn publish(self) -> Result<(RunDir, Lock)> {
         let lock = Lock::take(&self.dir.lock_path())?;
@@ -134,7 +134,7 @@ impl NewRun {
     }
 }
 
-impl Drop for NewRun {
+impl Drop for RunDraft {
     fn drop(&mut self) {
         let _ = files::remove_dir(self.dir.path());
     }

@@ -5,7 +5,7 @@ use super::{AttemptDir, RunDir, Stored, TaskDir, Verdict};
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::run::{RunRecord, RunStatus};
-use crate::model::task::{ErrorKind, Outcome, Standing, TaskRecord, TaskStatus};
+use crate::model::task::{ErrorKind, Outcome, TaskRecord, TaskState, TaskStatus};
 use crate::model::usage::Usage;
 use crate::model::view::{RunSummary, TaskView};
 
@@ -68,15 +68,15 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
         ..TaskView::new(task.order, spec.name.clone(), TaskStatus::Queued)
     };
     let attempt = dir.attempt(task.attempts);
-    match &task.standing {
-        Standing::Queued { .. } => {
+    match &task.state {
+        TaskState::Queued { .. } => {
             view.waiting_for = dir.attempt(task.attempts + 1).state().waiting_for
         }
-        Standing::Running => {
+        TaskState::Running => {
             add_work(&mut view, &attempt);
             add_live_state(&mut view, &attempt, task, supervised);
         }
-        Standing::Settled {
+        TaskState::Settled {
             outcome,
             completed_at,
             ..

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::attempt::session::Session;
+use crate::attempt::session::SessionFollower;
 use crate::model::attempt::AttemptSpec;
 use crate::model::limits;
 use crate::model::report::Report;
 use crate::model::spec::{Access, AgentSpec, TaskSpec};
 use crate::model::task::{Handover, TaskRecord};
-use crate::model::template::{self, Field, Placeholder};
+use crate::model::template::{self, Placeholder, ResultField};
 use crate::model::text::quoted;
 use crate::runner::{self, Style};
 use crate::store::{AttemptDir, TaskDir, files};
@@ -70,19 +70,19 @@ impl Upstream {
         self.report.as_ref().map_or("", |report| &report.summary)
     }
 
-    fn value(&self, field: Field<'_>) -> Result<String, String> {
+    fn value(&self, field: ResultField<'_>) -> Result<String, String> {
         let name = quoted(&self.name);
         match field {
-            Field::Summary => Ok(self.summary().into()),
-            Field::Result => Ok(files::read_text(&self.result_path)
+            ResultField::Summary => Ok(self.summary().into()),
+            ResultField::Result => Ok(files::read_text(&self.result_path)
                 .map_err(|error| error.message)?
                 .unwrap_or_default()),
-            Field::ResultPath => Ok(self.result_path.display().to_string()),
-            Field::Branch => self
+            ResultField::ResultPath => Ok(self.result_path.display().to_string()),
+            ResultField::Branch => self
                 .branch
                 .clone()
                 .ok_or_else(|| format!("{name} has no branch")),
-            Field::Data(path) => {
+            ResultField::Data(path) => {
                 let data = self.report.as_ref().and_then(|report| report.data.as_ref());
                 let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
                 let found = data.and_then(|data| {
@@ -150,7 +150,7 @@ fn fill(
 pub fn was_briefed(attempt: &AttemptDir) -> bool {
     let is_briefed = |spec: AttemptSpec| {
         spec.briefed
-            || Session::of(attempt, &spec)
+            || SessionFollower::of(attempt, &spec)
                 .is_some_and(|session| session.transcript.caught_up().has_prompt)
     };
     attempt.session_path().exists() && attempt.spec().is_ok_and(is_briefed)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::briefing;
 use crate::model::error::Result;
-use crate::model::task::{Handover, Standing, TaskRecord};
+use crate::model::task::{Handover, TaskRecord, TaskState};
 use crate::store::{AttemptDir, RunDir, Verdict, files};
 
 pub struct NewTask {
@@ -51,7 +51,7 @@ impl NewTask {
             }
         });
         let record = TaskRecord {
-            standing: Standing::Queued { handover },
+            state: TaskState::Queued { handover },
             guidance: task.guidance.clone(),
             changes: task.pinned_base(),
             script_call: task.script_call.clone(),

@@ -12,13 +12,13 @@ use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::Result;
 use crate::model::event::EventKind;
 use crate::model::id::Id;
-use crate::model::mail::Mail;
+use crate::model::mail::Control;
 use crate::model::pane::{Pane, Server};
-use crate::model::task::Standing;
+use crate::model::task::TaskState;
 use crate::model::time::now;
 use crate::process::background;
-use crate::process::sweep::Quarry;
-use crate::scheduler::{self, TaskIndex};
+use crate::process::sweep::ProcessMatcher;
+use crate::scheduler::{SchedulerEvent, TaskIndex};
 use crate::store::AttemptDir;
 
 /// A wrapper that has not obeyed a stop by now is stuck, and is ended like any other process.
@@ -38,7 +38,7 @@ pub struct Launch {
     pub begun: bool,
     pub gate_only: bool,
     /// Its task has settled, and only its processes are still to go.
-    pub excused: bool,
+    pub settled_early: bool,
     /// It ended while nobody supervised it.
     pub orphaned: bool,
     pub stop: Option<StopCause>,
@@ -67,7 +67,7 @@ impl Launch {
             needs_moving: false,
             begun: false,
             gate_only: false,
-            excused: false,
+            settled_early: false,
             orphaned: false,
             stop: None,
             force_stop_at: None,
@@ -108,7 +108,7 @@ impl Supervisor {
             },
         );
         match fault {
-            Some(failure) => self.call_off(index, Ending::Failed(failure)),
+            Some(failure) => self.abort_launch(index, Ending::Failed(failure)),
             None => {
                 self.open_pane(index);
                 Ok(())
@@ -131,7 +131,7 @@ impl Supervisor {
 
     pub(super) fn promote(&mut self, index: TaskIndex) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else {
-            self.untold.push_back(scheduler::Event::Lost(index));
+            self.pending_events.push_back(SchedulerEvent::Lost(index));
             return Ok(());
         };
         launch.standby = false;
@@ -166,7 +166,7 @@ impl Supervisor {
                 task.changes.get_or_insert_default().base_commit = base;
             }
             task.attempts += 1;
-            task.standing = Standing::Running;
+            task.state = TaskState::Running;
             task.started_at.get_or_insert_with(now);
             self.dir.task(task).save(task)?;
         }
@@ -194,8 +194,8 @@ impl Supervisor {
 
     pub(super) fn stop(&mut self, index: TaskIndex, cause: StopCause) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else {
-            self.untold
-                .push_back(scheduler::Event::Ended(index, Ending::Stopped { cause }));
+            self.pending_events
+                .push_back(SchedulerEvent::Ended(index, Ending::Stopped { cause }));
             return Ok(());
         };
         launch.stop = Some(cause);
@@ -203,7 +203,12 @@ impl Supervisor {
             return self.advance_opening(index);
         }
         launch.force_stop_at = Some(Instant::now() + STOP_PATIENCE);
-        if launch.dir.inbox().post(&Mail::Stop { cause }).is_err() {
+        if launch
+            .dir
+            .controls()
+            .post(&Control::Stop { cause })
+            .is_err()
+        {
             // Even on a full disk, a cancelled child must end.
             launch.force_stop_at = Some(Instant::now());
         }
@@ -211,15 +216,16 @@ impl Supervisor {
     }
 
     /// What a launch needs when time has passed.
-    pub(super) fn look_after(&mut self, index: TaskIndex) -> Result<()> {
+    pub(super) fn on_tick(&mut self, index: TaskIndex) -> Result<()> {
         if let Some(launch) = self.launches.get_mut(&index)
             && launch
                 .force_stop_at
                 .take_if(|due| *due <= Instant::now())
                 .is_some()
         {
-            let quarry = Quarry::new(launch.attempt_id.clone(), launch.dir.state().wrapper);
-            background(move || quarry.end())?;
+            let matcher =
+                ProcessMatcher::new(launch.attempt_id.clone(), launch.dir.state().wrapper);
+            background(move || matcher.end())?;
         }
         self.advance_opening(index)?;
         self.relay_state(index)
@@ -242,7 +248,7 @@ impl Supervisor {
                 launch.link = None;
                 Ok(())
             }
-            Some(_) => self.wind_up(index, None),
+            Some(_) => self.finalize(index, None),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The event loop that owns a run. It gathers events, asks the scheduler, and carries out the answer.
 
 pub mod briefing;
-mod door;
+mod finalize;
 pub mod inherit;
 mod launch;
 mod opening;
@@ -11,8 +11,7 @@ mod recover;
 mod scripted;
 mod settle;
 mod stops;
-mod wind_up;
-mod worktrees;
+mod wrapper_socket;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::os::unix::net::UnixStream;
@@ -22,11 +21,11 @@ use std::time::Instant;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use self::door::Door;
+use self::finalize::Finalized;
 use self::launch::Launch;
 use self::panes::{Nudged, Panes};
-use self::wind_up::WoundUp;
-use crate::attempt::last_resort::stop_and_see_gone;
+use self::wrapper_socket::WrapperSocket;
+use crate::attempt::direct_stop::stop_and_wait;
 use crate::model::attempt::StopCause;
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::event::EventKind;
@@ -36,14 +35,14 @@ use crate::model::task::TaskRecord;
 use crate::model::time::{Millis, now};
 use crate::process::lock::Lock;
 use crate::process::watch::Watcher;
-use crate::scheduler::{self, Effect, Scheduler, TaskIndex};
+use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
 use crate::store::{EventLog, RunDir};
 
-pub enum Duty {
+pub enum SupervisorMode {
     /// See the run through, with panes in this multiplexer.
     Supervise(Server),
     /// Carry out the waiting requests and settle what has ended, but start nothing.
-    Errand,
+    RequestsOnly,
 }
 
 /// Names one launch, so that news of an earlier one cannot be taken for news of the next.
@@ -56,10 +55,10 @@ enum Event {
     Changed(PathBuf),
     Opened(Token, Result<Pane>),
     Nudged(Token, Nudged),
-    Knocked(Token, UnixStream),
+    Connected(Token, UnixStream),
     Ready(Token),
     HungUp(Token),
-    WoundUp(Token, Result<WoundUp>),
+    Finalized(Token, Result<Finalized>),
 }
 
 type Sender = mpsc::UnboundedSender<Event>;
@@ -71,10 +70,10 @@ struct Supervisor {
     index_by_name: HashMap<String, TaskIndex>,
     scheduler: Scheduler,
     /// What the scheduler is still to be told. Effects add to it, so it never runs inside itself.
-    untold: VecDeque<scheduler::Event>,
+    pending_events: VecDeque<SchedulerEvent>,
     launches: BTreeMap<TaskIndex, Launch>,
     /// `None` on an errand.
-    launcher: Option<(Door, Panes)>,
+    launcher: Option<(WrapperSocket, Panes)>,
     /// `None` once it has ended, and on an errand.
     script: Option<scripted::Script>,
     log: EventLog,
@@ -90,13 +89,18 @@ struct Supervisor {
     fault: Option<Error>,
 }
 
-/// Runs until the run has settled, or until there is nothing left that `duty` can do.
+/// Runs until the run has settled, or until there is nothing left that `mode` can do.
 /// `on_start` is called once Ctrl-C would cancel the run.
-pub fn supervise(dir: &RunDir, lock: Lock, duty: Duty, on_start: impl FnOnce()) -> Result<()> {
-    let keeps_fault = matches!(duty, Duty::Errand);
+pub fn supervise(
+    dir: &RunDir,
+    lock: Lock,
+    mode: SupervisorMode,
+    on_start: impl FnOnce(),
+) -> Result<()> {
+    let keeps_fault = matches!(mode, SupervisorMode::RequestsOnly);
     let outcome = crate::process::runtime()?.block_on(async {
         let (sender, events) = mpsc::unbounded_channel();
-        if let Duty::Supervise(_) = duty {
+        if let SupervisorMode::Supervise(_) = mode {
             // A hang-up is not handled: like a crash, it leaves the children working and the run to be resumed.
             listen_for([SignalKind::interrupt(), SignalKind::terminate()], &sender)?;
             dir.set_fault(None);
@@ -106,7 +110,7 @@ pub fn supervise(dir: &RunDir, lock: Lock, duty: Duty, on_start: impl FnOnce()) 
         if run.status.is_settled() {
             return Ok(());
         }
-        Supervisor::take_over(dir.clone(), run, duty, sender)?
+        Supervisor::take_over(dir.clone(), run, mode, sender)?
             .run(events)
             .await
     });
@@ -131,7 +135,7 @@ impl Supervisor {
     async fn run(mut self, events: mpsc::UnboundedReceiver<Event>) -> Result<()> {
         let outcome = self.run_loop(events).await;
         if outcome.is_err() && self.was_interrupted {
-            stop_and_see_gone(&self.dir, &Request::CancelRun);
+            stop_and_wait(&self.dir, &Request::CancelRun);
         }
         outcome
     }
@@ -176,13 +180,13 @@ impl Supervisor {
             Event::Tick => {
                 self.read_requests();
                 self.check_deadline();
-                self.untold.push_back(scheduler::Event::Tick);
+                self.pending_events.push_back(SchedulerEvent::Tick);
                 self.launches
                     .keys()
                     .copied()
                     .collect::<Vec<_>>()
                     .into_iter()
-                    .try_for_each(|index| self.look_after(index))
+                    .try_for_each(|index| self.on_tick(index))
             }
             Event::ScriptMoved => Ok(()),
             Event::Interrupt => {
@@ -203,7 +207,7 @@ impl Supervisor {
                     .map(|(index, _)| *index);
                 changed.map_or(Ok(()), |index| {
                     self.relay_state(index)
-                        .map(|()| self.excuse_if_at_rest(index))
+                        .map(|()| self.settle_early_if_at_rest(index))
                 })
             }
             Event::Opened(token, pane) => {
@@ -212,11 +216,11 @@ impl Supervisor {
             Event::Nudged(token, nudged) => {
                 self.with_launch(&token, |this, index| this.nudged(index, nudged))
             }
-            Event::Knocked(token, stream) => self.knocked(&token, stream),
+            Event::Connected(token, stream) => self.connected(&token, stream),
             Event::Ready(token) => self.with_launch(&token, Self::ready),
             Event::HungUp(token) => self.with_launch(&token, Self::hung_up),
-            Event::WoundUp(token, wound_up) => {
-                self.with_launch(&token, |this, index| this.wound_up(index, wound_up?))
+            Event::Finalized(token, finalized) => {
+                self.with_launch(&token, |this, index| this.finalized(index, finalized?))
             }
         }
     }
@@ -235,19 +239,21 @@ impl Supervisor {
     }
 
     fn tell_scheduler(&mut self) -> Result<()> {
-        while let Some(event) = self.untold.pop_front() {
+        while let Some(event) = self.pending_events.pop_front() {
             tracing::debug!(?event, "scheduler");
             for effect in self.scheduler.step(event, now()) {
                 tracing::debug!(?effect, "scheduler");
                 match effect {
-                    Effect::Launch(index) => self.launch(index, false)?,
-                    Effect::Prestart(index) => self.launch(index, true)?,
-                    Effect::Promote(index) => self.promote(index)?,
-                    Effect::Discard(index) => self.stop(index, StopCause::TaskCancelled)?,
-                    Effect::Stop(index, cause) => self.stop(index, cause)?,
-                    Effect::Requeue(index, again) => self.requeue(index, again)?,
-                    Effect::Settle(index, outcome) => self.settle(index, outcome)?,
-                    Effect::Finish => self.all_settled = true,
+                    SchedulerEffect::Launch(index) => self.launch(index, false)?,
+                    SchedulerEffect::Prestart(index) => self.launch(index, true)?,
+                    SchedulerEffect::Promote(index) => self.promote(index)?,
+                    SchedulerEffect::Discard(index) => {
+                        self.stop(index, StopCause::TaskCancelled)?
+                    }
+                    SchedulerEffect::Stop(index, cause) => self.stop(index, cause)?,
+                    SchedulerEffect::Requeue(index, again) => self.requeue(index, again)?,
+                    SchedulerEffect::Settle(index, outcome) => self.settle(index, outcome)?,
+                    SchedulerEffect::Finish => self.all_settled = true,
                 }
             }
         }

@@ -16,7 +16,7 @@ use crate::model::task::ErrorKind;
 use crate::model::text::one_line;
 use crate::mux::PaneRequest;
 use crate::process::environment::Environment;
-use crate::scheduler::{self, TaskIndex};
+use crate::scheduler::{SchedulerEvent, TaskIndex};
 
 const NUDGE_INTERVAL: Duration = Duration::from_millis(1500);
 
@@ -39,7 +39,7 @@ impl Opening {
 impl Supervisor {
     pub(super) fn open_pane(&mut self, index: TaskIndex) {
         let (title, task) = (self.pane_title(index), &self.tasks[index].spec);
-        let (Some(launch), Some((door, panes))) =
+        let (Some(launch), Some((socket, panes))) =
             (self.launches.get_mut(&index), &mut self.launcher)
         else {
             return;
@@ -52,7 +52,7 @@ impl Supervisor {
         let request = PaneRequest {
             title,
             cwd,
-            argv: door.wrapper_argv(&launch.token),
+            argv: socket.wrapper_argv(&launch.token),
             standby: launch.standby,
             room: None,
             receipt: launch.dir.pane_receipt_path(),
@@ -102,11 +102,11 @@ impl Supervisor {
                     "once it is back, `herdr-subagents resume {}` goes on",
                     self.run.id.short()
                 )));
-                self.untold.push_back(scheduler::Event::Hold(true));
-                return self.call_off(index, ending);
+                self.pending_events.push_back(SchedulerEvent::Hold(true));
+                return self.abort_launch(index, ending);
             }
             Err(error) => {
-                return self.call_off(
+                return self.abort_launch(
                     index,
                     Ending::failed(ErrorKind::LaunchFailed, error.message),
                 );
@@ -114,7 +114,7 @@ impl Supervisor {
         };
         launch.pane = Some(pane);
         if let Stage::Opening(opening) = &mut launch.stage {
-            opening.give_up_at = Instant::now() + self.run.options.patience.launch.duration();
+            opening.give_up_at = Instant::now() + self.run.options.timeouts.launch.duration();
         }
         self.nudged(index, Nudged::Unchanged)
     }
@@ -131,7 +131,7 @@ impl Supervisor {
         opening.nudge_at = Instant::now() + NUDGE_INTERVAL;
         opening.resent |= matches!(nudged, Nudged::Resent);
         match nudged {
-            Nudged::Gone => self.call_off(
+            Nudged::Gone => self.abort_launch(
                 index,
                 Ending::failed(
                     ErrorKind::PaneClosed,
@@ -142,7 +142,7 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn knocked(&mut self, token: &str, stream: UnixStream) -> Result<()> {
+    pub(super) fn connected(&mut self, token: &str, stream: UnixStream) -> Result<()> {
         match self
             .launches
             .iter_mut()
@@ -167,7 +167,7 @@ impl Supervisor {
     }
 
     pub(super) fn advance_opening(&mut self, index: TaskIndex) -> Result<()> {
-        let (Some(launch), Some((door, panes))) = (self.launches.get_mut(&index), &self.launcher)
+        let (Some(launch), Some((socket, panes))) = (self.launches.get_mut(&index), &self.launcher)
         else {
             return Ok(());
         };
@@ -183,12 +183,12 @@ impl Supervisor {
             return Ok(());
         };
         if let Some(cause) = launch.stop {
-            return self.call_off(index, Ending::Stopped { cause });
+            return self.abort_launch(index, Ending::Stopped { cause });
         } else if let Some(link) = &mut launch.link {
             let welcome = Welcome {
                 attempt_dir: launch.dir.path().to_owned(),
                 attempt_id: launch.attempt_id.clone(),
-                program: door.program.clone(),
+                program: socket.program.clone(),
                 pane: pane.clone(),
                 resent: opening.resent,
                 standby: launch.standby,
@@ -203,9 +203,9 @@ impl Supervisor {
         } else if opening.give_up_at <= Instant::now() {
             let message = format!(
                 "its pane did not start the task within {}",
-                self.run.options.patience.launch
+                self.run.options.timeouts.launch
             );
-            return self.call_off(index, Ending::failed(ErrorKind::LaunchFailed, message));
+            return self.abort_launch(index, Ending::failed(ErrorKind::LaunchFailed, message));
         } else if opening.nudge_at <= Instant::now() {
             opening.mux_is_busy = true;
             panes.send(Job::Nudge(
@@ -218,12 +218,12 @@ impl Supervisor {
     }
 
     /// Ends a launch whose wrapper was never welcomed.
-    pub(super) fn call_off(&mut self, index: TaskIndex, ending: Ending) -> Result<()> {
+    pub(super) fn abort_launch(&mut self, index: TaskIndex, ending: Ending) -> Result<()> {
         self.launches
             .get_mut(&index)
             .and_then(|launch| launch.link.take())
             .inspect(turn_away);
-        self.wind_up(index, Some(ending))
+        self.finalize(index, Some(ending))
     }
 }
 

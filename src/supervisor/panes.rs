@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Event, Sender, Token};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::Pane;
-use crate::mux::{Mux, PaneRequest, Room, Site};
+use crate::mux::{Mux, PaneGroup, PaneRequest, PaneSlot};
 use crate::process::background;
 use crate::process::lock::is_freed_within;
 use crate::store::AttemptDir;
@@ -37,7 +37,7 @@ impl Vacancy {
 
 pub enum Job {
     Open(Token, PaneRequest, AttemptDir),
-    /// No wrapper has knocked yet: see that the pane is there, and type its line again.
+    /// No wrapper has connected yet: see that the pane is there, and type its line again.
     Nudge(Token, Pane, PaneRequest),
     Promote(Pane, String),
     Adopt(Pane),
@@ -63,7 +63,7 @@ pub struct Panes {
 }
 
 impl Panes {
-    pub fn start(mux: Box<dyn Mux>, site: Site, events: Sender) -> Result<Self> {
+    pub fn start(mux: Box<dyn Mux>, site: PaneGroup, events: Sender) -> Result<Self> {
         let ((jobs, pending), (running, stopped)) = (mpsc::channel(), mpsc::channel());
         let mut worker = Worker {
             mux,
@@ -128,7 +128,7 @@ impl Drop for Panes {
 
 struct Worker {
     mux: Box<dyn Mux>,
-    site: Site,
+    site: PaneGroup,
     events: Sender,
     /// Once a launch has found the multiplexer unreachable, no other call waits out the same deadline.
     fault: Option<Error>,
@@ -158,7 +158,7 @@ impl Worker {
         }
     }
 
-    fn carry_out(&mut self, job: Job, room: Option<Room>) -> Option<Event> {
+    fn carry_out(&mut self, job: Job, room: Option<PaneSlot>) -> Option<Event> {
         match job {
             Job::Open(token, request, attempt) => {
                 return Some(Event::Opened(
@@ -220,7 +220,7 @@ impl Worker {
         event
     }
 
-    fn room_left_by(&mut self, vacancy: &Vacancy) -> Option<Room> {
+    fn room_left_by(&mut self, vacancy: &Vacancy) -> Option<PaneSlot> {
         if self.fault.is_some() || !vacancy.is_leaving() {
             return None;
         }

@@ -7,7 +7,7 @@ use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
 use crate::model::id::Id;
 use crate::model::spec::TaskSpec;
-use crate::model::task::{ErrorKind, Failure, Handover, Standing};
+use crate::model::task::{ErrorKind, Failure, Handover, TaskState};
 use crate::model::text::quoted;
 use crate::runner::{self, Feature};
 use crate::scheduler::TaskIndex;
@@ -48,7 +48,7 @@ impl Supervisor {
             agent.use_model(&fallback);
             options.ceilings.bound_thinking(agent);
         }
-        let handover = if let Standing::Queued { handover } = &task.standing {
+        let handover = if let TaskState::Queued { handover } = &task.state {
             handover.as_ref()
         } else {
             None
@@ -71,7 +71,7 @@ impl Supervisor {
                 .as_ref()
                 .map_or(0, |conversation| conversation.session.len() as u64),
             deadline: options.deadline,
-            patience: options.patience,
+            timeouts: options.timeouts,
             keep_pane: options.keep_panes,
             ceilings: options.ceilings.clone(),
             depth: options.depth,
@@ -135,7 +135,7 @@ fn conversation(
             .map_or(0, |last_break| last_break + 1),
     );
     Ok(Some(Conversation {
-        session: runner.rehome(session, &spec.cwd),
+        session: runner.rewrite_cwd(session, &spec.cwd),
         holds_prompt,
     }))
 }

@@ -2,29 +2,29 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use super::door::Door;
 use super::launch::{Launch, Stage};
 use super::panes::{self, Panes};
-use super::{Duty, Event, Sender, Supervisor};
+use super::wrapper_socket::WrapperSocket;
+use super::{Event, Sender, Supervisor, SupervisorMode};
 use crate::model::attempt::{Ending, StopCause};
 use crate::model::error::Result;
 use crate::model::pane::Server;
 use crate::model::run::RunRecord;
 use crate::model::spec::{Access, TaskSpec};
-use crate::model::task::{Outcome, Standing, TaskRecord};
+use crate::model::task::{Outcome, TaskRecord, TaskState};
 use crate::model::template;
 use crate::model::text::one_line;
-use crate::mux::{self, Site};
+use crate::mux::{self, PaneGroup};
 use crate::process::watch::Watcher;
 use crate::runner::{self, Style};
-use crate::scheduler::{self, Arrival, Job, Scheduler, TaskIndex};
+use crate::scheduler::{Arrival, Job, Scheduler, SchedulerEvent, TaskIndex};
 use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
 
 impl Supervisor {
     pub(super) fn take_over(
         dir: RunDir,
         run: RunRecord,
-        duty: Duty,
+        mode: SupervisorMode,
         sender: Sender,
     ) -> Result<Self> {
         let tasks = dir.load_tasks(&run)?;
@@ -36,11 +36,11 @@ impl Supervisor {
         let to_loop = sender.clone();
         let mut watcher = Watcher::new(move |path| _ = to_loop.send(Event::Changed(path)));
         watcher.watch(&dir.requests_folder());
-        Door::clear_stale(&run.id);
+        WrapperSocket::clear_stale(&run.id);
         let mut supervisor = Self {
             scheduler: Scheduler::new(run.effective_concurrency.max(1), run.options.fail_fast),
             // Nothing starts until the scheduler has heard all that happened while nobody listened.
-            untold: VecDeque::from([scheduler::Event::Hold(true)]),
+            pending_events: VecDeque::from([SchedulerEvent::Hold(true)]),
             settlements: tasks
                 .iter()
                 .filter_map(TaskRecord::settlement_number)
@@ -63,7 +63,7 @@ impl Supervisor {
             watcher,
             sender,
         };
-        if let Duty::Supervise(server) = duty {
+        if let SupervisorMode::Supervise(server) = mode {
             supervisor.open_for_launches(&server)?;
         }
         supervisor.admit(tasks);
@@ -73,20 +73,20 @@ impl Supervisor {
                 supervisor.replay_script(&script.name)?
             }
             Some(_) => {}
-            None => supervisor.untold.push_back(scheduler::Event::Close),
+            None => supervisor.pending_events.push_back(SchedulerEvent::Close),
         }
         supervisor.read_requests();
         supervisor.check_deadline();
         supervisor.check_budget();
         supervisor
-            .untold
-            .push_back(scheduler::Event::Hold(supervisor.launcher.is_none()));
+            .pending_events
+            .push_back(SchedulerEvent::Hold(supervisor.launcher.is_none()));
         Ok(supervisor)
     }
 
     fn open_for_launches(&mut self, server: &Server) -> Result<()> {
         let (mux, options) = (mux::connect(server), &self.run.options);
-        let site = Site {
+        let site = PaneGroup {
             label: one_line(&self.run.label, 40),
             short_id: self.run.id.short().into(),
             layout: options.layout,
@@ -95,7 +95,7 @@ impl Supervisor {
         mux.caller()
             .map_or(Ok(()), |caller| self.dir.save_caller_pane(&caller))?;
         self.launcher = Some((
-            Door::open(&self.run.id, self.sender.clone())?,
+            WrapperSocket::open(&self.run.id, self.sender.clone())?,
             Panes::start(mux, site, self.sender.clone())?,
         ));
         Ok(())
@@ -111,7 +111,7 @@ impl Supervisor {
             .iter()
             .map(|task| self.job(task))
             .collect();
-        self.untold.push_back(scheduler::Event::Admit(jobs));
+        self.pending_events.push_back(SchedulerEvent::Admit(jobs));
     }
 
     fn job(&self, task: &TaskRecord) -> Job {
@@ -128,19 +128,19 @@ impl Supervisor {
             retries_left: task.retries_left(),
             fallbacks_left: task.fallbacks_left(),
             can_prestart: self.run.options.prestart && can_prestart(spec),
-            arrival: match &task.standing {
-                Standing::Settled {
+            arrival: match &task.state {
+                TaskState::Settled {
                     outcome: Outcome::Completed,
                     ..
                 } => Arrival::Completed,
-                Standing::Settled {
+                TaskState::Settled {
                     outcome: Outcome::Failed(_),
                     ..
                 } if task.carried_from.is_none() => Arrival::Failed,
-                Standing::Settled { .. } => Arrival::Dropped,
-                Standing::Queued { .. } if !self.leftover(task).path().exists() => Arrival::Queued,
+                TaskState::Settled { .. } => Arrival::Dropped,
+                TaskState::Queued { .. } if !self.leftover(task).path().exists() => Arrival::Queued,
                 // A prepared attempt holds its place until it has been cleared away.
-                Standing::Queued { .. } | Standing::Running => Arrival::Active,
+                TaskState::Queued { .. } | TaskState::Running => Arrival::Active,
             },
         }
     }
@@ -167,7 +167,7 @@ impl Supervisor {
             // No pane opens before its folder is whole, and a standby ends with its supervisor.
             _ => {
                 return files::remove_dir(dir.path())
-                    .map(|()| self.untold.push_back(scheduler::Event::Lost(index)));
+                    .map(|()| self.pending_events.push_back(SchedulerEvent::Lost(index)));
             }
         };
         let was_cut_off = matches!(
@@ -184,7 +184,7 @@ impl Supervisor {
         }
         self.watcher.watch(dir.path());
         self.launches.insert(index, launch);
-        self.wind_up(index, None)?;
+        self.finalize(index, None)?;
         if begun {
             self.relay_state(index)
         } else {

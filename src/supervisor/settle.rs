@@ -5,18 +5,18 @@ use std::path::Path;
 
 use super::Supervisor;
 use super::panes::Job;
-use super::worktrees::retire;
 use crate::model::attempt::{AttemptState, Ending};
 use crate::model::error::{IoContext, Result};
 use crate::model::event::EventKind;
 use crate::model::run::{Request, RunStatus};
 use crate::model::spec::Worktree;
-use crate::model::task::{Handover, Outcome, Standing, TaskRecord};
+use crate::model::task::{Handover, Outcome, TaskRecord, TaskState};
 use crate::model::text::{one_line, quoted, tally};
 use crate::model::time::now;
 use crate::process::background;
-use crate::scheduler::{self, Again, TaskIndex};
+use crate::scheduler::{RequeueReason, SchedulerEvent, TaskIndex};
 use crate::store::{Verdict, files};
+use crate::workspace::retire;
 
 impl Supervisor {
     /// Logs whatever is new in an attempt's state.
@@ -31,7 +31,8 @@ impl Supervisor {
             .into_iter()
             .try_for_each(|kind| self.note(index, kind))?;
         if state.under_way && !seen.under_way {
-            self.untold.push_back(scheduler::Event::UnderWay(index));
+            self.pending_events
+                .push_back(SchedulerEvent::UnderWay(index));
         }
         if state.usage != seen.usage {
             self.check_budget();
@@ -42,10 +43,10 @@ impl Supervisor {
             .try_for_each(|text| self.notice(text))
     }
 
-    pub(super) fn requeue(&mut self, index: TaskIndex, again: Again) -> Result<()> {
+    pub(super) fn requeue(&mut self, index: TaskIndex, again: RequeueReason) -> Result<()> {
         let task = &mut self.tasks[index];
         let last = self.dir.task(task).attempt(task.attempts);
-        if again == Again::Lost && !task.is_running() {
+        if again == RequeueReason::Lost && !task.is_running() {
             return Ok(());
         }
         let ending = if let Verdict::Ended(ending) = last.verdict(task.spec.gate.is_some()) {
@@ -54,14 +55,14 @@ impl Supervisor {
             Ending::Completed
         };
         let plan = match again {
-            Again::Retry { after } => {
+            RequeueReason::Retry { after } => {
                 task.retries_used += 1;
                 format!(
                     "retry {} of {} in {after}",
                     task.retries_used, task.spec.retries
                 )
             }
-            Again::Fallback => {
+            RequeueReason::Fallback => {
                 task.fallbacks_used += 1;
                 let model = task
                     .spec
@@ -69,7 +70,7 @@ impl Supervisor {
                     .and_then(|agent| agent.fallback_models.get(task.fallbacks_used as usize - 1));
                 format!("falling back to {}", model.map_or("", String::as_str))
             }
-            Again::Redo => {
+            RequeueReason::Redo => {
                 let key = Request::Redo {
                     order: task.order,
                     attempt: task.attempts,
@@ -80,12 +81,12 @@ impl Supervisor {
                     .extend(self.requests_seen.get(&key).and_then(Request::guidance));
                 "starting over".into()
             }
-            Again::Lost => "trying again".into(),
+            RequeueReason::Lost => "trying again".into(),
         };
-        task.standing = Standing::Queued {
+        task.state = TaskState::Queued {
             handover: Some(Handover {
                 ended: last.explain(&ending),
-                fresh: again == Again::Redo,
+                fresh: again == RequeueReason::Redo,
             }),
         };
         self.save_task(index)?;
@@ -125,7 +126,7 @@ impl Supervisor {
             detail: one_line(&detail, 400),
         };
         self.settlements += 1;
-        self.tasks[index].standing = Standing::Settled {
+        self.tasks[index].state = TaskState::Settled {
             number: self.settlements,
             outcome,
             completed_at: now(),

@@ -4,7 +4,7 @@ use super::Supervisor;
 use crate::model::attempt::StopCause;
 use crate::model::run::Request;
 use crate::model::time::now;
-use crate::scheduler::{self, TaskIndex};
+use crate::scheduler::{SchedulerEvent, TaskIndex};
 
 impl Supervisor {
     pub(super) fn read_requests(&mut self) {
@@ -27,17 +27,17 @@ impl Supervisor {
                     continue;
                 }
                 Request::CancelTask { order } => task(order)
-                    .map(|index| scheduler::Event::StopTask(index, StopCause::TaskCancelled)),
+                    .map(|index| SchedulerEvent::StopTask(index, StopCause::TaskCancelled)),
                 Request::Redo { order, attempt, .. } => {
                     let is_current = |index: &TaskIndex| {
                         self.tasks[*index].is_running() && self.tasks[*index].attempts == attempt
                     };
                     task(order)
                         .filter(is_current)
-                        .map(|index| scheduler::Event::StopTask(index, StopCause::Redo))
+                        .map(|index| SchedulerEvent::StopTask(index, StopCause::Redo))
                 }
             };
-            self.untold.extend(event);
+            self.pending_events.extend(event);
         }
     }
 
@@ -58,8 +58,8 @@ impl Supervisor {
         if self.script.take().is_some() && cause == StopCause::Deadline {
             self.run.error = Some(cause.reason().into());
         }
-        self.untold
-            .extend([scheduler::Event::StopRun(cause), scheduler::Event::Close]);
+        self.pending_events
+            .extend([SchedulerEvent::StopRun(cause), SchedulerEvent::Close]);
     }
 
     pub(super) fn check_budget(&mut self) {
@@ -72,11 +72,11 @@ impl Supervisor {
             ended.chain(
                 self.launches
                     .values()
-                    .filter(|launch| !launch.excused)
+                    .filter(|launch| !launch.settled_early)
                     .filter_map(|launch| launch.seen.usage),
             ),
         ) {
-            self.untold.push_back(scheduler::Event::BudgetSpent);
+            self.pending_events.push_back(SchedulerEvent::BudgetSpent);
         }
     }
 }

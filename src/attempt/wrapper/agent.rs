@@ -10,11 +10,11 @@ use super::command::{describe, with_output};
 use super::{Interruption, Wrapper};
 use crate::model::attempt::Ending;
 use crate::model::error::{IoContext, Result};
-use crate::model::mail::Mail;
+use crate::model::mail::AgentEvent;
 use crate::model::spec::AgentSpec;
 use crate::model::task::ErrorKind;
 use crate::model::vars;
-use crate::runner::{self, Invocation, Launch, Runner, Style};
+use crate::runner::{self, Invocation, InvocationContext, Runner, Style};
 use crate::store::files;
 
 const DIALOG_POLL: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ impl Wrapper {
         let runner = runner::of(&agent.runner);
         let program = runner::locate(&*runner, self.environment.get("PATH"), &self.spec.task.cwd)?;
         let own_program = Path::new(self.environment.get(vars::BIN).unwrap_or_default());
-        let invocation = runner.invocation(&Launch {
+        let invocation = runner.invocation(&InvocationContext {
             dir: &self.dir,
             spec: &self.spec,
             agent,
@@ -43,17 +43,17 @@ impl Wrapper {
             let mut child = self.spawn(self.agent_command(&program, &invocation)?)?;
             let waited = match style {
                 Style::Standby => {
-                    self.conduct
+                    self.machine
                         .booting(files::read_text(&self.dir.prompt_path())?, Instant::now());
                     self.say_ready();
                     self.wait_for_exit(&mut child).await
                 }
                 Style::Hooked { .. } => {
-                    self.conduct.booting(None, Instant::now());
+                    self.machine.booting(None, Instant::now());
                     self.watch_opening(&mut child, &*runner).await
                 }
                 Style::Plain | Style::OneShot => {
-                    self.sidebar.observe(self.senses.sender.clone(), None)?;
+                    self.sidebar.observe(self.sources.sender.clone(), None)?;
                     self.wait_for_exit(&mut child).await
                 }
             };
@@ -96,7 +96,7 @@ impl Wrapper {
         child: &mut Child,
         runner: &dyn Runner,
     ) -> Result<ExitStatus, Interruption> {
-        while !self.conduct.has_begun() {
+        while !self.machine.has_begun() {
             if let Ok(waited) = tokio::time::timeout(DIALOG_POLL, self.wait_for_exit(child)).await {
                 return waited;
             }
@@ -109,10 +109,10 @@ impl Wrapper {
                     .any(|words| line.contains(words))
             });
             if let Some(title) = dialog
-                .filter(|_| !self.conduct.has_begun() && self.conduct.state.attention.is_none())
+                .filter(|_| !self.machine.has_begun() && self.machine.state.attention.is_none())
             {
-                self.conduct.receive(
-                    Mail::Dialog {
+                self.machine.receive(
+                    AgentEvent::Dialog {
                         title: title.into(),
                     },
                     Instant::now(),
@@ -130,7 +130,7 @@ impl Wrapper {
             Style::Plain if status.success() => {
                 Ending::failed(ErrorKind::MissingReport, account("without reporting"))
             }
-            _ if self.conduct.has_begun() => {
+            _ if self.machine.has_begun() => {
                 Ending::cut_off(ErrorKind::Exited, account("before it reported"))
             }
             _ => Ending::failed(ErrorKind::LaunchFailed, account("as it started")),

@@ -11,7 +11,7 @@ use crate::model::limits;
 use crate::store::files::{self, Durability};
 
 const HALF: usize = limits::RESULT / 2;
-/// Room for the note that stands in for the middle.
+/// PaneSlot for the note that stands in for the middle.
 const NOTE_ROOM: usize = 128;
 
 pub struct Capture {

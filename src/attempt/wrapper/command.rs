@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::capture::Capture;
 use super::terminal::Streams;
 use super::{Interruption, Wrapper};
-use crate::attempt::report::{self, Draft};
+use crate::attempt::report::{self, ReportDraft};
 use crate::model::attempt::Ending;
 use crate::model::error::{Code, Error, Result};
 use crate::model::report::ReportStatus;
@@ -31,7 +31,7 @@ impl Wrapper {
     ) -> Result<Ending, Interruption> {
         self.wait_for_go().await?;
         self.sidebar.observe(
-            self.senses.sender.clone(),
+            self.sources.sender.clone(),
             Some(self.terminal.output_counter()),
         )?;
         let finished = self
@@ -76,7 +76,7 @@ impl Wrapper {
     }
 
     pub(super) async fn run_gate(&mut self, gate: &Gate) -> Result<Ending, Interruption> {
-        self.conduct.gating();
+        self.machine.gating();
         self.terminal.say(&format!("Gate: {}", gate.command));
         let ran = async {
             self.run_tapped(
@@ -115,7 +115,7 @@ impl Wrapper {
             .output_schema
             .as_ref()
             .and_then(|_| serde_json::from_slice(&finished.output).ok());
-        let draft = Draft {
+        let draft = ReportDraft {
             status: ReportStatus::Completed,
             summary,
             result: finished.output,

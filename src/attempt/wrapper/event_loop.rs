@@ -31,13 +31,13 @@ pub enum Wake {
     Dismissed,
 }
 
-pub struct Senses {
+pub struct EventSources {
     pub sender: mpsc::UnboundedSender<Wake>,
     pub wakes: mpsc::UnboundedReceiver<Wake>,
     watcher: Watcher,
 }
 
-impl Senses {
+impl EventSources {
     pub fn new(dir: &AttemptDir, supervisor: BufReader<UnixStream>) -> Result<Self> {
         let (sender, wakes) = mpsc::unbounded_channel();
         // INT and QUIT from the keyboard are for the child, which shares our group; we only have to survive them.
@@ -105,7 +105,7 @@ impl Wrapper {
     pub(super) async fn until_go(&mut self) -> Result<(), Interruption> {
         loop {
             self.catch_up()?;
-            if self.conduct.has_go() {
+            if self.machine.has_go() {
                 return Ok(());
             }
             let wake = self.next_wake().await;
@@ -114,12 +114,12 @@ impl Wrapper {
     }
 
     async fn next_wake(&mut self) -> Wake {
-        let fallback = Instant::now() + self.senses.watcher.fallback_interval();
+        let fallback = Instant::now() + self.sources.watcher.fallback_interval();
         let due = self
-            .conduct
+            .machine
             .next_deadline()
             .map_or(fallback, |deadline| deadline.min(fallback));
-        tokio::time::timeout_at(due.into(), self.senses.wakes.recv())
+        tokio::time::timeout_at(due.into(), self.sources.wakes.recv())
             .await
             .ok()
             .flatten()
@@ -129,23 +129,27 @@ impl Wrapper {
     fn handle(&mut self, wake: Wake) {
         match wake {
             Wake::Go => {
-                if self.lull.take().is_some_and(|lull| !lull.has_lasted()) {
-                    self.conduct.restart();
+                if self
+                    .no_writer_since
+                    .take()
+                    .is_some_and(|no_writer_since| !no_writer_since.has_lasted())
+                {
+                    self.machine.restart();
                 }
-                self.conduct.go(Instant::now());
+                self.machine.go(Instant::now());
             }
-            Wake::SupervisorGone => self.conduct.end(Ending::cut_off(
+            Wake::SupervisorGone => self.machine.end(Ending::cut_off(
                 ErrorKind::LaunchFailed,
                 "the supervisor left before the task began",
             )),
             Wake::Signal(Signal::SIGHUP) => {
                 self.terminal.hung_up();
-                self.conduct.end(Ending::cut_off(
+                self.machine.end(Ending::cut_off(
                     ErrorKind::PaneClosed,
                     "its pane was closed",
                 ));
             }
-            Wake::Signal(Signal::SIGTERM) => self.conduct.end(Ending::cut_off(
+            Wake::Signal(Signal::SIGTERM) => self.machine.end(Ending::cut_off(
                 ErrorKind::Exited,
                 "its wrapper was sent SIGTERM",
             )),
@@ -153,13 +157,13 @@ impl Wrapper {
             Wake::Signal(Signal::SIGTSTP) => _ = killpg(getpgrp(), Signal::SIGCONT),
             Wake::Signal(Signal::SIGWINCH) => {
                 if let (true, Some(child)) =
-                    (self.terminal.pass_on_size(), self.conduct.state.process)
+                    (self.terminal.pass_on_size(), self.machine.state.process)
                 {
                     // The child was told along with us, which was too early to see the new size.
                     let _ = kill(Pid::from_raw(child.pid.cast_signed()), Signal::SIGWINCH);
                 }
             }
-            Wake::Observed(state) => self.conduct.observed(state),
+            Wake::Observed(state) => self.machine.observed(state),
             Wake::Files | Wake::Signal(_) | Wake::Dismissed => {}
         }
     }
@@ -169,38 +173,38 @@ impl Wrapper {
         let signs = self
             .session
             .as_mut()
-            .map(|session| session.catch_up(&mut self.conduct.state));
+            .map(|session| session.catch_up(&mut self.machine.state));
         signs
             .into_iter()
             .flatten()
-            .for_each(|sign| self.conduct.receive(sign, Instant::now()));
+            .for_each(|sign| self.machine.receive(sign, Instant::now()));
         if self.terminal.has_new_output() {
-            self.conduct.alive(Instant::now());
+            self.machine.alive(Instant::now());
         }
-        self.conduct.check_clocks(Instant::now());
-        for message in self.conduct.take_outgoing() {
+        self.machine.check_clocks(Instant::now());
+        for message in self.machine.take_outgoing() {
             self.dir.outbox().post(&message)?;
         }
         self.publish_state();
-        self.conduct.interruption().map_or(Ok(()), Err)
+        self.machine.interruption().map_or(Ok(()), Err)
     }
 
     pub(super) fn read_mail(&mut self) {
-        // Mail first: a turn that ended after its report must not look like one that ended without.
+        // The inbox comes first: a turn that ended after its report must not look like one that ended without.
         let mail = self.dir.inbox().take(|_| true);
-        if self.conduct.awaits_report() && report::has_arrived(&self.dir, &self.spec) {
-            self.conduct.reported(Instant::now());
+        if self.machine.awaits_report() && report::has_arrived(&self.dir, &self.spec) {
+            self.machine.reported(Instant::now());
         }
         mail.into_iter()
-            .for_each(|mail| self.conduct.receive(mail, Instant::now()));
+            .for_each(|mail| self.machine.read_inbox_item(mail, Instant::now()));
     }
 
     /// A failed write is tried again at the next wake: a full disk must not end the work.
     pub(super) fn publish_state(&mut self) {
-        let state = &self.conduct.state;
+        let state = &self.machine.state;
         if self.saved_state.as_ref() != Some(state) && self.dir.save_state(state).is_ok() {
             self.saved_state = Some(state.clone());
         }
-        self.sidebar.show(state, self.conduct.has_go());
+        self.sidebar.show(state, self.machine.has_go());
     }
 }

@@ -21,18 +21,18 @@ const RESET: &str = "\x1b[?1047l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?
 
 impl Wrapper {
     pub(super) async fn leave(mut self, lock: Lock, ending: Ending) {
-        let has_something_to_show = self.conduct.has_go() || matches!(ending, Ending::Failed(_));
+        let has_something_to_show = self.machine.has_go() || matches!(ending, Ending::Failed(_));
         let stays = self.terminal.is_open_pane()
             && has_something_to_show
             && (self.spec.keep_pane || self.terminal.is_focused());
-        (self.conduct.state.closed, self.conduct.state.lingering) = (true, stays);
+        (self.machine.state.closed, self.machine.state.lingering) = (true, stays);
         self.publish_state();
         drop((self.hold.take(), lock));
         let _ = self.supervisor.shutdown(Shutdown::Write);
         if stays {
             self.say_farewell(&ending);
             self.keep_pane().await;
-        } else if self.terminal.is_open_pane() && self.conduct.has_go() {
+        } else if self.terminal.is_open_pane() && self.machine.has_go() {
             // The supervisor hangs up once the next pane is in place to take over our room.
             let _ = self.supervisor.set_read_timeout(Some(SUCCESSOR_PATIENCE));
             let _ = std::io::copy(&mut self.supervisor, &mut std::io::sink());
@@ -56,7 +56,7 @@ impl Wrapper {
     async fn keep_pane(&mut self) {
         if let Some(keyboard) = self.terminal.writer() {
             let _ = rustix::termios::tcflush(&keyboard, rustix::termios::QueueSelector::IFlush);
-            let wakes = self.senses.sender.clone();
+            let wakes = self.sources.sender.clone();
             let _ = background(move || {
                 let _ = BufReader::new(keyboard).read_until(b'\n', &mut Vec::new());
                 let _ = wakes.send(Wake::Dismissed);
@@ -64,7 +64,7 @@ impl Wrapper {
         }
         // The run's folder goes with `cleanup`, and so do its kept panes.
         while self.dir.path().exists() && (self.spec.keep_pane || self.terminal.is_focused()) {
-            let wake = tokio::time::timeout(FOCUS_POLL, self.senses.wakes.recv()).await;
+            let wake = tokio::time::timeout(FOCUS_POLL, self.sources.wakes.recv()).await;
             if let Ok(Some(
                 Wake::Dismissed | Wake::Signal(Signal::SIGHUP | Signal::SIGTERM | Signal::SIGINT),
             )) = wake

@@ -3,9 +3,9 @@
 mod agent;
 mod capture;
 mod command;
-mod conduct;
 mod event_loop;
 mod linger;
+mod machine;
 mod sidebar;
 mod steps;
 mod terminal;
@@ -14,24 +14,24 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use self::conduct::Conduct;
-use self::event_loop::Senses;
+use self::event_loop::EventSources;
+use self::machine::AttemptMachine;
 use self::sidebar::Sidebar;
 use self::terminal::Terminal;
 use super::handshake::Welcome;
-use super::hold::{Hold, Lull};
-use super::session::Session;
+use super::session::SessionFollower;
 use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::task::ErrorKind;
 use crate::model::vars;
-use crate::process::census::Census;
 use crate::process::environment::Environment;
 use crate::process::lock::Lock;
-use crate::process::sweep::{self, Quarry};
+use crate::process::pid_snapshot::PidSnapshot;
+use crate::process::sweep::{self, ProcessMatcher};
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
+use crate::workspace::checkout_lock::{CheckoutGuard, NoWriterSince};
 
 struct Wrapper {
     dir: AttemptDir,
@@ -39,15 +39,15 @@ struct Wrapper {
     environment: Environment,
     terminal: Terminal,
     sidebar: Sidebar,
-    senses: Senses,
-    conduct: Conduct,
-    session: Option<Session>,
+    sources: EventSources,
+    machine: AttemptMachine,
+    session: Option<SessionFollower>,
     supervisor: UnixStream,
-    hold: Option<Hold>,
+    hold: Option<CheckoutGuard>,
     is_standby: bool,
     /// What a standby has read of its checkout is good for as long as this lasts.
-    lull: Option<Lull>,
-    bystanders: Option<Census>,
+    no_writer_since: Option<NoWriterSince>,
+    earlier_processes: Option<PidSnapshot>,
     has_processes: bool,
     saved_state: Option<AttemptState>,
 }
@@ -99,7 +99,7 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
                     Ending::failed(ErrorKind::LaunchFailed, &error.message),
                 );
             })?;
-        let ending = wrapper.see_through(welcome.gate_only).await;
+        let ending = wrapper.run_to_completion(welcome.gate_only).await;
         wrapper.leave(lock, ending?).await;
         Ok(())
     })
@@ -113,7 +113,7 @@ impl Wrapper {
         supervisor: UnixStream,
         replies: BufReader<UnixStream>,
     ) -> Result<Self> {
-        let senses = Senses::new(&dir, replies)?;
+        let sources = EventSources::new(&dir, replies)?;
         let terminal = Terminal::open(&welcome.pane, welcome.resent)?;
         let state = AttemptState {
             wrapper: sweep::identify(std::process::id()),
@@ -124,24 +124,24 @@ impl Wrapper {
         Ok(Self {
             environment: child_environment(&dir, &spec, welcome, &terminal),
             sidebar: Sidebar::new(&welcome.pane, &spec),
-            conduct: Conduct::new(&spec, state, terminal.is_open_pane()),
-            session: Session::of(&dir, &spec),
+            machine: AttemptMachine::new(&spec, state, terminal.is_open_pane()),
+            session: SessionFollower::of(&dir, &spec),
             hold: None,
             is_standby: welcome.standby,
-            lull: None,
-            bystanders: Census::take(),
+            no_writer_since: None,
+            earlier_processes: PidSnapshot::take(),
             has_processes: false,
             saved_state: None,
             dir,
             spec,
             terminal,
-            senses,
+            sources,
             supervisor,
         })
     }
 
     /// Runs the attempt and then its gate. Whatever happens, no process of theirs is left.
-    async fn see_through(&mut self, gate_only: bool) -> Result<Ending> {
+    async fn run_to_completion(&mut self, gate_only: bool) -> Result<Ending> {
         let prepared = self.prepare_checkout().await;
         let mut ending = match (prepared, gate_only) {
             (Ok(()), true) => self
@@ -178,14 +178,14 @@ impl Wrapper {
         }
         // A message may have been read in the attempt's last instant.
         self.read_mail();
-        teardown::salvage(&self.dir, &mut self.conduct.state, self.session.as_mut())?;
+        teardown::save_partial_result(&self.dir, &mut self.machine.state, self.session.as_mut())?;
         sealed
     }
 
     fn end_processes(&mut self) {
-        let quarry = Quarry::new(self.spec.id.clone(), self.conduct.state.process.take())
-            .seen_from_wrapper(self.bystanders.as_ref());
-        teardown::end_processes(&self.dir, &quarry);
+        let matcher = ProcessMatcher::new(self.spec.id.clone(), self.machine.state.process.take())
+            .seen_from_wrapper(self.earlier_processes.as_ref());
+        teardown::end_processes(&self.dir, &matcher);
         self.has_processes = false;
         self.terminal.restore();
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::conduct::is_plain;
 use super::event_loop::Wake;
+use super::machine::is_plain;
 use crate::model::attempt::{AttemptSpec, AttemptState};
 use crate::model::error::Result;
 use crate::model::pane::{Pane, Server};

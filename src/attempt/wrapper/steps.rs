@@ -10,7 +10,6 @@ use tokio::process::{Child, Command};
 
 use super::{Interruption, Wrapper};
 use crate::attempt::handshake::READY;
-use crate::attempt::hold::Turnstile;
 use crate::git::worktree;
 use crate::model::attempt::Ending;
 use crate::model::error::{IoContext, Result};
@@ -19,6 +18,7 @@ use crate::model::spec::{Access, Work};
 use crate::process::sweep;
 use crate::store::Project;
 use crate::store::files::{self, Durability};
+use crate::workspace::checkout_lock::CheckoutLock;
 
 const CHECKOUT_POLL: Duration = Duration::from_millis(200);
 /// A closing pane signals the child and us together. This lets our own signal tell the true cause.
@@ -45,23 +45,23 @@ impl Wrapper {
             .and_then(|worktree| worktree.setup)
             .zip(marker.filter(|marker| !marker.exists()))
         {
-            self.conduct.state.waiting_for = Some("worktreeSetup".into());
+            self.machine.state.waiting_for = Some("worktreeSetup".into());
             self.run_setup(&setup).await?;
             files::write(&marker, b"", Durability::Synced)?;
         }
-        self.conduct.state.waiting_for = None;
+        self.machine.state.waiting_for = None;
         Ok(())
     }
 
     /// A reader needs the hold only to set its worktree up, so it also stops waiting once `set_up` exists.
     async fn wait_for_checkout(&mut self, set_up: Option<&Path>) -> Result<(), Interruption> {
-        let (mut turnstile, ancestors) = (self.turnstile(), self.ancestors());
+        let (mut checkout_lock, ancestors) = (self.checkout_lock(), self.ancestors());
         while self.hold.is_none() && !set_up.is_some_and(Path::exists) {
-            match turnstile.try_pass(&self.spec, &ancestors)? {
+            match checkout_lock.try_acquire(&self.spec, &ancestors)? {
                 Ok(hold) => self.hold = Some(hold),
                 Err(holder) => {
                     if self
-                        .conduct
+                        .machine
                         .state
                         .waiting_for
                         .replace(holder.clone())
@@ -81,12 +81,12 @@ impl Wrapper {
         if !self.is_standby || self.hold.is_some() {
             return true;
         }
-        self.lull = self.turnstile().lull(&self.ancestors());
-        self.lull.is_some()
+        self.no_writer_since = self.checkout_lock().no_writer_since(&self.ancestors());
+        self.no_writer_since.is_some()
     }
 
-    fn turnstile(&self) -> Turnstile {
-        Turnstile::of(
+    fn checkout_lock(&self) -> CheckoutLock {
+        CheckoutLock::of(
             &self.spec.task.checkout,
             &Project::at(self.spec.project.clone()),
         )
@@ -133,7 +133,7 @@ impl Wrapper {
         let child = command
             .spawn()
             .at("start", Path::new(command.as_std().get_program()))?;
-        self.conduct.state.process = child.id().and_then(sweep::identify);
+        self.machine.state.process = child.id().and_then(sweep::identify);
         Ok(child)
     }
 

@@ -1,14 +1,14 @@
 use crate::cli::{Exit, Session, render};
 use crate::model::error::Result;
 use crate::model::text::{one_line, printable};
-use crate::ops::setup::{Roster, personas};
+use crate::ops::setup::{PersonaList, personas};
 
 /// List the personas, each with its source
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents agents --json")]
-pub struct Args {}
+pub struct AgentsArgs {}
 
-pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
+pub fn run(AgentsArgs {}: AgentsArgs, session: &Session) -> Result<Exit> {
     let roster = personas(&session.context()?)?;
     roster
         .problems
@@ -18,7 +18,7 @@ pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn render_roster(roster: &Roster) -> String {
+fn render_roster(roster: &PersonaList) -> String {
     let rows = roster.agents.iter().map(|persona| {
         let tuning = [
             persona.runner.clone(),

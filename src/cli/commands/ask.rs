@@ -6,7 +6,7 @@ use crate::cli::{Exit, Session};
 use crate::model::attempt::Answer;
 use crate::model::error::Result;
 use crate::model::id::Id;
-use crate::model::mail::Mail;
+use crate::model::mail::Control;
 use crate::model::text::printable;
 use crate::process::background;
 
@@ -15,7 +15,7 @@ use crate::process::background;
 #[command(
     after_help = "Example:\n  answer=$(\"$HERDR_SUBAGENTS_BIN\" ask 'Which region?' --option eu --option us)"
 )]
-pub struct Args {
+pub struct AskArgs {
     /// The question; `-` is stdin
     #[arg(allow_hyphen_values = true)]
     question: String,
@@ -24,7 +24,7 @@ pub struct Args {
     options: Vec<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: AskArgs, session: &Session) -> Result<Exit> {
     let (child, id, question) = (
         Child::current()?,
         Id::random(),
@@ -56,14 +56,14 @@ fn offer_in_pane(child: &Child, id: &Id, question: &str, options: &[String]) -> 
         "\n{}\nanswer: ",
         printable(&format!("{question}{options}"))
     );
-    let (inbox, question_id) = (child.dir.inbox(), id.clone());
+    let (inbox, question_id) = (child.dir.controls(), id.clone());
     background(move || {
         if let Some(text) = BufReader::new(terminal)
             .lines()
             .map_while(Result::ok)
             .find(|line| !line.trim().is_empty())
         {
-            let _ = inbox.post(&Mail::Answer {
+            let _ = inbox.post(&Control::Answer {
                 question_id,
                 answer: Answer {
                     id: Id::random(),

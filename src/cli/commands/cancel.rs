@@ -7,14 +7,14 @@ use crate::ops::cancel::cancel;
 #[command(
     after_help = "Examples:\n  herdr-subagents cancel last\n  herdr-subagents cancel 3f2a tests"
 )]
-pub struct Args {
+pub struct CancelArgs {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
     /// Only this task, by name or number
     task: Option<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: CancelArgs, session: &Session) -> Result<Exit> {
     foreground::show(
         &cancel(&session.context()?, &args.run, args.task.as_deref())?,
         session.out,

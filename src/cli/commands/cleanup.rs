@@ -10,7 +10,7 @@ use crate::ops::cleanup::{remove_older, remove_runs};
     after_help = "Examples:\n  herdr-subagents cleanup 3f2a last\n  herdr-subagents cleanup --older-than 30d"
 )]
 #[command(group = clap::ArgGroup::new("which").required(true))]
-pub struct Args {
+pub struct CleanupArgs {
     /// Each a run's id, a unique prefix of it, its folder name, or `last`
     #[arg(value_name = "RUN", group = "which")]
     runs: Vec<String>,
@@ -22,7 +22,7 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: CleanupArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let cleanup = match args.older_than {
         Some(age) => remove_older(&context, age, args.force)?,

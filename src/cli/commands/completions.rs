@@ -15,12 +15,12 @@ static COMMAND_LINE: LazyLock<clap::Command> = LazyLock::new(Cli::command);
 #[command(after_help = "Examples:
   herdr-subagents completions bash > ~/.local/share/bash-completion/completions/herdr-subagents
   herdr-subagents completions fish > ~/.config/fish/completions/herdr-subagents.fish")]
-pub struct Args {
+pub struct CompletionsArgs {
     /// The shell that is to read it
     shell: Shell,
 }
 
-pub fn run(Args { shell }: Args, session: &Session) -> Result<Exit> {
+pub fn run(CompletionsArgs { shell }: CompletionsArgs, session: &Session) -> Result<Exit> {
     let mut script = Vec::new();
     let mut command = visible_part(&COMMAND_LINE).version(env!("CARGO_PKG_VERSION"));
     clap_complete::generate(shell, &mut command, PROGRAM, &mut script);

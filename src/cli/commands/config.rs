@@ -6,9 +6,9 @@ use crate::model::text::printable;
 /// Show the settings in effect, each with its source
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents config --json")]
-pub struct Args {}
+pub struct ConfigArgs {}
 
-pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
+pub fn run(ConfigArgs {}: ConfigArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let settings = Settings::load(context.project.root())?;
     settings.warnings.iter().for_each(|warning| {

@@ -10,7 +10,7 @@ use crate::ops::linked::continue_task;
     after_help = "Example:\n  herdr-subagents continue last api 'Now check the error paths too.'"
 )]
 #[command(mut_arg("model", |model| model.help("Another model to go on with")))]
-pub struct Args {
+pub struct ContinueArgs {
     #[command(flatten)]
     address: TaskAddress,
     /// The prompt; `-` is stdin
@@ -20,12 +20,12 @@ pub struct Args {
     flags: RunFlags,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: ContinueArgs, session: &Session) -> Result<Exit> {
     let handle = continue_task(
         &session.context()?,
         &args.address.find(session)?,
         text_or_stdin(args.text)?,
         &args.flags.overrides(),
     )?;
-    args.flags.see_through(handle, session.out)
+    args.flags.run_to_completion(handle, session.out)
 }

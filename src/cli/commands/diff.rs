@@ -6,12 +6,12 @@ use crate::ops::results::diff;
 /// Show the change in a task's worktree, as a patch
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents diff last parser")]
-pub struct Args {
+pub struct DiffArgs {
     #[command(flatten)]
     address: TaskAddress,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: DiffArgs, session: &Session) -> Result<Exit> {
     let task = args.address.find(session)?;
     let patch = diff(&task)?;
     let text = String::from_utf8_lossy(&patch);

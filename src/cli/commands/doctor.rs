@@ -3,16 +3,16 @@ use console::style;
 use crate::cli::{Exit, Session};
 use crate::model::error::Result;
 use crate::model::text::{count, one_line, pad};
-use crate::ops::doctor::{Check, Checkup, Health, examine};
+use crate::ops::doctor::{Check, DoctorReport, Health, examine};
 
 const SUBJECT_WIDTH: usize = 12;
 
 /// Check the multiplexer, agents, logins, settings and personas; exits 1 on an error
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents doctor --json")]
-pub struct Args {}
+pub struct DoctorArgs {}
 
-pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
+pub fn run(DoctorArgs {}: DoctorArgs, session: &Session) -> Result<Exit> {
     let checkup = examine(&session.context()?);
     session.out.result(&checkup, render_checkup);
     Ok(if checkup.ok {
@@ -22,7 +22,7 @@ pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
     })
 }
 
-fn render_checkup(checkup: &Checkup) -> String {
+fn render_checkup(checkup: &DoctorReport) -> String {
     let total = |health| {
         checkup
             .checks

@@ -7,12 +7,12 @@ use crate::model::error::Result;
 #[command(
     after_help = "Example:\n  herdr-subagents focus last api\n\nIn a Pi child, /parent or Alt+P goes back."
 )]
-pub struct Args {
+pub struct FocusArgs {
     #[command(flatten)]
     address: TaskAddress,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: FocusArgs, session: &Session) -> Result<Exit> {
     let task = args.address.find(session)?;
     task.focus()?;
     session

@@ -11,7 +11,7 @@ use crate::ops::history::{History, history};
 /// List the project's runs, newest first
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents history --status failed --limit 20")]
-pub struct Args {
+pub struct HistoryArgs {
     /// How many runs to list
     #[arg(long, value_name = "N", default_value = "10")]
     limit: NonZeroUsize,
@@ -23,7 +23,7 @@ pub struct Args {
     status: Option<RunStatus>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: HistoryArgs, session: &Session) -> Result<Exit> {
     let page = history(
         &session.context()?,
         args.limit,

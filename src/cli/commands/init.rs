@@ -3,14 +3,14 @@ use std::path::Path;
 use crate::cli::{Exit, Session, render};
 use crate::model::error::Result;
 use crate::model::text::{printable, shell_word};
-use crate::ops::init::{Fate, Installed, init};
+use crate::ops::init::{InstallStatus, Installed, init};
 
 /// Put settings, a persona, sample tasks, and Pi's skill and extension in .pi/; overwrites nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents init && herdr-subagents doctor")]
-pub struct Args {}
+pub struct InitArgs {}
 
-pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
+pub fn run(InitArgs {}: InitArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     session.out.result(&init(&context)?, |installed| {
         render_files(installed, &context.cwd)
@@ -21,7 +21,7 @@ pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
 fn render_files(installed: &Installed, cwd: &Path) -> String {
     let shown = |path: &Path| printable(&path.strip_prefix(cwd).unwrap_or(path).to_string_lossy());
     let files = installed.files.iter().map(|file| {
-        let note = if file.status == Fate::Kept {
+        let note = if file.status == InstallStatus::Kept {
             "differs from the template"
         } else {
             ""

@@ -12,7 +12,7 @@ use crate::model::limits;
 use crate::ops::{self, launch};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InternalArgs {
     #[command(subcommand)]
     role: Role,
 }
@@ -28,7 +28,7 @@ enum Role {
     Parent,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
     match args.role {
         Role::Pane { socket, token } => wrapper::run(&socket, &token)?,
         Role::Detach { run, server } => launch::start_orphan_supervisor(&run, &server)?,

@@ -14,7 +14,7 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 /// Show a task's transcript: messages, tool calls and their results
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents logs last api -f")]
-pub struct Args {
+pub struct LogsArgs {
     #[command(flatten)]
     address: TaskAddress,
     /// Keep printing until the task ends; with --json, one entry a line
@@ -22,7 +22,7 @@ pub struct Args {
     follow: bool,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: LogsArgs, session: &Session) -> Result<Exit> {
     let mut log = Log::of(args.address.find(session)?.dir);
     loop {
         let (entries, is_last) = log.read()?;

@@ -10,13 +10,13 @@ use crate::model::time::Millis;
   codex mcp add subagents -- herdr-subagents mcp
 
 Codex passes a server only the variables in its env_vars setting: name the multiplexer's, and your children's keys.")]
-pub struct Args {
+pub struct McpArgs {
     /// The longest that one call waits for a run; keep it under the client's own timeout
     #[arg(long, value_name = "D", default_value = "50s")]
     max_wait: Millis,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: McpArgs, session: &Session) -> Result<Exit> {
     let mut context = session.context()?;
     // Some clients start their servers in a folder of their own, which is no place for the tasks.
     if session.project.is_some() && !context.cwd.starts_with(context.project.root()) {

@@ -8,7 +8,7 @@ use crate::ops::merge::{BranchMerge, merge};
 #[command(
     after_help = "Examples:\n  herdr-subagents merge last --dry-run\n  herdr-subagents merge last parser"
 )]
-pub struct Args {
+pub struct MergeArgs {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
     /// Only these tasks' branches, even if they failed or were blocked in review
@@ -19,7 +19,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: MergeArgs, session: &Session) -> Result<Exit> {
     let merges = merge(&session.context()?, &args.run, &args.tasks, args.dry_run)?;
     session.out.result(&merges, |merges| {
         render::table(&merges.branches.iter().map(row).collect::<Vec<_>>()).join("\n")

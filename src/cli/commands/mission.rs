@@ -8,7 +8,7 @@ use crate::ops::mission::{self, MissionView};
 #[command(
     after_help = "Example:\n  herdr-subagents run triage.js --mission backlog\n  herdr-subagents mission show backlog"
 )]
-pub struct Args {
+pub struct MissionArgs {
     #[command(subcommand)]
     action: Action,
 }
@@ -26,7 +26,7 @@ enum Action {
     Close { name: String },
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: MissionArgs, session: &Session) -> Result<Exit> {
     let (context, out) = (session.context()?, session.out);
     match args.action {
         Action::List => {

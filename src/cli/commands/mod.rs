@@ -9,22 +9,6 @@ use crate::model::limits;
 use crate::model::text::quoted;
 use crate::ops::FoundTask;
 
-/// Declares the commands, in the order of `--help`. Each module has `Args` and `run`.
-macro_rules! commands {
-    ($($(#[$attribute:meta])* $variant:ident => $module:ident),+ $(,)?) => {
-        #[derive(clap::Subcommand)]
-        pub enum Command {
-            $($(#[$attribute])* $variant($module::Args)),+
-        }
-
-        impl Command {
-            pub fn run(self, session: &Session) -> Result<Exit> {
-                match self { $(Self::$variant(args) => $module::run(args, session)),+ }
-            }
-        }
-    };
-}
-
 mod agents;
 mod ask;
 mod cancel;
@@ -58,40 +42,81 @@ mod steer;
 mod wait;
 mod watch;
 
-commands! {
-    Run => run,
-    Status => status,
-    Watch => watch,
-    History => history,
-    Result => result,
-    Wait => wait,
-    Cancel => cancel,
-    Resume => resume,
-    Retry => retry,
-    Respond => respond,
-    Steer => steer,
-    Continue => continue_task,
-    Redo => redo,
-    Focus => focus,
-    Logs => logs,
-    Prompt => prompt,
-    Diff => diff,
-    Merge => merge,
-    Cleanup => cleanup,
-    Mission => mission,
-    Schedule => schedule,
-    Agents => agents,
-    Config => config,
-    Init => init,
-    Doctor => doctor,
-    Schema => schema,
-    Completions => completions,
-    Mcp => mcp,
-    Report => report,
-    Ask => ask,
-    Progress => progress,
+/// The commands, in the order of `--help`.
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    Run(run::RunArgs),
+    Status(status::StatusArgs),
+    Watch(watch::WatchArgs),
+    History(history::HistoryArgs),
+    Result(result::ResultArgs),
+    Wait(wait::WaitArgs),
+    Cancel(cancel::CancelArgs),
+    Resume(resume::ResumeArgs),
+    Retry(retry::RetryArgs),
+    Respond(respond::RespondArgs),
+    Steer(steer::SteerArgs),
+    Continue(continue_task::ContinueArgs),
+    Redo(redo::RedoArgs),
+    Focus(focus::FocusArgs),
+    Logs(logs::LogsArgs),
+    Prompt(prompt::PromptArgs),
+    Diff(diff::DiffArgs),
+    Merge(merge::MergeArgs),
+    Cleanup(cleanup::CleanupArgs),
+    Mission(mission::MissionArgs),
+    Schedule(schedule::ScheduleArgs),
+    Agents(agents::AgentsArgs),
+    Config(config::ConfigArgs),
+    Init(init::InitArgs),
+    Doctor(doctor::DoctorArgs),
+    Schema(schema::SchemaArgs),
+    Completions(completions::CompletionsArgs),
+    Mcp(mcp::McpArgs),
+    Report(report::ReportArgs),
+    Ask(ask::AskArgs),
+    Progress(progress::ProgressArgs),
     #[command(hide = true)]
-    Internal => internal,
+    Internal(internal::InternalArgs),
+}
+
+impl Subcommand {
+    pub fn run(self, session: &Session) -> Result<Exit> {
+        match self {
+            Self::Run(args) => run::run(args, session),
+            Self::Status(args) => status::run(args, session),
+            Self::Watch(args) => watch::run(args, session),
+            Self::History(args) => history::run(args, session),
+            Self::Result(args) => result::run(args, session),
+            Self::Wait(args) => wait::run(args, session),
+            Self::Cancel(args) => cancel::run(args, session),
+            Self::Resume(args) => resume::run(args, session),
+            Self::Retry(args) => retry::run(args, session),
+            Self::Respond(args) => respond::run(args, session),
+            Self::Steer(args) => steer::run(args, session),
+            Self::Continue(args) => continue_task::run(args, session),
+            Self::Redo(args) => redo::run(args, session),
+            Self::Focus(args) => focus::run(args, session),
+            Self::Logs(args) => logs::run(args, session),
+            Self::Prompt(args) => prompt::run(args, session),
+            Self::Diff(args) => diff::run(args, session),
+            Self::Merge(args) => merge::run(args, session),
+            Self::Cleanup(args) => cleanup::run(args, session),
+            Self::Mission(args) => mission::run(args, session),
+            Self::Schedule(args) => schedule::run(args, session),
+            Self::Agents(args) => agents::run(args, session),
+            Self::Config(args) => config::run(args, session),
+            Self::Init(args) => init::run(args, session),
+            Self::Doctor(args) => doctor::run(args, session),
+            Self::Schema(args) => schema::run(args, session),
+            Self::Completions(args) => completions::run(args, session),
+            Self::Mcp(args) => mcp::run(args, session),
+            Self::Report(args) => report::run(args, session),
+            Self::Ask(args) => ask::run(args, session),
+            Self::Progress(args) => progress::run(args, session),
+            Self::Internal(args) => internal::run(args, session),
+        }
+    }
 }
 
 #[derive(clap::Args)]

@@ -6,13 +6,13 @@ use crate::model::error::Result;
 /// In a child: post one line on where the task stands
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \"$HERDR_SUBAGENTS_BIN\" progress 'Migrated 3 of 8 tables'")]
-pub struct Args {
+pub struct ProgressArgs {
     /// The line; `-` is stdin
     #[arg(allow_hyphen_values = true)]
     text: String,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: ProgressArgs, session: &Session) -> Result<Exit> {
     Child::current()?.progress(&text_or_stdin(args.text)?)?;
     session
         .out

@@ -6,7 +6,7 @@ use crate::ops::audit::{PromptView, prompt};
 /// Show what a task was told
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents prompt last api --view runtime")]
-pub struct Args {
+pub struct PromptArgs {
     #[command(flatten)]
     address: TaskAddress,
     /// As it was written, what was added to it, or the whole as it was sent
@@ -14,7 +14,7 @@ pub struct Args {
     view: PromptView,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: PromptArgs, session: &Session) -> Result<Exit> {
     let audit = prompt(&args.address.find(session)?, args.view)?;
     if session.out.json {
         session.out.result(&audit, |_| String::new())

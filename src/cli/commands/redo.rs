@@ -10,7 +10,7 @@ use crate::ops::linked::redo;
     after_help = "Example:\n  herdr-subagents redo last parser --guidance 'Leave the lexer as it is.'"
 )]
 #[command(mut_arg("model", |model| model.help("Another model, for a task that has settled")))]
-pub struct Args {
+pub struct RedoArgs {
     #[command(flatten)]
     address: TaskAddress,
     /// Added to the task's prompt; `-` is stdin
@@ -20,12 +20,12 @@ pub struct Args {
     flags: RunFlags,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: RedoArgs, session: &Session) -> Result<Exit> {
     let handle = redo(
         &session.context()?,
         &args.address.find(session)?,
         text_or_stdin(args.guidance)?,
         &args.flags.overrides(),
     )?;
-    args.flags.see_through(handle, session.out)
+    args.flags.run_to_completion(handle, session.out)
 }

@@ -2,7 +2,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::attempt::child::Child;
-use crate::attempt::report::{Draft, invalid};
+use crate::attempt::report::{ReportDraft, invalid};
 use crate::cli::{Exit, Session};
 use crate::model::error::Result;
 use crate::model::limits;
@@ -13,7 +13,7 @@ use crate::model::report::{Document, ReportStatus};
 #[command(
     after_help = "Example:\n  \"$HERDR_SUBAGENTS_BIN\" report --status completed --summary 'No leaks' --result-file notes.md"
 )]
-pub struct Args {
+pub struct ReportArgs {
     /// Whether the task was achieved
     #[arg(long)]
     status: ReportStatus,
@@ -37,7 +37,7 @@ pub struct Args {
     data: Option<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: ReportArgs, session: &Session) -> Result<Exit> {
     let child = Child::current()?;
     child.report(args.into_draft())?;
     session.out.result(
@@ -47,8 +47,8 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-impl Args {
-    fn into_draft(self) -> Result<Draft> {
+impl ReportArgs {
+    fn into_draft(self) -> Result<ReportDraft> {
         let document = |written: &String| {
             let (path, description) = written.split_once('=').unwrap_or((written, ""));
             Document {
@@ -65,7 +65,7 @@ impl Args {
             serde_json::from_str(&json)
                 .map_err(|fault| invalid(format_args!("\"data\" is not JSON: {fault}")))
         });
-        Ok(Draft {
+        Ok(ReportDraft {
             status: self.status,
             summary: self.summary,
             result,

@@ -7,7 +7,7 @@ use crate::ops::message::respond;
 /// Answer a task's question
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents respond last api 'Keep the old endpoint.'")]
-pub struct Args {
+pub struct RespondArgs {
     #[command(flatten)]
     address: TaskAddress,
     /// The answer; `-` is stdin
@@ -15,7 +15,7 @@ pub struct Args {
     text: String,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: RespondArgs, session: &Session) -> Result<Exit> {
     let text = text_or_stdin(args.text)?;
     let question = respond(&args.address.find(session)?, text)?;
     let reply = serde_json::json!({ "status": "answered", "question": question });

@@ -6,14 +6,14 @@ use crate::ops::results::TaskResult;
 /// Print a task's full result, or all of a run's under headings
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents result last api > review.md")]
-pub struct Args {
+pub struct ResultArgs {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
     /// A task's name or number
     task: Option<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: ResultArgs, session: &Session) -> Result<Exit> {
     let (run, out) = (session.context()?.status(&args.run)?, session.out);
     if let Some(task) = args.task {
         let found = TaskResult::required(run.task(&task)?)?;

@@ -7,15 +7,15 @@ use crate::ops::launch::resume;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents resume last")]
 #[command(mut_arg("model", |model| model.hide(true)))]
-pub struct Args {
+pub struct ResumeArgs {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
     #[command(flatten)]
     flags: RunFlags,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    args.flags.see_through(
+pub fn run(args: ResumeArgs, session: &Session) -> Result<Exit> {
+    args.flags.run_to_completion(
         resume(&session.context()?, &args.run, &args.flags.overrides())?,
         session.out,
     )

@@ -7,7 +7,7 @@ use crate::ops::linked::retry;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents retry last tests --model opus")]
 #[command(mut_arg("model", |model| model.help("Another model for the tasks that run again")))]
-pub struct Args {
+pub struct RetryArgs {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
     /// Only these tasks, and those that were skipped for them
@@ -20,8 +20,8 @@ pub struct Args {
     flags: RunFlags,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    args.flags.see_through(
+pub fn run(args: RetryArgs, session: &Session) -> Result<Exit> {
+    args.flags.run_to_completion(
         retry(
             &session.context()?,
             &args.run,

@@ -8,7 +8,7 @@ use crate::config::document;
 use crate::model::error::Result;
 use crate::model::limits;
 use crate::model::run::Parent;
-use crate::ops::start::{self, Request, Source};
+use crate::ops::start::{self, Source, StartRequest};
 
 /// Run a task file, a script or one prompt, and wait for the outcome
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ use crate::ops::start::{self, Request, Source};
   herdr-subagents run tasks.yaml --arg ticket=412 --wait 5m --json
   herdr-subagents run --workflow review-loop --arg task='Add a --verbose flag'")]
 #[command(group = clap::ArgGroup::new("source").required(true))]
-pub struct Args {
+pub struct RunArgs {
     /// A task file in JSON, JSON Lines or YAML (`-` is stdin), or a script that ends in .js
     #[arg(group = "source")]
     file: Option<PathBuf>,
@@ -52,7 +52,7 @@ pub struct Args {
     flags: RunFlags,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
     let (context, values) = (session.context()?, parse_args(&args.args)?);
     let source = match (args.file, args.prompt) {
         (Some(file), _) if file.as_os_str() == "-" => Source::text(
@@ -73,7 +73,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     };
     let planned = start::plan(
         &context,
-        Request {
+        StartRequest {
             source,
             overrides: args.flags.overrides(),
             args: values,
@@ -89,5 +89,5 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     args.flags
-        .see_through(start::start(&context, planned)?, session.out)
+        .run_to_completion(start::start(&context, planned)?, session.out)
 }

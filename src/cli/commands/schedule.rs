@@ -14,7 +14,7 @@ const CLOCK_ADVICE: &str = "Nothing starts until a clock calls `schedule run-due
 /// Start runs by the clock, through cron, systemd or launchd
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents schedule add nightly audit.json --every 24h")]
-pub struct Args {
+pub struct ScheduleArgs {
     #[command(subcommand)]
     action: Action,
 }
@@ -64,7 +64,7 @@ struct Add {
     mission: Option<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: ScheduleArgs, session: &Session) -> Result<Exit> {
     let (context, out) = (session.context()?, session.out);
     let show = |schedule: Schedule| {
         out.result(&schedule, |schedule| {
@@ -93,7 +93,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             );
         }
         Action::List => {
-            let all = schedule::shelf(&context).all()?.into_iter();
+            let all = schedule::store(&context).all()?.into_iter();
             let schedules: Vec<_> = all
                 .filter_map(|schedule| schedule.map_err(|damage| out.warning(&damage.message)).ok())
                 .collect();
@@ -109,7 +109,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         Action::Pause { name } => show(schedule::set_paused(&context, &name, true)?),
         Action::Resume { name } => show(schedule::set_paused(&context, &name, false)?),
         Action::Remove { name } => {
-            schedule::shelf(&context).remove(&name)?;
+            schedule::store(&context).remove(&name)?;
             out.result(&json!({ "removed": name }), |_| {
                 format!("removed {}", one_line(&name, 60))
             });

@@ -8,9 +8,9 @@ use crate::model::error::Result;
 /// Print the JSON Schema of a task file
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents schema > tasks.schema.json")]
-pub struct Args {}
+pub struct SchemaArgs {}
 
-pub fn run(Args {}: Args, session: &Session) -> Result<Exit> {
+pub fn run(SchemaArgs {}: SchemaArgs, session: &Session) -> Result<Exit> {
     session
         .out
         .result(&schema(), |schema| format!("{schema:#}"));

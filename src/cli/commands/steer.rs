@@ -9,7 +9,7 @@ use crate::ops::message::{STEER_PATIENCE, steer};
 /// Send a message to a running agent, and learn whether it was read
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents steer last api 'Skip the generated files.'")]
-pub struct Args {
+pub struct SteerArgs {
     #[command(flatten)]
     address: TaskAddress,
     /// The message; `-` is stdin
@@ -23,7 +23,7 @@ pub struct Args {
     wait: Option<Millis>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: SteerArgs, session: &Session) -> Result<Exit> {
     let text = text_or_stdin(args.text)?;
     let steered = steer(
         &args.address.find(session)?,

@@ -1,13 +1,13 @@
 use crate::cli::{Exit, Session, foreground};
 use crate::model::error::Result;
 use crate::model::time::Millis;
-use crate::ops::wait::Patience;
+use crate::ops::wait::WaitOptions;
 use crate::store::Tracker;
 
 /// Wait until a run ends, or until a task needs you (exit 4)
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents wait last --timeout 5m --json")]
-pub struct Args {
+pub struct WaitArgs {
     /// A run's id, a unique prefix of it, its folder name, or `last`
     run: String,
     /// Give up waiting after this long; the run goes on
@@ -15,13 +15,13 @@ pub struct Args {
     timeout: Option<Millis>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: WaitArgs, session: &Session) -> Result<Exit> {
     let tracker = Tracker::open(&session.context()?.project.find_run(&args.run)?)?;
     let run = foreground::follow(
         tracker,
-        Patience {
+        WaitOptions {
             timeout: args.timeout,
-            ..Patience::default()
+            ..WaitOptions::default()
         },
         session.out,
     )?;

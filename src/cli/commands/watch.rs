@@ -3,7 +3,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use crate::cli::{Exit, Session};
 use crate::dashboard;
 use crate::model::error::{Code, Error, Result};
-use crate::ops::fleet::Fleet;
+use crate::ops::run_list::RunList;
 
 /// Open a dashboard of live and recent runs, and answer, steer or stop their tasks from it
 #[derive(clap::Args)]
@@ -11,16 +11,16 @@ use crate::ops::fleet::Fleet;
     after_help = "In the dashboard, ? lists the keys. With --json, its runs are printed once.\n\n\
                         Examples:\n  herdr-subagents watch\n  herdr-subagents watch last"
 )]
-pub struct Args {
+pub struct WatchArgs {
     /// Only this run and those linked from it: an id, a unique prefix of it, a folder name, or `last`
     run: Option<String>,
 }
 
-pub fn run(args: Args, session: &Session) -> Result<Exit> {
+pub fn run(args: WatchArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
-    let mut fleet = Fleet::open(&context, args.run.as_deref())?;
+    let mut run_list = RunList::open(&context, args.run.as_deref())?;
     if session.out.json {
-        session.out.result(&fleet.snapshot(), |_| String::new());
+        session.out.result(&run_list.snapshot(), |_| String::new());
         return Ok(Exit::Success);
     }
     if !stdin().is_terminal()
@@ -33,6 +33,6 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         )
         .hint("`watch --json` prints its runs once, and `status` prints one run as text"));
     }
-    dashboard::run(&context, fleet, |line| session.out.progress(line))?;
+    dashboard::run(&context, run_list, |line| session.out.progress(line))?;
     Ok(Exit::Success)
 }

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Draft, Findings, Resolver};
+use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::value;
-use crate::config::persona::{Persona, Tuning};
-use crate::config::task_file::{Context, TaskFields};
+use crate::config::persona::{AgentOptions, Persona};
+use crate::config::task_file::{ContextChoice, TaskFields};
 use crate::config::{document, path_from, user_folder};
 use crate::model::limits;
 use crate::model::spec::{AgentSpec, RunnerSpec, Thinking, split_model};
@@ -15,27 +15,27 @@ use crate::runner::{self, Feature};
 impl Resolver<'_> {
     pub(super) fn agent(
         &self,
-        draft: &Draft,
+        draft: &TaskDraft,
         defaults: &TaskFields,
         persona: &Persona,
         findings: &mut Findings<'_>,
     ) -> AgentSpec {
         let fields = &draft.fields;
         let runner = self.runner(draft, persona, findings);
-        let of_fields = |fields: &TaskFields| Tuning {
+        let of_fields = |fields: &TaskFields| AgentOptions {
             model: value(&fields.model),
             thinking: value(&fields.thinking),
-            ..Tuning::default()
+            ..AgentOptions::default()
         };
         let written = [
             of_fields(fields),
-            Tuning {
+            AgentOptions {
                 model: self.model_flag.map(str::to_owned),
-                ..Tuning::default()
+                ..AgentOptions::default()
             },
             of_fields(defaults),
         ];
-        let of_persona: Vec<&Tuning> = self
+        let of_persona: Vec<&AgentOptions> = self
             .settings
             .personas
             .get(&persona.name)
@@ -45,9 +45,9 @@ impl Resolver<'_> {
             .collect();
         // The `default*` settings name Pi's models and extensions, which mean nothing to another program.
         let general = (runner == RunnerSpec::Pi).then_some(&self.settings.defaults);
-        let inherited = Tuning {
+        let inherited = AgentOptions {
             model: general.and(self.parent.model.clone()),
-            ..Tuning::default()
+            ..AgentOptions::default()
         };
         let layers = written
             .iter()
@@ -88,7 +88,7 @@ impl Resolver<'_> {
         agent
     }
 
-    fn prompt(&self, draft: &Draft, findings: &mut Findings<'_>) -> String {
+    fn prompt(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> String {
         let (prompt, line) = match (&draft.fields.prompt, &draft.fields.prompt_file) {
             (Some(prompt), _) => (prompt.value.clone(), prompt.line),
             (None, Some(file)) => {
@@ -123,12 +123,12 @@ impl Resolver<'_> {
         prompt
     }
 
-    fn forks(&self, draft: &Draft, findings: &mut Findings<'_>) -> bool {
+    fn forks(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> bool {
         let fork = draft
             .fields
             .context
             .as_ref()
-            .filter(|context| context.value == Context::Fork);
+            .filter(|context| context.value == ContextChoice::Fork);
         if let Some(fork) = fork.filter(|_| {
             !self
                 .parent
@@ -147,7 +147,12 @@ impl Resolver<'_> {
         fork.is_some()
     }
 
-    fn runner(&self, draft: &Draft, persona: &Persona, findings: &mut Findings<'_>) -> RunnerSpec {
+    fn runner(
+        &self,
+        draft: &TaskDraft,
+        persona: &Persona,
+        findings: &mut Findings<'_>,
+    ) -> RunnerSpec {
         let name = value(&draft.fields.runner)
             .or(persona.runner.clone())
             .unwrap_or("pi".into());
@@ -177,7 +182,12 @@ impl Resolver<'_> {
             })
     }
 
-    fn skills(&self, draft: &Draft, tuning: &Tuning, findings: &mut Findings<'_>) -> Vec<PathBuf> {
+    fn skills(
+        &self,
+        draft: &TaskDraft,
+        tuning: &AgentOptions,
+        findings: &mut Findings<'_>,
+    ) -> Vec<PathBuf> {
         let shelves = [
             Some(self.project.join(".pi/skills")),
             Some(self.project.join(".agents/skills")),
@@ -208,8 +218,8 @@ impl Resolver<'_> {
 
     fn extensions<'t>(
         &self,
-        draft: &Draft,
-        lists: impl Iterator<Item = &'t Tuning>,
+        draft: &TaskDraft,
+        lists: impl Iterator<Item = &'t AgentOptions>,
         findings: &mut Findings<'_>,
     ) -> Vec<String> {
         let mut extensions = Vec::new();
@@ -244,7 +254,7 @@ impl Resolver<'_> {
 
     fn candidates<'s>(
         &'s self,
-        tuning: &'s Tuning,
+        tuning: &'s AgentOptions,
         written: &'s str,
     ) -> impl Iterator<Item = PathBuf> + 's {
         tuning
@@ -258,7 +268,7 @@ impl Resolver<'_> {
 
 /// The strongest model and the strongest thinking level. A level in a model's name counts only with that model.
 fn model_and_thinking<'a>(
-    layers: impl Iterator<Item = &'a Tuning>,
+    layers: impl Iterator<Item = &'a AgentOptions>,
 ) -> (Option<String>, Option<Thinking>) {
     let (mut model, mut thinking) = (None, None);
     for layer in layers {
@@ -277,7 +287,7 @@ fn model_and_thinking<'a>(
     (model, thinking)
 }
 
-fn check_support(draft: &Draft, agent: &AgentSpec, findings: &mut Findings<'_>) {
+fn check_support(draft: &TaskDraft, agent: &AgentSpec, findings: &mut Findings<'_>) {
     let asked = [
         (agent.model.is_some() || !agent.fallback_models.is_empty())
             .then(|| (Feature::Model, "model".into())),

@@ -45,7 +45,7 @@ pub struct Batch {
 }
 
 /// A task on its way to a spec.
-struct Draft {
+struct TaskDraft {
     fields: TaskFields,
     name: String,
     line: usize,
@@ -60,7 +60,7 @@ struct Findings<'a> {
 impl Findings<'_> {
     fn problem(
         &mut self,
-        draft: &Draft,
+        draft: &TaskDraft,
         line: usize,
         message: impl std::fmt::Display,
     ) -> &mut crate::model::error::Problem {
@@ -97,7 +97,7 @@ impl Resolver<'_> {
         let drafts = names::name_tasks(tasks, self.earlier, &mut findings);
         let drafts: Vec<_> = drafts
             .into_iter()
-            .map(|draft| Draft {
+            .map(|draft| TaskDraft {
                 fields: draft.fields.with_defaults(defaults),
                 ..draft
             })
@@ -150,7 +150,7 @@ impl Resolver<'_> {
 
     fn spec(
         &self,
-        draft: &Draft,
+        draft: &TaskDraft,
         defaults: &TaskFields,
         all_was_read: bool,
         findings: &mut Findings<'_>,
@@ -220,7 +220,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn persona(&self, draft: &Draft, findings: &mut Findings<'_>) -> Option<&Persona> {
+    fn persona(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> Option<&Persona> {
         let (name, line) = draft
             .fields
             .agent
@@ -268,7 +268,7 @@ impl Resolver<'_> {
 
     fn check_claims_on_outputs(
         &self,
-        drafts: &[Draft],
+        drafts: &[TaskDraft],
         specs: &[TaskSpec],
         findings: &mut Findings<'_>,
     ) {
@@ -294,7 +294,7 @@ impl Resolver<'_> {
     }
 }
 
-fn check_values(draft: &Draft, findings: &mut Findings<'_>) {
+fn check_values(draft: &TaskDraft, findings: &mut Findings<'_>) {
     let fields = &draft.fields;
     if let Some(env) = &fields.env {
         for (name, _) in env.value.iter().filter(|(name, value)| {

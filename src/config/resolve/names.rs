@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Draft, Findings};
+use super::{Findings, TaskDraft};
 use crate::config::fields::{At, value};
 use crate::config::task_file::TaskFields;
 use crate::model::spec::TaskSpec;
@@ -15,7 +15,7 @@ pub(super) fn name_tasks(
     tasks: Vec<At<TaskFields>>,
     earlier: &[TaskSpec],
     findings: &mut Findings<'_>,
-) -> Vec<Draft> {
+) -> Vec<TaskDraft> {
     let mut taken: HashMap<String, usize> =
         earlier.iter().map(|spec| (spec.name.clone(), 0)).collect();
     // Given names go first, so that a made one never takes theirs.
@@ -59,7 +59,7 @@ pub(super) fn name_tasks(
                     }
                 }
             });
-        Draft { fields, name, line }
+        TaskDraft { fields, name, line }
     };
     tasks.into_iter().map(draft).collect()
 }

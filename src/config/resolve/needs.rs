@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Draft, Findings, Resolver};
+use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::{At, value};
 use crate::config::task_file::WorktreeChoice;
 use crate::model::spec::{CommandLine, TaskSpec};
@@ -13,7 +13,7 @@ impl Resolver<'_> {
     /// The declared needs, and those implied by placeholders and by a shared worktree.
     pub(super) fn needs(
         &self,
-        draft: &Draft,
+        draft: &TaskDraft,
         spec: &mut TaskSpec,
         known: &HashSet<&str>,
         findings: &mut Findings<'_>,
@@ -107,7 +107,7 @@ impl Resolver<'_> {
 }
 
 pub(super) fn check_branch_placeholders(
-    drafts: &[Draft],
+    drafts: &[TaskDraft],
     specs: &mut [TaskSpec],
     findings: &mut Findings<'_>,
 ) {
@@ -127,7 +127,7 @@ pub(super) fn check_branch_placeholders(
             .into_iter()
             .flat_map(|text| template::placeholders(text))
         {
-            if let Placeholder::Task(name, template::Field::Branch) = placeholder
+            if let Placeholder::Task(name, template::ResultField::Branch) = placeholder
                 && branchless.contains(name)
             {
                 findings

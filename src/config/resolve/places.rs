@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Draft, Findings, Resolver};
+use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::{At, value};
 use crate::config::path_from;
 use crate::config::task_file::WorktreeChoice;
@@ -20,7 +20,7 @@ const MOST_SYMLINKS: usize = 40;
 type Commits = HashMap<(PathBuf, String), Option<String>>;
 
 impl Resolver<'_> {
-    pub(super) fn folder(&self, draft: &Draft, findings: &mut Findings<'_>) -> PathBuf {
+    pub(super) fn folder(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> PathBuf {
         let Some(written) = &draft.fields.cwd else {
             return self.cwd.to_owned();
         };
@@ -44,7 +44,7 @@ impl Resolver<'_> {
             .to_owned()
     }
 
-    pub(super) fn output(&self, draft: &Draft, findings: &mut Findings<'_>) -> Option<PathBuf> {
+    pub(super) fn output(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> Option<PathBuf> {
         let written = draft.fields.output.as_ref()?;
         let path = without_symlinks(&path_from(self.cwd, &written.value), MOST_SYMLINKS);
         if path.is_dir()
@@ -63,7 +63,7 @@ impl Resolver<'_> {
     /// Goes through the tasks in `order`, so that a worktree is known before those who share it.
     pub(super) fn place_in_worktrees(
         &self,
-        drafts: &[Draft],
+        drafts: &[TaskDraft],
         specs: &mut [TaskSpec],
         order: &[usize],
         findings: &mut Findings<'_>,
@@ -135,7 +135,7 @@ impl Resolver<'_> {
 
     fn new_worktree(
         &self,
-        draft: &Draft,
+        draft: &TaskDraft,
         cwd: &Path,
         branches: &mut HashSet<String>,
         commits: &mut Commits,
@@ -183,7 +183,7 @@ impl Resolver<'_> {
     /// Pins the commit now, so that all of a batch's worktrees start alike however late they open.
     fn base(
         &self,
-        draft: &Draft,
+        draft: &TaskDraft,
         repository: &Path,
         commits: &mut Commits,
         findings: &mut Findings<'_>,

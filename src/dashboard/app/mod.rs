@@ -19,7 +19,7 @@ use crate::model::limits;
 use crate::model::text::{count, printable};
 use crate::model::view::TaskView;
 use crate::model::words::Word;
-use crate::ops::fleet::Fleet;
+use crate::ops::run_list::RunList;
 
 /// Terminals drop a longer clipboard sequence without a word.
 const MOST_COPIED: usize = 512 << 10;
@@ -46,7 +46,7 @@ pub struct Notice {
 }
 
 pub struct App {
-    pub fleet: Fleet,
+    pub run_list: RunList,
     pub roster: Roster,
     pub detail: Detail,
     pub mode: Mode,
@@ -63,11 +63,11 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(mut fleet: Fleet) -> Self {
+    pub fn new(mut run_list: RunList) -> Self {
         let mut roster = Roster::default();
-        roster.arrange(&mut fleet);
+        roster.arrange(&mut run_list);
         Self {
-            fleet,
+            run_list,
             roster,
             detail: Detail::new(),
             mode: Mode::Browsing,
@@ -83,12 +83,12 @@ impl App {
 
     /// Says whether the screen may need to change.
     pub fn refresh(&mut self) -> bool {
-        let changed = self.fleet.refresh().unwrap_or_else(|error| {
+        let changed = self.run_list.refresh().unwrap_or_else(|error| {
             self.complain(&error);
             true
         });
         if changed {
-            self.roster.arrange(&mut self.fleet);
+            self.roster.arrange(&mut self.run_list);
         }
         changed
     }
@@ -98,11 +98,11 @@ impl App {
             .roster
             .rows
             .get(self.roster.selected)
-            .and_then(|row| self.fleet.runs.get_mut(row.run))
+            .and_then(|row| self.run_list.runs.get_mut(row.run))
         {
             run.read_tasks();
         }
-        if let Some((run, task)) = self.roster.selection(&self.fleet) {
+        if let Some((run, task)) = self.roster.selection(&self.run_list) {
             self.detail.read(run, task);
         }
     }
@@ -160,25 +160,27 @@ impl App {
         let is_on_task = matches!(self.roster.identity, Some((_, Some(_))));
         let Self {
             roster,
-            fleet,
+            run_list,
             detail,
             ..
         } = self;
         match command {
             Command::Move(rows) => {
-                roster.select(roster.selected.saturating_add_signed(rows), fleet)
+                roster.select(roster.selected.saturating_add_signed(rows), run_list)
             }
-            Command::Select(row) => roster.select(row, fleet),
+            Command::Select(row) => roster.select(row, run_list),
             Command::NextQuestion => {
-                if !roster.select_next_question(fleet) {
+                if !roster.select_next_question(run_list) {
                     self.say("No task needs you.".into(), GOOD);
                 }
             }
             Command::Fold | Command::Unfold => {
-                roster.set_unfolded(|_| command == Command::Unfold, fleet)
+                roster.set_unfolded(|_| command == Command::Unfold, run_list)
             }
             Command::Open if is_on_task => return self.begin(command),
-            Command::Open | Command::ToggleFold => roster.set_unfolded(|unfolded| !unfolded, fleet),
+            Command::Open | Command::ToggleFold => {
+                roster.set_unfolded(|unfolded| !unfolded, run_list)
+            }
             Command::Scroll(rows) => detail.page.scroll(rows),
             Command::ScrollPages(pages) => detail.page.scroll_pages(pages),
             Command::Show(tab) => detail.tab = tab,
@@ -197,8 +199,8 @@ impl App {
             }
             Command::Copy => return self.copy(),
             Command::Reload => {
-                let searched = fleet.search();
-                roster.arrange(fleet);
+                let searched = run_list.search();
+                roster.arrange(run_list);
                 searched.unwrap_or_else(|error| self.complain(&error));
                 return Some(Effect::Repaint);
             }
@@ -209,7 +211,7 @@ impl App {
     }
 
     fn begin(&mut self, command: Command) -> Option<Effect> {
-        let (run, task) = self.roster.selection(&self.fleet)?;
+        let (run, task) = self.roster.selection(&self.run_list)?;
         let title = task
             .map(TaskView::title)
             .or(run.view().ok().map(|view| view.summary.label.as_str()));
@@ -247,7 +249,7 @@ impl App {
 
     fn copy(&mut self) -> Option<Effect> {
         self.read_selected();
-        let (run, task) = self.roster.selection(&self.fleet)?;
+        let (run, task) = self.roster.selection(&self.run_list)?;
         let text = match task.map(|task| (self.detail.tab, &task.result_path)) {
             None => Ok(run
                 .view()

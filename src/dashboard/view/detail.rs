@@ -20,7 +20,7 @@ use crate::model::words::Word;
 type Pinned = Vec<(Line<'static>, Option<Command>)>;
 
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, has_room_for_facts: bool) {
-    let Some((run, task)) = app.roster.selection(&app.fleet) else {
+    let Some((run, task)) = app.roster.selection(&app.run_list) else {
         return;
     };
     let inside = canvas.frame(area).inner(Margin::new(1, 0));

@@ -143,7 +143,7 @@ fn hints(app: &App) -> Vec<Hint> {
 }
 
 fn selection_hints(app: &App) -> Vec<Hint> {
-    let Some((run, task)) = app.roster.selection(&app.fleet) else {
+    let Some((run, task)) = app.roster.selection(&app.run_list) else {
         return Vec::new();
     };
     let mut hints = vec![

@@ -21,7 +21,7 @@ use crate::model::text::{clip, one_line, printable};
 use crate::model::time::{Millis, Time};
 use crate::model::usage::Usage;
 use crate::model::view::TaskView;
-use crate::ops::fleet::{Fleet, Member};
+use crate::ops::run_list::{ListedRun, RunList};
 
 const SMALLEST: (u16, u16) = (40, 10);
 /// Any narrower, and the roster goes above the detail.
@@ -96,7 +96,7 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     }
     let (above, cursor) = footer::draw(&mut canvas, app, area);
     let [top, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(above);
-    draw_header(&mut canvas, &app.fleet, top.inner(Margin::new(1, 0)));
+    draw_header(&mut canvas, &app.run_list, top.inner(Margin::new(1, 0)));
     if matches!(app.mode, Mode::Help) {
         help::draw(&mut canvas, body);
     } else if app.roster.rows.is_empty() {
@@ -132,13 +132,13 @@ fn draw_panels(canvas: &mut Canvas, app: &mut App, body: Rect) {
     detail::draw(canvas, app, detail, is_wide || detail.height >= 12);
 }
 
-fn draw_header(canvas: &mut Canvas, fleet: &Fleet, row: Rect) {
+fn draw_header(canvas: &mut Canvas, run_list: &RunList, row: Rect) {
     let live = || {
-        fleet
+        run_list
             .runs
             .iter()
             .filter(|run| run.is_live())
-            .flat_map(Member::tasks)
+            .flat_map(ListedRun::tasks)
     };
     let with = |status| {
         live()
@@ -163,7 +163,7 @@ fn draw_header(canvas: &mut Canvas, fleet: &Fleet, row: Rect) {
     let mut facts: Vec<_> = counts
         .map(|(count, what, style)| Span::styled(format!("{count} {what}"), style))
         .collect();
-    if !fleet.is_live() {
+    if !run_list.is_live() {
         facts.push(Span::styled("nothing is running", QUIET));
     } else if row.width >= SIDE_BY_SIDE {
         let usage = Usage::total(
@@ -173,7 +173,7 @@ fn draw_header(canvas: &mut Canvas, fleet: &Fleet, row: Rect) {
         );
         facts.extend(usage.map(|usage| Span::raw(usage.to_string())));
     }
-    let project = fleet
+    let project = run_list
         .project()
         .root()
         .file_name()

@@ -16,7 +16,7 @@ use crate::model::text::{one_line, pad};
 use crate::model::time::Time;
 use crate::model::usage::Usage;
 use crate::model::view::TaskView;
-use crate::ops::fleet::Member;
+use crate::ops::run_list::ListedRun;
 
 /// Beside the detail it `is_tall`: it has a whole border, and two lines for each task.
 pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, is_tall: bool) {
@@ -49,7 +49,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, is_tall: bool) {
             .skip(roster.top)
             .take(inside.height.into())
     };
-    let tasks = || in_view().filter_map(|(_, row)| row.resolve(&app.fleet)?.1);
+    let tasks = || in_view().filter_map(|(_, row)| row.resolve(&app.run_list)?.1);
     let widest =
         |cell: fn(&TaskView) -> String| tasks().map(|task| cell(task).width()).max().unwrap_or(0);
     let widths = Widths {
@@ -64,7 +64,7 @@ pub fn draw(canvas: &mut Canvas, app: &mut App, area: Rect, is_tall: bool) {
             ..inside
         }
         .intersection(inside);
-        let Some((run, task)) = row.resolve(&app.fleet).filter(|_| !place.is_empty()) else {
+        let Some((run, task)) = row.resolve(&app.run_list).filter(|_| !place.is_empty()) else {
             break;
         };
         let is_selected = at == roster.selected;
@@ -107,7 +107,7 @@ struct Widths {
     agent: usize,
 }
 
-fn draw_run(canvas: &mut Canvas, run: &Member, row: Rect, is_unfolded: bool, is_selected: bool) {
+fn draw_run(canvas: &mut Canvas, run: &ListedRun, row: Rect, is_unfolded: bool, is_selected: bool) {
     let (label, standing) = match run.view() {
         Err(_) => ("", vec![Span::styled("damaged", BAD)]),
         Ok(view) => {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use self::client::{Client, HerdrPane};
 pub use self::receipt::recover_pane;
-use super::{AgentState, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone};
+use super::{AgentState, Mux, PaneGroup, PaneInfo, PaneRequest, PaneSlot, pane_gone};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
@@ -103,7 +103,12 @@ impl Herdr {
 }
 
 impl Mux for Herdr {
-    fn open(&mut self, site: &Site, request: &PaneRequest, record: &dyn Fn(&Pane)) -> Result<Pane> {
+    fn open(
+        &mut self,
+        site: &PaneGroup,
+        request: &PaneRequest,
+        record: &dyn Fn(&Pane),
+    ) -> Result<Pane> {
         let pane = self.open_pane(site, request, record)?;
         Ok(self.handle(pane))
     }
@@ -127,19 +132,25 @@ impl Mux for Herdr {
         self.client.read(&self.require(pane)?.pane_id)
     }
 
-    fn promote(&mut self, site: &Site, pane: &Pane, title: &str, room: Option<Room>) -> Result<()> {
+    fn promote(
+        &mut self,
+        site: &PaneGroup,
+        pane: &Pane,
+        title: &str,
+        room: Option<PaneSlot>,
+    ) -> Result<()> {
         let found = self.require(pane)?;
         self.client.rename(&found.pane_id, title)?;
         self.place(site, &found, false, room)
     }
 
-    fn room_of(&self, finished: &Pane) -> Result<Option<Room>> {
+    fn room_of(&self, finished: &Pane) -> Result<Option<PaneSlot>> {
         Ok(self
             .find(finished)?
             .and_then(|found| self.room_among(&[&found])))
     }
 
-    fn tidy(&mut self, _site: &Site) -> Result<()> {
+    fn tidy(&mut self, _site: &PaneGroup) -> Result<()> {
         self.even_out_all()
     }
 

@@ -7,7 +7,7 @@ use super::receipt::create_pane;
 use crate::model::error::{Code, Result};
 use crate::model::pane::{LaunchMode, Layout, Pane};
 use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
-use crate::mux::{PaneRequest, Room, Site, pane_gone};
+use crate::mux::{PaneGroup, PaneRequest, PaneSlot, pane_gone};
 
 /// A border takes three columns and two rows.
 const LEAST_OUTER_SIZE: (u16, u16) = (MIN_COLUMNS + 3, MIN_ROWS + 2);
@@ -15,7 +15,7 @@ const LEAST_OUTER_SIZE: (u16, u16) = (MIN_COLUMNS + 3, MIN_ROWS + 2);
 impl Herdr {
     pub(super) fn open_pane(
         &mut self,
-        site: &Site,
+        site: &PaneGroup,
         request: &PaneRequest,
         record: &dyn Fn(&Pane),
     ) -> Result<HerdrPane> {
@@ -47,7 +47,7 @@ impl Herdr {
 
     fn open_shell(
         &mut self,
-        site: &Site,
+        site: &PaneGroup,
         request: &PaneRequest,
         workspace: &str,
     ) -> Result<HerdrPane> {
@@ -91,10 +91,10 @@ impl Herdr {
     /// Moves a pane in among the others of its kind. Where there is no room, it gets a tab of its own.
     pub(super) fn place(
         &mut self,
-        site: &Site,
+        site: &PaneGroup,
         pane: &HerdrPane,
         standby: bool,
-        given: Option<Room>,
+        given: Option<PaneSlot>,
     ) -> Result<()> {
         let was_standby = self.standby_by_terminal.remove(&pane.terminal_id).is_some();
         let is_in_given = given.is_some_and(|room| self.move_into(pane, &room));
@@ -109,7 +109,7 @@ impl Herdr {
         Ok(())
     }
 
-    fn move_to_best(&mut self, site: &Site, pane: &HerdrPane, standby: bool) -> Result<bool> {
+    fn move_to_best(&mut self, site: &PaneGroup, pane: &HerdrPane, standby: bool) -> Result<bool> {
         // A second try, since the pane that we meant to split may close at any moment.
         for _ in 0..2 {
             let Some(room) = self.find_room(site, &pane.workspace_id, standby)? else {
@@ -122,7 +122,7 @@ impl Herdr {
         Ok(false)
     }
 
-    fn move_into(&self, pane: &HerdrPane, room: &Room) -> bool {
+    fn move_into(&self, pane: &HerdrPane, room: &PaneSlot) -> bool {
         self.client
             .move_beside(&pane.pane_id, &room.tab, &room.pane, word(room.split, true))
             .unwrap_or(false)
@@ -139,7 +139,12 @@ impl Herdr {
         Ok(panes)
     }
 
-    fn find_room(&mut self, site: &Site, workspace: &str, standby: bool) -> Result<Option<Room>> {
+    fn find_room(
+        &mut self,
+        site: &PaneGroup,
+        workspace: &str,
+        standby: bool,
+    ) -> Result<Option<PaneSlot>> {
         let ours = self.our_panes(workspace, standby)?;
         if site.layout == Layout::Split
             && !standby
@@ -161,8 +166,8 @@ impl Herdr {
         }))
     }
 
-    /// Room for one more among these panes of one tab.
-    pub(super) fn room_among(&self, panes: &[&HerdrPane]) -> Option<Room> {
+    /// PaneSlot for one more among these panes of one tab.
+    pub(super) fn room_among(&self, panes: &[&HerdrPane]) -> Option<PaneSlot> {
         let layout = self
             .layout_around(panes.first()?)
             .filter(|layout| !layout.zoomed)?;
@@ -171,7 +176,7 @@ impl Herdr {
         let (pane, split) = regions
             .into_iter()
             .find_map(|region| region.best_split(LEAST_OUTER_SIZE))?;
-        Some(Room {
+        Some(PaneSlot {
             tab: layout.tab_id.clone(),
             pane: pane.to_owned(),
             split,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{
-    CALL_DEADLINE, Mux, PaneInfo, PaneRequest, Room, Site, pane_gone, refused, unavailable,
+    CALL_DEADLINE, Mux, PaneGroup, PaneInfo, PaneRequest, PaneSlot, pane_gone, refused, unavailable,
 };
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
@@ -129,7 +129,12 @@ impl Tmux {
 }
 
 impl Mux for Tmux {
-    fn open(&mut self, site: &Site, request: &PaneRequest, record: &dyn Fn(&Pane)) -> Result<Pane> {
+    fn open(
+        &mut self,
+        site: &PaneGroup,
+        request: &PaneRequest,
+        record: &dyn Fn(&Pane),
+    ) -> Result<Pane> {
         self.open_pane(site, request).inspect(record)
     }
 
@@ -170,18 +175,24 @@ impl Mux for Tmux {
             .ok_or_else(pane_gone)
     }
 
-    fn promote(&mut self, site: &Site, pane: &Pane, title: &str, room: Option<Room>) -> Result<()> {
+    fn promote(
+        &mut self,
+        site: &PaneGroup,
+        pane: &Pane,
+        title: &str,
+        room: Option<PaneSlot>,
+    ) -> Result<()> {
         self.require(pane)?;
         self.move_to_work(site, pane, title, room)
     }
 
-    fn room_of(&self, finished: &Pane) -> Result<Option<Room>> {
+    fn room_of(&self, finished: &Pane) -> Result<Option<PaneSlot>> {
         let found = self.describe(&finished.id, placement::ROOM_FORMAT)?;
         let found = found.filter(|(identity, _)| *identity == finished.identity);
         Ok(found.and_then(|(_, description)| placement::room_in(finished, &description)))
     }
 
-    fn tidy(&mut self, site: &Site) -> Result<()> {
+    fn tidy(&mut self, site: &PaneGroup) -> Result<()> {
         self.tile_own_windows(site)
     }
 

@@ -4,7 +4,7 @@ use super::{IDENTITY, Tmux, literal};
 use crate::model::error::{Code, Result};
 use crate::model::pane::{Layout, Pane};
 use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
-use crate::mux::{PaneRequest, Room, Site, refused, unavailable};
+use crate::mux::{PaneGroup, PaneRequest, PaneSlot, refused, unavailable};
 
 /// Agents set the pane's own title, so its name is kept in an option.
 const NAME_OPTION: &str = "@herdr_subagents_name";
@@ -59,7 +59,7 @@ impl Destination {
 }
 
 impl Tmux {
-    pub(super) fn open_pane(&mut self, site: &Site, request: &PaneRequest) -> Result<Pane> {
+    pub(super) fn open_pane(&mut self, site: &PaneGroup, request: &PaneRequest) -> Result<Pane> {
         // Panes, windows and the server itself may vanish between our look and our call.
         let (mut tries_left, mut room) = (3, request.room.clone());
         loop {
@@ -76,9 +76,9 @@ impl Tmux {
 
     fn try_to_open(
         &mut self,
-        site: &Site,
+        site: &PaneGroup,
         request: &PaneRequest,
-        room: Option<Room>,
+        room: Option<PaneSlot>,
     ) -> Result<Pane> {
         let destination = self.destination(site, request.standby, room)?;
         let (label, name) = (
@@ -124,10 +124,10 @@ impl Tmux {
 
     pub(super) fn move_to_work(
         &mut self,
-        site: &Site,
+        site: &PaneGroup,
         pane: &Pane,
         title: &str,
-        room: Option<Room>,
+        room: Option<PaneSlot>,
     ) -> Result<()> {
         let joined = self.join(site, pane, room)?;
         if joined.is_none() {
@@ -148,7 +148,12 @@ impl Tmux {
     }
 
     /// `None` if the pane is still where it was.
-    fn join(&self, site: &Site, pane: &Pane, room: Option<Room>) -> Result<Option<Tiling>> {
+    fn join(
+        &self,
+        site: &PaneGroup,
+        pane: &Pane,
+        room: Option<PaneSlot>,
+    ) -> Result<Option<Tiling>> {
         // A second try, since the pane that we meant to split may close at any moment.
         for room in [room, None] {
             let destination = self.destination(site, false, room)?;
@@ -190,7 +195,7 @@ impl Tmux {
         }
     }
 
-    pub(super) fn tile_own_windows(&mut self, site: &Site) -> Result<()> {
+    pub(super) fn tile_own_windows(&mut self, site: &PaneGroup) -> Result<()> {
         let panes = self.survey(site)?.unwrap_or_default();
         let mut own_windows = panes
             .chunk_by(|a, b| a.window == b.window)
@@ -227,8 +232,13 @@ impl Tmux {
         let _ = self.run(&[&naming[..], tiling].concat());
     }
 
-    fn destination(&self, site: &Site, standby: bool, room: Option<Room>) -> Result<Destination> {
-        if let Some(Room { pane, split, .. }) = room {
+    fn destination(
+        &self,
+        site: &PaneGroup,
+        standby: bool,
+        room: Option<PaneSlot>,
+    ) -> Result<Destination> {
+        if let Some(PaneSlot { pane, split, .. }) = room {
             // Before it, since a closing pane leaves its room to the one before.
             let flags = if split == Direction::Down {
                 "-bv"
@@ -254,7 +264,7 @@ impl Tmux {
     }
 
     /// The session to work in, as a target.
-    fn session(&self, site: &Site) -> String {
+    fn session(&self, site: &PaneGroup) -> String {
         let current = std::env::var("TMUX").ok().filter(|_| self.socket.is_some());
         match current.as_deref().and_then(|tmux| tmux.rsplit(',').next()) {
             Some(number) => format!("${number}:"),
@@ -263,7 +273,7 @@ impl Tmux {
     }
 
     /// The panes of that session. `None` if it has yet to be made.
-    fn survey(&self, site: &Site) -> Result<Option<Vec<Listed>>> {
+    fn survey(&self, site: &PaneGroup) -> Result<Option<Vec<Listed>>> {
         let format = format!(
             "#{{pane_id}} {IDENTITY} #{{?window_zoomed_flag,zoomed,#{{window_id}}}} \
              #{{pane_width}} #{{pane_height}} #{{window_width}} #{{window_height}}"
@@ -303,7 +313,7 @@ impl Tmux {
     }
 }
 
-fn find_spot(site: &Site, panes: &[Listed], standby: bool) -> Option<Spot> {
+fn find_spot(site: &PaneGroup, panes: &[Listed], standby: bool) -> Option<Spot> {
     let is_ours = |pane: &&Listed| pane.standby == Some(standby);
     let caller = std::env::var("TMUX_PANE")
         .ok()
@@ -343,7 +353,7 @@ fn find_spot(site: &Site, panes: &[Listed], standby: bool) -> Option<Spot> {
         })
 }
 
-pub fn room_in(pane: &Pane, description: &str) -> Option<Room> {
+pub fn room_in(pane: &Pane, description: &str) -> Option<PaneSlot> {
     let [window, width, height] = description.split(' ').collect::<Vec<_>>()[..] else {
         return None;
     };
@@ -351,7 +361,7 @@ pub fn room_in(pane: &Pane, description: &str) -> Option<Room> {
         (width.parse().ok()?, height.parse().ok()?),
         [Direction::Down, Direction::Right],
     )?;
-    Some(Room {
+    Some(PaneSlot {
         tab: window.into(),
         pane: pane.id.clone(),
         split,

@@ -17,7 +17,7 @@ words! {
 }
 
 #[derive(Serialize)]
-pub struct Checkup {
+pub struct DoctorReport {
     /// No check is an error.
     pub ok: bool,
     pub checks: Vec<Check>,
@@ -32,7 +32,7 @@ pub struct Check {
     pub fix: Option<String>,
 }
 
-pub fn examine(context: &Context) -> Checkup {
+pub fn examine(context: &Context) -> DoctorReport {
     let loaded = Settings::load(context.project.root());
     let settings = loaded.as_ref().ok();
     let mut checks = vec![programs::multiplexer(
@@ -43,7 +43,7 @@ pub fn examine(context: &Context) -> Checkup {
     checks.extend(project::settings(&loaded));
     checks.extend(project::personas(context, settings));
     checks.push(project::records(context));
-    Checkup {
+    DoctorReport {
         ok: checks.iter().all(|check| check.status != Health::Error),
         checks,
     }

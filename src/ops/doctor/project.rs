@@ -11,7 +11,7 @@ use crate::model::error::{Code, Result};
 use crate::model::run::Parent;
 use crate::model::text::{count, quoted};
 use crate::ops::Context;
-use crate::ops::start::{self, Overrides, Request, Source};
+use crate::ops::start::{self, Overrides, Source, StartRequest};
 
 /// The name of the task with which a persona is tried out.
 const TRIAL: &str = "trial";
@@ -77,7 +77,7 @@ fn is_allowed(persona: &Persona, Settings { ceilings, .. }: &Settings) -> bool {
 
 /// Plans a task for it, which looks for its runner, skills and extensions.
 fn try_out(context: &Context, persona: &Persona) -> Vec<Check> {
-    let request = Request {
+    let request = StartRequest {
         source: Source::prompt(TRIAL, Some(&persona.name), false),
         overrides: Overrides::default(),
         args: BTreeMap::new(),

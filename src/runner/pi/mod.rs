@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::transcript::{Entry, Record, blocks_of, sum_of, text_of};
-use super::{CHILD_TOOLS, Feature, Invocation, Launch, Runner, Style};
+use super::{CHILD_TOOLS, Feature, Invocation, InvocationContext, Runner, Style};
 use crate::model::error::Result;
 use crate::model::spec::Access;
 use crate::model::text::one_line;
@@ -40,9 +40,9 @@ impl Runner for Pi {
 
     fn invocation(
         &self,
-        &Launch {
+        &InvocationContext {
             dir, spec, agent, ..
-        }: &Launch<'_>,
+        }: &InvocationContext<'_>,
     ) -> Result<Invocation> {
         let mut pi = Invocation::default();
         pi.option("--session", dir.session_path());
@@ -149,7 +149,7 @@ impl Runner for Pi {
     }
 
     /// Pi goes back to the folder named in the session's first line.
-    fn rehome(&self, session: Vec<u8>, cwd: &Path) -> Vec<u8> {
+    fn rewrite_cwd(&self, session: Vec<u8>, cwd: &Path) -> Vec<u8> {
         let (first, rest) =
             session.split_at(session.iter().position(|byte| *byte == b'\n').unwrap_or(0));
         let Ok(Value::Object(mut header)) = serde_json::from_slice(first) else {

@@ -16,7 +16,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::event::EventKind;
 use crate::model::run::ScriptRecord;
 use crate::model::spec::{TaskSpec, Work};
-use crate::model::task::{Standing, TaskRecord};
+use crate::model::task::{TaskRecord, TaskState};
 use crate::model::text::quoted;
 use crate::runner::{self, Feature};
 use crate::store::files;
@@ -150,7 +150,7 @@ impl Supervisor {
                 task.record.order,
                 task.record.script_call,
             ) = (self.run.id.clone(), order, Some(call.clone()));
-            if let Standing::Settled { number, .. } = &task.record.standing {
+            if let TaskState::Settled { number, .. } = &task.record.state {
                 self.settlements = self.settlements.max(*number);
             }
             batch.push(task);

@@ -10,7 +10,7 @@ use crate::model::attempt::Delivery;
 use crate::model::error::Result;
 use crate::model::event::EventKind;
 use crate::model::limits;
-use crate::model::mail::{Mail, Message};
+use crate::model::mail::{Control, Message};
 use crate::model::task::{TaskRecord, TaskStatus};
 use crate::model::text::{clip, quoted};
 use crate::model::time::Millis;
@@ -193,8 +193,8 @@ impl Supervisor {
             (_, unsent) => {
                 if task.is_running() {
                     dir.attempt(task.attempts)
-                        .inbox()
-                        .post(&Mail::Steer(message))?;
+                        .controls()
+                        .post(&Control::Steer(message))?;
                     unsent.or_insert(Instant::now() + patience);
                 }
                 None

@@ -15,8 +15,8 @@ use crate::model::attempt::StopCause;
 use crate::model::error::Result;
 use crate::model::text::quoted;
 use crate::model::time::now;
-use crate::scheduler;
-use crate::script::{Answer, Engine, Op, Turn};
+use crate::scheduler::SchedulerEvent;
+use crate::script::{CallAnswer, Engine, Op, Turn};
 use crate::store::files::{self, Durability, Journal, Tail};
 
 /// Bounds the journal of a script that loops over cheap calls.
@@ -60,7 +60,7 @@ impl Script {
                 .then(|| Err("the script made more than the limit of 100,000 calls".into())));
     }
 
-    fn deliver(&mut self, answer: &Answer) {
+    fn deliver(&mut self, answer: &CallAnswer) {
         self.steers_due.remove(&answer.id);
         if self.pending.remove(&answer.id).is_some() && self.end.is_none() {
             self.absorb(self.engine.answer(answer));
@@ -102,7 +102,7 @@ impl Supervisor {
         };
         let answered = self.next_reply(&mut script)?;
         if let Some((id, reply)) = &answered {
-            let answer = Answer {
+            let answer = CallAnswer {
                 id: *id,
                 at: now(),
                 value: reply.clone().unwrap_or_default(),
@@ -172,9 +172,9 @@ impl Supervisor {
             Ok(value) => self.run.value = value,
             Err(error) => self.run.error = Some(error),
         }
-        self.untold.extend([
-            scheduler::Event::StopRun(StopCause::ScriptEnded),
-            scheduler::Event::Close,
+        self.pending_events.extend([
+            SchedulerEvent::StopRun(StopCause::ScriptEnded),
+            SchedulerEvent::Close,
         ]);
         self.dir.save(&self.run)
     }

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use super::Sink;
-use crate::process::pty::Size;
+use crate::process::pty::TerminalSize;
 
 const REPLAYED_BYTES: usize = 64 * 1024;
 
@@ -35,7 +35,7 @@ impl vt100::Callbacks for Answers {
 }
 
 impl Emulator {
-    pub fn new(size: Size) -> Self {
+    pub fn new(size: TerminalSize) -> Self {
         let side = |cells| NonZeroU16::new(cells).unwrap_or(NonZeroU16::MIN);
         Self(vt100::Parser::new_with_callbacks(
             side(size.rows),
@@ -46,7 +46,7 @@ impl Emulator {
     }
 
     /// The screen after `output`, which has no carriage returns added yet.
-    pub fn replay(size: Size, output: &[u8]) -> String {
+    pub fn replay(size: TerminalSize, output: &[u8]) -> String {
         let mut emulator = Self::new(size);
         for (index, line) in output[output.len().saturating_sub(REPLAYED_BYTES)..]
             .split(|byte| *byte == b'\n')

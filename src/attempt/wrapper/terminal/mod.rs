@@ -25,7 +25,7 @@ use crate::model::pane::{Pane, Server};
 use crate::model::text::printable;
 use crate::mux;
 use crate::process::environment::Environment;
-use crate::process::pty::{Pty, Size};
+use crate::process::pty::{Pty, TerminalSize};
 use crate::process::within;
 
 /// A stuck multiplexer must not keep us from ending the attempt.
@@ -65,13 +65,13 @@ impl Terminal {
                     Place::Pane(pane.clone()),
                 ));
             }
-            let pty = Pty::open(Size::DEFAULT)?;
+            let pty = Pty::open(TerminalSize::DEFAULT)?;
             rustix::process::ioctl_tiocsctty(&pty.slave)?;
             Ok((
                 pty.slave,
                 Place::Headless(Pump::start(
                     pty.master,
-                    Emulator::new(Size::DEFAULT),
+                    Emulator::new(TerminalSize::DEFAULT),
                     |_| {},
                 )?),
             ))
@@ -113,7 +113,7 @@ impl Terminal {
         streams: Streams,
     ) -> Result<Tap> {
         let open = || -> io::Result<(Tap, OwnedFd)> {
-            let pty = Pty::open(Size::of(&self.device))?.verbatim()?;
+            let pty = Pty::open(TerminalSize::of(&self.device))?.verbatim()?;
             command.stdout(pty.slave.try_clone()?);
             if streams == Streams::Both {
                 command.stderr(pty.slave.try_clone()?);
@@ -142,7 +142,7 @@ impl Terminal {
     pub fn pass_on_size(&self) -> bool {
         self.tap_device
             .as_ref()
-            .is_some_and(|tap| Size::of(&self.device).apply(tap).is_ok())
+            .is_some_and(|tap| TerminalSize::of(&self.device).apply(tap).is_ok())
     }
 
     pub fn output_counter(&self) -> Arc<AtomicUsize> {
@@ -164,7 +164,7 @@ impl Terminal {
 
     /// The screen that a command's output leaves.
     pub fn render(&self, output: &[u8]) -> String {
-        Emulator::replay(Size::of(&self.device), output)
+        Emulator::replay(TerminalSize::of(&self.device), output)
     }
 
     pub fn is_open_pane(&self) -> bool {

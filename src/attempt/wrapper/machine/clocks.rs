@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use super::{Conduct, Stage};
+use super::{AttemptMachine, Stage};
 use crate::model::attempt::{Answer, Ending, StopCause};
 use crate::model::id::Id;
-use crate::model::mail::Mail;
+use crate::model::mail::Control;
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, now};
 
@@ -24,7 +24,7 @@ pub enum Clock {
     Silence,
 }
 
-impl Conduct {
+impl AttemptMachine {
     pub(super) fn pause_timeout_for_questions(&mut self, now: Instant) {
         if self.state.open_question().is_some() {
             let left = self
@@ -48,8 +48,8 @@ impl Conduct {
             .extract_if(.., |(_, due)| *due <= instant)
             .collect::<Vec<_>>()
         {
-            self.receive(
-                Mail::Answer {
+            self.obey(
+                Control::Answer {
                     question_id,
                     answer: Answer {
                         id: Id::random(),
@@ -74,7 +74,7 @@ impl Conduct {
                     ErrorKind::LaunchFailed,
                     format!(
                         "the agent did not take its prompt within {}",
-                        self.patience.launch
+                        self.timeouts.launch
                     ),
                 ),
                 Clock::Timeout => (
@@ -88,7 +88,7 @@ impl Conduct {
                     ErrorKind::Aborted,
                     format!(
                         "it was interrupted, and no correction came within {}",
-                        self.patience.abort_grace
+                        self.timeouts.abort_grace
                     ),
                 ),
                 Clock::UnderWay => {

@@ -1,6 +1,5 @@
 //! What becomes of a worktree when work in it ends.
 
-use crate::attempt::hold::Turnstile;
 use crate::git::{Git, worktree};
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
@@ -8,6 +7,7 @@ use crate::model::spec::Worktree;
 use crate::model::task::Changes;
 use crate::model::text::{one_line, printable};
 use crate::store::{AttemptDir, Project, files};
+use crate::workspace::checkout_lock::CheckoutLock;
 
 /// Commits an attempt's changes to its branch. `None` if it has no branch.
 pub fn save(dir: &AttemptDir, spec: &AttemptSpec, worktree: &Worktree) -> Option<Changes> {
@@ -49,7 +49,10 @@ pub fn save(dir: &AttemptDir, spec: &AttemptSpec, worktree: &Worktree) -> Option
 /// Removes the folder, if its branch holds all of it.
 pub fn retire(worktree: &Worktree, project: &Project) -> Result<()> {
     // A linked run may be working in it by now.
-    match worktree::exists(worktree) && Turnstile::of(&worktree.path, project).holder(&[]).is_some()
+    match worktree::exists(worktree)
+        && CheckoutLock::of(&worktree.path, project)
+            .holder(&[])
+            .is_some()
     {
         true => Ok(()),
         false => worktree::remove_if_saved(worktree),

@@ -10,7 +10,7 @@ use crate::model::error::{IoContext, Result};
 use crate::model::id::Id;
 use crate::model::text::quoted;
 use crate::process::lock::{self, Lock};
-use crate::process::sweep::Quarry;
+use crate::process::sweep::ProcessMatcher;
 use crate::store::Project;
 use crate::store::files::{self, Durability};
 
@@ -20,34 +20,34 @@ struct Holder {
     description: String,
 }
 
-pub struct Hold {
+pub struct CheckoutGuard {
     _lock: Lock,
     note: PathBuf,
 }
 
-impl Drop for Hold {
+impl Drop for CheckoutGuard {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.note);
     }
 }
 
 /// The place where a checkout's writers queue.
-pub struct Turnstile(PathBuf);
+pub struct CheckoutLock(PathBuf);
 
 /// A time in which no writer has had the checkout.
-pub struct Lull {
-    turnstile: Turnstile,
+pub struct NoWriterSince {
+    checkout_lock: CheckoutLock,
     last_writer: Option<Vec<u8>>,
 }
 
-impl Lull {
+impl NoWriterSince {
     pub fn has_lasted(&self) -> bool {
-        !lock::is_held(&self.turnstile.lock_path())
-            && self.turnstile.last_writer() == self.last_writer
+        !lock::is_held(&self.checkout_lock.lock_path())
+            && self.checkout_lock.last_writer() == self.last_writer
     }
 }
 
-impl Turnstile {
+impl CheckoutLock {
     /// Inside Git's own folder where there is one, so that runs of any project meet at the same lock.
     pub fn of(checkout: &Path, project: &Project) -> Self {
         let in_git = checkout
@@ -75,29 +75,29 @@ impl Turnstile {
         lock::is_held(&self.lock_path()).then(|| self.describe_holder())
     }
 
-    /// The lull that begins now, unless a writer other than `ancestors` has the checkout.
-    pub fn lull(mut self, ancestors: &[Id]) -> Option<Lull> {
+    /// The no_writer_since that begins now, unless a writer other than `ancestors` has the checkout.
+    pub fn no_writer_since(mut self, ancestors: &[Id]) -> Option<NoWriterSince> {
         self.step_inside(ancestors);
-        Some(Lull {
+        Some(NoWriterSince {
             last_writer: self.last_writer(),
-            turnstile: self,
+            checkout_lock: self,
         })
-        .filter(Lull::has_lasted)
+        .filter(NoWriterSince::has_lasted)
     }
 
     /// The hold, or else who has it.
-    pub fn try_pass(
+    pub fn try_acquire(
         &mut self,
         spec: &AttemptSpec,
         ancestors: &[Id],
-    ) -> Result<Result<Hold, String>> {
+    ) -> Result<Result<CheckoutGuard, String>> {
         self.step_inside(ancestors);
         let Some(lock) = Lock::try_take(&self.lock_path())? else {
             return Ok(Err(self.describe_holder()));
         };
         if let Some(crashed) = self.read_holder() {
             // Its wrapper died without tidying up, so its agent may still be writing.
-            Quarry::new(crashed.attempt, None).end();
+            ProcessMatcher::new(crashed.attempt, None).end();
         }
         let description = format!(
             "task {} of run {}, which is writing in this checkout",
@@ -114,7 +114,7 @@ impl Turnstile {
         )?;
         // In place, since the lock is on this very file.
         std::fs::write(self.lock_path(), spec.id.as_str()).at("write", &self.lock_path())?;
-        Ok(Ok(Hold {
+        Ok(Ok(CheckoutGuard {
             _lock: lock,
             note: self.note_path(),
         }))

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use super::clocks::Clock;
-use super::{Conduct, Stage, message};
+use super::{AttemptMachine, Stage, message};
 use crate::model::attempt::{Answer, Delivery, Ending, MessageReceipt};
 use crate::model::id::Id;
-use crate::model::mail::{Mail, Message};
+use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
 use crate::model::task::ErrorKind;
 use crate::model::text::one_line;
 
@@ -14,15 +14,35 @@ const REMINDER: &str = "You ended your turn without a report, so nobody has rece
     call subagent_report now. If it is not, carry on, and report when you are done or cannot go further.";
 const RESTARTS_FOR_LOGIN: u32 = 2;
 
-impl Conduct {
-    pub fn receive(&mut self, mail: Mail, now: Instant) {
-        if !matches!(mail, Mail::Steer(_)) {
-            self.alive(now);
+impl AttemptMachine {
+    pub fn read_inbox_item(&mut self, item: InboxItem, now: Instant) {
+        match item {
+            InboxItem::Control(control) => self.obey(control, now),
+            InboxItem::Agent(event) => self.receive(event, now),
         }
-        match mail {
-            Mail::Stop { cause } => self.end(Ending::Stopped { cause }),
-            Mail::Steer(message) => self.steer(message),
-            Mail::Delivered { id } => {
+    }
+
+    pub fn obey(&mut self, control: Control, now: Instant) {
+        match control {
+            Control::Stop { cause } => self.end(Ending::Stopped { cause }),
+            Control::Steer(message) => self.steer(message),
+            Control::Answer {
+                question_id,
+                answer,
+            } => {
+                self.alive(now);
+                if !matches!(self.stage, Stage::Reported | Stage::Gating) {
+                    self.answer(&question_id, answer);
+                }
+            }
+        }
+        self.pause_timeout_for_questions(now);
+    }
+
+    pub fn receive(&mut self, event: AgentEvent, now: Instant) {
+        self.alive(now);
+        match event {
+            AgentEvent::Delivered { id } => {
                 self.clocks.remove(&Clock::Launch);
                 self.state
                     .messages
@@ -30,76 +50,72 @@ impl Conduct {
                     .filter(|message| message.id == id)
                     .for_each(|message| message.delivery = Delivery::Delivered);
             }
-            Mail::Progress { text } => self.state.progress = Some(text),
-            Mail::Notice { text } if self.state.notices.contains(&text) => {}
-            Mail::Notice { text } => self.state.notices.push(text),
-            Mail::TurnEnded | Mail::TurnAborted | Mail::TurnFailed { .. }
+            AgentEvent::Progress { text } => self.state.progress = Some(text),
+            AgentEvent::Notice { text } if self.state.notices.contains(&text) => {}
+            AgentEvent::Notice { text } => self.state.notices.push(text),
+            AgentEvent::TurnEnded | AgentEvent::TurnAborted | AgentEvent::TurnFailed { .. }
                 if self.stage == Stage::Reported =>
             {
                 self.state.at_rest = true;
                 self.end(Ending::Completed);
             }
             _ if matches!(self.stage, Stage::Reported | Stage::Gating) => {}
-            Mail::Ready {
+            AgentEvent::Ready {
                 model,
                 authenticated,
             } => self.ready(model, authenticated, now),
-            Mail::Session { transcript, model } => {
+            AgentEvent::Session { transcript, model } => {
                 self.begin(now);
                 self.state.attention = None;
                 self.state.transcript = self.state.transcript.take().or(transcript);
                 self.state.model = model.or(self.state.model.take());
             }
-            Mail::Ask(question) => {
+            AgentEvent::Ask(question) => {
                 self.answers_due.extend(
                     self.ask_timeout
                         .map(|timeout| (question.id.clone(), now + timeout.duration())),
                 );
                 self.state.questions.push(question);
             }
-            Mail::Answer {
-                question_id,
-                answer,
-            } => self.answer(&question_id, answer),
-            Mail::Withdraw { question_id } => self
+            AgentEvent::Withdraw { question_id } => self
                 .state
                 .questions
                 .retain(|question| question.id != question_id || question.answer.is_some()),
-            Mail::ReportRefused { reason } => self.refusal = Some(reason),
-            Mail::Corrected if self.clocks.remove(&Clock::Correction).is_some() => {
+            AgentEvent::ReportRefused { reason } => self.refusal = Some(reason),
+            AgentEvent::Corrected if self.clocks.remove(&Clock::Correction).is_some() => {
                 self.state.attention = None
             }
-            Mail::Activity | Mail::Corrected => {}
-            Mail::Working => {
+            AgentEvent::Activity | AgentEvent::Corrected => {}
+            AgentEvent::Working => {
                 self.clocks
                     .retain(|clock, _| !matches!(clock, Clock::Correction | Clock::Launch));
                 self.state.attention = None;
             }
-            Mail::Tool { name } => self.state.tool = name,
-            Mail::Dialog { title } => {
+            AgentEvent::Tool { name } => self.state.tool = name,
+            AgentEvent::Dialog { title } => {
                 // Where a person can settle this, it is no failed launch however long it takes.
                 self.clocks
                     .retain(|clock, _| *clock != Clock::Launch || !self.is_reachable);
                 self.state.attention = Some(format!("a dialog is open: {}", one_line(&title, 200)));
             }
-            Mail::DialogClosed if self.clocks.contains_key(&Clock::Correction) => {}
-            Mail::DialogClosed => self.state.attention = None,
+            AgentEvent::DialogClosed if self.clocks.contains_key(&Clock::Correction) => {}
+            AgentEvent::DialogClosed => self.state.attention = None,
             _ if self.stage == Stage::Prepared => {}
-            Mail::TurnEnded => self.turn_ended(),
-            Mail::TurnAborted => {
+            AgentEvent::TurnEnded => self.turn_ended(),
+            AgentEvent::TurnAborted => {
                 self.state
                     .questions
                     .retain(|question| question.answer.is_some());
                 self.clocks.insert(
                     Clock::Correction,
-                    now + self.patience.abort_grace.duration(),
+                    now + self.timeouts.abort_grace.duration(),
                 );
                 self.state.attention = Some(format!(
                     "it was interrupted; give it a correction within {}",
-                    self.patience.abort_grace
+                    self.timeouts.abort_grace
                 ));
             }
-            Mail::TurnFailed { error } => self.end(Ending::failed(
+            AgentEvent::TurnFailed { error } => self.end(Ending::failed(
                 ErrorKind::ProviderError,
                 one_line(&error, 2000),
             )),

@@ -15,9 +15,9 @@ use crate::store::{Project, RunDir, Stored, Tracker, snapshot};
 /// Older runs are shown only if they are live.
 const RECENT: usize = 20;
 
-pub struct Fleet {
+pub struct RunList {
     /// Newest first.
-    pub runs: Vec<Member>,
+    pub runs: Vec<ListedRun>,
     project: Project,
     only: Option<RunDir>,
     listed_at: Option<SystemTime>,
@@ -30,22 +30,22 @@ pub struct Snapshot<'a> {
     damaged: Vec<Damage>,
 }
 
-impl Fleet {
+impl RunList {
     pub fn open(context: &Context, only: Option<&str>) -> Result<Self> {
         let only = only.map(|run| context.project.find_run(run)).transpose()?;
-        let mut fleet = Self {
+        let mut run_list = Self {
             runs: Vec::new(),
             project: context.project.clone(),
             only,
             listed_at: None,
         };
-        fleet.search()?;
-        Ok(fleet)
+        run_list.search()?;
+        Ok(run_list)
     }
 
     #[cfg(test)]
     pub fn of(project: Project, views: Vec<RunView>) -> Self {
-        let member = |view: RunView| Member {
+        let member = |view: RunView| ListedRun {
             dir: RunDir::at(view.record_directory.clone()),
             reading: Reading::Summary(view),
             is_legacy: false,
@@ -64,7 +64,7 @@ impl Fleet {
     }
 
     pub fn is_live(&self) -> bool {
-        self.runs.iter().any(Member::is_live)
+        self.runs.iter().any(ListedRun::is_live)
     }
 
     /// Lists the runs afresh, and tries the lock of every older one to find those that are live.
@@ -91,8 +91,8 @@ impl Fleet {
     }
 
     pub fn snapshot(&mut self) -> Snapshot<'_> {
-        self.runs.iter_mut().for_each(Member::read_tasks);
-        let damage = |run: &Member| {
+        self.runs.iter_mut().for_each(ListedRun::read_tasks);
+        let damage = |run: &ListedRun| {
             Some(Damage {
                 path: run.dir.path().to_owned(),
                 message: run.view().err()?.message.clone(),
@@ -131,7 +131,7 @@ impl Fleet {
         for dir in dirs.into_iter().filter(|dir| dir.path().exists()) {
             let run = match known.iter().position(|run| run.dir == dir) {
                 Some(at) => Some(known.swap_remove(at)),
-                None => self.is_wanted(&dir).then(|| Member::open(dir)),
+                None => self.is_wanted(&dir).then(|| ListedRun::open(dir)),
             };
             self.runs.extend(run);
         }
@@ -156,8 +156,8 @@ impl Fleet {
     }
 }
 
-/// One run of the fleet.
-pub struct Member {
+/// One run of the run list.
+pub struct ListedRun {
     pub dir: RunDir,
     pub is_legacy: bool,
     reading: Reading,
@@ -171,7 +171,7 @@ enum Reading {
     Damaged(Error),
 }
 
-impl Member {
+impl ListedRun {
     fn open(dir: RunDir) -> Self {
         let read_at = modified(dir.path());
         let reading = match snapshot::summary(&dir) {

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::model::attempt::StopCause;
-use crate::model::mail::Mail;
+use crate::model::mail::Control;
 use crate::model::run::Request;
-use crate::process::sweep::Quarry;
+use crate::process::sweep::ProcessMatcher;
 use crate::store::{AttemptDir, RunDir};
 
 /// For wrappers that were told to stop.
@@ -24,14 +24,15 @@ pub fn stop_directly(dir: &RunDir, request: &Request) -> Vec<(AttemptDir, bool)>
         .filter(|task| order.is_none_or(|order| order == task.order()))
         .flat_map(|task| task.attempts());
     let tell = |attempt: AttemptDir| {
-        let was_told = attempt.has_wrapper() && attempt.inbox().post(&Mail::Stop { cause }).is_ok();
+        let was_told =
+            attempt.has_wrapper() && attempt.controls().post(&Control::Stop { cause }).is_ok();
         (attempt, was_told)
     };
     attempts.map(tell).collect()
 }
 
 /// Ends the processes without recording anything. Those whose wrapper cannot be told are ended from here.
-pub fn stop_and_see_gone(dir: &RunDir, request: &Request) {
+pub fn stop_and_wait(dir: &RunDir, request: &Request) {
     let started = Instant::now();
     for (attempt, was_told) in stop_directly(dir, request) {
         while was_told && attempt.has_wrapper() && started.elapsed() < DEADLINE {
@@ -39,7 +40,7 @@ pub fn stop_and_see_gone(dir: &RunDir, request: &Request) {
         }
         let state = attempt.state();
         if let (false, Ok(spec)) = (state.closed, attempt.spec()) {
-            Quarry::new(spec.id, state.process).end();
+            ProcessMatcher::new(spec.id, state.process).end();
         }
     }
 }

@@ -20,12 +20,12 @@ const WRITE_DEADLINE: Duration = Duration::from_secs(5);
 /// With the rest of its path, a socket's name must fit in about a hundred bytes.
 const LONGEST_BASE: usize = 60;
 
-pub struct Door {
+pub struct WrapperSocket {
     folder: TempDir,
     pub program: PathBuf,
 }
 
-impl Door {
+impl WrapperSocket {
     pub fn open(run: &Id, sender: Sender) -> Result<Self> {
         let base = base_folder();
         let private = std::fs::Permissions::from_mode(0o700);
@@ -34,13 +34,13 @@ impl Door {
             .permissions(private)
             .tempdir_in(&base)
             .at("create a folder in", &base)?;
-        let door = Self {
+        let socket = Self {
             folder,
             program: own_program()?,
         };
         // Through this link the launch line stays short and plain, wherever we are installed.
-        std::os::unix::fs::symlink(&door.program, door.link()).at("create", &door.link())?;
-        let listener = UnixListener::bind(door.socket()).at("listen on", &door.socket())?;
+        std::os::unix::fs::symlink(&socket.program, socket.link()).at("create", &socket.link())?;
+        let listener = UnixListener::bind(socket.socket()).at("listen on", &socket.socket())?;
         tokio::spawn(async move {
             loop {
                 match listener
@@ -57,7 +57,7 @@ impl Door {
                 }
             }
         });
-        Ok(door)
+        Ok(socket)
     }
 
     /// Removes what killed supervisors of this run left. Only the holder of the run's lock may call it.
@@ -121,7 +121,7 @@ fn attend(stream: &UnixStream, sender: &Sender) -> std::io::Result<()> {
     let Some(token) = lines.next() else {
         return Ok(());
     };
-    let _ = sender.send(Event::Knocked(token.clone(), stream.try_clone()?));
+    let _ = sender.send(Event::Connected(token.clone(), stream.try_clone()?));
     for _ in lines.filter(|line| line == READY.trim_end()) {
         let _ = sender.send(Event::Ready(token.clone()));
     }

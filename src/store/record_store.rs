@@ -16,14 +16,14 @@ use crate::process::lock::Lock;
 
 const LONGEST_NAME: usize = 200;
 
-pub struct Shelf<T> {
+pub struct RecordStore<T> {
     project: Project,
     /// `mission`: the folder is `missions`, and `herdr-subagents mission list` lists it.
     noun: &'static str,
     records: PhantomData<T>,
 }
 
-impl<T: Serialize + DeserializeOwned> Shelf<T> {
+impl<T: Serialize + DeserializeOwned> RecordStore<T> {
     pub fn new(project: &Project, noun: &'static str) -> Self {
         Self {
             project: project.clone(),

@@ -2,11 +2,11 @@
 //!
 //! Every step here can be done again, so a crash in the middle loses nothing.
 
-use super::door::Door;
 use super::launch::{Launch, Stage};
 use super::panes::{Panes, Vacancy};
-use super::{Event, Supervisor, worktrees};
-use crate::attempt::session::Session;
+use super::wrapper_socket::WrapperSocket;
+use super::{Event, Supervisor};
+use crate::attempt::session::SessionFollower;
 use crate::attempt::{report, teardown};
 use crate::git::Git;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
@@ -17,20 +17,21 @@ use crate::model::task::{Changes, ErrorKind};
 use crate::model::text::{last_lines, printable};
 use crate::model::usage::Usage;
 use crate::mux;
-use crate::process::sweep::Quarry;
+use crate::process::sweep::ProcessMatcher;
 use crate::process::{background, lock};
-use crate::scheduler::{self, TaskIndex};
+use crate::scheduler::{SchedulerEvent, TaskIndex};
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
+use crate::workspace;
 
-pub struct WoundUp {
+pub struct Finalized {
     ending: Ending,
     changes: Option<Changes>,
 }
 
 impl Supervisor {
     /// `called_off` says why, for an attempt whose wrapper never began.
-    pub(super) fn wind_up(&mut self, index: TaskIndex, called_off: Option<Ending>) -> Result<()> {
+    pub(super) fn finalize(&mut self, index: TaskIndex, called_off: Option<Ending>) -> Result<()> {
         let Some(launch) = self.launches.get_mut(&index) else {
             return Ok(());
         };
@@ -42,22 +43,22 @@ impl Supervisor {
         let (token, sender) = (launch.token.clone(), self.sender.clone());
         let is_first_and_void = launch.is_void() && self.tasks[index].changes.is_none();
         background(move || {
-            let wound_up = wind_up(&dir, pane.as_ref(), called_off, is_first_and_void);
-            let _ = sender.send(Event::WoundUp(token, wound_up));
+            let finalized = finalize(&dir, pane.as_ref(), called_off, is_first_and_void);
+            let _ = sender.send(Event::Finalized(token, finalized));
         })
     }
 
-    pub(super) fn wound_up(
+    pub(super) fn finalized(
         &mut self,
         index: TaskIndex,
-        WoundUp { ending, changes }: WoundUp,
+        Finalized { ending, changes }: Finalized,
     ) -> Result<()> {
         self.relay_state(index)?;
         let Some(mut launch) = self.launches.remove(&index) else {
             return Ok(());
         };
         self.watcher.unwatch(launch.dir.path());
-        if launch.excused {
+        if launch.settled_early {
             return Ok(());
         }
         vacate_pane(&mut launch, &mut self.launcher);
@@ -71,10 +72,10 @@ impl Supervisor {
         if launch.is_void() {
             // It is no attempt, and its number is free again.
             files::remove_dir(launch.dir.path())?;
-            self.untold.push_back(if launch.standby {
-                scheduler::Event::StandbyGone(index)
+            self.pending_events.push_back(if launch.standby {
+                SchedulerEvent::StandbyGone(index)
             } else {
-                scheduler::Event::Lost(index)
+                SchedulerEvent::Lost(index)
             });
             return Ok(());
         }
@@ -83,20 +84,20 @@ impl Supervisor {
         task.usage = Usage::total([task.usage, launch.seen.usage]);
         self.check_budget();
         self.read_requests();
-        self.untold.push_back(if was_lost {
-            scheduler::Event::Lost(index)
+        self.pending_events.push_back(if was_lost {
+            SchedulerEvent::Lost(index)
         } else {
-            scheduler::Event::Ended(index, ending)
+            SchedulerEvent::Ended(index, ending)
         });
         Ok(())
     }
 
     /// A Pi takes a moment to exit, and the next task need not wait for that when nothing is left to check or save.
-    pub(super) fn excuse_if_at_rest(&mut self, index: TaskIndex) {
+    pub(super) fn settle_early_if_at_rest(&mut self, index: TaskIndex) {
         let Some(
             launch @ Launch {
                 stage: Stage::Working,
-                excused: false,
+                settled_early: false,
                 ..
             },
         ) = self.launches.get_mut(&index)
@@ -107,7 +108,7 @@ impl Supervisor {
         let is_plain_reader = task.spec.access == Access::Read
             && task.spec.worktree.is_none()
             && task.spec.gate.is_none();
-        launch.excused = launch.seen.at_rest
+        launch.settled_early = launch.seen.at_rest
             && is_plain_reader
             && task
                 .spec
@@ -119,12 +120,12 @@ impl Supervisor {
                 .metadata()
                 .is_ok_and(|result| result.len() > 0)
             && launch.dir.verdict(false) == Verdict::Ended(Ending::Completed);
-        if launch.excused {
+        if launch.settled_early {
             task.usage = Usage::total([task.usage, launch.seen.usage]);
             vacate_pane(launch, &mut self.launcher);
             self.read_requests();
-            self.untold
-                .push_back(scheduler::Event::Ended(index, Ending::Completed));
+            self.pending_events
+                .push_back(SchedulerEvent::Ended(index, Ending::Completed));
         }
     }
 
@@ -144,7 +145,7 @@ impl Supervisor {
     }
 }
 
-fn vacate_pane(launch: &mut Launch, launcher: &mut Option<(Door, Panes)>) {
+fn vacate_pane(launch: &mut Launch, launcher: &mut Option<(WrapperSocket, Panes)>) {
     let pane = launch
         .pane
         .clone()
@@ -164,12 +165,12 @@ fn vacate_pane(launch: &mut Launch, launcher: &mut Option<(Door, Panes)>) {
     }
 }
 
-fn wind_up(
+fn finalize(
     dir: &AttemptDir,
     pane: Option<&Pane>,
     called_off: Option<Ending>,
     is_first_and_void: bool,
-) -> Result<WoundUp> {
+) -> Result<Finalized> {
     // If no wrapper has claimed the attempt by now, none ever will.
     dir.claim()?;
     lock::wait_until_free(&dir.lock_path());
@@ -181,9 +182,9 @@ fn wind_up(
     let changes = match &spec.task.worktree {
         Some(worktree) => {
             if is_first_and_void && worktree.owner == spec.task.name {
-                worktrees::withdraw(worktree, &dir.task().run().project());
+                workspace::withdraw(worktree, &dir.task().run().project());
             }
-            worktrees::save(dir, &spec, worktree)
+            workspace::save(dir, &spec, worktree)
         }
         // What a writer left half done is worth pointing to.
         None if spec.task.access == Access::Write
@@ -196,7 +197,7 @@ fn wind_up(
         }
         None => None,
     };
-    Ok(WoundUp { ending, changes })
+    Ok(Finalized { ending, changes })
 }
 
 /// Does what the wrapper would have done, had it started and not been killed.
@@ -208,7 +209,7 @@ fn finish_for_wrapper(
 ) -> Result<Ending> {
     let mut state = dir.state();
     if state.wrapper.is_some() {
-        teardown::end_processes(dir, &Quarry::new(spec.id.clone(), state.process));
+        teardown::end_processes(dir, &ProcessMatcher::new(spec.id.clone(), state.process));
     }
     let mut ending =
         called_off.unwrap_or_else(|| Ending::cut_off(ErrorKind::Exited, "its wrapper was killed"));
@@ -232,7 +233,7 @@ fn finish_for_wrapper(
         let _ = mux.close(pane);
     }
     let sealed = report::seal(dir, spec, ending.clone())?;
-    teardown::salvage(dir, &mut state, Session::of(dir, spec).as_mut())?;
+    teardown::save_partial_result(dir, &mut state, SessionFollower::of(dir, spec).as_mut())?;
     match dir.verdict(spec.task.gate.is_some()) {
         Verdict::AwaitingGate => files::write_json(&dir.gate_path(), &ending, Durability::Synced)?,
         Verdict::Ended(recorded) => ending = recorded,

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::os::unix::fs::DirEntryExt;
 
 /// Each pid with the inode of its folder, which tells it from a later process with the same pid.
-pub struct Census(HashSet<(u32, u64)>);
+pub struct PidSnapshot(HashSet<(u32, u64)>);
 
-impl Census {
+impl PidSnapshot {
     /// `None` where processes cannot be listed this cheaply, as on macOS. A search then looks at all of them.
     pub fn take() -> Option<Self> {
         let mut processes = HashSet::new();
@@ -24,7 +24,7 @@ impl Census {
         Some(Self(processes))
     }
 
-    pub fn newcomers(&self) -> Option<Vec<u32>> {
+    pub fn new_pids(&self) -> Option<Vec<u32>> {
         Some(
             Self::take()?
                 .0

@@ -11,7 +11,7 @@ use super::Interruption;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::id::Id;
 use crate::model::mail::{Message, SteerMode};
-use crate::model::run::Patience;
+use crate::model::run::Timeouts;
 use crate::model::time::{Millis, Time};
 use crate::mux::AgentState;
 use crate::runner::{self, Style};
@@ -30,14 +30,14 @@ enum Stage {
     Gating,
 }
 
-pub struct Conduct {
+pub struct AttemptMachine {
     pub state: AttemptState,
     stage: Stage,
     is_agent: bool,
     /// Whether a person can get at its terminal.
     is_reachable: bool,
     is_booting: bool,
-    patience: Patience,
+    timeouts: Timeouts,
     timeout: Option<Millis>,
     ask_timeout: Option<Millis>,
     run_deadline: Option<Time>,
@@ -56,7 +56,7 @@ pub struct Conduct {
     ending: Option<Ending>,
 }
 
-impl Conduct {
+impl AttemptMachine {
     pub fn new(spec: &AttemptSpec, state: AttemptState, is_reachable: bool) -> Self {
         Self {
             state,
@@ -65,13 +65,13 @@ impl Conduct {
             is_reachable,
             is_booting: false,
             // A program with neither hooks nor a tap gives no signs of life to miss.
-            patience: Patience {
+            timeouts: Timeouts {
                 silence: if is_plain(spec) {
                     Millis::default()
                 } else {
-                    spec.patience.silence
+                    spec.timeouts.silence
                 },
-                ..spec.patience
+                ..spec.timeouts
             },
             timeout: spec.task.timeout,
             ask_timeout: spec.task.ask_timeout,
@@ -108,7 +108,7 @@ impl Conduct {
         (self.prompt, self.is_booting, self.wants_restart) = (prompt.map(message), true, false);
         self.clocks.remove(&Clock::UnderWay);
         self.clocks
-            .insert(Clock::Launch, now + self.patience.launch.duration());
+            .insert(Clock::Launch, now + self.timeouts.launch.duration());
     }
 
     fn begin(&mut self, now: Instant) {
@@ -164,9 +164,9 @@ impl Conduct {
 
     pub fn alive(&mut self, now: Instant) {
         self.state.stalled = false;
-        if self.stage == Stage::Working && !self.patience.silence.is_zero() {
+        if self.stage == Stage::Working && !self.timeouts.silence.is_zero() {
             self.clocks
-                .insert(Clock::Silence, now + self.patience.silence.duration());
+                .insert(Clock::Silence, now + self.timeouts.silence.duration());
         }
     }
 
@@ -189,7 +189,7 @@ impl Conduct {
             self.begin(now);
             self.outgoing.insert(0, prompt);
             self.clocks
-                .insert(Clock::Launch, now + self.patience.launch.duration());
+                .insert(Clock::Launch, now + self.timeouts.launch.duration());
         }
     }
 
