@@ -3,9 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bounds_on_reports;
 mod control;
 mod dashboard;
 mod docs;
+mod engine;
 mod input;
 mod messages;
 mod missions;
@@ -15,9 +17,11 @@ mod pi;
 mod pipelines;
 mod prestart;
 mod records;
+mod records_in_a_repository;
 mod recovery;
 mod released;
 mod runners;
 mod schedules;
 mod scripts;
 mod setup;
+mod workspaces;
