@@ -9,6 +9,7 @@ pub mod mail;
 pub mod pane;
 pub mod report;
 pub mod run;
+pub mod runners;
 pub mod spec;
 pub mod task;
 pub mod template;

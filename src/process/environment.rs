@@ -6,6 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::process::Command;
 
 use crate::model::id::Id;
+use crate::model::runners::is_agents_own_variable;
 use crate::model::vars;
 
 /// Deliberately not `Debug`: it holds keys, which must reach no log.
@@ -47,29 +48,6 @@ const TERMINAL_PREFIXES: &[&str] = &[
     "ZELLIJ",
 ];
 
-/// A parent agent sets these for its own shell calls; they would make a child think that it is that agent.
-const PARENT_AGENT_NAMES: &[&str] = &[
-    "PI_SESSION_ID",
-    "PI_SESSION_FILE",
-    "PI_PROVIDER",
-    "PI_MODEL",
-    "PI_REASONING_LEVEL",
-    "CLAUDECODE",
-    "CLAUDE_PID",
-    "CLAUDE_EFFORT",
-    "CLAUDE_PROJECT_DIR",
-    "CLAUDE_CODE_CHILD_SESSION",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_SESSION_ATTENDED",
-    "CLAUDE_CODE_MESSAGING_SOCKET",
-    "CLAUDE_CODE_MESSAGING_TOKEN",
-    "CODEX_THREAD_ID",
-    "CODEX_SESSION_ID",
-    "CODEX_TOOL_CALL_ID",
-    "CODEX_CI",
-];
-
 fn describes_a_terminal(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     TERMINAL_NAMES.contains(&&*name)
@@ -92,7 +70,7 @@ impl Environment {
     pub fn of_caller() -> Self {
         let passes = |name: &OsStr| {
             !describes_a_terminal(name)
-                && !PARENT_AGENT_NAMES.iter().any(|own| name == *own)
+                && !is_agents_own_variable(&name.to_string_lossy())
                 // These two are true of one attempt alone, and not of the runs that it starts.
                 && name != vars::PREVIOUS
                 && name != vars::TRUST_AS
