@@ -1,5 +1,7 @@
 //! The first five minutes: `init`, `doctor`, `schema`, `completions` and the Herdr plugin.
 
+mod fixtures;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -22,9 +24,9 @@ fn finding<'a>(checkup: &'a Value, subject: &str, status: &str) -> &'a Value {
 }
 
 fn remove_programs(sandbox: &Sandbox, names: &[&str]) {
-    names
-        .iter()
-        .for_each(|name| fs::remove_file(sandbox.bin.join(name)).unwrap());
+    for name in names {
+        fs::remove_file(sandbox.bin.join(name)).unwrap();
+    }
 }
 
 #[test]
@@ -65,12 +67,10 @@ fn init_installs_the_whole_template_and_its_sample_runs() {
 fn init_overwrites_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write(".pi/herdr-subagents.json", "mine");
-    let (link, target) = (
-        sandbox
-            .project
-            .join(".pi/herdr-subagents/sample-tasks.json"),
-        sandbox.root().join("gone"),
-    );
+    let link = sandbox
+        .project
+        .join(".pi/herdr-subagents/sample-tasks.json");
+    let target = sandbox.root().join("gone");
     fs::create_dir(link.parent().unwrap()).unwrap();
     std::os::unix::fs::symlink(&target, link).unwrap();
     let fates = || {

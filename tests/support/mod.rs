@@ -6,15 +6,18 @@ pub mod herdr;
 pub mod model;
 pub mod process;
 pub mod sandbox;
+mod signals;
 pub mod tmux;
 
 use std::time::{Duration, Instant};
 
 /// Far longer than anything takes, even on a busy machine. It only turns a hang into a failure.
 pub fn patience() -> Duration {
-    Duration::from_secs(
-        std::env::var("TEST_PATIENCE_SECONDS").map_or(60, |seconds| seconds.parse().unwrap()),
-    )
+    let seconds = match std::env::var("TEST_PATIENCE_SECONDS") {
+        Ok(seconds) => seconds.parse().unwrap(),
+        Err(_) => 60,
+    };
+    Duration::from_secs(seconds)
 }
 
 /// Waits until `look` finds something, and returns it.

@@ -1,6 +1,6 @@
 //! Processes that a test has started.
 
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -46,10 +46,8 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let (stdout, stderr) = (
-            tempfile::NamedTempFile::new().unwrap(),
-            tempfile::NamedTempFile::new().unwrap(),
-        );
+        let stdout = tempfile::NamedTempFile::new().unwrap();
+        let stderr = tempfile::NamedTempFile::new().unwrap();
         let child = command
             .stdin(Stdio::null())
             .stdout(stdout.reopen().unwrap())
@@ -111,10 +109,8 @@ impl Drop for Running {
 }
 
 fn read(file: &tempfile::NamedTempFile) -> String {
-    let (mut file, mut bytes) = (file.reopen().unwrap(), Vec::new());
-    file.rewind()
-        .and_then(|()| file.read_to_end(&mut bytes))
-        .unwrap();
+    let mut bytes = Vec::new();
+    file.reopen().unwrap().read_to_end(&mut bytes).unwrap();
     String::from_utf8_lossy(&bytes).into_owned()
 }
 

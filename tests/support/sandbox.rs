@@ -3,6 +3,8 @@
 mod agents;
 mod files;
 mod held;
+pub mod home;
+pub mod lived_in;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -22,7 +24,7 @@ use super::herdr::Herdr;
 use super::model::{Model, Request};
 use super::process::{self, Finished, Process, Running};
 use super::tmux::Tmux;
-use super::{patience, text, wait_for, wait_until};
+use super::{patience, signals, text, wait_for, wait_until};
 
 pub struct Sandbox {
     pub project: PathBuf,
@@ -51,6 +53,7 @@ pub fn binary() -> PathBuf {
 impl Sandbox {
     /// Children run headless until [`Self::enter_tmux`] or [`Self::enter_herdr`].
     pub fn new() -> Self {
+        signals::restore_defaults();
         // Short, since sockets live below it.
         let root = tempfile::Builder::new()
             .prefix("hs")
@@ -58,9 +61,9 @@ impl Sandbox {
             .unwrap();
         let [project, home, bin, tmp] =
             ["project", "home", "bin", "tmp"].map(|name| root.path().join(name));
-        [&project, &home, &bin, &tmp]
-            .into_iter()
-            .for_each(|folder| fs::create_dir(folder).unwrap());
+        for folder in [&project, &home, &bin, &tmp] {
+            fs::create_dir(folder).unwrap();
+        }
         let agents =
             ["pi", "claude", "codex"].map(|name| repository().join("node_modules/.bin").join(name));
         let system = ["git", "tmux"]
@@ -104,10 +107,7 @@ impl Sandbox {
         );
         sandbox.pi_settings(json!({}));
         sandbox.write_home(".pi/agent/herdr-subagents.json", r#"{"mux": "headless"}"#);
-        sandbox.write_home(
-            ".gitconfig",
-            "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
-        );
+        sandbox.write_user_configuration();
         sandbox.git(&["init", "--quiet"]);
         sandbox.commit("README.md", "A project.\n");
         sandbox
@@ -126,6 +126,8 @@ impl Sandbox {
     /// From here on, commands run as if typed in a pane of this server.
     pub fn enter_tmux(&mut self, size: (u16, u16)) -> Tmux {
         let tmux = Tmux::start(self.root().join("tmux"), &self.env, &self.project, size);
+        let config = self.home.join(home::TMUX_CONFIG_FILE);
+        tmux.call(&["source-file", config.to_str().unwrap()]);
         self.enter(tmux.caller_env());
         tmux
     }
@@ -138,9 +140,9 @@ impl Sandbox {
 
     /// Takes on a pane's variables, and leaves the choice of multiplexer to the product.
     pub fn enter(&mut self, pane_env: Vec<(String, String)>) {
-        pane_env
-            .into_iter()
-            .for_each(|(name, value)| self.set_env(&name, value));
+        for (name, value) in pane_env {
+            self.set_env(&name, value);
+        }
         self.write_home(".pi/agent/herdr-subagents.json", "{}");
     }
 
@@ -172,7 +174,12 @@ impl Sandbox {
     /// Puts a shell script on the PATH, in place of any program of that name.
     pub fn install_script(&self, name: &str, body: &str) -> PathBuf {
         let _ = fs::remove_file(self.bin.join(name));
-        let path = self.write(self.bin.join(name), format!("#!/bin/sh\n{body}\n"));
+        self.write_script(self.bin.join(name), body)
+    }
+
+    /// Writes a shell script that can be executed.
+    pub fn write_script(&self, path: impl AsRef<Path>, body: &str) -> PathBuf {
+        let path = self.write(path, format!("#!/bin/sh\n{body}\n"));
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         path
     }
@@ -320,9 +327,14 @@ impl Sandbox {
         });
     }
 
+    /// Runs Git in the project, and returns what it printed, in its default form whatever the user's settings.
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> String {
-        let output = self.program("git").args(args).output().unwrap();
+        let mut git = self.program("git");
+        for setting in home::DEFAULT_GIT_OUTPUT {
+            git.args(["-c", setting]);
+        }
+        let output = git.args(args).output().unwrap();
         assert!(
             output.status.success(),
             "git {args:?}: {}",
@@ -371,9 +383,9 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.processes()
-            .iter()
-            .for_each(|process| process::send(process.pid, Signal::SIGKILL));
+        for process in self.processes() {
+            process::send(process.pid, Signal::SIGKILL);
+        }
     }
 }
 

@@ -70,10 +70,9 @@ impl Shared {
 
     fn answer(&self, stream: &TcpStream) -> io::Result<()> {
         let http = HttpRequest::read(stream)?;
-        let (Some(wire), Ok(body)) = (
-            wire::for_path(&http.path),
-            serde_json::from_slice(&http.body),
-        ) else {
+        let wire = wire::for_path(&http.path);
+        let body = serde_json::from_slice(&http.body);
+        let (Some(wire), Ok(body)) = (wire, body) else {
             let error = json!({ "error": { "message": format!("{} is not scripted", http.path) } });
             return HttpResponse::json(404, &error).write(stream);
         };

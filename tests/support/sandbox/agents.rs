@@ -8,10 +8,8 @@ impl Sandbox {
     /// Both programs logged in to the scripted model, and the project trusted by its user unless `trusted` is false.
     pub fn with_agents(trusted: bool) -> Self {
         let mut sandbox = Self::new();
-        let (url, project) = (
-            sandbox.model.url(),
-            sandbox.project.to_str().unwrap().to_owned(),
-        );
+        let url = sandbox.model.url();
+        let project = sandbox.project.to_str().unwrap().to_owned();
         for (name, value) in [
             ("ANTHROPIC_BASE_URL", url.as_str()),
             ("ANTHROPIC_AUTH_TOKEN", "scripted"),
