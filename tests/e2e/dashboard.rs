@@ -316,7 +316,9 @@ fn it_ends_with_its_terminal_even_if_no_signal_says_so() {
     let (sandbox, tmux) = in_tmux((80, 24));
     // A shell that ignores the hang-up does not pass it on.
     let line = r#"trap '' HUP; herdr-subagents watch; echo $? > "$SANDBOX/code""#;
-    let pane = tmux.call(&["new-window", "-P", "-F", "#{pane_id}", line]);
+    // Without `-c`, tmux would open the window in this process's folder, which may hold records.
+    let project = sandbox.project.to_str().unwrap();
+    let pane = tmux.call(&["new-window", "-c", project, "-P", "-F", "#{pane_id}", line]);
     tmux.wait_for_text(&pane, "No runs yet");
     tmux.call(&["kill-pane", "-t", &pane]);
     let code = || {
