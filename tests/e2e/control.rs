@@ -56,7 +56,8 @@ fn a_report_beats_the_exit_code() {
         json!([{ "command": completes, "cwd": "sub" }, { "command": fails }]),
         1,
     );
-    let [completed, failed] = [&run["tasks"][0], &run["tasks"][1]];
+    let completed = &run["tasks"][0];
+    let failed = &run["tasks"][1];
     assert_eq!(
         (&completed["summary"], &completed["data"]),
         (&json!("- fine"), &json!({ "n": [1] }))
@@ -147,9 +148,9 @@ fn tasks_start_in_file_order_as_slots_free_up() {
         json!(["a", "b", "c", "d"].map(held_task)),
         &["--concurrency", "3"],
     );
-    ["a", "b"]
-        .iter()
-        .for_each(|name| sandbox.wait_until_begun(name));
+    for name in ["a", "b"] {
+        sandbox.wait_until_begun(name);
+    }
     assert_eq!(
         column(&sandbox.status(), "status"),
         json!(["running", "running", "queued", "queued"])
@@ -160,9 +161,9 @@ fn tasks_start_in_file_order_as_slots_free_up() {
         column(&sandbox.status(), "status"),
         json!(["running", "completed", "running", "queued"])
     );
-    ["a", "c", "d"]
-        .iter()
-        .for_each(|name| sandbox.release(name));
+    for name in ["a", "c", "d"] {
+        sandbox.release(name);
+    }
     let finished = run.finish().exits(0);
     assert_contains(&finished.stderr, "concurrency 3 is lowered to 2");
     let run = finished.json();
@@ -192,16 +193,16 @@ fn writers_take_turns_unless_an_overlap_is_asked_for_which_is_refused() {
     }
 
     let run = sandbox.start(tasks, &[]);
-    ["a", "b"]
-        .iter()
-        .for_each(|name| sandbox.wait_until_begun(name));
+    for name in ["a", "b"] {
+        sandbox.wait_until_begun(name);
+    }
     assert_eq!(
         column(&sandbox.status(), "status"),
         json!(["running", "running", "queued", "queued"])
     );
-    ["a", "b", "c"]
-        .iter()
-        .for_each(|name| sandbox.release(name));
+    for name in ["a", "b", "c"] {
+        sandbox.release(name);
+    }
     sandbox.wait_until_begun("writer");
     assert_eq!(
         column(&sandbox.status(), "status"),
@@ -269,7 +270,7 @@ fn a_child_sees_its_runs_project_and_starts_no_run_by_default() {
         0,
     );
     let said = sandbox.result("1");
-    ["outer", "maxDepth is 1", "exit 2"]
-        .iter()
-        .for_each(|words| assert_contains(&said, words));
+    for words in ["outer", "maxDepth is 1", "exit 2"] {
+        assert_contains(&said, words);
+    }
 }

@@ -47,9 +47,9 @@ fn a_question_blocks_its_task_in_its_slot_until_respond_answers_it() {
         column(&sandbox.status(), "status"),
         json!(["blocked", "running", "queued"])
     );
-    ["sibling", "last"]
-        .iter()
-        .for_each(|name| sandbox.release(name));
+    for name in ["sibling", "last"] {
+        sandbox.release(name);
+    }
     sandbox.wait_for_status(2, "completed");
 
     sandbox.refusal(&["respond", "last", "1", " "], 2, "usage");

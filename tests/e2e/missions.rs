@@ -56,7 +56,9 @@ fn runs_that_write_at_once_lose_no_key() {
             &format!("who={who}"),
         ])
     });
-    runs.into_iter().for_each(|run| drop(run.finish().exits(0)));
+    for run in runs {
+        run.finish().exits(0);
+    }
     assert_eq!(
         sandbox.json(&["mission", "show", "m"], 0)["state"]
             .as_object()

@@ -114,10 +114,8 @@ fn personas_decide_tools_model_thinking_and_skills() {
         0,
     );
 
-    let (reader, narrow) = (
-        sandbox.wait_for_request("READER", 1),
-        sandbox.wait_for_request("NARROW", 1),
-    );
+    let reader = sandbox.wait_for_request("READER", 1);
+    let narrow = sandbox.wait_for_request("NARROW", 1);
     assert_eq!(
         reader.tools,
         [

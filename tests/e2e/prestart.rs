@@ -38,7 +38,8 @@ fn wait_until_booted(sandbox: &Sandbox, index: usize) -> Value {
 fn the_next_agent_boots_while_the_slot_is_busy_and_waits_for_its_turn() {
     let mut sandbox = Sandbox::new();
     let tmux = sandbox.enter_tmux((200, 50));
-    let (first, second) = (Latch::new(), Latch::new());
+    let first = Latch::new();
+    let second = Latch::new();
     sandbox
         .model
         .script("FIRST", [Step::report("ok", "ok").held(&first)]);
@@ -84,7 +85,8 @@ fn the_next_agent_boots_while_the_slot_is_busy_and_waits_for_its_turn() {
 
 #[test]
 fn nothing_is_prestarted_that_could_still_change_or_when_turned_off() {
-    let (reader, in_worktree) = (json!({ "agent": "explorer" }), json!({ "worktree": true }));
+    let reader = json!({ "agent": "explorer" });
+    let in_worktree = json!({ "worktree": true });
     for (first_access, second, settings, is_prestarted) in [
         ("read", &reader, json!({}), true),
         ("read", &reader, json!({ "prestart": false }), false),

@@ -178,10 +178,8 @@ fn legacy_run(sandbox: &Sandbox, status: &str, statuses: &[&str]) -> PathBuf {
         .project
         .join(RUNS)
         .join("20250101T000000000Z-abcd1234");
-    let (id, task_ids) = (
-        "abcd1234-0000-4000-8000-000000000000",
-        statuses.iter().map(|status| format!("id-{status}")),
-    );
+    let id = "abcd1234-0000-4000-8000-000000000000";
+    let task_ids = statuses.iter().map(|status| format!("id-{status}"));
     let run = json!({
         "id": id, "label": "old", "status": status, "taskIds": task_ids.collect::<Vec<_>>(),
         "startedAt": "2025-01-01T00:00:00.000Z", "completedAt": (status != "running").then_some("2025-01-01T00:01:00.000Z"),
@@ -214,9 +212,9 @@ fn the_pi_extensions_runs_are_read_and_never_changed() {
         ("02-00000002/attempt-results/a.md", "earlier"),
         ("02-00000002/attempt-results/b.md", "latest"),
     ];
-    files
-        .iter()
-        .for_each(|(path, content)| _ = sandbox.write(folder.join("tasks").join(path), content));
+    for (path, content) in &files {
+        sandbox.write(folder.join("tasks").join(path), content);
+    }
     let before = contents(&folder);
     let listed = sandbox.json(&["history"], 0)["runs"][0].take();
     assert_eq!(

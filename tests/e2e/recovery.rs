@@ -71,7 +71,9 @@ fn resume_settles_the_finished_adopts_the_live_repeats_the_vanished_and_starts_t
             ]),
             &["-j", "3"],
         );
-        names.iter().for_each(|name| sandbox.wait_until_begun(name));
+        for name in &names {
+            sandbox.wait_until_begun(name);
+        }
         run.signal(signal);
         sandbox.release("finished");
         assert_eq!(
@@ -82,7 +84,9 @@ fn resume_settles_the_finished_adopts_the_live_repeats_the_vanished_and_starts_t
             .children()
             .into_iter()
             .filter(|child| child.command.contains("vanished.go"));
-        vanishing.for_each(|child| process::send(child.pid, Signal::SIGKILL));
+        for child in vanishing {
+            process::send(child.pid, Signal::SIGKILL);
+        }
         assert_contains(text(&sandbox.wait_for_field(2, "waitingFor")), "resume");
         assert_eq!(
             sandbox.json(&["wait", "last"], 4)["waitReason"],
@@ -96,9 +100,9 @@ fn resume_settles_the_finished_adopts_the_live_repeats_the_vanished_and_starts_t
         sandbox.set_env("RESUMER", "its environment");
         let resumed = sandbox.spawn(&["resume", "last", "--json"]);
         sandbox.wait_for_status(3, "completed");
-        ["live", "vanished"]
-            .iter()
-            .for_each(|name| sandbox.release(name));
+        for name in ["live", "vanished"] {
+            sandbox.release(name);
+        }
         assert_eq!(
             column(&resumed.finish().exits(0).json(), "attempts"),
             json!([1, 1, 2, 1])
@@ -124,7 +128,9 @@ fn two_resumes_at_once_yield_one_supervisor() {
             .iter()
             .any(|resume| resume.stderr().contains("already has a supervisor"))
     });
-    ["a", "b"].iter().for_each(|name| sandbox.release(name));
+    for name in ["a", "b"] {
+        sandbox.release(name);
+    }
     let [first, second] = resumes.map(|resume| resume.finish().exits(0).json());
     assert_eq!(first, second);
     assert_eq!(["a", "b"].map(|name| sandbox.times_begun(name)), [1, 1]);
@@ -145,15 +151,17 @@ fn after_a_crash_and_a_resume_the_model_has_seen_each_task_once() {
         json!(markers.map(|marker| json!({ "prompt": marker, "agent": "explorer" }))),
         &["-j", "2"],
     );
-    markers[..2]
-        .iter()
-        .for_each(|marker| _ = sandbox.wait_for_request(marker, 1));
+    for marker in &markers[..2] {
+        sandbox.wait_for_request(marker, 1);
+    }
     run.signal(Signal::SIGKILL);
     latches[0].release();
     sandbox.wait_for_status(0, "completed");
     sandbox.json(&["resume", "last", "--detach"], 0);
     sandbox.wait_for_request("QUEUED", 1);
-    latches.iter().for_each(Latch::release);
+    for latch in &latches {
+        latch.release();
+    }
     let run = sandbox.json(&["wait", "last"], 0);
     assert_eq!(
         (column(&run, "summary"), column(&run, "attempts")),
@@ -180,10 +188,9 @@ fn after_a_power_cut_an_agent_goes_on_in_its_saved_session() {
     sandbox.detach(json!({ "prompt": "MARK" }), &[]);
     sandbox.wait_for_request("MARK", 2);
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-        sandbox
-            .processes()
-            .iter()
-            .for_each(|process| process::send(process.pid, signal));
+        for process in sandbox.processes() {
+            process::send(process.pid, signal);
+        }
     }
     wait_until("the run to be interrupted", || {
         sandbox.processes().is_empty() && sandbox.status()["status"] == "interrupted"
@@ -235,9 +242,9 @@ fn a_later_runs_writer_waits_and_says_for_whom_even_with_no_supervisor() {
         &holder,
     );
     assert_eq!(sandbox.times_begun("second"), 0);
-    ["first", "second"]
-        .iter()
-        .for_each(|name| sandbox.release(name));
+    for name in ["first", "second"] {
+        sandbox.release(name);
+    }
     later.finish().exits(0);
     assert_eq!(sandbox.times_begun("cancelled"), 0);
 }

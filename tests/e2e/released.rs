@@ -26,18 +26,20 @@ fn install(sandbox: &Sandbox, from: &Path, to: &Path) {
 #[track_caller]
 fn assert_includes(actual: &Value, expected: &Value, place: &str) {
     match expected {
-        Value::Object(members) => members.iter().for_each(|(key, value)| {
-            assert_includes(&actual[key], value, &format!("{place}.{key}"))
-        }),
+        Value::Object(members) => {
+            for (key, value) in members {
+                assert_includes(&actual[key], value, &format!("{place}.{key}"));
+            }
+        }
         Value::Array(items) => {
             assert_eq!(
                 actual.as_array().map(Vec::len),
                 Some(items.len()),
                 "{place}"
             );
-            items.iter().enumerate().for_each(|(index, item)| {
-                assert_includes(&actual[index], item, &format!("{place}[{index}]"))
-            });
+            for (index, item) in items.iter().enumerate() {
+                assert_includes(&actual[index], item, &format!("{place}[{index}]"));
+            }
         }
         _ => assert_eq!(actual, expected, "{place}"),
     }

@@ -307,14 +307,14 @@ fn what_a_runner_lacks_is_refused_before_launch() {
         { "prompt": "d", "runner": "cluade" },
     ]);
     let refusal = sandbox.cli(&["run", &sandbox.tasks(tasks)]).exits(2).stderr;
-    [
+    for part in [
         "`thinking: off`",
         "`tools`",
         "`model`",
         "did you mean \"claude\"",
-    ]
-    .into_iter()
-    .for_each(|part| assert_contains(&refusal, part));
+    ] {
+        assert_contains(&refusal, part);
+    }
     assert_eq!(
         sandbox.run(json!({ "prompt": "e", "runner": "absent" }), 3)["error"]["code"],
         "program_missing"

@@ -53,9 +53,9 @@ fn what_is_due_starts_once_from_the_printed_line() {
             .args(["-c", text(&added["command"])]);
         process::Running::start(&mut shell)
     };
-    [tick(), tick(), tick()]
-        .into_iter()
-        .for_each(|tick| assert_eq!(tick.finish().exits(0).stdout, ""));
+    for tick in [tick(), tick(), tick()] {
+        assert_eq!(tick.finish().exits(0).stdout, "");
+    }
     let run = sandbox.json(&["wait", "last"], 0);
     assert_eq!(
         (&run["label"], &run["tasks"][0]["summary"]),

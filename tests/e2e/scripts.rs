@@ -410,7 +410,7 @@ fn cancel_ends_a_script_with_or_without_its_supervisor() {
         let run = sandbox.spawn(&["run", "flow.js"]);
         sandbox.wait_until_begun("k");
         let _alive = if kill_first {
-            drop(run.signal(Signal::SIGKILL));
+            run.signal(Signal::SIGKILL);
             None
         } else {
             Some(run)

@@ -98,9 +98,9 @@ fn cancel_needs_no_supervisor() {
         json!(["a", "b", "queued"].map(held_task)),
         &["--concurrency", "2"],
     );
-    ["a", "b"]
-        .iter()
-        .for_each(|name| sandbox.wait_until_begun(name));
+    for name in ["a", "b"] {
+        sandbox.wait_until_begun(name);
+    }
     run.signal(Signal::SIGKILL);
     let run = sandbox.json(&["cancel", "last", "a"], 0);
     assert_eq!(run["status"], "interrupted");
@@ -121,15 +121,14 @@ fn descendants_that_ignore_signals_or_leave_the_session_are_ended_too() {
         let deaf = |name| format!(r#"trap "" TERM HUP INT; {}"#, held_command(name));
         let script = format!("{leaves} '{}'; {}", deaf("daemon"), deaf("parent"));
         let run = sandbox.start(json!({ "command": script }), &[]);
-        ["daemon", "parent"]
-            .iter()
-            .for_each(|name| sandbox.wait_until_begun(name));
+        for name in ["daemon", "parent"] {
+            sandbox.wait_until_begun(name);
+        }
         if wrapper_is_dead {
             process::send(run.pid(), Signal::SIGKILL);
-            sandbox
-                .wrappers()
-                .iter()
-                .for_each(|wrapper| process::send(wrapper.pid, Signal::SIGKILL));
+            for wrapper in sandbox.wrappers() {
+                process::send(wrapper.pid, Signal::SIGKILL);
+            }
         }
         assert_eq!(sandbox.json(&["cancel", "last"], 0)["status"], "cancelled");
         sandbox.assert_no_children();

@@ -91,12 +91,10 @@ fn runs_and_tasks_are_found_by_every_name_and_from_anywhere() {
         json!([{ "name": "2", "command": "echo named" }, { "name": "lint", "command": "true" }]),
         0,
     );
-    let (id, folder) = (
-        text(&run["id"]),
-        Path::new(text(&run["recordDirectory"]))
-            .file_name()
-            .unwrap(),
-    );
+    let id = text(&run["id"]);
+    let folder = Path::new(text(&run["recordDirectory"]))
+        .file_name()
+        .unwrap();
     for name in [
         id,
         &id[..3],

@@ -82,9 +82,9 @@ fn redo_starts_over_as_a_new_attempt_while_live_and_as_a_linked_run_afterwards()
     let [prompt] = &sandbox.wait_for_request("MARK", 4).user_messages[..] else {
         panic!("expected one message")
     };
-    ["MARK noted", "Leave the lexer.", "Add a test."]
-        .iter()
-        .for_each(|words| assert_contains(prompt, words));
+    for words in ["MARK noted", "Leave the lexer.", "Add a test."] {
+        assert_contains(prompt, words);
+    }
 }
 
 #[test]
@@ -99,11 +99,9 @@ fn prompt_shows_what_was_written_what_was_added_and_what_the_model_got() {
         view("authored"),
         json!({ "view": "authored", "systemPrompt": "Be brief.", "prompt": "MARK {{args.x}}" })
     );
-    let (runtime, effective, request) = (
-        view("runtime"),
-        view("effective"),
-        sandbox.wait_for_request("MARK", 1),
-    );
+    let runtime = view("runtime");
+    let effective = view("effective");
+    let request = sandbox.wait_for_request("MARK", 1);
     assert!(text(&runtime["systemPrompt"]).starts_with("# Working as a subagent"));
     assert!(
         text(&runtime["prompt"]).contains("noted") && !text(&runtime["prompt"]).contains("MARK")

@@ -203,7 +203,8 @@ fn a_large_run_is_digested_and_a_long_result_comes_in_pages() {
     );
 
     let mut read_all = |task: Value| {
-        let (mut pages, mut offset) = (Vec::new(), json!(0));
+        let mut pages = Vec::new();
+        let mut offset = json!(0);
         while !offset.is_null() {
             let page = client.call(
                 "result",

@@ -62,7 +62,8 @@ fn start(arguments: Value) -> Step {
 }
 
 fn control(action: &str, mut arguments: Value) -> Step {
-    (arguments["action"], arguments["runId"]) = (action.into(), "last".into());
+    arguments["action"] = action.into();
+    arguments["runId"] = "last".into();
     Step::call("herdr_subagents_control", arguments)
 }
 
@@ -121,7 +122,9 @@ fn two_open_questions_are_answered_in_turn() {
         ],
     );
     parent.tool_result(2);
-    (0..2).for_each(|index| _ = parent.sandbox.wait_for_status(index, "blocked"));
+    for index in 0..2 {
+        parent.sandbox.wait_for_status(index, "blocked");
+    }
     both_ask.release();
     assert_contains(parent.tool_result(4), "b (blocked)");
     assert_contains(parent.tool_result(5), "b (completed)");
@@ -272,7 +275,8 @@ fn aborting_or_closing_the_parent_cancels_a_foreground_run() {
 #[test]
 fn the_control_tool_lists_steers_cancels_and_cleans_up() {
     let parent = Parent::new();
-    let (child_works, child_goes_on) = (Latch::new(), Latch::new());
+    let child_works = Latch::new();
+    let child_goes_on = Latch::new();
     parent
         .sandbox
         .model

@@ -32,9 +32,9 @@ fn a_timeout_holds_with_no_supervisor_and_points_to_the_partial_work() {
     assert_contains(sandbox.read(text(&task["screenPath"])), "halfway");
     assert_eq!(sandbox.result("1"), "halfway\n");
     let shown = sandbox.cli(&["status"]).stdout;
-    ["timeout of 3s", "half.txt", "result.md, screen.txt"]
-        .iter()
-        .for_each(|words| assert_contains(&shown, words));
+    for words in ["timeout of 3s", "half.txt", "result.md, screen.txt"] {
+        assert_contains(&shown, words);
+    }
 }
 
 #[test]

@@ -69,9 +69,9 @@ fn a_read_only_project_is_refused_with_a_way_out() {
     let refused = Running::start(run.args(["run", &file])).finish();
     fs::set_permissions(&sandbox.project, Permissions::from_mode(0o755)).unwrap();
     let said = refused.exits(3).stderr;
-    ["cannot create", "project/.pi", "--project DIR"]
-        .iter()
-        .for_each(|words| assert_contains(&said, words));
+    for words in ["cannot create", "project/.pi", "--project DIR"] {
+        assert_contains(&said, words);
+    }
 }
 
 #[test]

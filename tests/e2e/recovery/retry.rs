@@ -54,7 +54,9 @@ fn a_live_run_cannot_be_retried_and_a_cancelled_one_can() {
         "is running",
     );
     sandbox.json(&["cancel", "last"], 0);
-    ["a", "b"].iter().for_each(|name| sandbox.release(name));
+    for name in ["a", "b"] {
+        sandbox.release(name);
+    }
     assert_eq!(
         column(&sandbox.json(&["retry", "last"], 0), "summary"),
         json!(["a done", "b done"])
