@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::environment::{Environment, Mux};
 use crate::support::model::Step;
 use crate::support::sandbox::repository;
-use crate::venue::{Mux, Venue};
 
 /// Run the quickstart and a real Pi task with a copy of an installed binary
 #[derive(clap::Args)]
@@ -17,8 +17,8 @@ pub struct Args {
 
 pub fn check(Args { binary }: &Args) {
     for mux in [Mux::Headless, Mux::Tmux] {
-        let venue = Venue::open(mux);
-        let sandbox = &venue.sandbox;
+        let environment = Environment::open(mux);
+        let sandbox = &environment.sandbox;
         let program = sandbox.bin.join("herdr-subagents");
         fs::remove_file(&program).unwrap();
         fs::copy(binary, program).unwrap_or_else(|error| panic!("{}: {error}", binary.display()));

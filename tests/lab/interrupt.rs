@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-static CAME: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn catch() {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -14,10 +14,10 @@ pub fn catch() {
     let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()).unwrap() });
     std::thread::spawn(move || {
         runtime.block_on(interrupts.recv());
-        CAME.store(true, Ordering::SeqCst);
+        INTERRUPTED.store(true, Ordering::SeqCst);
     });
 }
 
-pub fn came() -> bool {
-    CAME.load(Ordering::SeqCst)
+pub fn was_requested() -> bool {
+    INTERRUPTED.load(Ordering::SeqCst)
 }

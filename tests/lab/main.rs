@@ -1,13 +1,13 @@
-//! What `scripts/soak`, `demo`, `bench` and `check-install` run, each in the tests' private world.
+//! What `scripts/soak`, `demo`, `bench` and `check-install` run, each in one of the tests' sandboxes.
 
 mod bench;
 mod demo;
+mod environment;
 mod installed;
 mod interrupt;
 mod soak;
 #[path = "../support/mod.rs"]
 mod support;
-mod venue;
 
 use std::process::ExitCode;
 

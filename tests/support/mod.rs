@@ -1,4 +1,4 @@
-//! A private world for each test: its own HOME, project, multiplexer and scripted model.
+//! A sandbox for each test: its own HOME, project, multiplexer and scripted model.
 // The tests and the lab each use only a part of this.
 #![allow(dead_code)]
 

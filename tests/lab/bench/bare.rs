@@ -13,7 +13,7 @@ use crate::support::process;
 use crate::support::sandbox::Sandbox;
 
 const ANSWER: &str = "TURN-IS-OVER";
-/// Pi asks what its terminal is. Left without an answer, it might wait, which would flatter us.
+/// Pi asks what its terminal is. Left without an answer, it might wait, which would make our figure look better than it is.
 const TERMINAL_QUERY: &str = "\x1b[c";
 const TERMINAL_REPLY: &str = "\x1b[?62c";
 
@@ -54,30 +54,32 @@ fn one_step(sandbox: &Sandbox, step: Step, args: &[&str]) -> f64 {
     let end = || terminal.slave.try_clone().unwrap();
     let started = Instant::now();
     // Told that it is in tmux, Pi would spend time on asking tmux questions.
-    let mut pi = (sandbox
+    let mut pi = sandbox
         .program("pi")
         .env_remove("TMUX")
         .arg("--no-extensions")
         .args(args)
-        .arg(&prompt))
-    .stdin(end())
-    .stdout(end())
-    .stderr(end())
-    .spawn()
-    .unwrap();
+        .arg(&prompt)
+        .stdin(end())
+        .stdout(end())
+        .stderr(end())
+        .spawn()
+        .unwrap();
     drop(terminal.slave);
 
     let mut master = File::from(terminal.master);
     read_until_answered(&mut master);
     process::send(pi.id(), Signal::SIGTERM);
-    // Its last words must be read, or it could not finish writing them.
+    // Its last output must be read, or it could not finish writing it.
     std::thread::spawn(move || std::io::copy(&mut master, &mut std::io::sink()));
     pi.wait().unwrap();
     (sandbox.wait_for_request(&prompt, 1).at - started).as_secs_f64()
 }
 
 fn read_until_answered(master: &mut File) {
-    let (mut shown, mut chunk, mut replies) = (String::new(), [0; 16 * 1024], 0);
+    let mut shown = String::new();
+    let mut chunk = [0; 16 * 1024];
+    let mut replies = 0;
     while !shown.contains(ANSWER) {
         let length = master.read(&mut chunk).unwrap_or(0);
         assert!(

@@ -3,52 +3,54 @@
 use serde_json::json;
 
 use super::table::{Row, Samples};
-use super::{Setup, bare, complete, in_slots, pi_tasks, recipe, report, seconds, warm_up};
-use crate::venue::{Server, Venue};
+use super::{Setup, bare, complete, herdr_commands, in_slots, pi_tasks, report, seconds, warm_up};
+use crate::environment::{Environment, Server};
 
 const AT_A_TIME: usize = 3;
 /// A shared machine changes its pace by more than the differences looked for, so each run of ours is
 /// compared with the bare ones next to it, many times.
 const ROUNDS: usize = 15;
-/// The recipe is slow and mostly waits, so it runs only once in this many rounds.
-const ROUNDS_PER_RECIPE: usize = 5;
+/// Herdr's own commands are slow and mostly wait, so they run only once in this many rounds.
+const ROUNDS_PER_HERDR_BASELINE: usize = 5;
 
-struct Contender {
-    venue: Venue,
+/// The times taken in one multiplexer.
+struct Timings {
+    environment: Environment,
     reporter: String,
     answering: Samples,
     reporting: Samples,
     prestarted: Samples,
     plain: Samples,
-    recipe: Samples,
+    herdr_commands: Samples,
 }
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
     let count = setup.size(12, 4);
-    let mut contenders: Vec<_> = setup
+    let mut all_timings: Vec<_> = setup
         .muxes
         .iter()
-        .map(|mux| Contender::new(Venue::open(*mux)))
+        .map(|mux| Timings::new(Environment::open(*mux)))
         .collect();
     for round in setup.repeats(ROUNDS) {
-        contenders
-            .iter_mut()
-            .for_each(|contender| contender.take_turn(count, round));
+        for timings in &mut all_timings {
+            timings.measure_round(count, round);
+        }
     }
 
     let work = format!("{count} one-step tasks, {AT_A_TIME} at a time");
     let mut rows = Vec::new();
-    for Contender {
-        venue,
+    for Timings {
+        environment,
         answering,
         reporting,
         prestarted,
         plain,
-        recipe,
+        herdr_commands,
         ..
-    } in &contenders
+    } in &all_timings
     {
-        let (mux, baseline) = (venue.mux, ("bare Pis that report", reporting));
+        let mux = environment.mux;
+        let baseline = ("bare Pis that report", reporting);
         rows.push(Row::paired(&work, mux, prestarted, baseline, 1.15));
         rows.push(Row::paired(
             &work,
@@ -64,12 +66,12 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
             baseline,
             1.3,
         ));
-        if !recipe.0.is_empty() {
+        if !herdr_commands.0.is_empty() {
             rows.push(Row::speed_up(
                 &work,
                 mux,
                 prestarted,
-                ("`agent start` and `agent prompt`", recipe),
+                ("`agent start` and `agent prompt`", herdr_commands),
                 3.5,
             ));
         }
@@ -77,43 +79,44 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
     rows
 }
 
-impl Contender {
-    fn new(venue: Venue) -> Self {
-        warm_up(&venue.sandbox);
-        let reporter = bare::install_reporter(&venue.sandbox);
-        bare::reporting(&venue.sandbox, &reporter);
-        let [answering, reporting, prestarted, plain, recipe] = Default::default();
+impl Timings {
+    fn new(environment: Environment) -> Self {
+        warm_up(&environment.sandbox);
+        let reporter = bare::install_reporter(&environment.sandbox);
+        bare::reporting(&environment.sandbox, &reporter);
         Self {
-            venue,
+            environment,
             reporter,
-            answering,
-            reporting,
-            prestarted,
-            plain,
-            recipe,
+            answering: Samples::default(),
+            reporting: Samples::default(),
+            prestarted: Samples::default(),
+            plain: Samples::default(),
+            herdr_commands: Samples::default(),
         }
     }
 
-    fn take_turn(&mut self, count: usize, round: usize) {
-        let sandbox = &self.venue.sandbox;
+    fn measure_round(&mut self, count: usize, round: usize) {
+        let sandbox = &self.environment.sandbox;
         let time_all = |one: &(dyn Fn() + Sync)| seconds(|| in_slots(count, AT_A_TIME, |_| one()));
         let ours = |prestart: bool| {
             sandbox.settings(json!({ "prestart": prestart }));
             let (tasks, _) = pi_tasks(sandbox, count, AT_A_TIME, report());
             seconds(|| complete(&mut sandbox.command(&["run", &tasks])))
         };
-        self.answering
-            .0
-            .push(time_all(&|| _ = bare::answering(sandbox)));
+        self.answering.0.push(time_all(&|| {
+            bare::answering(sandbox);
+        }));
         self.prestarted.0.push(ours(true));
         self.reporting
             .0
             .push(time_all(&|| bare::reporting(sandbox, &self.reporter)));
         self.plain.0.push(ours(false));
-        if let (Server::Herdr(herdr), 0) = (&self.venue.server, round % ROUNDS_PER_RECIPE) {
-            self.recipe
+        if let Server::Herdr(herdr) = &self.environment.server
+            && round.is_multiple_of(ROUNDS_PER_HERDR_BASELINE)
+        {
+            self.herdr_commands
                 .0
-                .push(time_all(&|| recipe::one_step(sandbox, herdr)));
+                .push(time_all(&|| herdr_commands::one_step(sandbox, herdr)));
         }
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::gauge::Gauge;
+use super::monitor::ProcessMonitor;
 use super::table::{Row, Samples};
 use super::{Setup, complete, seconds, task_file};
+use crate::environment::{Environment, Mux};
 use crate::support::process::{self, Running};
 use crate::support::wait_until;
-use crate::venue::{Mux, Venue};
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
     setup
@@ -21,19 +21,22 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> Row {
-    let (venue, count) = (Venue::open(mux), setup.size(16, 4));
-    let sandbox = &venue.sandbox;
-    let (mut cancelling, mut closing, mut survivors) = (Samples::default(), Samples::default(), 0);
+    let environment = Environment::open(mux);
+    let count = setup.size(16, 4);
+    let sandbox = &environment.sandbox;
+    let mut cancelling = Samples::default();
+    let mut closing = Samples::default();
+    let mut survivors = 0;
     for _ in setup.repeats(5) {
-        let run = start_sleepers(&venue, count);
+        let run = start_sleepers(&environment, count);
         cancelling.0.push(seconds(|| {
             complete(&mut sandbox.command(&["cancel", "last"]))
         }));
         survivors += sandbox.children().len();
         run.finish().exits(130);
 
-        let run = start_sleepers(&venue, count);
-        closing.0.push(close_by_hand(&venue));
+        let run = start_sleepers(&environment, count);
+        closing.0.push(close_by_hand(&environment));
         run.finish().exits(1);
     }
     let (baseline, limit) = match mux {
@@ -50,10 +53,10 @@ fn measure_in(setup: &Setup, mux: Mux) -> Row {
     .and_nothing_survives(survivors)
 }
 
-fn start_sleepers(venue: &Venue, count: usize) -> Running {
-    let sandbox = &venue.sandbox;
+fn start_sleepers(environment: &Environment, count: usize) -> Running {
+    let sandbox = &environment.sandbox;
     wait_until("the last run's panes to go", || {
-        venue.panes().is_empty() && sandbox.wrappers().is_empty()
+        environment.panes().is_empty() && sandbox.wrappers().is_empty()
     });
     let run = sandbox.spawn(&[
         "run",
@@ -69,15 +72,20 @@ fn start_sleepers(venue: &Venue, count: usize) -> Running {
 }
 
 /// The seconds until every child is gone. A headless one has no pane, so it gets the signal that closing one sends.
-fn close_by_hand(venue: &Venue) -> f64 {
-    let (panes, wrappers) = (venue.panes(), venue.sandbox.wrappers());
-    let mut children = Gauge::on(venue.sandbox.children().iter().map(|child| child.pid));
+fn close_by_hand(environment: &Environment) -> f64 {
+    let panes = environment.panes();
+    let wrappers = environment.sandbox.wrappers();
+    let mut children =
+        ProcessMonitor::on(environment.sandbox.children().iter().map(|child| child.pid));
     seconds(|| {
-        match venue.mux {
-            Mux::Headless => wrappers
-                .iter()
-                .for_each(|wrapper| process::send(wrapper.pid, Signal::SIGHUP)),
-            _ => panes.iter().for_each(|pane| venue.close_pane(pane)),
+        if environment.mux == Mux::Headless {
+            for wrapper in &wrappers {
+                process::send(wrapper.pid, Signal::SIGHUP);
+            }
+        } else {
+            for pane in &panes {
+                environment.close_pane(pane);
+            }
         }
         while children.any_lives() {
             std::thread::sleep(Duration::from_millis(1));

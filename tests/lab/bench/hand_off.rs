@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::table::{Row, Samples};
 use super::{Setup, bare, complete, pi_tasks, report, warm_up};
-use crate::venue::{Mux, Venue};
+use crate::environment::{Environment, Mux};
 
 const THINKING: Duration = Duration::from_secs(3);
 
@@ -17,10 +17,11 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> Row {
-    let venue = Venue::open(mux);
-    let sandbox = &venue.sandbox;
+    let environment = Environment::open(mux);
+    let sandbox = &environment.sandbox;
     warm_up(sandbox);
-    let (mut gaps, mut cold_starts) = (Samples::default(), Samples::default());
+    let mut gaps = Samples::default();
+    let mut cold_starts = Samples::default();
     for _ in setup.repeats(2) {
         cold_starts
             .0

@@ -60,8 +60,8 @@ fn link_tree(from: &Path, to: &Path) {
         return fs::hard_link(from, to).unwrap();
     }
     fs::create_dir_all(to).unwrap();
-    fs::read_dir(from)
-        .unwrap()
-        .flatten()
-        .for_each(|entry| link_tree(&entry.path(), &to.join(entry.file_name())));
+    for entry in fs::read_dir(from).unwrap() {
+        let entry = entry.unwrap();
+        link_tree(&entry.path(), &to.join(entry.file_name()));
+    }
 }

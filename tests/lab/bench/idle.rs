@@ -3,13 +3,13 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use super::gauge::Gauge;
+use super::monitor::ProcessMonitor;
 use super::table::Row;
 use super::{Setup, pi_tasks, report, seconds, warm_up};
+use crate::environment::{Environment, Mux};
 use crate::support::model::Latch;
-use crate::venue::{Mux, Venue};
 
-/// Lets the last child's start die down.
+/// Time for the last child to finish starting.
 const SETTLING: Duration = Duration::from_secs(2);
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
@@ -21,8 +21,10 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
-    let (venue, count, latch) = (Venue::open(mux), setup.size(16, 2), Latch::new());
-    let sandbox = &venue.sandbox;
+    let environment = Environment::open(mux);
+    let count = setup.size(16, 2);
+    let latch = Latch::new();
+    let sandbox = &environment.sandbox;
     warm_up(sandbox);
     let (tasks, marker) = pi_tasks(sandbox, count, count, report().held(&latch));
     let run = sandbox.spawn(&["run", &tasks]);
@@ -35,12 +37,15 @@ fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
         .map(|wrapper| wrapper.pid)
         .collect();
     assert_eq!(wrapper_pids.len(), count);
-    let mut ours = Gauge::on(wrapper_pids.iter().copied().chain([run.pid()]));
-    let mut pis = Gauge::on(sandbox.children().iter().map(|child| child.pid));
-    let (ours_before, pis_before) = (ours.busy_seconds(), pis.busy_seconds());
+    let mut ours = ProcessMonitor::on(wrapper_pids.iter().copied().chain([run.pid()]));
+    let mut pis = ProcessMonitor::on(sandbox.children().iter().map(|child| child.pid));
+    let ours_before = ours.busy_seconds();
+    let pis_before = pis.busy_seconds();
     // One long window and no repeats, since the kernel counts processor time in steps of 10 ms.
     let window = seconds(|| sleep(Duration::from_secs(setup.size(30, 1) as u64)));
-    let share = |gauge: &mut Gauge, before: f64| 100.0 * (gauge.busy_seconds() - before) / window;
+    let share = |monitor: &mut ProcessMonitor, before: f64| {
+        100.0 * (monitor.busy_seconds() - before) / window
+    };
     let rows = [
         Row::amount(
             &format!("{count} waiting children: supervisor and wrappers"),
@@ -51,7 +56,7 @@ fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
         Row::amount(
             "Their largest wrapper",
             mux,
-            (Gauge::on(wrapper_pids).megabytes(), 10.0, " MB"),
+            (ProcessMonitor::on(wrapper_pids).megabytes(), 10.0, " MB"),
             ("the largest Pi", pis.megabytes()),
         ),
     ];

@@ -3,13 +3,15 @@
 mod bare;
 mod batch;
 mod cancel;
-mod gauge;
+mod chain;
 mod hand_off;
+mod herdr_commands;
 mod history;
 mod idle;
-mod recipe;
+mod monitor;
 mod scale;
 mod table;
+mod worktrees;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -17,11 +19,10 @@ use std::time::Instant;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use self::table::Row;
+use crate::environment::{Mux, has_real_herdr};
 use crate::interrupt;
 use crate::support::model::Step;
 use crate::support::sandbox::Sandbox;
-use crate::venue::{Mux, has_real_herdr};
 
 /// Measure what orchestration costs, each figure beside its baseline; a missed target does not fail
 #[derive(clap::Args)]
@@ -49,6 +50,10 @@ enum Benchmark {
     History,
     /// `cancel` against closing panes
     Cancel,
+    /// Writers in worktrees against Git and `cp`
+    Worktrees,
+    /// The supervisor's processor time for a long chain of `needs`
+    Chain,
 }
 
 struct Setup {
@@ -63,16 +68,17 @@ impl Setup {
 
     /// The numbers of the repeats, for as long as nobody has pressed Ctrl-C.
     fn repeats(&self, full: usize) -> impl Iterator<Item = usize> {
-        (0..self.size(full, 1)).inspect(|_| assert!(!interrupt::came(), "interrupted"))
+        (0..self.size(full, 1)).inspect(|_| assert!(!interrupt::was_requested(), "interrupted"))
     }
 }
 
 pub fn run(args: &Args) {
-    let muxes = [Mux::Tmux, Mux::Headless]
-        .into_iter()
-        .chain(has_real_herdr().then_some(Mux::Herdr));
+    let mut muxes = vec![Mux::Tmux, Mux::Headless];
+    if has_real_herdr() {
+        muxes.push(Mux::Herdr);
+    }
     let setup = Setup {
-        muxes: muxes.collect(),
+        muxes,
         quick: args.quick,
     };
     table::print_head(args.quick);
@@ -85,8 +91,12 @@ pub fn run(args: &Args) {
                 Benchmark::Idle => idle::measure(&setup),
                 Benchmark::History => history::measure(&setup),
                 Benchmark::Cancel => cancel::measure(&setup),
+                Benchmark::Worktrees => worktrees::measure(&setup),
+                Benchmark::Chain => chain::measure(&setup),
             };
-            rows.iter().for_each(Row::print);
+            for row in rows {
+                row.print();
+            }
         }
     }
 }
@@ -97,7 +107,7 @@ fn seconds(work: impl FnOnce()) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
-/// Runs the product to its end. Unlike the tests' helpers, this neither polls nor gives up.
+/// Runs a command, which must succeed, to its end. Unlike the tests' helpers, this neither polls nor gives up.
 fn complete(command: &mut Command) {
     let output = command.stdin(Stdio::null()).output().unwrap();
     assert!(
@@ -111,15 +121,8 @@ fn complete(command: &mut Command) {
 fn pi_tasks(sandbox: &Sandbox, count: usize, concurrency: usize, step: Step) -> (String, String) {
     let marker = format!("BENCH-{}", uuid::Uuid::new_v4());
     sandbox.model.script(&marker, vec![step; count]);
-    (
-        task_file(
-            sandbox,
-            count,
-            concurrency,
-            &json!({ "agent": "explorer", "prompt": marker }),
-        ),
-        marker,
-    )
+    let task = json!({ "agent": "explorer", "prompt": marker });
+    (task_file(sandbox, count, concurrency, &task), marker)
 }
 
 fn task_file(sandbox: &Sandbox, count: usize, concurrency: usize, task: &Value) -> String {
@@ -137,7 +140,8 @@ fn report() -> Step {
 
 /// Fills the caches of Pi and of our extension, as a first use would have.
 fn warm_up(sandbox: &Sandbox) {
-    complete(&mut sandbox.command(&["run", &pi_tasks(sandbox, 1, 1, report()).0]));
+    let (tasks, _) = pi_tasks(sandbox, 1, 1, report());
+    complete(&mut sandbox.command(&["run", &tasks]));
 }
 
 /// Does `work` `count` times, `at_a_time` at once, each starting as soon as another has ended.
@@ -146,7 +150,11 @@ fn in_slots(count: usize, at_a_time: usize, work: impl Fn(usize) + Sync) {
     let next = || queue.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..at_a_time {
-            scope.spawn(|| std::iter::from_fn(next).for_each(&work));
+            scope.spawn(|| {
+                while let Some(number) = next() {
+                    work(number);
+                }
+            });
         }
     });
 }

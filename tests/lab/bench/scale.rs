@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::gauge::Gauge;
+use super::monitor::ProcessMonitor;
 use super::table::{Row, Samples};
 use super::{Setup, task_file};
+use crate::environment::{Environment, Mux};
 use crate::support::sandbox::Sandbox;
-use crate::venue::{Mux, Venue};
 
 const AT_A_TIME: usize = 8;
 const SAMPLING: Duration = Duration::from_millis(10);
@@ -30,20 +30,20 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
 }
 
 fn measure_in(setup: &Setup, mux: Mux) -> [Row; 2] {
-    let venue = Venue::open(mux);
-    let (count, mut few, mut many) = (setup.size(100, 8), Size::default(), Size::default());
+    let environment = Environment::open(mux);
+    let count = setup.size(100, 8);
+    let mut few = Size::default();
+    let mut many = Size::default();
     let started = Instant::now();
     for _ in setup
         .repeats(3)
         .take_while(|_| started.elapsed() < REPEAT_UNTIL)
     {
-        few.run(&venue.sandbox, count);
-        many.run(&venue.sandbox, 10 * count);
+        few.run(&environment.sandbox, count);
+        many.run(&environment.sandbox, 10 * count);
     }
-    let (work, baseline) = (
-        format!("{} command tasks, {AT_A_TIME} at a time", 10 * count),
-        format!("{count} tasks"),
-    );
+    let work = format!("{} command tasks, {AT_A_TIME} at a time", 10 * count);
+    let baseline = format!("{count} tasks");
     [
         Row::ratio(
             &work,
@@ -66,7 +66,7 @@ impl Size {
         let tasks = task_file(sandbox, count, AT_A_TIME, &json!({ "command": ["true"] }));
         let started = Instant::now();
         let mut run = sandbox.spawn(&["run", &tasks]);
-        let mut supervisor = Gauge::on([run.pid()]);
+        let mut supervisor = ProcessMonitor::on([run.pid()]);
         while run.is_running() {
             std::thread::sleep(SAMPLING);
             self.peak_megabytes = self.peak_megabytes.max(supervisor.megabytes());

@@ -2,8 +2,9 @@
 
 use sysinfo::System;
 
-use crate::venue::Mux;
+use crate::environment::Mux;
 
+/// Repeated measurements of one thing.
 #[derive(Default, Clone)]
 pub struct Samples(pub Vec<f64>);
 
@@ -23,7 +24,9 @@ impl Samples {
         };
         let extreme =
             |pick: fn(f64, f64) -> f64| self.0.iter().copied().reduce(pick).unwrap() * scale;
-        let (median, least, most) = (self.median() * scale, extreme(f64::min), extreme(f64::max));
+        let median = self.median() * scale;
+        let least = extreme(f64::min);
+        let most = extreme(f64::max);
         format!(
             "{median:.digits$} {unit} ({least:.digits$}–{most:.digits$}, n={})",
             self.0.len()
@@ -31,6 +34,7 @@ impl Samples {
     }
 }
 
+/// One figure, beside its baseline and its target.
 pub struct Row {
     work: String,
     place: &'static str,
@@ -79,8 +83,10 @@ impl Row {
                 .collect(),
         );
         ratios.0.sort_by(f64::total_cmp);
-        let (median, quarter) = (ratios.median(), ratios.0.len() / 4);
-        let (low, high) = (ratios.0[quarter], ratios.0[ratios.0.len() - 1 - quarter]);
+        let median = ratios.median();
+        let quarter = ratios.0.len() / 4;
+        let low = ratios.0[quarter];
+        let high = ratios.0[ratios.0.len() - 1 - quarter];
         Self {
             ratio: format!("{median:.3} (middle half {low:.2}–{high:.2})"),
             is_met: Some(median <= limit),
@@ -125,9 +131,11 @@ impl Row {
 
     pub fn and_nothing_survives(mut self, survivors: usize) -> Self {
         self.figure += &format!(", {survivors} survivors");
-        self.target = self.is_met.map_or("no survivor".into(), |_| {
-            format!("{}, no survivor", self.target)
-        });
+        if self.is_met.is_some() {
+            self.target += ", no survivor";
+        } else {
+            self.target = "no survivor".into();
+        }
         self.is_met = Some(self.is_met != Some(false) && survivors == 0);
         self
     }
@@ -142,7 +150,11 @@ impl Row {
             target,
             is_met,
         } = self;
-        let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "missed" });
+        let verdict = match is_met {
+            Some(true) => "met",
+            Some(false) => "missed",
+            None => "",
+        };
         println!("| {work} | {place} | {figure} | {baseline} | {ratio} | {target} | {verdict} |");
     }
 }

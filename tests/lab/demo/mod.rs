@@ -2,11 +2,11 @@
 //!
 //! They run in a sandbox with a HOME of its own, so the viewer's Pi settings and keys are never read.
 
-mod story;
+mod scenario;
 
 use std::io::IsTerminal;
 
-use self::story::TASK_FILE;
+use self::scenario::TASK_FILE;
 use crate::support::sandbox::Sandbox;
 use crate::support::tmux::Tmux;
 
@@ -24,16 +24,16 @@ const PANE_VARIABLES: [&str; 8] = [
 
 pub fn run() -> bool {
     let mut sandbox = Sandbox::new();
-    story::stage(&sandbox);
+    scenario::install(&sandbox);
     sandbox.install_script("show", include_str!("show.sh"));
     let pane = inherited(&PANE_VARIABLES);
     let is_in_pane = pane
         .iter()
         .any(|(name, _)| name == "HERDR_ENV" || name == "TMUX");
     sandbox.enter(pane);
-    inherited(&["TERM", "TERMINFO"])
-        .into_iter()
-        .for_each(|(name, value)| sandbox.set_env(&name, value));
+    for (name, value) in inherited(&["TERM", "TERMINFO"]) {
+        sandbox.set_env(&name, value);
+    }
 
     if is_in_pane {
         show_here(&sandbox);

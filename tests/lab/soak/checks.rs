@@ -1,18 +1,20 @@
 //! What must hold once a run has been resumed to its end, whatever was killed on the way.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::ledger::{self, Stint};
-use super::plan::{Task, Victim};
-use super::trial::Trial;
+use super::ledger::{self, EDIT_SUFFIX, Execution};
+use super::plan::{Target, Task};
+use super::seeded_run::SeededRun;
+use crate::support::sandbox::{Sandbox, paths_below};
 use crate::support::text;
 
-/// A wrapper and its pane go a moment after the supervisor has heard their last word.
-const VANISHING: Duration = Duration::from_secs(5);
+/// A wrapper and its pane go a moment after the supervisor has had their last message.
+const EXIT_GRACE: Duration = Duration::from_secs(5);
 const CAUSED_BY_KILLS: [&str; 4] = [
     "exited",
     "pane_closed",
@@ -24,6 +26,12 @@ const CAUSED_BY_KILLS: [&str; 4] = [
 pub enum Fault {
     Unfinished,
     LostReport,
+    /// An edit that was finished in a worktree is not on its task's branch, or one in the project has gone.
+    LostEdit,
+    /// A branch holds a change that no task made, as when a half-made worktree is saved.
+    ForeignChange,
+    /// The user's own files, index or stash have changed.
+    CheckoutChanged,
     RanTwiceAtOnce,
     RanAgain,
     WritersOverlapped,
@@ -33,293 +41,324 @@ pub enum Fault {
     UnreadableRecord,
 }
 
+/// Each fault with its evidence.
 pub type Findings = Vec<(Fault, String)>;
 
-struct Inquest<'a> {
-    trial: &'a Trial,
-    run: Value,
-    stints: Vec<Stint>,
+/// Compares the product's records and branches with the ledger.
+struct Checker<'a> {
+    run: &'a SeededRun,
+    sandbox: &'a Sandbox,
+    /// What `status` prints.
+    status: &'a Value,
+    executions: &'a [Execution],
     findings: Findings,
 }
 
-pub fn examine(trial: &Trial) -> Findings {
-    let mut findings = survivors(trial, VANISHING);
-    findings.extend(examine_records(trial));
+pub fn examine(run: &SeededRun) -> Findings {
+    let mut findings = survivors(run, EXIT_GRACE);
+    findings.extend(examine_records(run));
     findings
 }
 
-pub fn examine_records(trial: &Trial) -> Findings {
-    let sandbox = &trial.venue.sandbox;
-    let mut inquest = Inquest {
-        trial,
-        run: sandbox.status(),
-        stints: ledger::stints(sandbox),
+pub fn examine_records(run: &SeededRun) -> Findings {
+    let sandbox = run.sandbox();
+    let status = &sandbox.status();
+    let mut checker = Checker {
+        run,
+        sandbox,
+        status,
+        executions: &ledger::executions(sandbox),
         findings: Vec::new(),
     };
-    inquest.check_readable();
-    inquest.check_overlaps();
-    if inquest.run["completedAt"].is_null() {
-        inquest.find(
-            Fault::Unfinished,
-            format!("after a resume the run is {}", inquest.run["status"]),
-        );
+    checker.check_readable();
+    checker.check_overlaps();
+    checker.check_checkout();
+    if status["completedAt"].is_null() {
+        let evidence = format!("after a resume the run is {}", status["status"]);
+        checker.add(Fault::Unfinished, evidence);
     }
-    for (task, view) in trial
-        .plan
-        .tasks
-        .iter()
-        .zip(inquest.run["tasks"].as_array().unwrap().clone())
-    {
-        inquest.check_outcome(task, &view);
-        inquest.check_reports(task, &view);
+    let views = status["tasks"].as_array().unwrap();
+    for (task, view) in run.plan.tasks.iter().zip(views) {
+        checker.check_outcome(task, view);
+        checker.check_reports(task, view);
+        checker.check_edits(task, view);
+        checker.check_branch_holds_only_edits(view);
     }
-    inquest.findings
+    checker.findings
 }
 
-pub fn survivors(trial: &Trial, grace: Duration) -> Findings {
-    let (venue, started) = (&trial.venue, Instant::now());
+/// The processes and panes that are left. The product's own get `grace` to go.
+pub fn survivors(run: &SeededRun, grace: Duration) -> Findings {
+    let environment = &run.environment;
+    let started = Instant::now();
     // Agents get no grace: a run ends only once they are gone.
-    let mut orphans = venue.sandbox.children();
+    let mut orphans = environment.sandbox.children();
     let (ours, panes) = loop {
-        let mut ours = venue.sandbox.processes();
+        let mut ours = environment.sandbox.processes();
         ours.retain(|process| !process.is_child() && process.command.contains("/herdr-subagents "));
-        let panes = venue.panes();
+        let panes = environment.panes();
         if ours.is_empty() && panes.is_empty() || started.elapsed() >= grace {
             break (ours, panes);
         }
         std::thread::sleep(Duration::from_millis(25));
     };
     orphans.extend(ours);
-    let processes = orphans.iter().map(|left| {
-        (
+    let mut findings = Findings::new();
+    for orphan in orphans {
+        findings.push((
             Fault::OrphanProcess,
-            format!("{} {}", left.pid, left.command),
-        )
-    });
-    let describe = |pane: &String| format!("{pane}, showing {:?}", venue.screen(pane).trim());
-    processes
-        .chain(panes.iter().map(|pane| (Fault::OrphanPane, describe(pane))))
-        .collect()
+            format!("{} {}", orphan.pid, orphan.command),
+        ));
+    }
+    for pane in panes {
+        let screen = environment.screen(&pane);
+        findings.push((
+            Fault::OrphanPane,
+            format!("{pane}, showing {:?}", screen.trim()),
+        ));
+    }
+    findings
 }
 
-impl Inquest<'_> {
-    fn find(&mut self, fault: Fault, evidence: String) {
+impl<'a> Checker<'a> {
+    fn add(&mut self, fault: Fault, evidence: String) {
         self.findings.push((fault, evidence));
     }
 
+    /// Those of its gate are among them.
+    fn executions_of(&self, task: &Task) -> Vec<&'a Execution> {
+        let all = self.executions.iter();
+        all.filter(|execution| execution.task == task.name)
+            .collect()
+    }
+
     fn check_readable(&mut self) {
-        let history = self.trial.venue.sandbox.json(&["history"], 0);
-        for damage in [history["damaged"].clone(), self.run["damaged"].clone()] {
-            self.findings
-                .extend((!damage.is_null()).then(|| (Fault::UnreadableRecord, damage.to_string())));
+        let history = self.sandbox.json(&["history"], 0);
+        for damage in [&history["damaged"], &self.status["damaged"]] {
+            if !damage.is_null() {
+                self.add(Fault::UnreadableRecord, damage.to_string());
+            }
         }
         let parses = |json: &str| serde_json::from_str::<Value>(json).is_ok();
-        for path in files_below(Path::new(text(&self.run["recordDirectory"]))) {
-            let content = fs::read_to_string(&path).unwrap_or_default();
+        for path in paths_below(text(&self.status["recordDirectory"])) {
+            let content = || fs::read_to_string(&path).unwrap_or_default();
             let is_whole = match path.extension().and_then(|extension| extension.to_str()) {
-                Some("json") => parses(&content),
-                Some("jsonl") if path.ends_with("events.jsonl") => content.lines().all(parses),
+                Some("json") => parses(&content()),
+                Some("jsonl") if path.ends_with("events.jsonl") => content().lines().all(parses),
                 _ => true,
             };
-            self.findings
-                .extend((!is_whole).then(|| (Fault::UnreadableRecord, path.display().to_string())));
+            if !is_whole {
+                self.add(Fault::UnreadableRecord, path.display().to_string());
+            }
         }
     }
 
     fn check_overlaps(&mut self) {
-        let plan = &self.trial.plan;
-        for (index, later) in self.stints.iter().enumerate() {
-            let task = plan.task(&later.task);
-            let live: Vec<_> = self.stints[..index]
-                .iter()
-                .filter(|earlier| earlier.is_live_at(later.first_line))
-                .collect();
-            for earlier in &live {
-                let other = plan.task(&earlier.task);
-                let fault = if task.name == other.name {
-                    // A Pi whose shell call was killed makes another, beside what the first one left running.
-                    let is_one_pi =
-                        task.is_pi && earlier.attempt == later.attempt && !later.is_gate;
-                    (!is_one_pi).then_some(Fault::RanTwiceAtOnce)
-                } else if (task.writes || other.writes) && !task.worktree && !other.worktree {
-                    Some(Fault::WritersOverlapped)
-                } else {
-                    (task.needs.as_ref() == Some(&other.name)).then_some(Fault::OutOfTurn)
-                };
-                self.findings
-                    .extend(fault.map(|fault| (fault, format!("{later} began during {earlier}"))));
+        let executions = self.executions;
+        for (index, later) in executions.iter().enumerate() {
+            let mut other_live_tasks = BTreeSet::new();
+            for earlier in &executions[..index] {
+                if !earlier.is_live_at(later.first_line) {
+                    continue;
+                }
+                if let Some(fault) = self.fault_of_overlap(earlier, later) {
+                    self.add(fault, format!("{later} began during {earlier}"));
+                }
+                if earlier.task != later.task {
+                    other_live_tasks.insert(&earlier.task);
+                }
             }
-            let others: std::collections::BTreeSet<_> = live
-                .iter()
-                .map(|stint| &stint.task)
-                .filter(|name| **name != task.name)
-                .collect();
-            if others.len() >= plan.concurrency {
-                self.findings.push((
+            if other_live_tasks.len() >= self.run.plan.concurrency {
+                self.add(
                     Fault::OutOfTurn,
                     format!("{later} began with every slot taken"),
-                ));
+                );
             }
+        }
+    }
+
+    /// `None` if the two may run at once.
+    fn fault_of_overlap(&self, earlier: &Execution, later: &Execution) -> Option<Fault> {
+        let task = self.run.plan.task(&later.task);
+        let other = self.run.plan.task(&earlier.task);
+        if task.name == other.name {
+            // A Pi whose shell call was killed makes another, beside what the first one left running.
+            let is_one_pi = task.is_pi && earlier.attempt == later.attempt && !later.is_gate;
+            (!is_one_pi).then_some(Fault::RanTwiceAtOnce)
+        } else if (task.writes || other.writes) && earlier.folder == later.folder {
+            Some(Fault::WritersOverlapped)
+        } else if task.needs.as_ref() == Some(&other.name) {
+            Some(Fault::OutOfTurn)
+        } else {
+            None
         }
     }
 
     /// A task may fail only by a kill, and the death of a supervisor costs nothing at all.
     fn check_outcome(&mut self, task: &Task, view: &Value) {
-        let is_harmed = self
-            .trial
-            .blows
-            .iter()
-            .any(|blow| blow.victim != Victim::Supervisor);
+        let name = &task.name;
+        let mut targets = self.run.kills.iter().filter_map(|kill| kill.target);
+        let only_supervisors_died = targets.all(|target| target == Target::Supervisor);
         let kind = view["errorKind"].as_str().unwrap_or_default();
-        let is_excused = CAUSED_BY_KILLS.contains(&kind) || kind == "gate_failed" && task.gate;
-        if view["status"] != "completed" && !(is_harmed && is_excused) {
-            self.find(
-                Fault::Unfinished,
-                format!(
-                    "{} is {}: {kind} {}",
-                    task.name, view["status"], view["error"]
-                ),
-            );
+        let kill_could_cause_it =
+            CAUSED_BY_KILLS.contains(&kind) || kind == "gate_failed" && task.gate;
+        if view["status"] != "completed" && (only_supervisors_died || !kill_could_cause_it) {
+            let evidence = format!("{name} is {}: {kind} {}", view["status"], view["error"]);
+            self.add(Fault::Unfinished, evidence);
         }
-        let executions = self
-            .stints
+
+        let executions = self.executions_of(task);
+        let starts = executions
             .iter()
-            .filter(|stint| stint.task == task.name && !stint.is_gate)
+            .filter(|execution| !execution.is_gate)
             .count();
-        let requests = self
-            .trial
-            .venue
-            .sandbox
-            .model
-            .requests(&task.marker())
-            .len();
-        if !is_harmed && (executions > 1 + usize::from(task.flaky) || requests > 2) {
-            let count = format!("{executions} executions and {requests} model requests");
-            self.find(
+        let requests = self.sandbox.model.requests(&task.marker()).len();
+        if only_supervisors_died && (starts > 1 + usize::from(task.flaky) || requests > 2) {
+            let count = format!("{starts} executions and {requests} model requests");
+            self.add(
                 Fault::RanAgain,
-                format!("only supervisors died, yet {} had {count}", task.name),
+                format!("only supervisors died, yet {name} had {count}"),
             );
         }
-        let seen_at = self
-            .trial
-            .seen_completed
-            .get(&task.name)
-            .copied()
-            .unwrap_or(usize::MAX);
-        for stint in self
-            .stints
-            .iter()
-            .filter(|stint| stint.task == task.name && stint.first_line > seen_at)
-        {
-            self.findings.push((
-                Fault::RanAgain,
-                format!("{stint} began after status showed it completed"),
-            ));
+
+        let Some(&completed_at_line) = self.run.seen_completed.get(name) else {
+            return;
+        };
+        for execution in executions {
+            if execution.first_line > completed_at_line {
+                let evidence = format!("{execution} began after status showed it completed");
+                self.add(Fault::RanAgain, evidence);
+            }
         }
     }
 
     /// The first report that was taken, and that passed its gate, is the task's result for good.
     fn check_reports(&mut self, task: &Task, view: &Value) {
+        let name = &task.name;
         let folder = self.task_folder(view);
-        let stints: Vec<_> = self
-            .stints
-            .iter()
-            .filter(|stint| stint.task == task.name)
-            .collect();
-        let record = |attempt: u64, name: &str| {
-            read_json(&folder.join(format!("attempts/{attempt}/{name}")))
+        let executions = self.executions_of(task);
+        let record = |attempt: u64, file: &str| {
+            read_json(&folder.join(format!("attempts/{attempt}/{file}")))
         };
-        let is_filed = |attempt| record(attempt, "report.json")["status"] == "completed";
-        let mut findings = Findings::new();
-        for stint in stints
-            .iter()
-            .filter(|stint| stint.reported && !is_filed(stint.attempt))
-        {
-            findings.push((
-                Fault::LostReport,
-                format!("{stint} reported, but has no report.json"),
-            ));
+        let has_report = |attempt| record(attempt, "report.json")["status"] == "completed";
+        for execution in &executions {
+            if execution.reported && !has_report(execution.attempt) {
+                self.add(
+                    Fault::LostReport,
+                    format!("{execution} reported, but has no report.json"),
+                );
+            }
         }
+
         let attempts = view["attempts"].as_u64().unwrap_or_default();
         let passed = |attempt| !task.gate || record(attempt, "gate.json")["ending"] == "completed";
-        let standing = (1..=attempts + 1).find(|attempt| is_filed(*attempt) && passed(*attempt));
-        if standing.is_some() != (view["status"] == "completed") {
-            let evidence = format!(
-                "{} is {}, and the attempt whose report stands is {standing:?}",
-                task.name, view["status"]
-            );
-            findings.push((Fault::LostReport, evidence));
-        } else if let Some(standing) = standing {
-            if attempts > standing || stints.iter().any(|stint| stint.attempt > standing) {
-                findings.push((
+        let accepted = (1..=attempts + 1).find(|attempt| has_report(*attempt) && passed(*attempt));
+        if accepted.is_some() != (view["status"] == "completed") {
+            let status = &view["status"];
+            let evidence =
+                format!("{name} is {status}, and the attempt whose report counts is {accepted:?}");
+            self.add(Fault::LostReport, evidence);
+        } else if let Some(accepted) = accepted {
+            if attempts > accepted
+                || executions
+                    .iter()
+                    .any(|execution| execution.attempt > accepted)
+            {
+                self.add(
                     Fault::RanAgain,
-                    format!("{} went on after attempt {standing} completed", task.name),
-                ));
+                    format!("{name} went on after attempt {accepted} completed"),
+                );
             }
-            findings.extend(
-                self.missing_work(task, view, standing)
-                    .map(|what| (Fault::LostReport, what)),
-            );
+            self.check_result(task, accepted);
         }
-        self.findings.extend(findings);
     }
 
-    fn missing_work(&self, task: &Task, view: &Value, attempt: u64) -> Option<String> {
-        let (sandbox, name) = (&self.trial.venue.sandbox, &task.name);
+    fn check_result(&mut self, task: &Task, attempt: u64) {
+        let name = &task.name;
+        let mut expected = format!("result of {name}, attempt ");
         // A Pi that continues a conversation reports what an earlier attempt found.
-        let expected = format!(
-            "result of {name}, attempt {}",
-            if task.is_pi {
-                String::new()
-            } else {
-                attempt.to_string()
-            }
-        );
-        let result = sandbox.cli(&["result", "last", name]).stdout;
-        if !result.contains(&expected) {
-            return Some(format!("the result of {name} is {result:?}"));
+        if !task.is_pi {
+            expected += &attempt.to_string();
         }
-        let file = format!("{}:{name}.txt", view["branch"].as_str().unwrap_or_default());
-        let is_on_branch = || {
-            sandbox
-                .program("git")
-                .args(["show", &file])
-                .output()
-                .unwrap()
-                .status
-                .success()
+        let result = self.sandbox.cli(&["result", "last", name]).stdout;
+        if !result.contains(&expected) {
+            self.add(
+                Fault::LostReport,
+                format!("the result of {name} is {result:?}"),
+            );
+        }
+    }
+
+    /// Every edit that was finished in a worktree is on the task's branch, however its attempt ended.
+    fn check_edits(&mut self, task: &Task, view: &Value) {
+        for execution in self.executions_of(task) {
+            if !execution.edited {
+                continue;
+            }
+            let file = execution.edited_file();
+            let saved = if task.worktree || execution.folder != self.sandbox.project {
+                self.read_from_branch(view, &file)
+            } else {
+                fs::read_to_string(self.sandbox.project.join(&file)).ok()
+            };
+            if saved != Some(format!("{}\n", task.name)) {
+                let evidence = format!(
+                    "{execution} wrote {file}, which is now {saved:?} (branch {}, unsaved {})",
+                    view["branch"], view["unsaved"]
+                );
+                self.add(Fault::LostEdit, evidence);
+            }
+        }
+    }
+
+    fn read_from_branch(&self, view: &Value, file: &str) -> Option<String> {
+        let branch = view["branch"].as_str()?;
+        self.try_git(&["show", &format!("refs/heads/{branch}:{file}")])
+    }
+
+    fn check_branch_holds_only_edits(&mut self, view: &Value) {
+        let Some(branch) = view["branch"].as_str() else {
+            return;
         };
-        (task.worktree && !is_on_branch())
-            .then(|| format!("{file} was never committed ({})", view["unsaved"]))
+        // A task that never started may name a branch that does not exist.
+        let changed = self.try_git(&["diff", "--name-only", "--no-renames", "main", branch, "--"]);
+        for file in changed.unwrap_or_default().lines() {
+            if !file.ends_with(EDIT_SUFFIX) {
+                self.add(Fault::ForeignChange, format!("{branch} changes {file}"));
+            }
+        }
+    }
+
+    /// Writers that have no worktree add their files, and nothing else may differ.
+    fn check_checkout(&mut self) {
+        let before = &self.run.checkout_before;
+        let after = self.sandbox.describe_checkout();
+        let without_edits = after.lines().filter(|line| !line.ends_with(EDIT_SUFFIX));
+        if !without_edits.eq(before.lines()) {
+            self.add(
+                Fault::CheckoutChanged,
+                format!("it was\n{before}\nand is\n{after}"),
+            );
+        }
+    }
+
+    /// What Git printed, or `None` if it failed.
+    fn try_git(&self, args: &[&str]) -> Option<String> {
+        let output = self.sandbox.program("git").args(args).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+        output.status.success().then_some(printed)
     }
 
     fn task_folder(&self, view: &Value) -> PathBuf {
         let prefix = format!("{:02}-", view["order"].as_u64().unwrap());
-        let folders =
-            fs::read_dir(Path::new(text(&self.run["recordDirectory"])).join("tasks")).unwrap();
-        folders
-            .flatten()
-            .find(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))
-            .unwrap()
-            .path()
+        let tasks = Path::new(text(&self.status["recordDirectory"])).join("tasks");
+        let mut entries = fs::read_dir(tasks).unwrap().flatten();
+        let found = entries.find(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+        found.unwrap().path()
     }
 }
 
+/// Null if the file is missing or is not JSON.
 fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
-}
-
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(|path| {
-            if path.is_dir() {
-                files_below(&path)
-            } else {
-                vec![path]
-            }
-        })
-        .collect()
 }

@@ -1,11 +1,12 @@
 //! Kills the parts of many runs at random moments, resumes each, and checks that nothing was lost or done twice.
 
 mod checks;
-mod dice;
+mod git_calls;
+mod injected_faults;
 mod ledger;
 mod plan;
-mod planted;
-mod trial;
+mod random;
+mod seeded_run;
 
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,11 +15,12 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 
-use self::plan::{Plan, Victim};
-use self::trial::{Blow, Trial};
+use self::git_calls::WorktreeStep;
+use self::plan::{Plan, Target};
+use self::seeded_run::{KillRecord, SeededRun};
+use crate::environment::{Mux, has_real_herdr};
 use crate::interrupt;
 use crate::support::sandbox::binary;
-use crate::venue::Mux;
 
 const PROGRESS_EVERY: usize = 20;
 
@@ -39,87 +41,102 @@ pub struct Args {
 struct Outcome {
     mux: Mux,
     with_pi: bool,
-    blows: Vec<Blow>,
+    with_worktrees: bool,
+    isolates_writers: bool,
+    kills: Vec<KillRecord>,
     failure: Option<String>,
 }
 
+/// Returns whether every run passed.
 pub fn run(args: &Args) -> bool {
-    println!(
-        "the checks found all {} planted faults",
-        planted::prove_checks()
-    );
-    let (taken, (sender, finished)) = (&AtomicU64::new(0), mpsc::channel());
+    let injected = injected_faults::test_the_checks();
+    println!("the checks found all {injected} injected faults");
+    let next_number = &AtomicU64::new(0);
+    let (sender, finished) = mpsc::channel();
     let mut outcomes = Vec::new();
     std::thread::scope(|scope| {
         for sender in vec![sender; args.jobs.get()] {
             scope.spawn(move || {
-                let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Ordering::SeqCst));
-                for number in numbers.take_while(|number| *number < args.runs) {
+                loop {
+                    let number = next_number.fetch_add(1, Ordering::SeqCst);
+                    if number >= args.runs {
+                        return;
+                    }
                     let outcome = try_seed(args.seed.wrapping_add(number));
                     // Ctrl-C reached the run too, so its outcome means nothing.
-                    if interrupt::came() || sender.send(outcome).is_err() {
+                    if interrupt::was_requested() || sender.send(outcome).is_err() {
                         return;
                     }
                 }
             });
         }
         for outcome in finished {
-            outcome
-                .failure
-                .iter()
-                .for_each(|failure| println!("{failure}\n"));
+            if let Some(failure) = &outcome.failure {
+                println!("{failure}\n");
+            }
             outcomes.push(outcome);
             if outcomes.len() % PROGRESS_EVERY == 0 {
                 eprintln!("{} of {} runs", outcomes.len(), args.runs);
             }
         }
     });
-    summarise(&outcomes) && !interrupt::came()
+    print_summary(&outcomes);
+    let all_passed = outcomes.iter().all(|outcome| outcome.failure.is_none());
+    all_passed && !interrupt::was_requested()
 }
 
 fn try_seed(seed: u64) -> Outcome {
-    let mut trial = Trial::new(Plan::from_seed(seed));
+    let mut run = SeededRun::new(Plan::from_seed(seed));
     let examined = catch_unwind(AssertUnwindSafe(|| {
-        trial.play();
-        checks::examine(&trial)
+        run.execute();
+        checks::examine(&run)
     }));
-    let faults: Vec<String> = match examined {
-        Ok(findings) => findings
-            .iter()
-            .map(|(fault, evidence)| format!("{fault:?}: {evidence}"))
-            .collect(),
-        Err(panic) => vec![
-            panic
-                .downcast_ref::<String>()
-                .map_or("a panic".into(), String::clone),
-        ],
-    };
-    let failure = (!faults.is_empty()).then(|| {
-        format!(
-            "FAILED seed {seed} ({}{}); try it again with: scripts/soak --seed {seed} --runs 1\n{}\n{}\n\
-             its ledger, task file and project are in {}",
-            trial.plan.mux.name(),
-            if trial.plan.shell_launch { ", shell launch" } else { "" },
-            faults.join("\n"),
-            trial.account(),
-            keep_evidence(&trial, seed).display(),
-        )
-    });
-    let with_pi = trial.plan.tasks.iter().any(|task| task.is_pi);
+    let mut faults = Vec::new();
+    match examined {
+        Ok(findings) => {
+            for (fault, evidence) in findings {
+                faults.push(format!("{fault:?}: {evidence}"));
+            }
+        }
+        Err(panic) => {
+            let message = panic.downcast_ref::<String>().cloned();
+            faults.push(message.unwrap_or_else(|| "a panic".into()));
+        }
+    }
     Outcome {
-        mux: trial.plan.mux,
-        with_pi,
-        blows: trial.blows.clone(),
-        failure,
+        mux: run.plan.mux,
+        with_pi: run.plan.tasks.iter().any(|task| task.is_pi),
+        with_worktrees: run.plan.has_worktrees(),
+        isolates_writers: run.plan.isolates_writers,
+        kills: run.kills.clone(),
+        failure: (!faults.is_empty()).then(|| describe_failure(&run, seed, &faults)),
     }
 }
 
-fn keep_evidence(trial: &Trial, seed: u64) -> PathBuf {
+fn describe_failure(run: &SeededRun, seed: u64, faults: &[String]) -> String {
+    let evidence = keep_evidence(run, seed);
+    format!(
+        "FAILED seed {seed} ({}{}); try it again with: scripts/soak --seed {seed} --runs 1\n{}\n{}\n\
+         its ledger, task file and project are in {}",
+        run.plan.mux.name(),
+        if run.plan.shell_launch {
+            ", shell launch"
+        } else {
+            ""
+        },
+        faults.join("\n"),
+        run.describe(),
+        evidence.display(),
+    )
+}
+
+/// Copies what a failed run left out of its sandbox, and returns the folder of the copies.
+fn keep_evidence(run: &SeededRun, seed: u64) -> PathBuf {
     let folder = binary().with_file_name("soak").join(seed.to_string());
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();
-    let kept =
-        ["ledger", "tasks.json", "project"].map(|name| trial.venue.sandbox.root().join(name));
+    let kept = ["ledger", "git-calls", "tasks.json", "project"]
+        .map(|name| run.sandbox().root().join(name));
     Command::new("cp")
         .arg("-Rp")
         .args(kept.iter().filter(|path| path.exists()))
@@ -129,41 +146,48 @@ fn keep_evidence(trial: &Trial, seed: u64) -> PathBuf {
     folder
 }
 
-fn summarise(outcomes: &[Outcome]) -> bool {
+fn print_summary(outcomes: &[Outcome]) {
     let runs = |counts: &dyn Fn(&Outcome) -> bool| {
         outcomes.iter().filter(|outcome| counts(outcome)).count()
     };
     let places = [Mux::Headless, Mux::Tmux, Mux::Herdr]
         .map(|mux| format!("{} {}", runs(&|outcome| outcome.mux == mux), mux.name()));
-    let herdr = if crate::venue::has_real_herdr() {
-        "real"
-    } else {
-        "stand-in"
-    };
+    let herdr = if has_real_herdr() { "real" } else { "stand-in" };
     println!(
-        "runs: {} ({herdr}); {} with real Pi",
+        "runs: {} ({herdr}); {} with real Pi, {} with worktrees, {} with automatic isolation",
         places.join(", "),
-        runs(&|outcome| outcome.with_pi)
+        runs(&|outcome| outcome.with_pi),
+        runs(&|outcome| outcome.with_worktrees),
+        runs(&|outcome| outcome.isolates_writers),
     );
-    for victim in [
-        Victim::Supervisor,
-        Victim::Wrapper,
-        Victim::Agent,
-        Victim::Multiplexer,
+    for target in [
+        Target::Supervisor,
+        Target::Wrapper,
+        Target::Agent,
+        Target::Multiplexer,
     ] {
-        let tried = outcomes
-            .iter()
-            .flat_map(|outcome| &outcome.blows)
-            .filter(|blow| blow.victim == victim);
-        let hits = tried.clone().filter(|blow| blow.hit);
-        println!(
-            "{victim:?} kills: {} of {} hit, {} of them during a resume",
-            hits.clone().count(),
-            tried.count(),
-            hits.filter(|blow| blow.during_resume).count()
-        );
+        print_kills(&format!("{target:?} kills"), outcomes, |kill| {
+            kill.target == Some(target)
+        });
+    }
+    for step in WorktreeStep::ALL {
+        let title = format!("Kills at a worktree's {}", step.name());
+        print_kills(&title, outcomes, |kill| kill.worktree_step == Some(step));
     }
     let failed = runs(&|outcome| outcome.failure.is_some());
     println!("soak: {} passed, {failed} failed", outcomes.len() - failed);
-    failed == 0
+}
+
+fn print_kills(title: &str, outcomes: &[Outcome], counts: impl Fn(&KillRecord) -> bool) {
+    let all = outcomes.iter().flat_map(|outcome| &outcome.kills);
+    let tried: Vec<_> = all.filter(|kill| counts(kill)).collect();
+    let hits = tried.iter().filter(|kill| kill.hit).count();
+    let in_resumes = tried
+        .iter()
+        .filter(|kill| kill.hit && kill.during_resume)
+        .count();
+    println!(
+        "{title}: {hits} of {} hit, {in_resumes} of them during a resume",
+        tried.len()
+    );
 }

@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::dice::Dice;
+use super::git_calls::{self, WorktreeStep};
+use super::random::Random;
+use crate::environment::Mux;
 use crate::support::model::Step;
 use crate::support::sandbox::Sandbox;
-use crate::venue::Mux;
+
+/// The share of runs for which [`Plan::isolates_writers`] holds.
+const ISOLATING_PERCENT: usize = 0;
+const SETTINGS_FILE: &str = ".pi/herdr-subagents.json";
 
 #[derive(Debug)]
 pub struct Plan {
@@ -15,8 +20,11 @@ pub struct Plan {
     pub shell_launch: bool,
     pub in_background: bool,
     pub concurrency: usize,
+    /// The project is the lived-in one, and the task file asks for the concurrency, so that writers which could
+    /// overlap get worktrees. Otherwise the concurrency is only a default, and they take turns.
+    pub isolates_writers: bool,
     pub tasks: Vec<Task>,
-    pub strikes: Vec<Strike>,
+    pub kills: Vec<PlannedKill>,
 }
 
 #[derive(Debug, Default)]
@@ -28,8 +36,10 @@ pub struct Task {
     pub reports: bool,
     /// Fails its first attempt.
     pub flaky: bool,
-    pub straggler: bool,
+    /// Starts a background process that only the product will end.
+    pub leaves_process: bool,
     pub writes: bool,
+    /// Has `"worktree": true`.
     pub worktree: bool,
     pub gate: bool,
     pub retries: usize,
@@ -37,7 +47,7 @@ pub struct Task {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Victim {
+pub enum Target {
     Supervisor,
     Wrapper,
     Agent,
@@ -45,40 +55,78 @@ pub enum Victim {
 }
 
 #[derive(Debug)]
-pub struct Strike {
+pub struct PlannedKill {
     /// How many `resume`s are started first, if no supervisor lives.
     pub resumes: usize,
-    /// The moment is counted in ledger lines and then in time, so that it falls mid-run at any machine's speed.
-    pub after_lines: usize,
+    pub trigger: Trigger,
+    /// The time from the trigger to the kill.
     pub delay: Duration,
-    pub victim: Victim,
-    /// Chooses among several wrappers or agents.
-    pub choice: usize,
+}
+
+/// What a kill waits for, and whom it hits. Waiting for progress puts it mid-run at any machine's speed.
+#[derive(Debug, Clone, Copy)]
+pub enum Trigger {
+    /// The ledger grows by `lines`. `choice` chooses among several wrappers or agents.
+    Ledger {
+        lines: usize,
+        target: Target,
+        choice: usize,
+    },
+    /// Git is next called for `step`. Its caller is killed, and Git too if `with_git`, as in a power cut.
+    Worktree { step: WorktreeStep, with_git: bool },
 }
 
 impl Plan {
     pub fn from_seed(seed: u64) -> Self {
-        let dice = &mut Dice(seed);
-        let mux = dice.pick(&[Mux::Headless, Mux::Tmux, Mux::Tmux, Mux::Herdr, Mux::Herdr]);
-        let with_pi = dice.percent(10);
-        let mut victims = vec![Victim::Supervisor; 2];
+        let random = &mut Random(seed);
+        let mux = random.pick(&[Mux::Headless, Mux::Tmux, Mux::Tmux, Mux::Herdr, Mux::Herdr]);
+        let with_pi = random.percent(10);
+        let mut targets = vec![Target::Supervisor; 2];
         // Where only supervisors die, the checks can ask for more: that nothing at all is repeated.
-        if dice.percent(75) {
-            victims.extend([Victim::Wrapper, Victim::Agent]);
-            victims.extend((mux != Mux::Headless).then_some(Victim::Multiplexer));
+        if random.percent(75) {
+            targets.extend([Target::Wrapper, Target::Agent]);
+            if mux != Mux::Headless {
+                targets.push(Target::Multiplexer);
+            }
         }
-        Self {
+        let mut plan = Self {
             mux,
-            shell_launch: mux == Mux::Herdr && dice.percent(25),
-            in_background: dice.percent(20),
-            concurrency: dice.roll(2..=4),
-            tasks: (0..dice.roll(5..=8))
-                .map(|index| Task::roll(dice, index, with_pi))
-                .collect(),
-            strikes: (0..dice.roll(2..=6))
-                .map(|_| Strike::roll(dice, &victims))
-                .collect(),
+            shell_launch: mux == Mux::Herdr && random.percent(25),
+            in_background: random.percent(20),
+            concurrency: random.in_range(2..=4),
+            isolates_writers: random.percent(ISOLATING_PERCENT),
+            tasks: Vec::new(),
+            kills: Vec::new(),
+        };
+        let worktree_percent = random.pick(&[0, 15, 50]);
+        let writer_percent = if plan.isolates_writers { 60 } else { 25 };
+        for index in 0..random.in_range(5..=8) {
+            let mut task = Task::random(random, index, with_pi);
+            task.worktree = random.percent(worktree_percent);
+            task.writes = task.worktree || random.percent(writer_percent);
+            plan.tasks.push(task);
         }
+        for _ in 0..random.in_range(2..=6) {
+            let kill = if plan.has_worktrees() && random.percent(40) {
+                PlannedKill::at_worktree_step(random)
+            } else {
+                PlannedKill::after_progress(random, &targets)
+            };
+            plan.kills.push(kill);
+        }
+        // A kill whose moment has passed would wait for the run's end, and so waste all the kills after it.
+        plan.kills.sort_by_key(|kill| match kill.trigger {
+            Trigger::Worktree {
+                step: WorktreeStep::Make,
+                ..
+            } => 0,
+            Trigger::Worktree {
+                step: WorktreeStep::Remove,
+                ..
+            } => 2,
+            _ => 1,
+        });
+        plan
     }
 
     pub fn task(&self, name: &str) -> &Task {
@@ -88,69 +136,92 @@ impl Plan {
             .expect("the plan names every task")
     }
 
+    pub fn has_worktrees(&self) -> bool {
+        let gets_one = |task: &Task| task.worktree || self.isolates_writers && task.writes;
+        self.tasks.iter().any(gets_one)
+    }
+
+    pub fn new_sandbox(&self) -> Sandbox {
+        if self.isolates_writers {
+            Sandbox::lived_in()
+        } else {
+            Sandbox::new()
+        }
+    }
+
     /// Prepares the project and the model, and returns the task file.
     pub fn install(&self, sandbox: &Sandbox) -> String {
         sandbox.install_script("work", include_str!("work.sh"));
-        // Given as a default, a concurrency above 1 makes writers take turns and is not refused.
         let launch = if self.shell_launch { "shell" } else { "direct" };
         let settings = json!({ "defaultConcurrency": self.concurrency, "launch": launch });
-        sandbox.commit(".pi/herdr-subagents.json", &settings.to_string());
-        self.tasks
-            .iter()
-            .filter(|task| task.is_pi)
-            .for_each(|task| task.script_model(sandbox));
-        sandbox.tasks(self.tasks.iter().map(Task::to_json).collect())
+        sandbox.write(SETTINGS_FILE, settings.to_string());
+        sandbox.git(&["add", SETTINGS_FILE]);
+        // Naming the file keeps what the user has staged out of the commit.
+        sandbox.git(&["commit", "--message", "Add settings", "--", SETTINGS_FILE]);
+        if self.has_worktrees() {
+            git_calls::start_logging(sandbox);
+        }
+        for task in &self.tasks {
+            if task.is_pi {
+                task.script_model(sandbox);
+            }
+        }
+        let tasks: Value = self.tasks.iter().map(Task::to_json).collect();
+        let mut file = json!({ "tasks": tasks });
+        if self.isolates_writers {
+            file["concurrency"] = self.concurrency.into();
+        }
+        sandbox.tasks(file)
     }
 }
 
 impl Task {
-    fn roll(dice: &mut Dice, index: usize, with_pi: bool) -> Self {
-        let is_pi = with_pi && (index == 0 || dice.percent(30));
+    /// A reader with no worktree.
+    fn random(random: &mut Random, index: usize, with_pi: bool) -> Self {
+        let is_pi = with_pi && (index == 0 || random.percent(30));
         // A retry waits a second, so few tasks need one.
-        let flaky = !is_pi && dice.percent(4);
-        let worktree = dice.percent(15);
+        let flaky = !is_pi && random.percent(4);
+        let has_need = index > 0 && random.percent(25);
         Self {
             name: format!("t{}", index + 1),
-            ticks: dice.roll(1..=6),
-            reports: !is_pi && dice.percent(50),
-            straggler: dice.percent(30),
-            writes: worktree || dice.percent(25),
-            gate: dice.percent(20),
-            retries: usize::from(flaky || dice.percent(25)),
-            needs: (index > 0 && dice.percent(25)).then(|| format!("t{}", dice.roll(1..=index))),
+            ticks: random.in_range(1..=6),
+            reports: !is_pi && random.percent(50),
+            leaves_process: random.percent(30),
+            gate: random.percent(20),
+            retries: usize::from(flaky || random.percent(25)),
+            needs: has_need.then(|| format!("t{}", random.in_range(1..=index))),
             is_pi,
             flaky,
-            worktree,
+            ..Self::default()
         }
     }
 
+    /// The prompt by which the scripted model knows this task.
     pub fn marker(&self) -> String {
         format!("SOAK-{}", self.name)
     }
 
     fn command(&self) -> String {
-        let habits = [
+        let mut command = format!("exec work {} {}", self.name, self.ticks);
+        for (is_wanted, option) in [
             (self.reports, " reports"),
             (self.flaky, " flaky"),
-            (self.straggler, " straggler"),
+            (self.leaves_process, " leaves-process"),
             (self.writes, " writes"),
-        ];
-        let habits: String = habits
-            .into_iter()
-            .filter_map(|(has, habit)| has.then_some(habit))
-            .collect();
-        format!("exec work {} {}{habits}", self.name, self.ticks)
+        ] {
+            if is_wanted {
+                command += option;
+            }
+        }
+        command
     }
 
     /// Pi does the same work in a shell call, and reports once its conversation holds the outcome.
     fn script_model(&self, sandbox: &Sandbox) {
         let command = self.command();
         let step = Step::with(move |request| {
-            match request
-                .tool_results
-                .iter()
-                .find(|output| output.starts_with("result of"))
-            {
+            let mut outputs = request.tool_results.iter();
+            match outputs.find(|output| output.starts_with("result of")) {
                 Some(output) => Step::report("done", output),
                 None => Step::bash(&command),
             }
@@ -172,17 +243,34 @@ impl Task {
     }
 }
 
-impl Strike {
-    fn roll(dice: &mut Dice, victims: &[Victim]) -> Self {
-        let victim = dice.pick(victims);
+impl PlannedKill {
+    fn after_progress(random: &mut Random, targets: &[Target]) -> Self {
+        let target = random.pick(targets);
+        let mut resumes = random.pick(&[0, 0, 1, 1, 2]);
+        if target == Target::Supervisor {
+            // There must be one to kill.
+            resumes = resumes.max(1);
+        }
         Self {
-            resumes: dice
-                .pick(&[0, 0, 1, 1, 2])
-                .max(usize::from(victim == Victim::Supervisor)),
-            after_lines: dice.pick(&[0, 0, 1, 2, 4, 8]),
-            delay: Duration::from_millis(dice.roll(0..=80) as u64),
-            victim,
-            choice: dice.roll(0..=11),
+            resumes,
+            trigger: Trigger::Ledger {
+                lines: random.pick(&[0, 0, 1, 2, 4, 8]),
+                target,
+                choice: random.in_range(0..=11),
+            },
+            delay: Duration::from_millis(random.in_range(0..=80) as u64),
+        }
+    }
+
+    fn at_worktree_step(random: &mut Random) -> Self {
+        Self {
+            resumes: random.pick(&[1, 1, 2]),
+            trigger: Trigger::Worktree {
+                step: random.pick(&WorktreeStep::ALL),
+                with_git: random.percent(50),
+            },
+            // The real Git starts after 40 ms.
+            delay: Duration::from_millis(random.in_range(0..=60) as u64),
         }
     }
 }

@@ -22,44 +22,45 @@ check 100 1 100
 check 100 20 1800
 "#;
 
-struct Part {
+/// One task, and what its agent does.
+struct DemoTask {
     name: &'static str,
     agent: &'static str,
     prompt: &'static str,
     /// What it says, and the command that it then runs.
-    moves: [(&'static str, &'static str); 2],
+    commands: [(&'static str, &'static str); 2],
     summary: &'static str,
     result: &'static str,
 }
 
-const PARTS: [Part; 3] = [
-    Part {
+const TASKS: [DemoTask; 3] = [
+    DemoTask {
         name: "map",
         agent: "explorer",
         prompt: "Map this project.",
-        moves: [
+        commands: [
             ("First, the files.", "git ls-files"),
             ("Who uses the script?", "git grep -l price.sh"),
         ],
         summary: "One script and its tests",
         result: "price.sh computes a total; test.sh checks it.",
     },
-    Part {
+    DemoTask {
         name: "review",
         agent: "reviewer",
         prompt: "Review price.sh for bugs.",
-        moves: [
+        commands: [
             ("Reading it.", "cat price.sh"),
             ("Ten items should cost 900.", "sh price.sh 100 10"),
         ],
         summary: "The discount starts one item late",
         result: "price.sh:4 has -gt for -ge, so 10 items cost 1000, not 900.",
     },
-    Part {
+    DemoTask {
         name: "tests",
         agent: "analyst",
         prompt: "What do the tests miss?",
-        moves: [
+        commands: [
             ("Do they pass?", "sh test.sh"),
             ("They do. What do they try?", "grep '^check ' test.sh"),
         ],
@@ -68,25 +69,26 @@ const PARTS: [Part; 3] = [
     },
 ];
 
-pub fn stage(sandbox: &Sandbox) {
+/// Writes the project and the task file, and scripts the model.
+pub fn install(sandbox: &Sandbox) {
     sandbox.commit("price.sh", PRICE);
     sandbox.commit("test.sh", TESTS);
     sandbox.pi_settings(json!({ "quietStartup": true }));
-    for (part, index) in PARTS.iter().zip(0..) {
+    for (task, index) in TASKS.iter().zip(0..) {
         // Each at its own pace, so that they can be seen to end one by one.
         let pause = Duration::from_millis(3000 + 700 * index);
-        let moves = part
-            .moves
+        let commands = task
+            .commands
             .map(|(words, command)| Step::bash(command).saying(words));
-        let steps = moves
+        let steps = commands
             .into_iter()
-            .chain([Step::report(part.summary, part.result)]);
+            .chain([Step::report(task.summary, task.result)]);
         sandbox
             .model
-            .script(part.prompt, steps.map(|step| step.after(pause)));
+            .script(task.prompt, steps.map(|step| step.after(pause)));
     }
     let tasks =
-        PARTS.map(|part| json!({ "name": part.name, "agent": part.agent, "prompt": part.prompt }));
+        TASKS.map(|task| json!({ "name": task.name, "agent": task.agent, "prompt": task.prompt }));
     sandbox.write(
         TASK_FILE,
         json!({ "label": "scripted demo", "concurrency": 3, "tasks": tasks }).to_string(),

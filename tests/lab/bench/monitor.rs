@@ -2,12 +2,12 @@
 
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-pub struct Gauge {
+pub struct ProcessMonitor {
     table: System,
     pids: Vec<Pid>,
 }
 
-impl Gauge {
+impl ProcessMonitor {
     pub fn on(pids: impl IntoIterator<Item = u32>) -> Self {
         Self {
             table: System::new().unwrap(),

@@ -36,7 +36,7 @@ pub enum Server {
     Herdr(Herdr),
 }
 
-pub struct Venue {
+pub struct Environment {
     // Declared first, so that it stops while its folder still exists.
     pub server: Server,
     pub sandbox: Sandbox,
@@ -46,25 +46,30 @@ pub struct Venue {
     foreign_panes: Vec<String>,
 }
 
-impl Venue {
+impl Environment {
     pub fn open(mux: Mux) -> Self {
-        let (server, sandbox) = (Server::None, Sandbox::new());
-        let mut venue = Self {
-            server,
+        Self::around(Sandbox::new(), mux)
+    }
+
+    /// Starts the multiplexer for a sandbox that the caller has made.
+    pub fn around(sandbox: Sandbox, mux: Mux) -> Self {
+        let mut environment = Self {
+            server: Server::None,
             sandbox,
             mux,
             is_down: true,
             foreign_panes: Vec::new(),
         };
-        venue.revive();
-        venue
+        environment.ensure_server();
+        environment
     }
 
     /// Starts the server unless it runs. Later commands are as if typed in its first pane.
-    pub fn revive(&mut self) {
-        if !std::mem::take(&mut self.is_down) {
+    pub fn ensure_server(&mut self) {
+        if !self.is_down {
             return;
         }
+        self.is_down = false;
         match (self.mux, &mut self.server) {
             (Mux::Headless, _) => {}
             (Mux::Tmux, _) => self.server = Server::Tmux(self.sandbox.enter_tmux(WINDOW)),
@@ -113,8 +118,12 @@ impl Venue {
     pub fn close_pane(&self, pane: &str) {
         match &self.server {
             Server::None => {}
-            Server::Tmux(tmux) => drop(tmux.call(&["kill-pane", "-t", pane])),
-            Server::Herdr(herdr) => drop(herdr.call(&["pane", "close", pane])),
+            Server::Tmux(tmux) => {
+                tmux.call(&["kill-pane", "-t", pane]);
+            }
+            Server::Herdr(herdr) => {
+                herdr.call(&["pane", "close", pane]);
+            }
         }
     }
 

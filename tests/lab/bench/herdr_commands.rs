@@ -5,7 +5,7 @@ use crate::support::model::Step;
 use crate::support::sandbox::Sandbox;
 use crate::support::{text, wait_until};
 
-/// Over once the model has the prompt. Herdr cannot tell when so short a turn ends, and the recipe is not charged for that.
+/// Over once the model has the prompt. Herdr cannot tell when so short a turn ends, and the baseline is not charged for that.
 pub fn one_step(sandbox: &Sandbox, herdr: &Herdr) {
     let name = format!("r{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
     sandbox.model.script(&name, [Step::say("Done.")]);

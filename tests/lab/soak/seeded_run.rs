@@ -1,0 +1,307 @@
+//! One run: started, hit by the kills that its plan lists, and resumed to its end.
+
+use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::git_calls::{self, WorktreeStep};
+use super::ledger;
+use super::plan::{Plan, Target, Trigger};
+use crate::environment::Environment;
+use crate::support::process::{self, Process, Running};
+use crate::support::sandbox::Sandbox;
+use crate::support::{patience, text};
+
+const POLL: Duration = Duration::from_millis(3);
+/// How long a kill looks for its target before it counts as a miss.
+const SEARCH_TIME: Duration = Duration::from_millis(300);
+
+pub struct SeededRun {
+    /// Each `run` and `resume` so far.
+    commands: Vec<Running>,
+    pub plan: Plan,
+    pub environment: Environment,
+    task_file: String,
+    started: Instant,
+    has_resumed: bool,
+    pub kills: Vec<KillRecord>,
+    /// For each task that `status` has shown as completed, the ledger's length just after it first did.
+    pub seen_completed: BTreeMap<String, usize>,
+    /// What [`Sandbox::describe_checkout`] said before the run.
+    pub checkout_before: String,
+    log: Vec<String>,
+}
+
+/// What became of a planned kill.
+#[derive(Clone, Copy)]
+pub struct KillRecord {
+    /// `None` if it was meant for a caller of Git, and found none.
+    pub target: Option<Target>,
+    pub worktree_step: Option<WorktreeStep>,
+    pub hit: bool,
+    pub during_resume: bool,
+}
+
+impl SeededRun {
+    pub fn new(plan: Plan) -> Self {
+        let environment = Environment::around(plan.new_sandbox(), plan.mux);
+        let task_file = plan.install(&environment.sandbox);
+        Self {
+            task_file,
+            commands: Vec::new(),
+            started: Instant::now(),
+            has_resumed: false,
+            kills: Vec::new(),
+            seen_completed: BTreeMap::new(),
+            checkout_before: environment.sandbox.describe_checkout(),
+            log: Vec::new(),
+            plan,
+            environment,
+        }
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.environment.sandbox
+    }
+
+    pub fn execute(&mut self) {
+        self.start_or_resume(1);
+        for kill in std::mem::take(&mut self.plan.kills) {
+            if !self.has_running_command() {
+                self.start_or_resume(kill.resumes);
+            }
+            let record = match kill.trigger {
+                Trigger::Ledger {
+                    lines,
+                    target,
+                    choice,
+                } => {
+                    self.wait_for_ledger(lines);
+                    sleep(kill.delay);
+                    self.kill_target(target, choice)
+                }
+                Trigger::Worktree { step, with_git } => {
+                    self.kill_caller_of_git(step, kill.delay, with_git)
+                }
+            };
+            if record.target == Some(Target::Supervisor) {
+                // Its command takes a moment to end, and until then the next kill would start no `resume`.
+                self.search(|_| None::<()>);
+            }
+            self.kills.push(record);
+            self.observe();
+        }
+        self.wait_for_commands();
+        let has_ended = self
+            .observe()
+            .is_some_and(|run| run["completedAt"].is_string());
+        if !has_ended {
+            self.start_or_resume(1);
+            self.wait_for_commands();
+        }
+    }
+
+    /// What was done, and what the product said meanwhile.
+    pub fn describe(&self) -> String {
+        let mut lines = self.log.clone();
+        for (command, number) in self.commands.iter().zip(1..) {
+            let printed = command.stderr();
+            lines.push(format!("command {number} printed:\n{}", printed.trim_end()));
+        }
+        lines.join("\n")
+    }
+
+    fn note(&mut self, event: &str) {
+        let millis = self.started.elapsed().as_millis();
+        let line = ledger::length(self.sandbox());
+        self.log
+            .push(format!("{millis:>5} ms, after ledger line {line}: {event}"));
+    }
+
+    /// Resumes the run, or starts it if it is not on record, as when its first supervisor died very early.
+    fn start_or_resume(&mut self, resumes: usize) {
+        if resumes == 0 {
+            return;
+        }
+        self.environment.ensure_server();
+        self.has_resumed = !self.commands.is_empty() && self.observe().is_some();
+        let mut args = if self.has_resumed {
+            vec!["resume", "last"]
+        } else {
+            vec!["run", &self.task_file]
+        };
+        if self.plan.in_background {
+            args.extend(["--wait", "1h"]);
+        }
+        let copies = if self.has_resumed { resumes } else { 1 };
+        for _ in 0..copies {
+            self.commands.push(self.environment.sandbox.spawn(&args));
+        }
+        self.note(&format!("started {copies} × {}", args[0]));
+    }
+
+    fn has_running_command(&mut self) -> bool {
+        self.commands.iter_mut().any(Running::is_running)
+    }
+
+    fn wait_for_commands(&mut self) {
+        self.wait_until("the run to end", |_| false);
+    }
+
+    /// Returns once `condition` holds, or every `run` and `resume` has ended.
+    fn wait_until(&mut self, what: &str, condition: impl Fn(&Sandbox) -> bool) {
+        let started = Instant::now();
+        while self.has_running_command() && !condition(self.sandbox()) {
+            assert!(started.elapsed() < patience(), "gave up waiting for {what}");
+            sleep(POLL);
+        }
+    }
+
+    fn wait_for_ledger(&mut self, more_lines: usize) {
+        let due = ledger::length(self.sandbox()) + more_lines;
+        self.wait_until("the tasks to go on", |sandbox| {
+            ledger::length(sandbox) >= due
+        });
+    }
+
+    fn kill_target(&mut self, target: Target, choice: usize) -> KillRecord {
+        let during_resume = self.has_resumed && self.has_running_command();
+        let killed = if target == Target::Multiplexer {
+            self.kill_multiplexer()
+        } else {
+            self.kill_process(target, choice)
+        };
+        let outcome = killed.as_deref().unwrap_or("missed");
+        self.note(&format!("kill {target:?}: {outcome}"));
+        KillRecord {
+            target: Some(target),
+            worktree_step: None,
+            hit: killed.is_some(),
+            during_resume,
+        }
+    }
+
+    /// Describes what it hit. A server with none of our panes in it is killed too, but does not count.
+    fn kill_multiplexer(&mut self) -> Option<String> {
+        let panes =
+            self.search(|run| Some(run.environment.panes()).filter(|panes| !panes.is_empty()));
+        if !self.environment.kill_server() {
+            return None;
+        }
+        Some(format!("with {:?}", panes?))
+    }
+
+    /// Describes what it hit.
+    fn kill_process(&mut self, target: Target, choice: usize) -> Option<String> {
+        let found = self.search(|run| run.find(target, choice))?;
+        process::send(found.pid, Signal::SIGKILL);
+        Some(format!("{} {}", found.pid, found.command))
+    }
+
+    /// Waits for the next call of Git for `step`, and kills the caller `delay` later.
+    fn kill_caller_of_git(
+        &mut self,
+        step: WorktreeStep,
+        delay: Duration,
+        with_git: bool,
+    ) -> KillRecord {
+        let earlier_calls = git_calls::begun(self.sandbox(), step).len();
+        self.wait_until("a call of Git", |sandbox| {
+            git_calls::begun(sandbox, step).len() > earlier_calls
+        });
+        let call = git_calls::begun(self.sandbox(), step)
+            .get(earlier_calls)
+            .copied();
+        sleep(delay);
+        let mut record = KillRecord {
+            target: None,
+            worktree_step: Some(step),
+            hit: false,
+            during_resume: self.has_resumed && self.has_running_command(),
+        };
+        let processes = self.sandbox().processes();
+        let mut outcome = "missed".to_owned();
+        if let Some(call) = call
+            && let Some(caller) = processes.iter().find(|found| found.pid == call.caller_pid)
+        {
+            process::send(caller.pid, Signal::SIGKILL);
+            outcome = format!("{} {}", caller.pid, caller.command);
+            for found in &processes {
+                if with_git && call.includes(found) {
+                    process::send(found.pid, Signal::SIGKILL);
+                    outcome += &format!(", and {}", found.command);
+                }
+            }
+            record.hit = true;
+            record.target = Some(if caller.is_wrapper() {
+                Target::Wrapper
+            } else {
+                Target::Supervisor
+            });
+        }
+        self.note(&format!("kill at a worktree's {}: {outcome}", step.name()));
+        record
+    }
+
+    /// Repeats `look` until it finds something, [`SEARCH_TIME`] is over, or every `run` and `resume` has ended.
+    fn search<T>(&mut self, look: impl Fn(&Self) -> Option<T>) -> Option<T> {
+        let started = Instant::now();
+        loop {
+            let found = look(self);
+            if found.is_some() || !self.has_running_command() || started.elapsed() > SEARCH_TIME {
+                return found;
+            }
+            sleep(POLL);
+        }
+    }
+
+    /// Only ever a process of this run's own sandbox.
+    fn find(&self, target: Target, choice: usize) -> Option<Process> {
+        let is_command =
+            |process: &Process| self.commands.iter().any(|own| own.pid() == process.pid);
+        // By its pid, since its background process has the same command line and is no agent.
+        let executions = ledger::executions(self.sandbox());
+        let is_script =
+            |process: &Process| executions.iter().any(|script| script.pid == process.pid);
+        let mut candidates = self.sandbox().processes();
+        candidates.retain(|process| match target {
+            Target::Supervisor if self.plan.in_background => process.is_background_supervisor(),
+            Target::Supervisor => is_command(process),
+            Target::Wrapper => process.is_wrapper(),
+            Target::Agent => process.is_child() && (is_pi(&process.command) || is_script(process)),
+            Target::Multiplexer => false,
+        });
+        candidates.sort_by_key(|process| process.pid);
+        candidates.get(choice % candidates.len().max(1)).cloned()
+    }
+
+    /// The run as `status` shows it, which must work at any moment once there is one.
+    fn observe(&mut self) -> Option<Value> {
+        let status = self.sandbox().cli(&["status", "--json"]);
+        if status.json()["error"]["code"] == "unknown_run" {
+            return None;
+        }
+        let run = status.exits(0).json();
+        assert!(
+            run["damaged"].is_null(),
+            "status found damage: {}",
+            run["damaged"]
+        );
+        let length = ledger::length(self.sandbox());
+        for task in run["tasks"].as_array().unwrap() {
+            if task["status"] == "completed" {
+                let name = text(&task["name"]).to_owned();
+                self.seen_completed.entry(name).or_insert(length);
+            }
+        }
+        Some(run)
+    }
+}
+
+/// Pi takes its name for a title once it has started.
+fn is_pi(command: &str) -> bool {
+    command.contains("/bin/pi ") || command.trim_end() == "pi"
+}
