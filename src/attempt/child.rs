@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::report::{self, Receipt, ReportDraft};
@@ -18,9 +19,11 @@ use crate::store::AttemptDir;
 const LONGEST_PROGRESS_LINE: usize = 500;
 
 words! {
+    /// The tools that every agent is given.
     Tool { Report = "report", Ask = "ask", Progress = "progress" }
 }
 
+/// The attempt, as a process inside it sees it.
 pub struct Child {
     pub dir: AttemptDir,
     pub spec: AttemptSpec,
@@ -29,29 +32,31 @@ pub struct Child {
 impl Child {
     /// The attempt that this process belongs to, if any.
     pub fn enclosing() -> Result<Option<Self>> {
-        let folder = std::env::var_os(vars::ATTEMPT_DIR).filter(|folder| !folder.is_empty());
-        folder
-            .map(|folder| AttemptDir::at(folder.into()))
-            .map(|dir| {
-                Ok(Self {
-                    spec: dir.spec()?,
-                    dir,
-                })
-            })
-            .transpose()
+        let folder = std::env::var_os(vars::ATTEMPT_DIR).unwrap_or_default();
+        if folder.is_empty() {
+            return Ok(None);
+        }
+        let dir = AttemptDir::at(folder.into());
+        let spec = dir.spec()?;
+        Ok(Some(Self { dir, spec }))
     }
 
+    /// The attempt that this process belongs to, for a command that needs one.
     pub fn current() -> Result<Self> {
         Self::enclosing()?.ok_or_else(|| {
-            Error::new(Code::NotAChild, "this command works only inside a task").hint(format!(
+            let hint = format!(
                 "a task's processes have {} set; this one has not",
                 vars::ATTEMPT_DIR
-            ))
+            );
+            Error::new(Code::NotAChild, "this command works only inside a task").hint(hint)
         })
     }
 
+    /// Hands in a report. A draft that could not be read is passed in too, so that the wrapper hears
+    /// of every refusal and can name it if the child gives up.
     pub fn report(&self, draft: Result<ReportDraft>) -> Result<()> {
-        match draft.and_then(|draft| report::submit(&self.dir, &self.spec, draft)) {
+        let submitted = draft.and_then(|draft| report::submit(&self.dir, &self.spec, draft));
+        match submitted {
             Ok(Receipt::Accepted) => Ok(()),
             Ok(Receipt::Late) => Err(Error::new(
                 Code::WrongState,
@@ -59,96 +64,97 @@ impl Child {
             )),
             Err(error) => {
                 if error.code == Code::InvalidReport {
-                    let _ = self.dir.agent_events().post(&AgentEvent::ReportRefused {
-                        reason: error.message.clone(),
-                    });
+                    let reason = error.message.clone();
+                    let _ = self.post(AgentEvent::ReportRefused { reason });
                 }
                 Err(error)
             }
         }
     }
 
+    /// Posts a line of progress, cut to one short line.
     pub fn progress(&self, line: &str) -> Result<()> {
-        self.dir.agent_events().post(&AgentEvent::Progress {
-            text: text::one_line(line, LONGEST_PROGRESS_LINE),
-        })
+        let text = text::one_line(line, LONGEST_PROGRESS_LINE);
+        self.post(AgentEvent::Progress { text })
     }
 
-    /// Blocks until the question is answered.
+    /// Asks a question, and blocks until it is answered or the attempt ends.
     pub fn ask(&self, id: Id, question: String, options: Vec<String>) -> Result<String> {
         let size = question.len() + options.iter().map(String::len).sum::<usize>();
         if question.trim().is_empty() || size > limits::SUMMARY {
-            return Err(Error::new(
-                Code::Usage,
-                format!(
-                    "a question must be from 1 byte to {}",
-                    limits::size(limits::SUMMARY)
-                ),
-            ));
+            let limit = limits::size(limits::SUMMARY);
+            let message = format!("a question must be from 1 byte to {limit}");
+            return Err(Error::new(Code::Usage, message));
         }
         let changes = FolderWatch::of(self.dir.path());
-        self.dir.agent_events().post(&AgentEvent::Ask(Question {
+        self.post(AgentEvent::Ask(Question {
             id: id.clone(),
             text: question,
             options,
             answer: None,
         }))?;
         loop {
-            let over = !self.dir.has_wrapper() || self.dir.seal().is_some();
-            match self
-                .dir
-                .state()
-                .questions
-                .into_iter()
-                .find(|question| question.id == id)
-                .and_then(|question| question.answer)
-            {
-                Some(answer) => return Ok(answer.text),
-                None if over => {
-                    return Err(Error::new(
-                        Code::WrongState,
-                        "the attempt ended before an answer came",
-                    ));
-                }
-                None => changes.wait(Duration::MAX),
+            // This is read first, so that an answer which came just before the end is still found.
+            let has_ended = !self.dir.has_wrapper() || self.dir.seal().is_some();
+            if let Some(answer) = self.answer_to(&id) {
+                return Ok(answer);
             }
+            if has_ended {
+                return Err(Error::new(
+                    Code::WrongState,
+                    "the attempt ended before an answer came",
+                ));
+            }
+            changes.wait(Duration::MAX);
         }
     }
 
     /// Runs a tool for an agent, and returns what the agent is told.
     pub fn call(&self, tool: Tool, arguments: Value) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Ask {
-            id: Option<Id>,
-            question: String,
-            options: Option<Vec<String>>,
-        }
-        #[derive(Deserialize)]
-        struct Progress {
-            text: String,
-        }
-        let refuse = |fault: serde_json::Error| {
-            Error::new(Code::Usage, format!("invalid arguments: {fault}"))
-        };
         match tool {
-            Tool::Report => self
-                .report(ReportDraft::from_tool_call(&arguments))
-                .map(|()| "Report accepted. Your work is done: stop here.".into()),
-            Tool::Ask => {
-                let ask: Ask = serde_json::from_value(arguments).map_err(refuse)?;
-                self.ask(
-                    ask.id.unwrap_or_else(Id::random),
-                    ask.question,
-                    ask.options.unwrap_or_default(),
-                )
+            Tool::Report => {
+                self.report(ReportDraft::from_tool_call(arguments))?;
+                Ok("Report accepted. Your work is done: stop here.".into())
             }
-            Tool::Progress => self
-                .progress(
-                    &serde_json::from_value::<Progress>(arguments)
-                        .map_err(refuse)?
-                        .text,
-                )
-                .map(|()| "Noted.".into()),
+            Tool::Ask => {
+                let ask: AskArguments = read_arguments(arguments)?;
+                let id = ask.id.unwrap_or_else(Id::random);
+                self.ask(id, ask.question, ask.options.unwrap_or_default())
+            }
+            Tool::Progress => {
+                let progress: ProgressArguments = read_arguments(arguments)?;
+                self.progress(&progress.text)?;
+                Ok("Noted.".into())
+            }
         }
     }
+
+    /// Tells the wrapper of an event.
+    pub(super) fn post(&self, event: AgentEvent) -> Result<()> {
+        self.dir.agent_events().post(&event)
+    }
+
+    fn answer_to(&self, question_id: &Id) -> Option<String> {
+        let mut questions = self.dir.state().questions.into_iter();
+        let question = questions.find(|question| question.id == *question_id)?;
+        Some(question.answer?.text)
+    }
+}
+
+#[derive(Deserialize)]
+struct AskArguments {
+    /// Given by a caller that may want to answer or withdraw the question itself.
+    id: Option<Id>,
+    question: String,
+    options: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct ProgressArguments {
+    text: String,
+}
+
+fn read_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments)
+        .map_err(|fault| Error::new(Code::Usage, format!("invalid arguments: {fault}")))
 }

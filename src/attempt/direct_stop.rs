@@ -2,33 +2,37 @@
 
 use std::time::{Duration, Instant};
 
+use super::teardown;
 use crate::model::attempt::StopCause;
 use crate::model::mail::Control;
 use crate::model::run::Request;
 use crate::process::sweep::ProcessMatcher;
 use crate::store::{AttemptDir, RunDir};
 
-/// For wrappers that were told to stop.
+/// How long the wrappers that were told to stop may take, all together.
 const DEADLINE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
 
-/// Tells the wrappers concerned, and returns all attempts concerned, each with whether it was told.
+/// Tells the wrapper of each attempt that `request` cancels to stop. Returns those attempts, each with
+/// whether it had a wrapper that could be told.
 pub fn stop_directly(dir: &RunDir, request: &Request) -> Vec<(AttemptDir, bool)> {
     let (order, cause) = match request {
         Request::CancelRun => (None, StopCause::RunCancelled),
         Request::CancelTask { order } => (Some(*order), StopCause::TaskCancelled),
         Request::Redo { .. } => return Vec::new(),
     };
-    let tasks = dir.task_dirs().unwrap_or_default().into_iter();
-    let attempts = tasks
-        .filter(|task| order.is_none_or(|order| order == task.order()))
-        .flat_map(|task| task.attempts());
-    let tell = |attempt: AttemptDir| {
-        let was_told =
-            attempt.has_wrapper() && attempt.controls().post(&Control::Stop { cause }).is_ok();
-        (attempt, was_told)
-    };
-    attempts.map(tell).collect()
+    let mut attempts = Vec::new();
+    for task in dir.task_dirs().unwrap_or_default() {
+        if order.is_some_and(|order| order != task.order()) {
+            continue;
+        }
+        for attempt in task.attempts() {
+            let stop = Control::Stop { cause };
+            let was_told = attempt.has_wrapper() && attempt.controls().post(&stop).is_ok();
+            attempts.push((attempt, was_told));
+        }
+    }
+    attempts
 }
 
 /// Ends the processes without recording anything. Those whose wrapper cannot be told are ended from here.
@@ -39,8 +43,11 @@ pub fn stop_and_wait(dir: &RunDir, request: &Request) {
             std::thread::sleep(POLL);
         }
         let state = attempt.state();
-        if let (false, Ok(spec)) = (state.closed, attempt.spec()) {
-            ProcessMatcher::new(spec.id, state.process).end();
+        if !state.closed
+            && let Ok(spec) = attempt.spec()
+        {
+            let remembered = teardown::load_descendants(&attempt);
+            ProcessMatcher::new(spec.id, state.process).end_with(&remembered);
         }
     }
 }

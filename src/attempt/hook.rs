@@ -1,10 +1,12 @@
 //! Answers one hook of Claude Code or Codex: tells the wrapper what happened, and the agent what is waiting for it.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::child::Child;
+use super::report;
 use crate::model::error::Result;
 use crate::model::mail::{AgentEvent, Message, SteerMode};
 use crate::process::watch::FolderWatch;
@@ -12,115 +14,211 @@ use crate::runner::hooks::{self, Hook};
 use crate::runner::{self, Style};
 use crate::store::files;
 
-/// For our tool server to start, or for the wrapper to decide on a reminder. Well within a hook's own timeout.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long to wait for our tool server to start, or for the wrapper to decide on a reminder. It is
+/// well within a hook's own timeout.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// Claude Code takes a list of tools in some moments after it was sent, and gives no sign when it has.
 const TOOL_LIST_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
 impl Child {
-    /// The reply for the agent, if there is one.
+    /// Handles one hook's event, and returns the reply for the agent if there is one.
     pub fn hook(&self, event: &Value) -> Result<Option<Value>> {
-        // An agent's own subagents fire the same hooks, and messages are not meant for them.
-        let Some(hook) = Hook::of(event).filter(|hook| {
-            event["agent_id"].is_null() || matches!(hook, Hook::PermissionNeeded(_))
-        }) else {
+        let Some(hook) = Hook::of(event) else {
             return Ok(None);
         };
-        let by_hook = self.spec.task.agent().is_some_and(|agent| {
-            runner::of(&agent.runner).style()
-                == Style::Hooked {
-                    prompt_by_hook: true,
-                }
-        });
-        let post = |mail| self.dir.agent_events().post(&mail);
-        let read =
-            |path: std::path::PathBuf| files::read_text(&path).map(Option::unwrap_or_default);
-        let context = match hook {
+        let mut context = None;
+        match hook {
             Hook::SessionStarted { after_compaction } => {
-                let (transcript, model) = (
-                    event["transcript_path"].as_str().map(Into::into),
-                    event["model"].as_str().map(Into::into),
-                );
-                post(AgentEvent::Session { transcript, model })?;
-                match (by_hook, after_compaction) {
-                    // Compaction drops whatever hooks have added.
-                    (true, true) => Some(format!(
-                        "{}\nYour task:\n\n{}",
-                        read(self.dir.system_prompt_path())?,
-                        self.spec.whole_prompt()
-                    )),
-                    (true, false) => Some(read(self.dir.system_prompt_path())?),
-                    // Its first request would not wait for our tools.
-                    (false, _) => {
-                        self.wait_for(|| self.dir.tools_ready_path().exists().then_some(()));
-                        std::thread::sleep(TOOL_LIST_LAG);
-                        None
-                    }
+                self.post(AgentEvent::Session {
+                    transcript: event["transcript_path"].as_str().map(Into::into),
+                    model: event["model"].as_str().map(Into::into),
+                })?;
+                if self.gets_prompt_by_hook() {
+                    context = Some(self.opening_context(after_compaction)?);
+                } else {
+                    self.wait_for_our_tools();
                 }
             }
             Hook::PromptSubmitted => {
-                post(AgentEvent::Working)?;
-                let is_first = by_hook && files::create_new(&self.dir.prompt_sent_path())?;
-                is_first.then(|| read(self.dir.prompt_path())).transpose()?
+                self.post(AgentEvent::Working)?;
+                // Only the first prompt stands for the task. Later ones were typed by a person.
+                if self.gets_prompt_by_hook() && files::create_new(&self.dir.prompt_sent_path())? {
+                    context = Some(read_or_empty(&self.dir.prompt_path())?);
+                }
             }
-            Hook::ToolStarted(name) => post(AgentEvent::Working)
-                .and_then(|()| post(AgentEvent::Tool { name: Some(name) }))
-                .map(|()| None)?,
-            Hook::ToolsFinished if self.dir.report().is_some() => {
-                return post(AgentEvent::TurnEnded).map(|()| Some(hooks::end_turn()));
+            Hook::ToolStarted(name) => {
+                self.post(AgentEvent::Working)?;
+                self.post(AgentEvent::Tool { name: Some(name) })?;
+            }
+            Hook::ToolsFinished if self.has_reported() => {
+                self.post(AgentEvent::TurnEnded)?;
+                return Ok(Some(hooks::end_turn()));
             }
             Hook::ToolsFinished => {
-                post(AgentEvent::Working).and_then(|()| post(AgentEvent::Tool { name: None }))?;
-                self.take_messages(|message| message.mode == SteerMode::Steer)
+                self.post(AgentEvent::Working)?;
+                self.post(AgentEvent::Tool { name: None })?;
+                context = self.take_messages(|message| message.mode == SteerMode::Steer);
             }
-            Hook::PermissionNeeded(tool) => post(AgentEvent::Dialog {
-                title: format!("permission to use {tool}"),
-            })
-            .map(|()| None)?,
-            Hook::Failed(error) => post(AgentEvent::TurnFailed { error }).map(|()| None)?,
-            Hook::Interrupted => post(AgentEvent::TurnAborted).map(|()| None)?,
-            Hook::Stopping => return Ok(self.last_word()?.map(|text| hooks::go_on(&text))),
-        };
+            Hook::PermissionNeeded(tool) => {
+                let title = format!("permission to use {tool}");
+                self.post(AgentEvent::Dialog { title })?;
+            }
+            Hook::Failed(error) => self.post(AgentEvent::TurnFailed { error })?,
+            Hook::Interrupted => self.post(AgentEvent::TurnAborted)?,
+            Hook::Stopping => {
+                let message = self.message_at_end_of_turn()?;
+                return Ok(message.map(|text| hooks::go_on(&text)));
+            }
+        }
         Ok(context.map(|text| hooks::add_context(event, &text)))
     }
 
-    /// An idle agent cannot be woken, so its turn is held open until the wrapper has had its say.
-    fn last_word(&self) -> Result<Option<String>> {
-        let is_over = || self.dir.report().is_some() || self.dir.seal().is_some();
-        if let Some(waiting) = (!is_over()).then(|| self.take_messages(|_| true)).flatten() {
+    fn gets_prompt_by_hook(&self) -> bool {
+        let Some(agent) = self.spec.task.agent() else {
+            return false;
+        };
+        let style = runner::of(&agent.runner).style();
+        matches!(
+            style,
+            Style::Hooked {
+                prompt_by_hook: true
+            }
+        )
+    }
+
+    /// The system prompt. Compaction drops whatever hooks have added, so after it the task comes too.
+    fn opening_context(&self, after_compaction: bool) -> Result<String> {
+        let system_prompt = read_or_empty(&self.dir.system_prompt_path())?;
+        if !after_compaction {
+            return Ok(system_prompt);
+        }
+        let task = self.spec.whole_prompt();
+        Ok(format!("{system_prompt}\nYour task:\n\n{task}"))
+    }
+
+    /// Holds the agent back, because its first request would not wait for our tools.
+    fn wait_for_our_tools(&self) {
+        self.wait_until(|| self.dir.tools_ready_path().exists());
+        std::thread::sleep(TOOL_LIST_LAG);
+    }
+
+    fn has_reported(&self) -> bool {
+        report::summary(&self.dir).is_some()
+    }
+
+    fn is_over(&self) -> bool {
+        self.has_reported() || self.dir.seal().is_some()
+    }
+
+    /// What the agent should read before it stops, if anything. An idle agent cannot be woken, so its
+    /// turn is held open until the wrapper has sent a reminder or ended the attempt.
+    fn message_at_end_of_turn(&self) -> Result<Option<String>> {
+        if !self.is_over()
+            && let Some(waiting) = self.take_messages(|_| true)
+        {
             return Ok(Some(waiting));
         }
-        self.dir.agent_events().post(&AgentEvent::TurnEnded)?;
-        Ok(self
-            .wait_for(|| {
-                if is_over() {
-                    Some(None)
-                } else {
-                    self.take_messages(|_| true).map(Some)
-                }
-            })
-            .flatten())
-    }
-
-    fn take_messages(&self, wanted: impl Fn(&Message) -> bool) -> Option<String> {
-        let messages = self.dir.outbox().take(wanted);
-        messages.iter().for_each(|message| {
-            _ = self.dir.agent_events().post(&AgentEvent::Delivered {
-                id: message.id.clone(),
-            })
+        self.post(AgentEvent::TurnEnded)?;
+        let mut message = None;
+        self.wait_until(|| {
+            if self.is_over() {
+                return true;
+            }
+            message = self.take_messages(|_| true);
+            message.is_some()
         });
-        messages
-            .into_iter()
-            .map(|message| format!("From whoever gave you this task: {}", message.text))
-            .reduce(|all, next| format!("{all}\n\n{next}"))
+        Ok(message)
     }
 
-    fn wait_for<T>(&self, look: impl Fn() -> Option<T>) -> Option<T> {
-        let (changes, started) = (FolderWatch::of(self.dir.path()), Instant::now());
-        std::iter::from_fn(|| {
-            (started.elapsed() < PATIENCE).then(|| look().ok_or_else(|| changes.wait(POLL)))
-        })
-        .find_map(Result::ok)
+    /// Takes the `wanted` messages out of the outbox, and joins them into one text for the agent.
+    fn take_messages(&self, wanted: impl Fn(&Message) -> bool) -> Option<String> {
+        let mut paragraphs = Vec::new();
+        for message in self.dir.outbox().take(wanted) {
+            paragraphs.push(format!("From whoever gave you this task: {}", message.text));
+            // The message has left the outbox, so it must be handed over even if its receipt is lost.
+            let _ = self.post(AgentEvent::Delivered { id: message.id });
+        }
+        if paragraphs.is_empty() {
+            return None;
+        }
+        Some(paragraphs.join("\n\n"))
+    }
+
+    /// Gives up after [`LONGEST_WAIT`].
+    fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
+        let changes = FolderWatch::of(self.dir.path());
+        let started = Instant::now();
+        while started.elapsed() < LONGEST_WAIT && !is_done() {
+            changes.wait(POLL);
+        }
+    }
+}
+
+fn read_or_empty(path: &Path) -> Result<String> {
+    Ok(files::read_text(path)?.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::id::Id;
+    use crate::model::spec::RunnerSpec;
+    use crate::runner::samples::SampleAttempt;
+
+    fn child_of(attempt: &SampleAttempt) -> Child {
+        Child {
+            dir: attempt.dir.clone(),
+            spec: attempt.spec.clone(),
+        }
+    }
+
+    fn context_added(child: &Child, event: Value) -> Option<String> {
+        let reply = child.hook(&event).unwrap()?;
+        Some(
+            reply["hookSpecificOutput"]["additionalContext"]
+                .as_str()?
+                .to_owned(),
+        )
+    }
+
+    #[test]
+    fn the_task_is_added_to_the_first_prompt_and_again_after_compaction() {
+        let attempt = SampleAttempt::new(RunnerSpec::Codex { args: Vec::new() });
+        let child = child_of(&attempt);
+        let prompt = json!({ "hook_event_name": "UserPromptSubmit" });
+        assert_eq!(
+            context_added(&child, prompt.clone()).unwrap(),
+            "Look around."
+        );
+        assert_eq!(context_added(&child, prompt), None);
+        let compacted = json!({ "hook_event_name": "SessionStart", "source": "compact" });
+        assert_eq!(
+            context_added(&child, compacted).unwrap(),
+            "Be brief.\nYour task:\n\nLook around."
+        );
+    }
+
+    #[test]
+    fn a_steer_is_read_after_a_tool_and_a_follow_up_at_the_end_of_the_turn() {
+        let attempt = SampleAttempt::new(RunnerSpec::Claude { args: Vec::new() });
+        let child = child_of(&attempt);
+        for (mode, text) in [(SteerMode::FollowUp, "later"), (SteerMode::Steer, "now")] {
+            let message = Message {
+                id: Id::random(),
+                mode,
+                text: text.into(),
+            };
+            attempt.dir.outbox().post(&message).unwrap();
+        }
+        let after_tool = context_added(&child, json!({ "hook_event_name": "PostToolBatch" }));
+        assert_eq!(after_tool.unwrap(), "From whoever gave you this task: now");
+        let at_stop = child.hook(&json!({ "hook_event_name": "Stop" })).unwrap();
+        assert_eq!(
+            at_stop,
+            Some(hooks::go_on("From whoever gave you this task: later"))
+        );
     }
 }

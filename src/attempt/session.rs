@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::model::attempt::{AttemptSpec, AttemptState};
+use crate::model::error::{IoContext, Result};
 use crate::model::mail::AgentEvent;
 use crate::model::spec::RunnerSpec;
 use crate::model::time::Time;
@@ -11,6 +12,7 @@ use crate::runner::{self, transcript::Transcript};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Tail};
 
+/// Reads an attempt's `session.jsonl` as it grows.
 pub struct SessionFollower {
     pub transcript: Transcript,
     dir: AttemptDir,
@@ -18,6 +20,7 @@ pub struct SessionFollower {
     prepared_at: Time,
     /// How far the agent's own file has been copied, once that is known.
     copied: Option<Tail>,
+    /// Where this attempt's part of the session file begins.
     own_offset: u64,
 }
 
@@ -42,34 +45,35 @@ impl SessionFollower {
             // Best effort, and tried again: the original stays where it is.
             let _ = self.copy_from(original);
         }
-        let signs = self.transcript.read(drop);
+        let events = self.transcript.read(drop);
         state.usage = self.transcript.usage();
-        signs
+        events
     }
 
-    fn copy_from(&mut self, original: &Path) -> Option<()> {
-        let (runner, mut lines) = (runner::of(&self.runner), Vec::new());
-        let mut tail = self
-            .copied
-            .take()
-            .unwrap_or_else(|| Tail::new(original.to_owned(), 0));
+    /// Appends the new lines of `original` to the records. After a failure, the next call starts over.
+    fn copy_from(&mut self, original: &Path) -> Result<()> {
+        let mut tail = match self.copied.take() {
+            Some(tail) => tail,
+            None => Tail::new(original.to_owned(), 0),
+        };
         let starts_over = tail.is_at_start();
+        let runner = runner::of(&self.runner);
+        let mut new_lines = Vec::new();
         tail.for_each_new_line(|line| {
-            lines.extend_from_slice(if runner.is_repeated(line, self.prepared_at) {
-                &[]
-            } else {
-                line
-            })
-        });
-        if !lines.is_empty() {
-            let mut copy = files::open_for_append(&self.dir.session_path()).ok()?;
-            // A wrapper before us may have copied some of it.
-            if starts_over {
-                copy.set_len(self.own_offset).ok()?;
+            if !runner.is_repeated(line, self.prepared_at) {
+                new_lines.extend_from_slice(line);
             }
-            copy.write_all(&lines).ok()?;
+        });
+        if !new_lines.is_empty() {
+            let path = self.dir.session_path();
+            let mut copy = files::open_for_append(&path)?;
+            if starts_over {
+                // A wrapper before us may have copied some of it.
+                copy.set_len(self.own_offset).at("write", &path)?;
+            }
+            copy.write_all(&new_lines).at("write", &path)?;
         }
         self.copied = Some(tail);
-        Some(())
+        Ok(())
     }
 }

@@ -1,14 +1,17 @@
 //! The end of an attempt: stop its processes and keep what it made. The wrapper does this, or else whoever finds it dead.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+use super::report;
 use super::session::SessionFollower;
 use crate::model::attempt::{AttemptState, Delivery};
 use crate::model::error::Result;
 use crate::model::text::strip_escapes;
 use crate::process::call::call;
+use crate::process::descendants::Descendants;
 use crate::process::sweep::ProcessMatcher;
 use crate::process::{environment, own_program};
 use crate::store::files::{self, Durability};
@@ -18,71 +21,96 @@ const NESTED_CANCEL_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Notes a run that the attempt started, so that it ends with the attempt.
 pub fn register_nested_run(parent: &AttemptDir, run: &RunDir) -> Result<()> {
-    files::create_dir(&parent.nested_runs_folder())?;
-    files::write_json(
-        &parent.nested_runs_folder().join(run.name()),
-        &run.path(),
-        Durability::Synced,
-    )
+    let folder = parent.nested_runs_folder();
+    files::create_dir(&folder)?;
+    files::write_json(&folder.join(run.name()), &run.path(), Durability::Synced)
 }
 
+/// Records the processes seen so far, so that they can be ended even if the wrapper is killed.
+pub fn save_descendants(dir: &AttemptDir, descendants: &Descendants) -> Result<()> {
+    files::write_json(&descendants_path(dir), descendants, Durability::Cached)
+}
+
+/// Without a readable record, the attempt's processes are still looked for in the other ways.
+pub fn load_descendants(dir: &AttemptDir) -> Descendants {
+    match files::read_json(&descendants_path(dir)) {
+        Ok(Some(descendants)) => descendants,
+        Ok(None) | Err(_) => Descendants::default(),
+    }
+}
+
+fn descendants_path(dir: &AttemptDir) -> PathBuf {
+    dir.path().join("processes.json")
+}
+
+/// Cancels the runs that the attempt started, and then ends all its processes.
 pub fn end_processes(dir: &AttemptDir, matcher: &ProcessMatcher<'_>) {
     for note in files::list(&dir.nested_runs_folder()).unwrap_or_default() {
-        let (Ok(run), Ok(program)) = (files::require_json(&note).map(RunDir::at), own_program())
-        else {
-            continue;
-        };
-        let mut cancel = Command::new(program);
-        cancel
-            .args(["cancel", run.name(), "--project"])
-            .arg(run.project().root());
-        environment::leave_attempt(&mut cancel);
-        let _ = call(&mut cancel, NESTED_CANCEL_DEADLINE);
+        if let Ok(path) = files::require_json(&note) {
+            cancel_nested_run(&RunDir::at(path));
+        }
     }
-    matcher.end();
+    matcher.end_with(&load_descendants(dir));
 }
 
-/// Closes the books once the processes are gone. With no reported result, the last answer or the output stands in.
+/// If this fails, the run's children are still ended, since their environment names the attempt.
+fn cancel_nested_run(run: &RunDir) {
+    let Ok(program) = own_program() else { return };
+    let mut cancel = Command::new(program);
+    cancel
+        .args(["cancel", run.name(), "--project"])
+        .arg(run.project().root());
+    environment::leave_attempt(&mut cancel);
+    let _ = call(&mut cancel, NESTED_CANCEL_DEADLINE);
+}
+
+/// Brings `state` and the attempt's files to their final form, once its processes are gone.
+///
+/// If no result was reported, the output, the report's summary or the agent's last answer is saved
+/// as the result, whichever exists first.
 pub fn save_partial_result(
     dir: &AttemptDir,
     state: &mut AttemptState,
     session: Option<&mut SessionFollower>,
 ) -> Result<()> {
-    // Pi creates it with the usual permissions.
+    // Pi creates its session with the usual permissions, and our records are private.
     let _ = std::fs::set_permissions(dir.session_path(), std::fs::Permissions::from_mode(0o600));
-    let last_answer = session.and_then(|session| {
+    let mut last_answer = None;
+    if let Some(session) = session {
         session.catch_up(state);
-        session
-            .transcript
-            .last_answer
-            .clone()
-            .map(String::into_bytes)
-    });
-    state
-        .messages
-        .iter_mut()
-        .filter(|message| message.delivery == Delivery::Queued)
-        .for_each(|message| message.delivery = Delivery::Missed);
-    (
-        state.attention,
-        state.tool,
-        state.waiting_for,
-        state.stalled,
-    ) = (None, None, None, false);
+        last_answer = session.transcript.last_answer.clone();
+    }
+    clear_live_state(state);
     dir.outbox().take(|_| true);
 
-    if dir
+    let has_result = dir
         .result_path()
         .metadata()
-        .is_ok_and(|result| result.len() > 0)
-    {
+        .is_ok_and(|file| file.len() > 0);
+    if has_result {
         return Ok(());
     }
-    let output = files::read(&dir.output_path())?.map(|output| strip_escapes(&output));
-    let stand_in = output
-        .or(dir.report().map(|report| report.summary.into_bytes()))
-        .or(last_answer);
-    stand_in.map_or(Ok(()), |result| {
-        files::write(&dir.result_path(), &result, Durability::Synced)
-    })
+    let stand_in = if let Some(output) = files::read(&dir.output_path())? {
+        strip_escapes(&output)
+    } else if let Some(summary) = report::summary(dir) {
+        summary.into_bytes()
+    } else if let Some(answer) = last_answer {
+        answer.into_bytes()
+    } else {
+        return Ok(());
+    };
+    files::write(&dir.result_path(), &stand_in, Durability::Synced)
+}
+
+/// Removes what can only be true of a running attempt.
+fn clear_live_state(state: &mut AttemptState) {
+    for message in &mut state.messages {
+        if message.delivery == Delivery::Queued {
+            message.delivery = Delivery::Missed;
+        }
+    }
+    state.attention = None;
+    state.tool = None;
+    state.waiting_for = None;
+    state.stalled = false;
 }

@@ -1,8 +1,9 @@
-//! The `runners` setting: other programs, and extra arguments for Claude Code and Codex.
+//! The `runners` setting: other programs, and extra arguments for the built-in runners.
 
 use std::collections::BTreeMap;
 
 use super::fields::{At, Reader, fields, value};
+use crate::model::runners::{BUILT_IN, BuiltInRunner};
 use crate::model::spec::{RunnerMode, RunnerSpec};
 use crate::model::text::quoted;
 use crate::runner::PLACEHOLDERS;
@@ -15,74 +16,87 @@ fields! {
     }
 }
 
+/// The runners that exist with no settings, by name.
 pub fn built_in() -> BTreeMap<String, RunnerSpec> {
-    let runners = [
-        RunnerSpec::Pi,
-        RunnerSpec::Claude { args: Vec::new() },
-        RunnerSpec::Codex { args: Vec::new() },
-    ];
-    runners
-        .into_iter()
-        .map(|runner| (runner.name().to_owned(), runner))
+    BUILT_IN
+        .iter()
+        .map(|runner| (runner.name.to_owned(), (runner.spec)(Vec::new())))
         .collect()
 }
 
-pub fn define(
-    name: &str,
-    At {
-        value: fields,
-        line,
-    }: &At<RunnerFields>,
-    reader: &mut Reader,
-) -> Option<RunnerSpec> {
-    let mut refuse = |complaint: &str, hint: &str| {
-        reader
-            .problem(*line, format!("the runner {} {complaint}", quoted(name)))
-            .hint(hint);
-        None
+/// Reads one entry of the setting. If it is wrong, the problem goes to `reader` and `None` is returned.
+pub fn define(name: &str, entry: &At<RunnerFields>, reader: &mut Reader) -> Option<RunnerSpec> {
+    let defined = match BuiltInRunner::named(name) {
+        Some(runner) => extend_built_in(runner, &entry.value),
+        None => define_custom(name, &entry.value),
     };
-    let args = value(&fields.args).unwrap_or_default();
-    let (command, mode) = match (name, value(&fields.command), value(&fields.mode)) {
-        ("claude", None, None) => return Some(RunnerSpec::Claude { args }),
-        ("codex", None, None) => return Some(RunnerSpec::Codex { args }),
-        ("pi" | "claude" | "codex", ..) => {
-            return refuse(
-                "is built in",
-                "give yours another name; claude and codex take only \"args\"",
-            );
+    match defined {
+        Ok(runner) => Some(runner),
+        Err(fault) => {
+            let message = format!("the runner {} {}", quoted(name), fault.complaint);
+            reader.problem(entry.line, message).hint(&fault.hint);
+            None
         }
-        (_, command, mode) => (
-            command.unwrap_or_default(),
-            mode.unwrap_or(RunnerMode::Interactive),
-        ),
-    };
-    // Task files write placeholders with two braces, so people will here too.
-    let one_brace = |item: String| {
-        PLACEHOLDERS.iter().fold(item, |item, name| {
-            item.replace(&format!("{{{name}}}"), name)
-        })
-    };
-    let command: Vec<String> = command.into_iter().chain(args).map(one_brace).collect();
-    if command
-        .first()
-        .is_none_or(|program| program.trim().is_empty())
-    {
-        refuse(
-            "has no command",
-            r#"give it "command": ["program", "{promptFile}"]"#,
-        )
-    } else if mode == RunnerMode::Interactive
-        && !command.iter().any(|item| item.contains("{promptFile}"))
-    {
-        refuse(
-            "would never get its prompt",
-            r#"put {promptFile} in its command, or make it "mode": "one-shot""#,
-        )
-    } else {
-        Some(RunnerSpec::Custom {
-            name: name.into(),
-            command,
-            mode,
-        })
     }
+}
+
+/// What is wrong with an entry. The complaint follows the runner's name in a sentence.
+struct RunnerFault {
+    complaint: &'static str,
+    hint: String,
+}
+
+fn extend_built_in(
+    runner: &BuiltInRunner,
+    fields: &RunnerFields,
+) -> Result<RunnerSpec, RunnerFault> {
+    if runner.takes_args && fields.command.is_none() && fields.mode.is_none() {
+        return Ok((runner.spec)(value(&fields.args).unwrap_or_default()));
+    }
+    let taking_args: Vec<_> = BUILT_IN
+        .iter()
+        .filter(|runner| runner.takes_args)
+        .map(|runner| runner.name)
+        .collect();
+    Err(RunnerFault {
+        complaint: "is built in",
+        hint: format!(
+            "give yours another name; {} take only \"args\"",
+            taking_args.join(" and ")
+        ),
+    })
+}
+
+fn define_custom(name: &str, fields: &RunnerFields) -> Result<RunnerSpec, RunnerFault> {
+    let mode = value(&fields.mode).unwrap_or(RunnerMode::Interactive);
+    let mut command = value(&fields.command).unwrap_or_default();
+    command.extend(value(&fields.args).unwrap_or_default());
+    // Task files write placeholders with two braces, so people will here too.
+    for item in &mut command {
+        for placeholder in PLACEHOLDERS {
+            *item = item.replace(&format!("{{{placeholder}}}"), placeholder);
+        }
+    }
+
+    let has_program = command
+        .first()
+        .is_some_and(|program| !program.trim().is_empty());
+    if !has_program {
+        return Err(RunnerFault {
+            complaint: "has no command",
+            hint: r#"give it "command": ["program", "{promptFile}"]"#.into(),
+        });
+    }
+    let takes_prompt_file = command.iter().any(|item| item.contains("{promptFile}"));
+    if mode == RunnerMode::Interactive && !takes_prompt_file {
+        return Err(RunnerFault {
+            complaint: "would never get its prompt",
+            hint: r#"put {promptFile} in its command, or make it "mode": "one-shot""#.into(),
+        });
+    }
+    Ok(RunnerSpec::Custom {
+        name: name.into(),
+        command,
+        mode,
+    })
 }

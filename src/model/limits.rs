@@ -11,6 +11,16 @@ pub const PROMPT: usize = MIB;
 pub const SUMMARY: usize = 16 * 1024;
 pub const MISSION_STATE: usize = MIB;
 pub const RESULT: usize = 16 * MIB;
+/// Values in a report's `data`. Each takes from 70 to some hundreds of bytes once it is parsed.
+pub const DATA_VALUES: usize = 2_000_000;
+/// The strings and keys of a report's `data`, all together.
+pub const DATA_TEXT: usize = 64 * MIB;
+/// Entries in a report's `documents`.
+pub const DOCUMENTS: usize = 100_000;
+/// The paths and descriptions of a report's `documents`, all together.
+pub const DOCUMENTS_TEXT: usize = 32 * MIB;
+/// A `report.json`, which a child may write by itself.
+pub const REPORT_FILE: usize = 256 * MIB;
 
 /// A limit as people read it: `16 KiB`, `1 MiB`.
 pub fn size(bytes: usize) -> String {

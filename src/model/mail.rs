@@ -51,6 +51,7 @@ pub enum InboxItem {
 pub enum AgentEvent {
     // From the child's tools.
     Ask(Question),
+    /// The tool call that asked the question no longer waits for an answer.
     Withdraw {
         question_id: Id,
     },
@@ -62,6 +63,7 @@ pub enum AgentEvent {
     },
 
     // From the agent's hooks, in terms common to every runner.
+    /// From an agent that boots idle: it can now be sent its prompt.
     Ready {
         model: Option<String>,
         authenticated: bool,
@@ -71,26 +73,37 @@ pub enum AgentEvent {
         transcript: Option<std::path::PathBuf>,
         model: Option<String>,
     },
+    /// Something that the user should be told once.
     Notice {
         text: String,
     },
+    /// The message with this id is in the agent's conversation.
     Delivered {
         id: Id,
     },
     Working,
     /// A sign of life, with no change of state.
     Activity,
+    /// The agent began to use a tool, or finished if there is no name.
     Tool {
         name: Option<String>,
     },
+    /// The agent's process `parent` started the process `pid`, such as the shell of a tool call.
+    Spawned {
+        pid: u32,
+        parent: u32,
+    },
+    /// The agent waits for a person to answer a dialog of its own.
     Dialog {
         title: String,
     },
     DialogClosed,
     TurnEnded,
+    /// A person interrupted the turn.
     TurnAborted,
     /// A message followed the abort. It may be told long after the fact, so it says nothing of the present.
     Corrected,
+    /// A request to the model failed for good.
     TurnFailed {
         error: String,
     },

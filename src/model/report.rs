@@ -12,9 +12,12 @@ words! {
     ReportStatus { Completed = "completed", Failed = "failed" }
 }
 
+/// The contents of `report.json`. The result, which may be long, is in a file of its own.
+///
+/// A reader that has no use for `data` picks a `Data` that does not keep it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct Report<Data = serde_json::Value> {
     pub attempt_id: Id,
     pub status: ReportStatus,
     pub summary: String,
@@ -23,13 +26,29 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub data: Option<serde_json::Value>,
+    pub data: Option<Data>,
     pub reported_at: Time,
 }
 
+/// A file that the child thinks worth opening.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Document {
     pub path: PathBuf,
     #[serde(default)]
     pub description: String,
+}
+
+impl<Data> Report<Data> {
+    /// The same report with other data.
+    pub fn with_data<Other>(&self, data: Option<Other>) -> Report<Other> {
+        Report {
+            attempt_id: self.attempt_id.clone(),
+            status: self.status,
+            summary: self.summary.clone(),
+            documents: self.documents.clone(),
+            error: self.error.clone(),
+            data,
+            reported_at: self.reported_at,
+        }
+    }
 }

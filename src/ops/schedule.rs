@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::start::{self, Overrides, Source, StartRequest};
@@ -10,12 +11,14 @@ use super::{Context, launch};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::run::{FORMAT_VERSION, Parent, RunStatus};
+use crate::model::runners::BUILT_IN;
 use crate::model::text::{quoted, shell_word};
 use crate::model::time::{Millis, Time, now};
 use crate::model::words::words;
 use crate::process::own_program;
 use crate::store::{RecordStore, snapshot};
 
+/// A task file or script, and the times at which to run it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
@@ -35,6 +38,7 @@ pub struct Schedule {
     pub last_error: Option<String>,
 }
 
+/// Whether a schedule repeats or runs once.
 pub enum Timing {
     Every(Millis),
     At(Time),
@@ -44,6 +48,7 @@ words! {
     DueAction { Started = "started", Resumed = "resumed", Skipped = "skipped", Failed = "failed" }
 }
 
+/// What [`run_due`] did about one schedule.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +63,7 @@ pub fn store(context: &Context) -> RecordStore<Schedule> {
     RecordStore::new(&context.project, "schedule")
 }
 
+/// Saves a new schedule, once its file has been found to be valid.
 pub fn add(
     context: &Context,
     name: &str,
@@ -90,7 +96,7 @@ pub fn add(
     };
     // A mistake in the file is better heard of now than at three in the morning.
     start::plan(context, schedule.request()?)?;
-    let _turn = store.take_turn()?;
+    let _lock = store.take_turn()?;
     if store.find(name)?.is_some() {
         return Err(Error::new(
             Code::Usage,
@@ -98,7 +104,8 @@ pub fn add(
         )
         .hint("remove it first, or choose another name"));
     }
-    store.save(name, &schedule).map(|()| schedule)
+    store.save(name, &schedule)?;
+    Ok(schedule)
 }
 
 pub fn set_paused(context: &Context, name: &str, paused: bool) -> Result<Schedule> {
@@ -110,25 +117,29 @@ pub fn set_paused(context: &Context, name: &str, paused: bool) -> Result<Schedul
 
 /// The shell line for the clock to call. A clock's own PATH seldom holds the agents, so it brings one.
 pub fn clock_command(context: &Context) -> Result<String> {
-    let programs = ["pi", "claude", "codex", "node", "tmux", "git"]
-        .into_iter()
-        .filter_map(|program| which::which(program).ok());
-    let needed: BTreeSet<_> = programs
-        .filter_map(|program| Some(program.parent()?.to_owned()))
-        .chain(["/usr/bin".into(), "/bin".into()])
-        .collect();
-    let mut seen = BTreeSet::new();
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .filter(|folder| needed.contains(folder) && seen.insert(folder.clone()))
-        .collect();
     let word = |path: &Path| shell_word(&path.to_string_lossy());
-    let path = std::env::join_paths(folders).unwrap_or_default();
+    let path = word(path_for_the_clock().as_ref());
+    let program = word(&own_program()?);
+    let project = word(context.project.root());
     Ok(format!(
-        "PATH={} {} --project {} schedule run-due --quiet",
-        word(path.as_ref()),
-        word(&own_program()?),
-        word(context.project.root())
+        "PATH={path} {program} --project {project} schedule run-due --quiet"
     ))
+}
+
+/// The caller's PATH, cut down to the system's folders and those that hold a program which a run needs.
+fn path_for_the_clock() -> std::ffi::OsString {
+    let mut needed = BTreeSet::from([PathBuf::from("/usr/bin"), PathBuf::from("/bin")]);
+    let agents = BUILT_IN.iter().map(|runner| runner.name);
+    for name in agents.chain(["node", "tmux", "git"]) {
+        if let Ok(program) = which::which(name)
+            && let Some(folder) = program.parent()
+        {
+            needed.insert(folder.to_owned());
+        }
+    }
+    let callers_path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&callers_path).filter(|folder| needed.contains(folder));
+    std::env::join_paths(folders.unique()).unwrap_or_default()
 }
 
 /// Starts what is due, in the background. However many times were missed, a schedule starts once.
@@ -137,86 +148,93 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
     if store.all()?.is_empty() {
         return Ok(Vec::new());
     }
-    let _turn = store.take_turn()?;
+    let _lock = store.take_turn()?;
     let mut report = Vec::new();
     for schedule in store.all()? {
-        let failed = |name: &str, error: Error| Due {
-            name: name.into(),
-            action: DueAction::Failed,
-            run_id: None,
-            reason: Some(error.message),
+        let mut schedule = match schedule {
+            Ok(schedule) => schedule,
+            Err(error) => {
+                report.push(Due::failed("", error));
+                continue;
+            }
         };
-        match schedule {
-            Ok(schedule) if schedule.paused || schedule.next_due.is_none_or(|due| due > now()) => {}
-            Ok(schedule) => report.push(fire(context, &store, &schedule).or_else(|error| {
+        if !schedule.is_due(now()) {
+            continue;
+        }
+        match act_on(context, &store, &schedule) {
+            Ok(due) => report.push(due),
+            Err(error) => {
                 // It stays due, so the next call tries again.
-                store
-                    .save(
-                        &schedule.name,
-                        &Schedule {
-                            last_error: Some(error.message.clone()),
-                            ..schedule.clone()
-                        },
-                    )
-                    .map(|()| failed(&schedule.name, error))
-            })?),
-            Err(error) => report.push(failed("", error)),
+                schedule.last_error = Some(error.message.clone());
+                store.save(&schedule.name, &schedule)?;
+                report.push(Due::failed(&schedule.name, error));
+            }
         }
     }
     Ok(report)
 }
 
-fn fire(context: &Context, store: &RecordStore<Schedule>, schedule: &Schedule) -> Result<Due> {
+/// Starts a run for a schedule that is due, unless its last run is unfinished. Then moves it on.
+fn act_on(context: &Context, store: &RecordStore<Schedule>, schedule: &Schedule) -> Result<Due> {
     let context = Context {
         project: context.project.clone(),
         cwd: schedule.cwd.clone(),
     };
-    let mut fired = Schedule {
+    let mut updated = Schedule {
         next_due: schedule.time_after(now()),
         last_error: None,
         ..schedule.clone()
     };
-    let last = schedule
-        .last_run_id
-        .as_ref()
-        .and_then(|id| snapshot::summary(&context.project.find_run(id.as_str()).ok()?).ok());
-    let (action, reason) = match last.filter(|run| !run.status.is_settled()) {
+    let last_run = schedule.last_run_id.as_ref().and_then(|id| {
+        let dir = context.project.find_run(id.as_str()).ok()?;
+        snapshot::summary(&dir).ok()
+    });
+    let (action, reason) = match last_run {
         Some(run) if run.status == RunStatus::Interrupted => {
             launch::resume(&context, run.id.as_str(), &Overrides::default())?.detach()?;
-            store.save(&schedule.name, &fired)?;
-            (
-                DueAction::Resumed,
-                Some("its last run had been interrupted".into()),
-            )
+            store.save(&schedule.name, &updated)?;
+            let reason = "its last run had been interrupted";
+            (DueAction::Resumed, Some(reason.into()))
         }
-        Some(_) => {
-            store.save(&schedule.name, &fired)?;
-            (
-                DueAction::Skipped,
-                Some("its last run is still going".into()),
-            )
+        Some(run) if !run.status.is_settled() => {
+            store.save(&schedule.name, &updated)?;
+            let reason = "its last run is still going";
+            (DueAction::Skipped, Some(reason.into()))
         }
-        None => {
+        _ => {
             let planned = start::plan(&context, schedule.request()?)?;
-            fired.last_run_id = Some(planned.run.id.clone());
-            // Recorded first: a crash here loses one start, and can never make two.
-            store.save(&schedule.name, &fired)?;
+            updated.last_run_id = Some(planned.run.id.clone());
+            // It is recorded first, so that a crash here loses one start and can never make two.
+            store.save(&schedule.name, &updated)?;
             let detached = start::start(&context, planned)?.detach();
-            (
-                DueAction::Started,
-                detached.err().map(|error| error.message),
-            )
+            let reason = detached.err().map(|error| error.message);
+            (DueAction::Started, reason)
         }
     };
     Ok(Due {
-        name: schedule.name.clone(),
+        name: updated.name,
         action,
-        run_id: fired.last_run_id,
+        run_id: updated.last_run_id,
         reason,
     })
 }
 
+impl Due {
+    fn failed(name: &str, error: Error) -> Self {
+        Self {
+            name: name.into(),
+            action: DueAction::Failed,
+            run_id: None,
+            reason: Some(error.message),
+        }
+    }
+}
+
 impl Schedule {
+    fn is_due(&self, time: Time) -> bool {
+        !self.paused && self.next_due.is_some_and(|due| due <= time)
+    }
+
     fn request(&self) -> Result<StartRequest> {
         let overrides = Overrides {
             label: Some(self.name.clone()),
@@ -233,8 +251,9 @@ impl Schedule {
 
     /// The first time after `time` that is in step with the earlier ones, so that a late call causes no drift.
     fn time_after(&self, time: Time) -> Option<Time> {
-        let (every, due) = (self.every?.duration().as_millis().max(1), self.next_due?);
-        let late_by = Millis::between(due, time).duration().as_millis();
-        Some(Millis::from(u64::try_from(every - late_by % every).ok()?).after(time))
+        let interval = self.every?.duration().as_millis().max(1);
+        let late_by = Millis::between(self.next_due?, time).duration().as_millis();
+        let until_next = u64::try_from(interval - late_by % interval).ok()?;
+        Some(Millis::from(until_next).after(time))
     }
 }

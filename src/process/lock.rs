@@ -20,7 +20,7 @@ impl Lock {
             if succeeded(file.try_lock()).at("lock", path)? {
                 return Ok(Some(Self(file)));
             }
-            // Onlookers take it shared for an instant. Only an owner keeps us from sharing it too.
+            // `is_held` takes the lock shared for an instant. If we can share it too, it has no owner.
             if !succeeded(file.try_lock_shared()).at("lock", path)? {
                 return Ok(None);
             }
@@ -29,7 +29,7 @@ impl Lock {
         }
     }
 
-    /// Waits for its turn.
+    /// Blocks until the lock is free, and takes it.
     pub fn take(path: &Path) -> Result<Self> {
         let file = open(path)?;
         file.lock().at("lock", path)?;
@@ -46,25 +46,29 @@ impl Lock {
     }
 }
 
+/// True if some process owns the lock. A missing file is not held.
 pub fn is_held(path: &Path) -> bool {
     File::open(path)
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
+/// Blocks until no process owns the lock, without taking it.
 pub fn wait_until_free(path: &Path) {
-    if let Ok(file) = File::open(path) {
-        while file
-            .lock_shared()
-            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
-        {}
+    let Ok(file) = File::open(path) else { return };
+    while let Err(error) = file.lock_shared() {
+        if error.kind() != io::ErrorKind::Interrupted {
+            return;
+        }
     }
 }
 
-/// Whether it is free, or comes free within `patience`.
-pub fn is_freed_within(path: &Path, patience: Duration) -> bool {
-    let owned = path.to_owned();
-    !is_held(path)
-        || super::within(Instant::now() + patience, move || wait_until_free(&owned)).is_some()
+/// True if the lock is free, or comes free within `timeout`.
+pub fn is_freed_within(path: &Path, timeout: Duration) -> bool {
+    if !is_held(path) {
+        return true;
+    }
+    let path = path.to_owned();
+    super::within(Instant::now() + timeout, move || wait_until_free(&path)).is_some()
 }
 
 fn open(path: &Path) -> Result<File> {

@@ -1,19 +1,22 @@
 //! Locks, terminals, deadlines, and ending a process tree.
 
 pub mod call;
+pub mod descendants;
 pub mod environment;
 pub mod lock;
 pub mod pid_snapshot;
 pub mod pty;
 pub mod sweep;
+pub mod table;
 pub mod watch;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use crate::model::error::{IoContext, Result};
 
-/// This very program, to start helpers with and to hand to children.
+/// This very program, to start its other processes with and to hand to children.
 ///
 /// The first answer stands. macOS names the link that we were started through, which may be gone later,
 /// and Linux loses the name when an upgrade replaces the file.
@@ -30,10 +33,11 @@ pub fn own_program() -> Result<PathBuf> {
 pub fn background(work: impl FnOnce() + Send + 'static) -> Result<()> {
     std::thread::Builder::new()
         .spawn(work)
-        .map(drop)
-        .during("start a thread")
+        .during("start a thread")?;
+    Ok(())
 }
 
+/// An event loop that runs on the calling thread.
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -43,24 +47,28 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 
 /// Our folder under one of the user's base folders: the one that `variable` names, else `~/fallback`.
 pub fn user_folder(variable: &str, fallback: &str) -> Result<PathBuf> {
-    let named = std::env::var_os(variable)
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    let base = named.or_else(|| Some(std::env::home_dir()?.join(fallback)));
-    Ok(base
-        .ok_or(std::io::ErrorKind::NotFound)
-        .during("find the home folder")?
-        .join("herdr-subagents"))
+    let named = std::env::var_os(variable).map(PathBuf::from);
+    let base = match named {
+        Some(path) if path.is_absolute() => path,
+        _ => {
+            let home = std::env::home_dir().ok_or(std::io::ErrorKind::NotFound);
+            home.during("find the home folder")?.join(fallback)
+        }
+    };
+    Ok(base.join("herdr-subagents"))
 }
 
-/// The outcome of `work`, or `None` if it has none by `deadline`. It then goes on unheard.
+/// Runs `work` on a thread and returns its outcome, or `None` if it has none by `deadline`. The thread
+/// then runs on, and its outcome is dropped.
 pub fn within<T: Send + 'static>(
-    deadline: std::time::Instant,
+    deadline: Instant,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     let (sender, outcome) = std::sync::mpsc::channel();
-    background(move || _ = sender.send(work())).ok()?;
-    outcome
-        .recv_timeout(deadline.saturating_duration_since(std::time::Instant::now()))
-        .ok()
+    let started = background(move || {
+        let _ = sender.send(work());
+    });
+    started.ok()?;
+    let time_left = deadline.saturating_duration_since(Instant::now());
+    outcome.recv_timeout(time_left).ok()
 }

@@ -9,28 +9,23 @@ pub struct PidSnapshot(HashSet<(u32, u64)>);
 impl PidSnapshot {
     /// `None` where processes cannot be listed this cheaply, as on macOS. A search then looks at all of them.
     pub fn take() -> Option<Self> {
+        if !cfg!(target_os = "linux") {
+            return None;
+        }
         let mut processes = HashSet::new();
-        for entry in std::fs::read_dir("/proc")
-            .ok()
-            .filter(|_| cfg!(target_os = "linux"))?
-        {
+        for entry in std::fs::read_dir("/proc").ok()? {
             let entry = entry.ok()?;
-            let pid = entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.parse().ok());
-            processes.extend(pid.map(|pid| (pid, entry.ino())));
+            if let Ok(pid) = entry.file_name().to_string_lossy().parse() {
+                processes.insert((pid, entry.ino()));
+            }
         }
         Some(Self(processes))
     }
 
+    /// The pids of the processes that have started since the snapshot.
     pub fn new_pids(&self) -> Option<Vec<u32>> {
-        Some(
-            Self::take()?
-                .0
-                .difference(&self.0)
-                .map(|(pid, _)| *pid)
-                .collect(),
-        )
+        let current = Self::take()?;
+        let new = current.0.difference(&self.0);
+        Some(new.map(|(pid, _)| *pid).collect())
     }
 }

@@ -19,6 +19,7 @@ impl TerminalSize {
         rows: 40,
     };
 
+    /// The terminal's size, or the default if it has none that a program could use.
     pub fn of(terminal: impl AsFd) -> Self {
         match termios::tcgetwinsize(terminal) {
             Ok(size) if size.ws_col > 1 && size.ws_row > 1 => Self {
@@ -30,18 +31,17 @@ impl TerminalSize {
     }
 
     pub fn apply(self, terminal: impl AsFd) -> io::Result<()> {
-        Ok(termios::tcsetwinsize(
-            terminal,
-            Winsize {
-                ws_row: self.rows,
-                ws_col: self.columns,
-                ws_xpixel: 0,
-                ws_ypixel: 0,
-            },
-        )?)
+        let size = Winsize {
+            ws_row: self.rows,
+            ws_col: self.columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
+        Ok(termios::tcsetwinsize(terminal, size)?)
     }
 }
 
+/// Both ends of a pseudo-terminal. A child inherits neither unless it is given one.
 pub struct Pty {
     pub master: File,
     pub slave: OwnedFd,

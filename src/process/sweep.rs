@@ -2,41 +2,32 @@
 //!
 //! Closing a pane or killing a group is not enough: agents run each shell call in a session of its own.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use sysinfo::{
-    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
-};
 
+use super::descendants::{Descendants, with_descendants};
 use super::pid_snapshot::PidSnapshot;
+pub use super::table::identify;
+use super::table::{self, ProcessDetail, ProcessRow};
 use crate::model::attempt::ProcessId;
 use crate::model::id::Id;
-use crate::model::vars;
 
 const TERM_GRACE: Duration = Duration::from_secs(2);
 const KILL_GRACE: Duration = Duration::from_secs(1);
 /// A process may fork while it is being ended, so the search repeats until it finds nothing.
 const KILL_ROUNDS: usize = 5;
 
-/// The ways to recognise an attempt's processes. Their descendants are always included.
+/// Recognises an attempt's processes.
+///
+/// A process is the attempt's if it is the child, has the attempt's id in its environment, was
+/// remembered while the attempt ran, is in the wrapper's group or session, or descends from any of these.
 pub struct ProcessMatcher<'a> {
     attempt: Id,
     child: Option<ProcessId>,
-    /// Take in the rest of our own process group.
-    own_group: bool,
+    /// The wrapper's pid, if it is the wrapper that searches.
+    wrapper: Option<u32>,
     earlier_processes: Option<&'a PidSnapshot>,
-}
-
-pub fn identify(pid: u32) -> Option<ProcessId> {
-    let mut table = System::new().ok()?;
-    refresh(
-        &mut table,
-        ProcessesToUpdate::Some(&[Pid::from_u32(pid)]),
-        UpdateKind::Never,
-    );
-    table.process(Pid::from_u32(pid)).map(identity)
 }
 
 impl<'a> ProcessMatcher<'a> {
@@ -44,143 +35,149 @@ impl<'a> ProcessMatcher<'a> {
         Self {
             attempt,
             child,
-            own_group: false,
+            wrapper: None,
             earlier_processes: None,
         }
     }
 
-    /// For the attempt's wrapper, which leads its process group and knows who was there before the attempt.
+    /// For the attempt's wrapper, which leads its process group and knows what ran before the attempt.
     pub fn seen_from_wrapper(self, earlier_processes: Option<&'a PidSnapshot>) -> Self {
         Self {
-            own_group: true,
+            wrapper: Some(std::process::id()),
             earlier_processes,
             ..self
         }
     }
 
-    /// Asks them to end, then insists. Returns once they are gone.
+    /// Sends the processes SIGTERM, and SIGKILL if they stay. Returns once they are gone.
     pub fn end(&self) {
-        let mut doomed = Vec::new();
+        self.end_with(&Descendants::default());
+    }
+
+    /// Like [`Self::end`], and takes in the processes that were `remembered` while the attempt ran.
+    pub fn end_with(&self, remembered: &Descendants) {
+        let mut targets = Vec::new();
         for round in 0..=KILL_ROUNDS {
-            // A fresh table each round: a kept one would remember environments from before an exec.
-            let Ok(mut table) = System::new() else { return };
-            let suspects: Option<Vec<Pid>> = self
-                .earlier_processes
-                .and_then(PidSnapshot::new_pids)
-                .map(|pids| pids.into_iter().map(Pid::from_u32).collect());
-            let which = suspects
-                .as_deref()
-                .map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
-            refresh(&mut table, which, UpdateKind::Always);
-            doomed = self.members(&table, &doomed);
-            if doomed.is_empty() {
+            let table = table::list(self.earlier_processes, ProcessDetail::RelationsAndLineage);
+            targets = self.members(&table, remembered, &targets);
+            if targets.is_empty() {
                 return;
             }
-            let (signals, grace) = match round {
-                0 => (&[Signal::SIGTERM, Signal::SIGCONT][..], TERM_GRACE),
-                _ => (&[Signal::SIGKILL][..], KILL_GRACE),
-            };
-            for (process, signal) in doomed
-                .iter()
-                .flat_map(|process| signals.iter().map(move |signal| (process, signal)))
+            if round == 0 {
+                // A stopped process acts on SIGTERM only once it is continued.
+                send(&targets, &[Signal::SIGTERM, Signal::SIGCONT]);
+                wait_for_exit(&targets, TERM_GRACE);
+            } else {
+                send(&targets, &[Signal::SIGKILL]);
+                wait_for_exit(&targets, KILL_GRACE);
+            }
+        }
+        tracing::warn!(?targets, "some processes outlived SIGKILL");
+    }
+
+    /// `found_before` are those of the last round, whose parents may have been ended since.
+    fn members(
+        &self,
+        table: &[ProcessRow],
+        remembered: &Descendants,
+        found_before: &[ProcessId],
+    ) -> Vec<ProcessId> {
+        let mut roots = remembered.find(table);
+        for row in table {
+            if self.child == Some(row.id)
+                || found_before.contains(&row.id)
+                || row.lineage.iter().any(|id| id == self.attempt.as_str())
+                || self.is_with_the_wrapper(row, table)
             {
-                let _ = kill(unix_pid(process.pid), *signal);
-            }
-            wait_for_exit(&mut table, &doomed, grace);
-        }
-        tracing::warn!(?doomed, "some processes outlived SIGKILL");
-    }
-
-    fn members(&self, table: &System, known: &[ProcessId]) -> Vec<ProcessId> {
-        let own_pid = std::process::id();
-        let living = || {
-            table
-                .processes()
-                .values()
-                .filter(|process| is_alive(process) && process.pid().as_u32() != own_pid)
-        };
-        let is_root = |process: &Process| {
-            let id = identity(process);
-            self.child == Some(id)
-                || known.contains(&id)
-                || self.is_marked(process)
-                || self.own_group
-                    && nix::unistd::getpgid(Some(unix_pid(id.pid))) == Ok(unix_pid(own_pid))
-        };
-        let mut members: HashSet<Pid> = living()
-            .filter(|process| is_root(process))
-            .map(Process::pid)
-            .collect();
-        loop {
-            let before = members.len();
-            for process in living() {
-                if process
-                    .parent()
-                    .is_some_and(|parent| members.contains(&parent))
-                {
-                    members.insert(process.pid());
-                }
-            }
-            if members.len() == before {
-                return members
-                    .iter()
-                    .filter_map(|pid| table.process(*pid))
-                    .map(identity)
-                    .collect();
+                roots.push(row);
             }
         }
+        let members = with_descendants(roots, table.iter());
+        members.iter().map(|member| member.id).collect()
     }
 
-    fn is_marked(&self, process: &Process) -> bool {
-        let mut values = process.environ().iter().filter_map(|entry| {
-            entry
-                .to_str()?
-                .strip_prefix(vars::LINEAGE)?
-                .strip_prefix('=')
-        });
-        values.any(|lineage| lineage.split(':').any(|id| id == self.attempt.as_str()))
+    /// True if the process is in the wrapper's group, or is the child's offspring in the wrapper's session.
+    fn is_with_the_wrapper(&self, row: &ProcessRow, table: &[ProcessRow]) -> bool {
+        let Some(wrapper) = self.wrapper else {
+            return false;
+        };
+        if row.group == Some(wrapper) {
+            return true;
+        }
+        let came_with_the_child = self
+            .child
+            .is_some_and(|child| row.id.started >= child.started);
+        if row.session != Some(wrapper) || !came_with_the_child {
+            return false;
+        }
+        // The wrapper's own calls to the multiplexer are in its session too, each leading a group.
+        let is_wrappers_own_call = table
+            .iter()
+            .any(|leader| Some(leader.id.pid) == row.group && leader.parent == Some(wrapper));
+        !is_wrappers_own_call
     }
 }
 
-fn wait_for_exit(table: &mut System, processes: &[ProcessId], grace: Duration) {
-    let pids: Vec<Pid> = processes
-        .iter()
-        .map(|process| Pid::from_u32(process.pid))
-        .collect();
+fn send(targets: &[ProcessId], signals: &[Signal]) {
+    for target in targets {
+        for signal in signals {
+            // It may have exited by itself meanwhile.
+            let _ = kill(table::unix_pid(target.pid), *signal);
+        }
+    }
+}
+
+fn wait_for_exit(targets: &[ProcessId], grace: Duration) {
+    let pids: Vec<u32> = targets.iter().map(|target| target.pid).collect();
     let started = Instant::now();
     while started.elapsed() < grace {
-        std::thread::sleep(Duration::from_millis(2).max(started.elapsed() / 10));
-        refresh(table, ProcessesToUpdate::Some(&pids), UpdateKind::Never);
-        if !pids
-            .iter()
-            .any(|pid| table.process(*pid).is_some_and(is_alive))
-        {
+        // Most exit at once, so the first looks come quickly and the later ones seldom.
+        let pause = Duration::from_millis(2).max(started.elapsed() / 10);
+        std::thread::sleep(pause);
+        if table::look_up(&pids).is_empty() {
             return;
         }
     }
 }
 
-fn refresh(table: &mut System, which: ProcessesToUpdate<'_>, environment: UpdateKind) {
-    let details = ProcessRefreshKind::nothing()
-        .without_tasks()
-        .with_environ(environment);
-    table.refresh_processes_specifics(which, true, details);
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn is_alive(process: &Process) -> bool {
-    !matches!(
-        process.status(),
-        ProcessStatus::Zombie | ProcessStatus::Dead
-    )
-}
-
-fn identity(process: &Process) -> ProcessId {
-    ProcessId {
-        pid: process.pid().as_u32(),
-        started: process.start_time(),
+    /// The pids that the wrapper 5 of the attempt `ours`, whose child is 10, would end.
+    fn members(table: &[ProcessRow]) -> Vec<u32> {
+        let child = ProcessId {
+            pid: 10,
+            started: 100,
+        };
+        let mut matcher = ProcessMatcher::new("ours".to_owned().into(), Some(child));
+        matcher.wrapper = Some(5);
+        let members = matcher.members(table, &Descendants::default(), &[]);
+        members.iter().map(|member| member.pid).collect()
     }
-}
 
-fn unix_pid(pid: u32) -> nix::unistd::Pid {
-    nix::unistd::Pid::from_raw(pid.cast_signed())
+    #[test]
+    fn the_environment_marks_a_process_and_its_descendants() {
+        let mut nested = ProcessRow::sample(20, 1, 20, 100);
+        nested.lineage = vec!["ours".into(), "inner".into()];
+        let mut stranger = ProcessRow::sample(30, 1, 30, 100);
+        stranger.lineage = vec!["ours-too".into()];
+        assert_eq!(
+            members(&[nested, ProcessRow::sample(21, 20, 21, 100), stranger]),
+            [20, 21]
+        );
+    }
+
+    #[test]
+    fn a_later_process_with_the_childs_pid_is_left_alone() {
+        assert!(members(&[ProcessRow::sample(10, 1, 10, 500)]).is_empty());
+    }
+
+    #[test]
+    fn in_the_wrappers_session_its_own_calls_and_older_processes_are_left_alone() {
+        let orphan = ProcessRow::sample(20, 1, 5, 101);
+        let own_call = ProcessRow::sample(30, 5, 5, 101);
+        let older = ProcessRow::sample(7, 1, 5, 99);
+        assert_eq!(members(&[orphan, own_call, older]), [20]);
+    }
 }

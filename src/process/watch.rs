@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
+/// Calls a function when a file in a watched folder is created, written or renamed.
 pub struct Watcher {
     /// `None` when the system has no watches left to give.
     inner: Option<RecommendedWatcher>,
@@ -16,8 +17,12 @@ impl Watcher {
     /// Calls `changed` with each path that was written, except temporary files.
     pub fn new(changed: impl Fn(PathBuf) + Send + 'static) -> Self {
         let handler = move |event: notify::Result<notify::Event>| {
-            let paths = event.into_iter().flat_map(|event| event.paths);
-            paths.filter(|path| !is_hidden(path)).for_each(&changed);
+            let Ok(event) = event else { return };
+            for path in event.paths {
+                if !is_hidden(&path) {
+                    changed(path);
+                }
+            }
         };
         let kinds = EventKindMask::CREATE | EventKindMask::MODIFY_DATA | EventKindMask::MODIFY_NAME;
         let inner =
@@ -28,6 +33,7 @@ impl Watcher {
         }
     }
 
+    /// Watches the files directly in `folder`. If that fails, the fallback interval becomes short.
     pub fn watch(&mut self, folder: &Path) {
         let watched = self
             .inner
@@ -48,6 +54,7 @@ impl Watcher {
     }
 }
 
+/// True if the file's name starts with a dot, as those of our temporary files do.
 pub fn is_hidden(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
@@ -69,6 +76,7 @@ impl FolderWatch {
         Self { watcher, woken }
     }
 
+    /// Returns when the folder may have changed, and after `at_most` at the latest.
     pub fn wait(&self, at_most: Duration) {
         let interval = at_most.min(self.watcher.fallback_interval());
         if self.woken.recv_timeout(interval) == Err(mpsc::RecvTimeoutError::Disconnected) {

@@ -1,17 +1,21 @@
 //! Claude Code, set up for one launch: the user's own settings are read, and never written.
 
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::transcript::{Entry, Record, blocks_of, sum_of, text_of};
+use super::transcript::{Entry, TranscriptLine, blocks_of, sum_of, text_of};
 use super::{
-    Feature, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
+    InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
 use crate::model::error::Result;
 use crate::model::mail::AgentEvent;
-use crate::model::spec::{Access, Thinking};
-use crate::model::text::one_line;
+use crate::model::runners::{self, BuiltInRunner};
+use crate::model::spec::Access;
 use crate::model::time::Time;
 use crate::model::usage::Usage;
+use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
 const HOOKS: [&str; 7] = [
@@ -26,28 +30,15 @@ const HOOKS: [&str; 7] = [
 const WRITING_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 
 pub struct Claude<'a> {
+    /// The arguments that the settings add.
     pub args: &'a [String],
 }
 
+impl InRunnerTable for Claude<'_> {
+    const ROW: &'static BuiltInRunner = &runners::CLAUDE;
+}
+
 impl Runner for Claude<'_> {
-    fn program(&self) -> &str {
-        "claude"
-    }
-
-    fn install_hint(&self) -> String {
-        "install it with `npm install -g @anthropic-ai/claude-code`".into()
-    }
-
-    fn supports(&self, feature: Feature) -> bool {
-        !matches!(
-            feature,
-            Feature::Thinking(Thinking::Off | Thinking::Minimal)
-                | Feature::Skills
-                | Feature::Extensions
-                | Feature::Forking
-        )
-    }
-
     fn style(&self) -> Style {
         Style::Hooked {
             prompt_by_hook: false,
@@ -64,168 +55,167 @@ impl Runner for Claude<'_> {
         ]
     }
 
-    fn invocation(
-        &self,
-        &InvocationContext {
+    fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation> {
+        let InvocationContext {
             dir,
             spec,
             agent,
             own_program,
-        }: &InvocationContext<'_>,
-    ) -> Result<Invocation> {
-        let hook = json!([{ "hooks": [{ "type": "command", "command": own_program, "args": ["internal", "hook"] }] }]);
-        let hooks: serde_json::Map<_, _> = HOOKS
-            .into_iter()
-            .map(|event| (event.into(), hook.clone()))
-            .collect();
-        let server = json!({
-            "command": own_program,
-            "args": ["internal", "tools"],
-            "alwaysLoad": true,
-            "timeout": TOOL_TIMEOUT_SECONDS * 1000,
-        });
+        } = *attempt;
         let mut claude = Invocation::default();
-        claude.option("--settings", json!({ "hooks": hooks }).to_string());
-        claude.option(
-            "--mcp-config",
-            json!({ "mcpServers": { TOOL_SERVER: server } }).to_string(),
-        );
+        claude.option("--settings", hook_settings(own_program).to_string());
+        claude.option("--mcp-config", tool_server_config(own_program).to_string());
         claude.option("--allowedTools", format!("mcp__{TOOL_SERVER}"));
         claude.option("--append-system-prompt-file", dir.system_prompt_path());
-        claude.option(
-            "--name",
-            format!("{:02} · {}", spec.order, one_line(spec.task.title(), 60)),
-        );
-        agent
-            .model
-            .iter()
-            .for_each(|model| claude.option("--model", model));
-        agent
-            .thinking
-            .iter()
-            .for_each(|level| claude.option("--effort", level.to_string()));
-        agent.tools.iter().for_each(|tools| {
-            claude.option(
-                "--tools",
-                tools
-                    .iter()
-                    .map(|tool| own_name(tool))
-                    .collect::<Vec<_>>()
-                    .join(","),
-            )
-        });
-        // Its own way to ask would reach nobody who is not looking at the pane.
-        let withheld = WRITING_TOOLS
-            .into_iter()
-            .filter(|_| spec.task.access == Access::Read)
-            .chain(["AskUserQuestion"]);
-        claude.option(
-            "--disallowedTools",
-            agent
-                .exclude_tools
-                .iter()
-                .map(|tool| own_name(tool))
-                .chain(withheld)
-                .collect::<Vec<_>>()
-                .join(","),
-        );
-        if spec.task.access == Access::Write
-            && !self.args.iter().any(|arg| arg.contains("permission"))
-        {
+        claude.option("--name", attempt.session_name());
+        if let Some(model) = &agent.model {
+            claude.option("--model", model);
+        }
+        if let Some(level) = agent.thinking {
+            claude.option("--effort", level.to_string());
+        }
+        if let Some(tools) = &agent.tools {
+            claude.option("--tools", tools.iter().map(|tool| own_name(tool)).join(","));
+        }
+        claude.option("--disallowedTools", withheld_tools(attempt).join(","));
+        let user_sets_permissions = self.args.iter().any(|arg| arg.contains("permission"));
+        if spec.task.access == Access::Write && !user_sets_permissions {
             claude.option("--permission-mode", "acceptEdits");
         }
-        if spec.session_offset > 0 {
+        let continues_a_session = spec.session_offset > 0;
+        if continues_a_session {
             claude.option("--resume", dir.session_path());
-            claude.flag("--fork-session");
+            claude.arg("--fork-session");
             claude.option("--system-prompt-snapshot", "off");
         }
-        self.args.iter().for_each(|arg| claude.flag(arg));
-        // Otherwise a question that waits two minutes is moved to the background, and the turn goes on without its answer.
+        for arg in self.args {
+            claude.arg(arg);
+        }
+        // Otherwise a question that waits two minutes is moved to the background, and the turn goes on
+        // without its answer.
         claude
             .env
             .push(("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS".into(), "0".into()));
-
-        let prompt = files::read_text(&dir.prompt_path())?.unwrap_or_default();
-        let lead = if prompt.trim_start().starts_with('/') {
-            "Task:\n"
-        } else {
-            ""
-        };
-        files::write(
-            claude.stdin.insert(dir.input_path()),
-            format!("{lead}{prompt}").as_bytes(),
-            Durability::Cached,
-        )?;
+        claude.stdin = Some(write_input(dir)?);
         Ok(claude)
     }
 
-    fn read_line(&self, line: &Value) -> Record {
-        let (message, mut record) = (&line["message"], Record::default());
-        let text = text_of(&message["content"]);
+    fn read_line(&self, line: &Value) -> TranscriptLine {
+        let message = &line["message"];
+        let mut read = TranscriptLine::default();
         match line["type"].as_str() {
-            // Esc fires no hook, and leaves only this line.
-            Some("user") if text.starts_with("[Request interrupted by user") => {
-                record.sign = Some(AgentEvent::TurnAborted)
-            }
-            Some("user") => {
-                let results =
-                    blocks_of(&message["content"]).filter(|block| block["type"] == "tool_result");
-                record
-                    .entries
-                    .extend(results.map(|result| Entry::ToolResult {
-                        text: text_of(&result["content"]),
-                        is_error: result["is_error"] == true,
-                    }));
-                record.sign = (!text.is_empty()).then_some(AgentEvent::Corrected);
-                record
-                    .entries
-                    .extend((!text.is_empty()).then_some(Entry::User { text }));
-            }
+            Some("user") => return read_user_message(message),
             Some("assistant") if line["isApiErrorMessage"] == true => {
-                record.entries.push(Entry::Error { text })
+                let text = text_of(&message["content"]);
+                read.entries.push(Entry::Error { text });
             }
-            Some("assistant") => {
-                record
-                    .entries
-                    .extend((!text.trim().is_empty()).then_some(Entry::Assistant { text }));
-                let calls =
-                    blocks_of(&message["content"]).filter(|block| block["type"] == "tool_use");
-                record.entries.extend(calls.map(|call| Entry::ToolCall {
-                    name: text_of(&call["name"]),
-                    arguments: call["input"].clone(),
-                }));
-                let input_tokens = sum_of(
-                    &message["usage"],
-                    &[
-                        "input_tokens",
-                        "cache_creation_input_tokens",
-                        "cache_read_input_tokens",
-                    ],
-                );
-                record.usage = Some(Usage {
-                    input_tokens,
-                    output_tokens: sum_of(&message["usage"], &["output_tokens"]),
-                    cost: None,
-                });
-                record.response_id = message["id"].as_str().map(str::to_owned);
-            }
-            Some("cost-state") => record.session_cost = line["totalCostUSD"].as_f64(),
+            Some("assistant") => return read_response(message),
+            Some("cost-state") => read.session_cost = line["totalCostUSD"].as_f64(),
             _ => {}
         }
-        record
+        read
     }
 
     /// A forked transcript begins by repeating the one that it was forked from.
     fn is_repeated(&self, line: &[u8], started: Time) -> bool {
         let line: Value = serde_json::from_slice(line).unwrap_or_default();
-        line["timestamp"]
-            .as_str()
-            .and_then(|time| time.parse::<Time>().ok())
-            .is_some_and(|time| time < started)
+        let timestamp = line["timestamp"].as_str().unwrap_or_default();
+        timestamp.parse::<Time>().is_ok_and(|time| time < started)
     }
 }
 
-/// Personas name tools as Pi does.
+/// Settings that make each of [`HOOKS`] call this program.
+fn hook_settings(own_program: &Path) -> Value {
+    let command =
+        json!({ "type": "command", "command": own_program, "args": ["internal", "hook"] });
+    let mut hooks = serde_json::Map::new();
+    for event in HOOKS {
+        hooks.insert(event.into(), json!([{ "hooks": [command] }]));
+    }
+    json!({ "hooks": hooks })
+}
+
+fn tool_server_config(own_program: &Path) -> Value {
+    let server = json!({
+        "command": own_program,
+        "args": ["internal", "tools"],
+        "alwaysLoad": true,
+        "timeout": TOOL_TIMEOUT_SECONDS * 1000,
+    });
+    json!({ "mcpServers": { TOOL_SERVER: server } })
+}
+
+fn withheld_tools<'a>(attempt: &InvocationContext<'a>) -> Vec<&'a str> {
+    let excluded = &attempt.agent.exclude_tools;
+    let mut tools: Vec<_> = excluded.iter().map(|tool| own_name(tool)).collect();
+    if attempt.spec.task.access == Access::Read {
+        tools.extend(WRITING_TOOLS);
+    }
+    // Its own way to ask would reach nobody who is not looking at the pane.
+    tools.push("AskUserQuestion");
+    tools
+}
+
+/// Writes the file from which Claude Code reads its prompt, and returns its path.
+fn write_input(dir: &AttemptDir) -> Result<PathBuf> {
+    let mut prompt = files::read_text(&dir.prompt_path())?.unwrap_or_default();
+    // It would take a leading slash for one of its commands.
+    if prompt.trim_start().starts_with('/') {
+        prompt.insert_str(0, "Task:\n");
+    }
+    files::write(&dir.input_path(), prompt.as_bytes(), Durability::Cached)?;
+    Ok(dir.input_path())
+}
+
+/// A message in the user's name holds tools' results, a person's text, or both.
+fn read_user_message(message: &Value) -> TranscriptLine {
+    let mut read = TranscriptLine::default();
+    let text = text_of(&message["content"]);
+    // Esc fires no hook, and leaves only this line.
+    if text.starts_with("[Request interrupted by user") {
+        read.event = Some(AgentEvent::TurnAborted);
+        return read;
+    }
+    for result in blocks_of(&message["content"], "tool_result") {
+        read.entries.push(Entry::ToolResult {
+            text: text_of(&result["content"]),
+            is_error: result["is_error"] == true,
+        });
+    }
+    if !text.is_empty() {
+        read.event = Some(AgentEvent::Corrected);
+        read.entries.push(Entry::User { text });
+    }
+    read
+}
+
+fn read_response(message: &Value) -> TranscriptLine {
+    let mut read = TranscriptLine::default();
+    let text = text_of(&message["content"]);
+    if !text.trim().is_empty() {
+        read.entries.push(Entry::Assistant { text });
+    }
+    for call in blocks_of(&message["content"], "tool_use") {
+        read.entries.push(Entry::ToolCall {
+            name: text_of(&call["name"]),
+            arguments: call["input"].clone(),
+        });
+    }
+    let input_fields = [
+        "input_tokens",
+        "cache_creation_input_tokens",
+        "cache_read_input_tokens",
+    ];
+    read.usage = Some(Usage {
+        input_tokens: sum_of(&message["usage"], &input_fields),
+        output_tokens: sum_of(&message["usage"], &["output_tokens"]),
+        cost: None,
+    });
+    read.response_id = message["id"].as_str().map(str::to_owned);
+    read
+}
+
+/// Claude Code's name for a tool. Personas name tools as Pi does.
 fn own_name(tool: &str) -> &str {
     match tool {
         "read" => "Read",
@@ -235,5 +225,74 @@ fn own_name(tool: &str) -> &str {
         "grep" => "Grep",
         "find" | "ls" => "Glob",
         other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::spec::RunnerSpec;
+    use crate::runner::samples::SampleAttempt;
+
+    const CLAUDE: Claude<'_> = Claude { args: &[] };
+
+    #[test]
+    fn a_reader_loses_the_writing_tools_and_tools_get_claudes_names() {
+        let mut attempt = SampleAttempt::new(RunnerSpec::Claude { args: Vec::new() });
+        attempt.agent().tools = Some(vec!["read".into(), "WebFetch".into()]);
+        attempt.agent().exclude_tools = vec!["bash".into()];
+        let claude = attempt.invocation();
+        assert_eq!(claude.value_of("--tools"), Some("Read,WebFetch"));
+        assert_eq!(
+            claude.value_of("--disallowedTools"),
+            Some("Bash,Edit,Write,NotebookEdit,AskUserQuestion")
+        );
+        assert_eq!(claude.value_of("--permission-mode"), None);
+    }
+
+    #[test]
+    fn a_writer_may_edit_unless_the_user_chose_a_permission_mode() {
+        let own_mode = vec!["--permission-mode".into(), "plan".into()];
+        for (args, mode) in [(Vec::new(), "acceptEdits"), (own_mode, "plan")] {
+            let mut attempt = SampleAttempt::new(RunnerSpec::Claude { args });
+            attempt.spec.task.access = Access::Write;
+            assert_eq!(
+                attempt.invocation().value_of("--permission-mode"),
+                Some(mode)
+            );
+        }
+    }
+
+    #[test]
+    fn a_prompt_never_starts_with_a_slash() {
+        let attempt = SampleAttempt::new(RunnerSpec::Claude { args: Vec::new() });
+        std::fs::write(attempt.dir.prompt_path(), " /clear").unwrap();
+        let input = std::fs::read_to_string(attempt.invocation().stdin.unwrap());
+        assert_eq!(input.unwrap(), "Task:\n /clear");
+    }
+
+    #[test]
+    fn only_a_persons_text_corrects_an_interruption() {
+        let event = |content: Value| {
+            let line = json!({ "type": "user", "message": { "content": content } });
+            CLAUDE.read_line(&line).event
+        };
+        assert_eq!(
+            event(json!("[Request interrupted by user]")),
+            Some(AgentEvent::TurnAborted)
+        );
+        assert_eq!(event(json!("Try again")), Some(AgentEvent::Corrected));
+        assert_eq!(
+            event(json!([{ "type": "tool_result", "content": "ok" }])),
+            None
+        );
+    }
+
+    #[test]
+    fn lines_from_before_the_attempt_are_repeats() {
+        let started = "2026-01-02T00:00:00Z".parse().unwrap();
+        assert!(CLAUDE.is_repeated(br#"{"timestamp":"2026-01-01T00:00:00Z"}"#, started));
+        assert!(!CLAUDE.is_repeated(br#"{"timestamp":"2026-01-03T00:00:00Z"}"#, started));
+        assert!(!CLAUDE.is_repeated(b"{}", started));
     }
 }

@@ -1,56 +1,60 @@
 //! Codex, set up for one launch: the user's own settings are read, and never written.
 
+use std::path::Path;
+
+use itertools::Itertools;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::transcript::{Entry, Record, sum_of, text_of};
+use super::transcript::{Entry, TranscriptLine, sum_of, text_of};
 use super::{
-    Feature, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
+    InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
 use crate::model::error::Result;
 use crate::model::mail::AgentEvent;
-use crate::model::spec::{Access, Thinking};
+use crate::model::runners::{self, BuiltInRunner};
+use crate::model::spec::Access;
 use crate::model::usage::Usage;
 use crate::model::vars;
+use crate::store::AttemptDir;
 use crate::store::files::Tail;
 
-/// Shell text, and so a constant: the path comes from the environment.
+/// Codex runs this through a shell, so our path comes from the environment and is never spliced in.
 const HOOK_COMMAND: &str = r#""$HERDR_SUBAGENTS_BIN" internal hook"#;
 
-/// Each hook, its name in Codex's record of trust, its timeout in seconds, and whether it adds context.
-const HOOKS: [(&str, &str, u32, bool); 7] = [
-    ("SessionStart", "session_start", 60, true),
-    ("UserPromptSubmit", "user_prompt_submit", 60, true),
-    ("PreToolUse", "pre_tool_use", 60, false),
-    ("PostToolUse", "post_tool_use", 60, true),
-    ("PermissionRequest", "permission_request", 60, false),
-    ("Stop", "stop", 60, false),
-    ("Interrupt", "interrupt", 3, false),
+/// One of the hooks that we ask Codex to call.
+struct CodexHook {
+    event: &'static str,
+    /// The event's name in Codex's record of trusted hooks.
+    trust_name: &'static str,
+    timeout_seconds: u32,
+    /// True if our reply may put text before the model.
+    adds_context: bool,
+}
+
+const HOOKS: [CodexHook; 7] = [
+    CodexHook::new("SessionStart", "session_start").adding_context(),
+    CodexHook::new("UserPromptSubmit", "user_prompt_submit").adding_context(),
+    CodexHook::new("PreToolUse", "pre_tool_use"),
+    CodexHook::new("PostToolUse", "post_tool_use").adding_context(),
+    CodexHook::new("PermissionRequest", "permission_request"),
+    CodexHook::new("Stop", "stop"),
+    CodexHook {
+        timeout_seconds: 3,
+        ..CodexHook::new("Interrupt", "interrupt")
+    },
 ];
 
 pub struct Codex<'a> {
+    /// The arguments that the settings add.
     pub args: &'a [String],
 }
 
+impl InRunnerTable for Codex<'_> {
+    const ROW: &'static BuiltInRunner = &runners::CODEX;
+}
+
 impl Runner for Codex<'_> {
-    fn program(&self) -> &str {
-        "codex"
-    }
-
-    fn install_hint(&self) -> String {
-        "install it with `npm install -g @openai/codex`".into()
-    }
-
-    fn supports(&self, feature: Feature) -> bool {
-        match feature {
-            Feature::Thinking(level) => level >= Thinking::Low,
-            other => matches!(
-                other,
-                Feature::Model | Feature::Steering | Feature::Continuing
-            ),
-        }
-    }
-
     /// Its stdin must be the terminal, and a prompt in its argv that starts with `!` would run as a command.
     fn style(&self) -> Style {
         Style::Hooked {
@@ -66,166 +70,273 @@ impl Runner for Codex<'_> {
         ]
     }
 
-    fn invocation(
-        &self,
-        &InvocationContext {
+    fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation> {
+        let InvocationContext {
             dir,
             spec,
             agent,
             own_program,
-        }: &InvocationContext<'_>,
-    ) -> Result<Invocation> {
+        } = *attempt;
         let mut codex = Invocation::default();
-        let mut forked = None;
-        Tail::new(dir.session_path(), 0).for_each_new_line(|line| {
-            let header = serde_json::from_slice::<Value>(line)
-                .ok()
-                .filter(|line| line["type"] == "session_meta");
-            forked = header
-                .map(|header| text_of(&header["payload"]["id"]))
-                .or(forked.take());
-        });
-        forked.iter().for_each(|_| codex.flag("fork"));
-        codex.flag("--no-daemon");
+        let continued_session = latest_session_id(dir);
+        if continued_session.is_some() {
+            codex.arg("fork");
+        }
+        codex.arg("--no-daemon");
         codex.option("--cd", &spec.task.cwd);
-        agent
-            .model
-            .iter()
-            .for_each(|model| codex.option("--model", model));
-        if !self
+        if let Some(model) = &agent.model {
+            codex.option("--model", model);
+        }
+        let user_sets_sandbox = self
             .args
             .iter()
-            .any(|arg| arg == "-s" || arg.contains("sandbox"))
-        {
-            codex.option(
-                "--sandbox",
-                if spec.task.access == Access::Read {
-                    "read-only"
-                } else {
-                    "workspace-write"
-                },
-            );
+            .any(|arg| arg == "-s" || arg.contains("sandbox"));
+        if !user_sets_sandbox {
+            let sandbox = match spec.task.access {
+                Access::Read => "read-only",
+                Access::Write => "workspace-write",
+            };
+            codex.option("--sandbox", sandbox);
         }
-        let mut set =
-            |key: &str, value: Value| codex.option("-c", format!("{key}={}", toml(&value)));
-        agent
-            .thinking
-            .iter()
-            .for_each(|level| set("model_reasoning_effort", json!(level)));
-        let server = json!({
-            "command": own_program,
-            "args": ["internal", "tools"],
-            "env_vars": [vars::ATTEMPT_DIR, vars::LINEAGE],
-            "required": true,
-            "tool_timeout_sec": TOOL_TIMEOUT_SECONDS,
-            "default_tools_approval_mode": "approve",
-            "omit_tools_from": ["deferred", "code_mode"],
-        });
-        set(&format!("mcp_servers.{TOOL_SERVER}"), server);
-        let mut trusted = serde_json::Map::new();
-        for (event, trust_name, timeout, adds_context) in HOOKS {
-            let hook = hook(timeout, adds_context);
-            trusted.insert(
-                format!("/<session-flags>/config.toml:{trust_name}:0:0"),
-                json!({ "trusted_hash": fingerprint(trust_name, &hook) }),
-            );
-            set(&format!("hooks.{event}"), json!([{ "hooks": [hook] }]));
+        if let Some(level) = agent.thinking {
+            configure(&mut codex, "model_reasoning_effort", &json!(level));
         }
-        // This vouches for our own hooks alone, and for this launch alone.
-        set("hooks.state", trusted.into());
-        self.args.iter().for_each(|arg| codex.flag(arg));
-        codex.flag("--");
-        forked.iter().for_each(|id| codex.flag(id));
-        codex.flag(&format!(
+        configure_tool_server(&mut codex, own_program);
+        configure_hooks(&mut codex);
+        for arg in self.args {
+            codex.arg(arg);
+        }
+        codex.arg("--");
+        if let Some(id) = continued_session {
+            codex.arg(id);
+        }
+        codex.arg(format!(
             "Do the task in the developer message that follows. It is also in {}",
             dir.prompt_path().display()
         ));
         Ok(codex)
     }
 
-    fn read_line(&self, line: &Value) -> Record {
-        let (payload, mut record) = (&line["payload"], Record::default());
-        match (line["type"].as_str(), payload["type"].as_str()) {
-            (Some("response_item"), Some("message")) => {
-                let text = text_of(&payload["content"]);
-                // Codex's own instructions come as messages too, wrapped in tags.
-                let is_own = text.starts_with('<') && !text.starts_with("<hook_prompt");
-                record.entries.extend(if payload["role"] == "assistant" {
-                    Some(Entry::Assistant { text })
-                } else {
-                    (!is_own).then_some(Entry::User { text })
-                });
+    fn read_line(&self, line: &Value) -> TranscriptLine {
+        let payload = &line["payload"];
+        let mut read = TranscriptLine::default();
+        match line["type"].as_str() {
+            Some("response_item") => {
+                if let Some(entry) = read_item(payload) {
+                    read.entries.push(entry);
+                }
             }
-            (Some("response_item"), Some("function_call" | "custom_tool_call")) => {
-                let written = text_of(payload.get("arguments").unwrap_or(&payload["input"]));
-                let arguments = serde_json::from_str(&written).unwrap_or(Value::String(written));
-                record.entries.push(Entry::ToolCall {
-                    name: text_of(&payload["name"]),
-                    arguments,
-                });
-            }
-            (Some("response_item"), Some("function_call_output" | "custom_tool_call_output")) => {
-                record.entries.push(Entry::ToolResult {
-                    text: text_of(&payload["output"]),
-                    is_error: false,
-                });
-            }
-            (Some("token_usage_record"), _) => {
-                let count = |field| sum_of(&payload["usage"], &[field]);
-                record.usage = Some(Usage {
-                    input_tokens: count("input_tokens"),
-                    output_tokens: count("output_tokens"),
+            Some("token_usage_record") => {
+                read.usage = Some(Usage {
+                    input_tokens: sum_of(&payload["usage"], &["input_tokens"]),
+                    output_tokens: sum_of(&payload["usage"], &["output_tokens"]),
                     cost: None,
                 });
             }
             // A failed request fires no hook, and leaves only this line.
-            (Some("event_msg"), Some("task_complete"))
-                if let Some(error) = payload["error"]["message"].as_str() =>
-            {
-                record.entries.push(Entry::Error { text: error.into() });
-                record.sign = Some(AgentEvent::TurnFailed {
-                    error: error.into(),
-                });
+            Some("event_msg") if payload["type"] == "task_complete" => {
+                if let Some(error) = payload["error"]["message"].as_str() {
+                    read.entries.push(Entry::Error { text: error.into() });
+                    read.event = Some(AgentEvent::TurnFailed {
+                        error: error.into(),
+                    });
+                }
             }
             _ => {}
         }
-        record
+        read
     }
 }
 
-/// With its keys in order, as [`fingerprint`] needs them.
-fn hook(timeout: u32, adds_context: bool) -> Value {
-    let mut hook =
-        json!({ "async": false, "command": HOOK_COMMAND, "timeout": timeout, "type": "command" });
-    if adds_context {
-        hook["additionalContextLimit"] = 0.into();
-        hook.sort_all_objects();
+fn read_item(item: &Value) -> Option<Entry> {
+    match item["type"].as_str()? {
+        "message" => {
+            let text = text_of(&item["content"]);
+            if item["role"] == "assistant" {
+                return Some(Entry::Assistant { text });
+            }
+            // Codex's own instructions come as messages too, wrapped in tags.
+            if text.starts_with('<') && !text.starts_with("<hook_prompt") {
+                return None;
+            }
+            Some(Entry::User { text })
+        }
+        "function_call" | "custom_tool_call" => {
+            let written = text_of(item.get("arguments").unwrap_or(&item["input"]));
+            let arguments = serde_json::from_str(&written).unwrap_or(Value::String(written));
+            let name = text_of(&item["name"]);
+            Some(Entry::ToolCall { name, arguments })
+        }
+        "function_call_output" | "custom_tool_call_output" => Some(Entry::ToolResult {
+            text: text_of(&item["output"]),
+            is_error: false,
+        }),
+        _ => None,
     }
-    hook
 }
 
-/// How Codex recognises a hook that it has been told to trust.
-fn fingerprint(trust_name: &str, hook: &Value) -> String {
-    let digest = Sha256::digest(json!({ "event_name": trust_name, "hooks": [hook] }).to_string());
-    digest
-        .iter()
-        .fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
+/// Codex's id for the conversation that the attempt continues, if it continues one.
+fn latest_session_id(dir: &AttemptDir) -> Option<String> {
+    let mut id = None;
+    Tail::new(dir.session_path(), 0).for_each_new_line(|bytes| {
+        let line: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        if line["type"] == "session_meta" {
+            id = Some(text_of(&line["payload"]["id"]));
+        }
+    });
+    id
+}
+
+/// Overrides one key of Codex's configuration for this launch.
+fn configure(codex: &mut Invocation, key: &str, value: &Value) {
+    codex.option("-c", format!("{key}={}", toml(value)));
+}
+
+fn configure_tool_server(codex: &mut Invocation, own_program: &Path) {
+    let server = json!({
+        "command": own_program,
+        "args": ["internal", "tools"],
+        "env_vars": [vars::ATTEMPT_DIR, vars::LINEAGE],
+        "required": true,
+        "tool_timeout_sec": TOOL_TIMEOUT_SECONDS,
+        "default_tools_approval_mode": "approve",
+        "omit_tools_from": ["deferred", "code_mode"],
+    });
+    configure(codex, &format!("mcp_servers.{TOOL_SERVER}"), &server);
+}
+
+fn configure_hooks(codex: &mut Invocation) {
+    let mut trusted = serde_json::Map::new();
+    for hook in HOOKS {
+        let handlers = json!([{ "hooks": [hook.definition()] }]);
+        configure(codex, &format!("hooks.{}", hook.event), &handlers);
+        let place = format!("/<session-flags>/config.toml:{}:0:0", hook.trust_name);
+        trusted.insert(place, json!({ "trusted_hash": hook.fingerprint() }));
+    }
+    // This vouches for our own hooks alone, and for this launch alone.
+    configure(codex, "hooks.state", &trusted.into());
+}
+
+impl CodexHook {
+    const fn new(event: &'static str, trust_name: &'static str) -> Self {
+        Self {
+            event,
+            trust_name,
+            timeout_seconds: 60,
+            adds_context: false,
+        }
+    }
+
+    const fn adding_context(self) -> Self {
+        Self {
+            adds_context: true,
+            ..self
+        }
+    }
+
+    /// Its keys are sorted, as the fingerprint needs them.
+    fn definition(&self) -> Value {
+        let mut definition = json!({
+            "async": false,
+            "command": HOOK_COMMAND,
+            "timeout": self.timeout_seconds,
+            "type": "command",
+        });
+        if self.adds_context {
+            definition["additionalContextLimit"] = 0.into();
+        }
+        definition.sort_all_objects();
+        definition
+    }
+
+    /// How Codex recognises a hook that it has been told to trust.
+    fn fingerprint(&self) -> String {
+        let hashed = json!({ "event_name": self.trust_name, "hooks": [self.definition()] });
+        let digest = Sha256::digest(hashed.to_string());
+        format!("sha256:{:02x}", digest.iter().format(""))
+    }
 }
 
 /// An inline TOML value. Its strings, numbers and booleans are written as JSON's are.
 fn toml(value: &Value) -> String {
     match value {
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(","))
-        }
-        Value::Object(members) => format!(
-            "{{{}}}",
-            members
+        Value::Array(items) => format!("[{}]", items.iter().map(toml).join(",")),
+        Value::Object(members) => {
+            let mut pairs = members
                 .iter()
-                .map(|(key, item)| format!("{}={}", json!(key), toml(item)))
-                .collect::<Vec<_>>()
-                .join(",")
-        ),
+                .map(|(key, item)| format!("{}={}", json!(key), toml(item)));
+            format!("{{{}}}", pairs.join(","))
+        }
         scalar => scalar.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::spec::RunnerSpec;
+    use crate::runner::samples::SampleAttempt;
+
+    #[test]
+    fn the_sandbox_follows_the_access_unless_the_user_chose_one() {
+        let mut attempt = SampleAttempt::new(RunnerSpec::Codex { args: Vec::new() });
+        assert_eq!(
+            attempt.invocation().value_of("--sandbox"),
+            Some("read-only")
+        );
+        attempt.spec.task.access = Access::Write;
+        assert_eq!(
+            attempt.invocation().value_of("--sandbox"),
+            Some("workspace-write")
+        );
+        let args = vec!["-s".into(), "read-only".into()];
+        attempt.agent().runner = RunnerSpec::Codex { args };
+        assert_eq!(attempt.invocation().value_of("--sandbox"), None);
+    }
+
+    #[test]
+    fn a_continued_attempt_forks_the_latest_session() {
+        let attempt = SampleAttempt::new(RunnerSpec::Codex { args: Vec::new() });
+        let header = |id| json!({ "type": "session_meta", "payload": { "id": id } });
+        let session = format!("{}\n{}\n{{}}\n", header("old"), header("new"));
+        std::fs::write(attempt.dir.session_path(), session).unwrap();
+        let codex = attempt.invocation();
+        assert_eq!(codex.args[0], "fork");
+        assert_eq!(codex.value_of("--"), Some("new"));
+    }
+
+    #[test]
+    fn values_are_written_as_inline_toml() {
+        let value = json!({ "a.b": ["x\"y", 1], "on": true });
+        assert_eq!(toml(&value), r#"{"a.b"=["x\"y",1],"on"=true}"#);
+    }
+
+    #[test]
+    fn codexs_own_instructions_are_not_shown_as_the_users() {
+        let message =
+            |text| read_item(&json!({ "type": "message", "role": "user", "content": text }));
+        assert_eq!(message("<environment_context>"), None);
+        assert_eq!(
+            message("<hook_prompt>go on"),
+            Some(Entry::User {
+                text: "<hook_prompt>go on".into()
+            })
+        );
+    }
+
+    #[test]
+    fn a_task_that_completes_with_an_error_is_a_failed_turn() {
+        let event = |error: Value| {
+            let payload = json!({ "type": "task_complete", "error": error });
+            let line = json!({ "type": "event_msg", "payload": payload });
+            Codex { args: &[] }.read_line(&line).event
+        };
+        assert_eq!(event(json!(null)), None);
+        assert_eq!(
+            event(json!({ "message": "401" })),
+            Some(AgentEvent::TurnFailed {
+                error: "401".into()
+            })
+        );
     }
 }

@@ -1,10 +1,16 @@
-//! The agent programs: how each is started, and how its transcript reads. Policy is not here.
+//! The agent programs: how each is started for an attempt, and how its transcript reads.
+//!
+//! A runner turns a task's model, tools and access into its program's own flags, and may write the
+//! files that those flags name. Fixed facts about the built-in runners are in
+//! [`crate::model::runners`]. Reminders, questions and deadlines are the wrapper's.
 
 mod claude;
 mod codex;
 mod custom;
 pub mod hooks;
 mod pi;
+#[cfg(test)]
+pub mod samples;
 pub mod transcript;
 
 use std::collections::HashSet;
@@ -12,10 +18,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use self::custom::PLACEHOLDERS;
-use self::transcript::Record;
+use self::transcript::TranscriptLine;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
-use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec, Thinking};
+use crate::model::runners::BuiltInRunner;
+pub use crate::model::runners::Feature;
+use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec};
+use crate::model::text::one_line;
 use crate::model::time::Time;
 use crate::store::AttemptDir;
 
@@ -26,45 +35,57 @@ const TOOL_SERVER: &str = "subagents";
 /// A question may wait this long for its answer: a week.
 const TOOL_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
 
-/// What a task may ask of its runner.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Feature {
-    Model,
-    Thinking(Thinking),
-    Tools,
-    Skills,
-    Extensions,
-    Steering,
-    Continuing,
-    Forking,
-}
-
-pub trait Runner {
+/// What is known of a runner without starting it.
+pub trait RunnerFacts {
+    /// The program's name or path.
     fn program(&self) -> &str;
 
+    /// What to tell a user who lacks the program.
     fn install_hint(&self) -> String;
 
     fn supports(&self, feature: Feature) -> bool;
+}
 
+/// A built-in runner, which takes its facts from its row in the table.
+trait InRunnerTable {
+    const ROW: &'static BuiltInRunner;
+}
+
+impl<T: InRunnerTable> RunnerFacts for T {
+    fn program(&self) -> &str {
+        T::ROW.name
+    }
+
+    fn install_hint(&self) -> String {
+        format!("install it with `{}`", T::ROW.install_command())
+    }
+
+    fn supports(&self, feature: Feature) -> bool {
+        T::ROW.supports(feature)
+    }
+}
+
+/// Adapts one agent program to the wrapper.
+pub trait Runner: RunnerFacts {
     fn style(&self) -> Style;
 
     /// The arguments and extra environment for one attempt: data, never shell text.
     fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation>;
 
     /// What one line of the attempt's `session.jsonl` holds.
-    fn read_line(&self, line: &serde_json::Value) -> Record;
+    fn read_line(&self, line: &serde_json::Value) -> TranscriptLine;
 
     /// Words that mark a dialog which comes before any hook.
     fn opening_dialogs(&self) -> &[&str] {
         &[]
     }
 
-    /// Whether a line of the agent's own transcript is from before an attempt that `started` then.
+    /// True if a line of the agent's own transcript only repeats the conversation from before `started`.
     fn is_repeated(&self, _line: &[u8], _started: Time) -> bool {
         false
     }
 
-    /// A saved conversation, made fit to go on in `cwd`.
+    /// Changes a saved conversation so that it can go on in `cwd`.
     fn rewrite_cwd(&self, session: Vec<u8>, _cwd: &Path) -> Vec<u8> {
         session
     }
@@ -83,6 +104,7 @@ pub enum Style {
     OneShot,
 }
 
+/// The attempt that an agent is to be started for.
 pub struct InvocationContext<'a> {
     pub dir: &'a AttemptDir,
     pub spec: &'a AttemptSpec,
@@ -90,6 +112,15 @@ pub struct InvocationContext<'a> {
     pub own_program: &'a Path,
 }
 
+impl InvocationContext<'_> {
+    /// What the agent should call its session, such as `03 · Review the parser`.
+    fn session_name(&self) -> String {
+        let title = one_line(self.spec.task.title(), 60);
+        format!("{:02} · {title}", self.spec.order)
+    }
+}
+
+/// How to start a runner's program.
 #[derive(Default)]
 pub struct Invocation {
     pub args: Vec<OsString>,
@@ -99,15 +130,17 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    fn flag(&mut self, name: &str) {
-        self.args.push(name.into());
+    fn arg(&mut self, arg: impl Into<OsString>) {
+        self.args.push(arg.into());
     }
 
     fn option(&mut self, name: &str, value: impl Into<OsString>) {
-        self.args.extend([name.into(), value.into()]);
+        self.arg(name);
+        self.arg(value);
     }
 }
 
+/// The adapter for a task's runner.
 pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
     match spec {
         RunnerSpec::Pi => Box::new(pi::Pi),
@@ -120,19 +153,17 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
     }
 }
 
-/// A missing agent is found out before anything starts, and not once for each task.
+/// Fails if some task's agent is not installed, so that this is said once, before anything starts.
 pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<()> {
     let mut checked = HashSet::new();
     for task in tasks {
-        let path = task
-            .env
-            .get("PATH")
-            .map(Into::into)
-            .or_else(|| std::env::var_os("PATH"));
-        if let Some(agent) = task
-            .agent()
-            .filter(|agent| checked.insert((agent.runner.name(), path.clone())))
-        {
+        let Some(agent) = task.agent() else { continue };
+        let path = match task.env.get("PATH") {
+            Some(path) => Some(OsString::from(path)),
+            None => std::env::var_os("PATH"),
+        };
+        let is_new = checked.insert((agent.runner.name(), path.clone()));
+        if is_new {
             locate(&*of(&agent.runner), path, &task.cwd)?;
         }
     }
@@ -145,14 +176,9 @@ pub fn locate(
     path: Option<impl AsRef<std::ffi::OsStr>>,
     cwd: &Path,
 ) -> Result<PathBuf> {
-    which::which_in(runner.program(), path, cwd).map_err(|_| {
-        Error::new(
-            Code::ProgramMissing,
-            format!(
-                "the agent program `{}` is not on the PATH",
-                runner.program()
-            ),
-        )
-        .hint(runner.install_hint())
+    let program = runner.program();
+    which::which_in(program, path, cwd).map_err(|_| {
+        let message = format!("the agent program `{program}` is not on the PATH");
+        Error::new(Code::ProgramMissing, message).hint(runner.install_hint())
     })
 }

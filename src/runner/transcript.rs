@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -17,6 +18,7 @@ use crate::store::files::Tail;
     rename_all = "snake_case",
     rename_all_fields = "camelCase"
 )]
+/// One step of a conversation, as `logs` and the dashboard show it.
 pub enum Entry {
     User {
         text: String,
@@ -44,37 +46,46 @@ pub enum Entry {
 impl Entry {
     /// The entry as printable lines, with a tool's output cut to `tool_lines`.
     pub fn lines(&self, tool_lines: usize) -> Vec<String> {
-        let (first, rest, text, most) = match self {
-            Self::User { text } => ("> ", "> ", text.clone(), usize::MAX),
-            Self::Assistant { text } | Self::Output { text } => ("", "", text.clone(), usize::MAX),
-            Self::ToolCall { name, arguments } => (
-                "● ",
-                "  ",
-                format!("{name} {}", describe_arguments(arguments)),
-                tool_lines,
-            ),
-            Self::ToolResult { text, .. } => ("  └ ", "    ", text.clone(), tool_lines),
-            Self::Error { text } => ("error: ", "  ", text.clone(), usize::MAX),
-        };
-        let text = printable(text.trim_end());
-        let mut lines: Vec<_> = text
-            .split('\n')
-            .take(most)
-            .enumerate()
-            .map(|(index, line)| format!("{}{line}", if index == 0 { first } else { rest }))
-            .collect();
-        let hidden = text.split('\n').count() - lines.len();
-        lines.extend((hidden > 0).then(|| format!("{rest}… {} more", count(hidden, "line"))));
-        lines
+        match self {
+            Self::User { text } => prefixed_lines(text, "> ", "> ", usize::MAX),
+            Self::Assistant { text } | Self::Output { text } => {
+                prefixed_lines(text, "", "", usize::MAX)
+            }
+            Self::ToolCall { name, arguments } => {
+                let text = format!("{name} {}", describe_arguments(arguments));
+                prefixed_lines(&text, "● ", "  ", tool_lines)
+            }
+            Self::ToolResult { text, .. } => prefixed_lines(text, "  └ ", "    ", tool_lines),
+            Self::Error { text } => prefixed_lines(text, "error: ", "  ", usize::MAX),
+        }
     }
+}
+
+/// At most `most` lines of `text`, and then one that counts the rest.
+fn prefixed_lines(text: &str, first_prefix: &str, later_prefix: &str, most: usize) -> Vec<String> {
+    let text = printable(text.trim_end());
+    let mut all_lines = text.split('\n');
+    let mut shown = Vec::new();
+    for line in all_lines.by_ref().take(most) {
+        let prefix = if shown.is_empty() {
+            first_prefix
+        } else {
+            later_prefix
+        };
+        shown.push(format!("{prefix}{line}"));
+    }
+    let hidden = all_lines.count();
+    if hidden > 0 {
+        shown.push(format!("{later_prefix}… {} more", count(hidden, "line")));
+    }
+    shown
 }
 
 /// A lone argument, such as a shell command or a path, reads best as it is.
 fn describe_arguments(arguments: &Value) -> String {
-    let plain = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
+    let plain = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     };
     match arguments.as_object() {
         Some(members) if members.len() == 1 => members.values().map(plain).collect(),
@@ -86,8 +97,9 @@ fn describe_arguments(arguments: &Value) -> String {
     }
 }
 
+/// What one line of a session file holds.
 #[derive(Debug, Default)]
-pub struct Record {
+pub struct TranscriptLine {
     pub entries: Vec<Entry>,
     pub usage: Option<Usage>,
     /// Lines with the same id are parts of one response, and each repeats its usage.
@@ -95,75 +107,103 @@ pub struct Record {
     /// The cost of the whole session so far, from an agent that prices no single response.
     pub session_cost: Option<f64>,
     /// A change of state that no hook tells of.
-    pub sign: Option<AgentEvent>,
+    pub event: Option<AgentEvent>,
 }
 
+/// Adds up the tokens and the cost of a session's responses.
+#[derive(Default)]
+struct UsageCounter {
+    earlier: Option<Usage>,
+    /// Kept apart, because the next line may be another part of the same response and replace it.
+    latest: Option<Usage>,
+    latest_response_id: Option<String>,
+    session_cost: Option<f64>,
+}
+
+impl UsageCounter {
+    fn count(&mut self, line: &TranscriptLine) {
+        if line.session_cost.is_some() {
+            self.session_cost = line.session_cost;
+        }
+        if line.usage.is_none() {
+            return;
+        }
+        let is_same_response =
+            line.response_id.is_some() && line.response_id == self.latest_response_id;
+        if !is_same_response {
+            self.earlier = self.total();
+        }
+        self.latest = line.usage;
+        self.latest_response_id = line.response_id.clone();
+    }
+
+    fn total(&self) -> Option<Usage> {
+        Usage::total([self.earlier, self.latest])
+    }
+}
+
+/// Reads a session file, and keeps what must be known of the part that it has read.
 pub struct Transcript {
     runner: RunnerSpec,
     tail: Tail,
     is_whole_session: bool,
-    earlier_usage: Option<Usage>,
-    latest_response: (Option<String>, Option<Usage>),
-    session_cost: Option<f64>,
+    usage: UsageCounter,
+    /// The agent's latest text.
     pub last_answer: Option<String>,
+    /// True once a message to the agent has been read.
     pub has_prompt: bool,
 }
 
 impl Transcript {
+    /// Prepares to read `session` from the byte `offset` on. The file need not exist yet.
     pub fn open(runner: &RunnerSpec, session: PathBuf, offset: u64) -> Self {
         Self {
             runner: runner.clone(),
             tail: Tail::new(session, offset),
             is_whole_session: offset == 0,
-            earlier_usage: None,
-            latest_response: (None, None),
-            session_cost: None,
+            usage: UsageCounter::default(),
             last_answer: None,
             has_prompt: false,
         }
     }
 
+    /// The tokens and the cost of what has been read, if the agent records them.
     pub fn usage(&self) -> Option<Usage> {
-        let usage = Usage::total([self.earlier_usage, self.latest_response.1])?;
-        Some(Usage {
-            cost: usage.cost.or(self
-                .session_cost
-                .filter(|cost| self.is_whole_session && *cost > 0.0)),
-            ..usage
-        })
+        let mut usage = self.usage.total()?;
+        // The cost of a continued session includes that of earlier attempts.
+        if usage.cost.is_none() && self.is_whole_session {
+            usage.cost = self.usage.session_cost.filter(|cost| *cost > 0.0);
+        }
+        Some(usage)
     }
 
-    /// Reads what was added since the last call, and returns the signs among it.
-    pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Vec<AgentEvent> {
-        let (runner, mut signs) = (super::of(&self.runner), Vec::new());
-        self.tail.for_each_new_line(|line| {
-            let Ok(line) = serde_json::from_slice(line) else {
+    /// Passes each entry added since the last call to `on_entry`, and returns the events among them.
+    /// A line that is not JSON is skipped.
+    pub fn read(&mut self, mut on_entry: impl FnMut(Entry)) -> Vec<AgentEvent> {
+        let runner = super::of(&self.runner);
+        let mut events = Vec::new();
+        self.tail.for_each_new_line(|bytes| {
+            let Ok(json) = serde_json::from_slice(bytes) else {
                 return;
             };
-            let record = runner.read_line(&line);
-            if record.usage.is_some() {
-                let (id, usage) = std::mem::replace(
-                    &mut self.latest_response,
-                    (record.response_id, record.usage),
-                );
-                let is_repeated = id.is_some() && id == self.latest_response.0;
-                self.earlier_usage =
-                    Usage::total([self.earlier_usage, usage.filter(|_| !is_repeated)]);
+            let line = runner.read_line(&json);
+            self.usage.count(&line);
+            if let Some(event) = line.event {
+                events.push(event);
             }
-            self.session_cost = record.session_cost.or(self.session_cost);
-            signs.extend(record.sign);
-            for entry in record.entries {
+            for entry in line.entries {
                 match &entry {
                     Entry::Assistant { text } => self.last_answer = Some(text.clone()),
                     Entry::User { .. } => self.has_prompt = true,
                     _ => {}
                 }
-                each(entry);
+                on_entry(entry);
             }
         });
-        signs
+        events
     }
 
+    /// Reads to the end of the file, for a caller that wants only the totals.
     pub fn caught_up(mut self) -> Self {
         self.read(drop);
         self
@@ -174,20 +214,80 @@ impl Transcript {
 pub(super) fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
-        blocks => blocks_of(blocks)
+        blocks => blocks
+            .as_array()
+            .into_iter()
+            .flatten()
             .filter_map(|block| block["text"].as_str())
-            .collect::<Vec<_>>()
             .join("\n"),
     }
 }
 
-pub(super) fn blocks_of(content: &Value) -> impl Iterator<Item = &Value> {
-    content.as_array().into_iter().flatten()
+/// The blocks of a message's `content` that have this type.
+pub(super) fn blocks_of<'a>(
+    content: &'a Value,
+    block_type: &'a str,
+) -> impl Iterator<Item = &'a Value> {
+    let blocks = content.as_array().into_iter().flatten();
+    blocks.filter(move |block| block["type"] == block_type)
 }
 
+/// The sum of those `fields` that `counts` has.
 pub(super) fn sum_of(counts: &Value, fields: &[&str]) -> u64 {
     fields
         .iter()
         .filter_map(|field| counts[field].as_u64())
         .fold(0, u64::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_tools_long_output_is_cut_and_counted() {
+        let entry = Entry::ToolResult {
+            text: "a\nb\nc\nd\n".into(),
+            is_error: false,
+        };
+        assert_eq!(entry.lines(2), ["  └ a", "    b", "    … 2 lines more"]);
+    }
+
+    #[test]
+    fn a_lone_argument_is_shown_without_its_name() {
+        let call = |arguments| Entry::ToolCall {
+            name: "bash".into(),
+            arguments,
+        };
+        assert_eq!(call(json!({ "command": "ls" })).lines(9), ["● bash ls"]);
+        assert_eq!(
+            call(json!({ "a": 1, "b": "x" })).lines(9)[1..],
+            ["  a: 1", "  b: x"]
+        );
+    }
+
+    #[test]
+    fn a_response_in_parts_counts_once_and_a_continued_session_has_no_cost() {
+        let part = |id: &str, tokens: u64| {
+            let message = json!({ "id": id, "content": id, "usage": { "output_tokens": tokens } });
+            json!({ "type": "assistant", "message": message })
+        };
+        let cost = json!({ "type": "cost-state", "totalCostUSD": 0.5 });
+        let session = tempfile::NamedTempFile::new().unwrap();
+        let lines = [part("a", 1), part("a", 10), part("b", 100), cost]
+            .iter()
+            .join("\n");
+        std::fs::write(&session, format!("torn\n{lines}\n")).unwrap();
+
+        let claude = RunnerSpec::Claude { args: Vec::new() };
+        for (offset, cost) in [(0, Some(0.5)), (5, None)] {
+            let transcript = Transcript::open(&claude, session.path().into(), offset).caught_up();
+            let usage = transcript.usage().unwrap();
+            assert_eq!(usage.output_tokens, 110);
+            assert_eq!(usage.cost, cost);
+            assert_eq!(transcript.last_answer.as_deref(), Some("b"));
+        }
+    }
 }

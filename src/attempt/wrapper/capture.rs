@@ -11,9 +11,10 @@ use crate::model::limits;
 use crate::store::files::{self, Durability};
 
 const HALF: usize = limits::RESULT / 2;
-/// PaneSlot for the note that stands in for the middle.
+/// The bytes that the tail gives up to the note which stands in for the middle.
 const NOTE_ROOM: usize = 128;
 
+/// A command's output on its way into a file.
 pub struct Capture {
     path: PathBuf,
     /// The head goes to disk as it comes, so that it can be followed and survives a crash.
@@ -21,6 +22,7 @@ pub struct Capture {
     written: usize,
     tail: VecDeque<u8>,
     dropped: usize,
+    /// The first write that failed. It is reported at the end, so that the command can run on.
     fault: Option<io::Error>,
 }
 
@@ -37,32 +39,33 @@ impl Capture {
         })
     }
 
-    /// All that was kept.
+    /// Completes the file, and returns all that is in it.
     pub fn finish(&mut self) -> Result<Vec<u8>> {
-        let mut rest = Vec::from(std::mem::take(&mut self.tail));
-        if self.dropped > 0 {
-            let (omitted, limit) = (self.dropped + NOTE_ROOM, limits::size(limits::RESULT));
-            rest.splice(
-                ..NOTE_ROOM,
-                format!(
-                    "\n[… {omitted} bytes omitted: the output was over the limit of {limit} …]\n"
-                )
-                .into_bytes(),
-            );
+        if let Some(fault) = self.fault.take() {
+            return Err(fault).at("write", &self.path);
         }
-        self.fault
-            .take()
-            .map_or_else(|| self.file.write_all(&rest), Err)
-            .at("write", &self.path)?;
+        let mut tail = Vec::from(std::mem::take(&mut self.tail));
+        if self.dropped > 0 {
+            let omitted = self.dropped + NOTE_ROOM;
+            let limit = limits::size(limits::RESULT);
+            let note = format!(
+                "\n[… {omitted} bytes omitted: the output was over the limit of {limit} …]\n"
+            );
+            tail.splice(..NOTE_ROOM, note.into_bytes());
+        }
+        self.file.write_all(&tail).at("write", &self.path)?;
         Ok(files::read(&self.path)?.unwrap_or_default())
     }
 }
 
 impl Sink for Capture {
     fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let (head, rest) = bytes.split_at(bytes.len().min(HALF - self.written));
+        let room_in_head = HALF - self.written;
+        let (head, rest) = bytes.split_at(bytes.len().min(room_in_head));
         self.written += head.len();
-        self.fault = self.fault.take().or(self.file.write_all(head).err());
+        if let Err(fault) = self.file.write_all(head) {
+            self.fault.get_or_insert(fault);
+        }
         self.tail.extend(rest);
         let excess = self.tail.len().saturating_sub(HALF);
         self.tail.drain(..excess);

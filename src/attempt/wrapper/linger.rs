@@ -13,46 +13,49 @@ use crate::model::text::one_line;
 use crate::process::background;
 use crate::process::lock::Lock;
 
-const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(1);
+/// How long the pane stays open for the next one to be put in its place.
+const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(1);
 const FOCUS_POLL: Duration = Duration::from_millis(700);
 
 /// Leaves the alternate screen, shows the cursor, and turns off mouse reports and bracketed paste.
 const RESET: &str = "\x1b[?1047l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l";
 
 impl Wrapper {
+    /// Marks the attempt as closed and releases its locks. Returns when the pane may close.
     pub(super) async fn leave(mut self, lock: Lock, ending: Ending) {
         let has_something_to_show = self.machine.has_go() || matches!(ending, Ending::Failed(_));
         let stays = self.terminal.is_open_pane()
             && has_something_to_show
             && (self.spec.keep_pane || self.terminal.is_focused());
-        (self.machine.state.closed, self.machine.state.lingering) = (true, stays);
+        self.machine.state.closed = true;
+        self.machine.state.lingering = stays;
         self.publish_state();
-        drop((self.hold.take(), lock));
+        drop(self.hold.take());
+        drop(lock);
         let _ = self.supervisor.shutdown(Shutdown::Write);
         if stays {
-            self.say_farewell(&ending);
+            self.show_ending(&ending);
             self.keep_pane().await;
         } else if self.terminal.is_open_pane() && self.machine.has_go() {
             // The supervisor hangs up once the next pane is in place to take over our room.
-            let _ = self.supervisor.set_read_timeout(Some(SUCCESSOR_PATIENCE));
+            let _ = self.supervisor.set_read_timeout(Some(HAND_OVER_TIMEOUT));
             let _ = std::io::copy(&mut self.supervisor, &mut std::io::sink());
         }
     }
 
-    fn say_farewell(&self, ending: &Ending) {
+    fn show_ending(&self, ending: &Ending) {
         let closing = if self.spec.keep_pane {
             "Enter closes this pane."
         } else {
             "This pane closes when you leave it, or on Enter."
         };
         self.terminal.write(RESET.into());
-        self.terminal.say(&format!(
-            "{}: {}\n{closing}",
-            one_line(self.spec.task.title(), 80),
-            one_line(&ending.to_string(), 200)
-        ));
+        let title = one_line(self.spec.task.title(), 80);
+        let outcome = one_line(&ending.to_string(), 200);
+        self.terminal.say(&format!("{title}: {outcome}\n{closing}"));
     }
 
+    /// Waits for Enter, for a signal, or until there is no more reason to keep the pane.
     async fn keep_pane(&mut self) {
         if let Some(keyboard) = self.terminal.writer() {
             let _ = rustix::termios::tcflush(&keyboard, rustix::termios::QueueSelector::IFlush);

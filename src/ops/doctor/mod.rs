@@ -18,11 +18,12 @@ words! {
 
 #[derive(Serialize)]
 pub struct DoctorReport {
-    /// No check is an error.
+    /// True if no check found an error.
     pub ok: bool,
     pub checks: Vec<Check>,
 }
 
+/// One thing that was looked at. Unless it is in order, `fix` says what to do.
 #[serde_with::skip_serializing_none]
 #[derive(Serialize)]
 pub struct Check {
@@ -32,13 +33,12 @@ pub struct Check {
     pub fix: Option<String>,
 }
 
+/// Runs every check. Broken settings are one finding, and do not keep the others from running.
 pub fn examine(context: &Context) -> DoctorReport {
     let loaded = Settings::load(context.project.root());
     let settings = loaded.as_ref().ok();
-    let mut checks = vec![programs::multiplexer(
-        settings.map_or(MuxChoice::Auto, |found| found.mux),
-    )];
-    checks.push(programs::git());
+    let mux = settings.map_or(MuxChoice::Auto, |settings| settings.mux);
+    let mut checks = vec![programs::multiplexer(mux), programs::git()];
     checks.extend(programs::agents(context, settings));
     checks.extend(project::settings(&loaded));
     checks.extend(project::personas(context, settings));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::{Check, Health};
 use crate::config::settings::Settings;
 use crate::model::pane::{MuxChoice, Server};
+use crate::model::runners::{self, BuiltInRunner};
 use crate::model::spec::RunnerSpec;
 use crate::model::text::last_lines;
 use crate::ops::Context;
@@ -16,47 +17,7 @@ use crate::{mux, runner};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
-struct Agent {
-    name: &'static str,
-    package: &'static str,
-    /// The version that the tests run.
-    tested: &'static str,
-    /// These arguments make it tell whether it is logged in, without a request to a model.
-    login_query: &'static [&'static str],
-    /// What a successful reply starts with.
-    logged_in: &'static str,
-    login_fix: &'static str,
-}
-
-/// The default comes first.
-const AGENTS: [Agent; 3] = [
-    Agent {
-        name: "pi",
-        package: "@earendil-works/pi-coding-agent",
-        tested: "1.10.0",
-        // It lists only the models that it has credentials for, under this heading.
-        login_query: &["--offline", "--list-models"],
-        logged_in: "provider",
-        login_fix: "start `pi` and type `/login`, or export your provider's API key",
-    },
-    Agent {
-        name: "claude",
-        package: "@anthropic-ai/claude-code",
-        tested: "2.1.358",
-        login_query: &["auth", "status"],
-        logged_in: "",
-        login_fix: "run `claude auth login`",
-    },
-    Agent {
-        name: "codex",
-        package: "@openai/codex",
-        tested: "0.177.3",
-        login_query: &["login", "status"],
-        logged_in: "",
-        login_fix: "run `codex login`, unless its config.toml names a provider with a key of its own",
-    },
-];
-
+/// Checks the multiplexer that a run would use.
 pub fn multiplexer(choice: MuxChoice) -> Check {
     const SUBJECT: &str = "multiplexer";
     match mux::choose(choice) {
@@ -95,40 +56,56 @@ pub fn git() -> Check {
     }
 }
 
+/// Checks every built-in agent, and the runners that the settings define.
 pub fn agents(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
-    // Each takes about a second to start.
-    let mut checks: Vec<Check> = std::thread::scope(|scope| {
-        let threads = AGENTS
-            .each_ref()
-            .map(|agent| Builder::new().spawn_scoped(scope, || agent.check()));
-        let finished = threads.into_iter().map(|thread| thread.ok()?.join().ok());
-        finished
-            .zip(&AGENTS)
-            .flat_map(|(checks, agent)| checks.unwrap_or_else(|| agent.check()))
-            .collect()
-    });
-    let runners = settings
-        .into_iter()
-        .flat_map(|settings| settings.runners.values());
-    let own = runners.filter(|spec| matches!(spec, RunnerSpec::Custom { .. }));
-    checks.extend(own.map(|spec| own_runner(spec, &context.cwd)));
-    // Without the default agent, a task that names no runner fails; without any, every agent task does.
-    let has_another = checks
-        .iter()
-        .any(|check| check.subject != AGENTS[0].name && check.status == Health::Ok);
-    for check in checks
-        .iter_mut()
-        .filter(|check| check.subject == AGENTS[0].name)
-    {
-        if check.status == Health::Absent {
-            check.status = if has_another {
-                Health::Warning
-            } else {
-                Health::Error
-            };
+    let mut checks = all_built_in_agents();
+    if let Some(settings) = settings {
+        for spec in settings.runners.values() {
+            if matches!(spec, RunnerSpec::Custom { .. }) {
+                checks.push(own_runner(spec, &context.cwd));
+            }
         }
     }
+    grade_missing_default(&mut checks);
     checks
+}
+
+/// Each agent takes about a second to start, so they are checked side by side.
+fn all_built_in_agents() -> Vec<Check> {
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for agent in runners::BUILT_IN {
+            let thread = Builder::new().spawn_scoped(scope, || built_in_agent(agent));
+            threads.push((agent, thread));
+        }
+        let mut checks = Vec::new();
+        for (agent, thread) in threads {
+            match thread.map(|thread| thread.join()) {
+                Ok(Ok(found)) => checks.extend(found),
+                // With no thread to be had, it is checked on this one.
+                _ => checks.extend(built_in_agent(agent)),
+            }
+        }
+        checks
+    })
+}
+
+/// Without the default agent, a task that names no runner fails. Without any, every agent task does.
+fn grade_missing_default(checks: &mut [Check]) {
+    let default = runners::DEFAULT.name;
+    let has_another = checks
+        .iter()
+        .any(|check| check.subject != default && check.status == Health::Ok);
+    let grade = if has_another {
+        Health::Warning
+    } else {
+        Health::Error
+    };
+    for check in checks {
+        if check.subject == default && check.status == Health::Absent {
+            check.status = grade;
+        }
+    }
 }
 
 /// It is only looked for: there is no telling what it would do if it were started.
@@ -141,64 +118,61 @@ fn own_runner(spec: &RunnerSpec, cwd: &Path) -> Check {
     check
 }
 
-impl Agent {
-    fn check(&self) -> Vec<Check> {
-        let install = format!("run `npm install -g {}`", self.package);
-        let Ok(program) = which::which(self.name) else {
-            let message = format!(
-                "not on the PATH; tasks whose runner is `{}` need it",
-                self.name
-            );
-            return vec![Check::finding(self.name, Health::Absent, message, install)];
-        };
-        let mut installed = version(self.name, &program, "--version", self.tested, &install);
-        if installed.status == Health::Error {
-            return vec![installed];
-        }
-        if ask(&program, self.login_query).is_ok_and(|reply| reply.starts_with(self.logged_in)) {
-            installed.message += ", logged in";
-            return vec![installed];
-        }
-        vec![
-            installed,
-            Check::finding(self.name, Health::Warning, "not logged in", self.login_fix),
-        ]
+fn built_in_agent(agent: &BuiltInRunner) -> Vec<Check> {
+    let name = agent.name;
+    let install = format!("run `{}`", agent.install_command());
+    let Ok(program) = which::which(name) else {
+        let message = format!("not on the PATH; tasks whose runner is `{name}` need it");
+        return vec![Check::finding(name, Health::Absent, message, install)];
+    };
+    let mut installed = version(name, &program, "--version", agent.tested_version, &install);
+    if installed.status == Health::Error {
+        return vec![installed];
     }
+    let login = &agent.login;
+    let reply = ask(&program, login.args);
+    if reply.is_ok_and(|reply| reply.starts_with(login.reply_prefix)) {
+        installed.message += ", logged in";
+        return vec![installed];
+    }
+    let logged_out = Check::finding(name, Health::Warning, "not logged in", login.fix);
+    vec![installed, logged_out]
 }
 
+/// Runs `program` with `flag`, and compares the version that it prints with the `tested` one.
 fn version(subject: &'static str, program: &Path, flag: &str, tested: &str, fix: &str) -> Check {
     let place = program.display();
     match ask(program, &[flag]) {
-        Ok(found) if numbers(&found).is_some_and(|found| Some(found) < numbers(tested)) => {
-            Check::finding(
-                subject,
-                Health::Warning,
-                format!("{found} at {place} is older than the tested {tested}"),
-                fix,
-            )
+        Ok(found) if is_older(&found, tested) => {
+            let message = format!("{found} at {place} is older than the tested {tested}");
+            Check::finding(subject, Health::Warning, message, fix)
         }
         Ok(found) => Check::passed(subject, format!("{found} at {place}")),
-        Err(fault) => Check::finding(
-            subject,
-            Health::Error,
-            format!("`{place} {flag}` failed: {fault}"),
-            fix,
-        ),
+        Err(fault) => {
+            let message = format!("`{place} {flag}` failed: {fault}");
+            Check::finding(subject, Health::Error, message, fix)
+        }
     }
 }
 
 /// What the program printed, or why it failed.
 fn ask(program: &Path, args: &[&str]) -> Result<String, String> {
-    // Away from the project, whose own configuration a check has no business loading.
-    let output = call(Command::new(program).args(args).current_dir("/"), DEADLINE)
-        .map_err(|fault| fault.to_string())?;
-    match output.status.success() {
-        true => Ok(text(&output.stdout)),
-        false => Err(format!(
-            "{} ({})",
-            last_lines(&text(&output.stderr), 3),
-            output.status
-        )),
+    let mut command = Command::new(program);
+    // It runs away from the project, whose own configuration a check has no business loading.
+    command.args(args).current_dir("/");
+    let output = call(&mut command, DEADLINE).map_err(|fault| fault.to_string())?;
+    if !output.status.success() {
+        let complaint = last_lines(&text(&output.stderr), 3);
+        return Err(format!("{complaint} ({})", output.status));
+    }
+    Ok(text(&output.stdout))
+}
+
+/// A version that cannot be read, such as `tmux master`, is not taken to be older.
+fn is_older(found: &str, tested: &str) -> bool {
+    match (numbers(found), numbers(tested)) {
+        (Some(found), Some(tested)) => found < tested,
+        _ => false,
     }
 }
 
@@ -215,11 +189,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_tested_versions_are_the_pinned_ones() {
-        let manifest: serde_json::Value =
-            serde_json::from_str(include_str!("../../../package.json")).unwrap();
-        for agent in AGENTS {
-            assert_eq!(manifest["devDependencies"][agent.package], agent.tested);
+    fn a_missing_default_agent_is_an_error_only_if_there_is_no_other() {
+        for (other, grade) in [
+            (Health::Ok, Health::Warning),
+            (Health::Absent, Health::Error),
+        ] {
+            let mut checks = [
+                Check::finding(runners::DEFAULT.name, Health::Absent, "", ""),
+                Check::finding("another", other, "", ""),
+            ];
+            grade_missing_default(&mut checks);
+            assert_eq!(checks.map(|check| check.status), [grade, other]);
         }
     }
 

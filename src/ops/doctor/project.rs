@@ -1,7 +1,8 @@
 //! Checks of the project's own files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use nix::unistd::{AccessFlags, access};
 
 use super::{Check, Health};
@@ -27,8 +28,8 @@ pub fn settings(loaded: &Result<Settings>) -> Vec<Check> {
         .map(|setting| setting.source.as_str());
     let files: Vec<_> = sources
         .filter(|source| *source != "default")
-        .collect::<BTreeSet<_>>()
-        .into_iter()
+        .sorted()
+        .dedup()
         .collect();
     let summary = if files.is_empty() {
         "the defaults".into()
@@ -46,33 +47,32 @@ pub fn personas(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
     let personas = Personas::load(&context.project).0;
     let mut findings = Vec::new();
     for persona in personas.values() {
-        match persona {
-            Ok(persona) => {
-                let ignored = persona.warnings.iter();
-                findings.extend(
-                    ignored.map(|field| Check::of_problem("personas", Health::Warning, field)),
-                );
-                if settings.is_some_and(|settings| is_allowed(persona, settings)) {
-                    findings.extend(try_out(context, persona));
-                }
+        let persona = match persona {
+            Ok(persona) => persona,
+            Err(error) => {
+                findings.extend(Check::of_each_problem("personas", error));
+                continue;
             }
-            Err(error) => findings.extend(Check::of_each_problem("personas", error)),
+        };
+        for warning in &persona.warnings {
+            findings.push(Check::of_problem("personas", Health::Warning, warning));
+        }
+        // A persona that the settings rule out is refused on purpose, which is no finding.
+        if settings.is_some_and(|settings| is_allowed(persona, settings)) {
+            findings.extend(try_out(context, persona));
         }
     }
-    or_passed(
-        findings,
-        "personas",
-        format!("{} ready", count(personas.len(), "persona")),
-    )
+    let summary = format!("{} ready", count(personas.len(), "persona"));
+    or_passed(findings, "personas", summary)
 }
 
-/// One that the settings rule out is refused on purpose.
-fn is_allowed(persona: &Persona, Settings { ceilings, .. }: &Settings) -> bool {
-    persona.access <= ceilings.max_access
-        && ceilings
-            .allowed_agents
-            .as_ref()
-            .is_none_or(|allowed| allowed.contains(&persona.name))
+fn is_allowed(persona: &Persona, settings: &Settings) -> bool {
+    let ceilings = &settings.ceilings;
+    let is_listed = match &ceilings.allowed_agents {
+        Some(allowed) => allowed.contains(&persona.name),
+        None => true,
+    };
+    is_listed && persona.access <= ceilings.max_access
 }
 
 /// Plans a task for it, which looks for its runner, skills and extensions.
@@ -83,23 +83,24 @@ fn try_out(context: &Context, persona: &Persona) -> Vec<Check> {
         args: BTreeMap::new(),
         parent: Parent::default(),
     };
-    let refusal = start::plan(context, request)
-        .err()
-        .filter(|error| error.code == Code::InvalidInput);
-    let problems = refusal.into_iter().flat_map(|error| error.problems);
-    problems
-        .map(|mut problem| {
-            let culprit = format!("persona {}", quoted(&persona.name));
-            problem.message =
-                problem
-                    .message
-                    .replacen(&format!("task {}", quoted(TRIAL)), &culprit, 1);
-            (problem.file, problem.line) = (persona.source.clone(), None);
-            Check::of_problem("personas", Health::Error, &problem)
-        })
-        .collect()
+    let problems = match start::plan(context, request) {
+        Err(error) if error.code == Code::InvalidInput => error.problems,
+        _ => return Vec::new(),
+    };
+    // The user wrote no such task, so each problem is laid at the persona's file.
+    let trial_task = format!("task {}", quoted(TRIAL));
+    let culprit = format!("persona {}", quoted(&persona.name));
+    let mut findings = Vec::new();
+    for mut problem in problems {
+        problem.message = problem.message.replacen(&trial_task, &culprit, 1);
+        problem.file = persona.source.clone();
+        problem.line = None;
+        findings.push(Check::of_problem("personas", Health::Error, &problem));
+    }
+    findings
 }
 
+/// Checks that the folder for runs can be written, or can be made.
 pub fn records(context: &Context) -> Check {
     let runs = context.project.runs_folder();
     let nearest = runs
@@ -120,6 +121,7 @@ pub fn records(context: &Context) -> Check {
     )
 }
 
+/// The findings, or one passed check with `summary` if there are none.
 fn or_passed(findings: Vec<Check>, subject: &'static str, summary: String) -> Vec<Check> {
     if findings.is_empty() {
         vec![Check::passed(subject, summary)]

@@ -1,6 +1,7 @@
 // The child's side of herdr-subagents. It carries messages between Pi and the wrapper, and decides nothing.
 
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import {
@@ -103,6 +104,14 @@ function warmUp(ctx: ExtensionContext): void {
 	);
 }
 
+/** Tells the wrapper of a process that Pi starts. A shell may leave something running and exit before any scan sees it. */
+function postSpawn(message: unknown): void {
+	const child = (message as { process: ChildProcess }).process;
+	child.once("spawn", () => {
+		if (child.spawnfile !== binary) post({ kind: "spawned", pid: child.pid, parent: process.pid });
+	});
+}
+
 function answerTrust(pi: ExtensionAPI): void {
 	pi.on("project_trust", (event) => {
 		// A worktree is the project under another path, so the project's decision holds for it.
@@ -162,7 +171,9 @@ export default function (pi: ExtensionAPI): void {
 		} catch {
 			// Out of watches; the timer still delivers.
 		}
+		subscribe("child_process", postSpawn);
 		stopWatching = () => {
+			unsubscribe("child_process", postSpawn);
 			clearInterval(timer);
 			clearTimeout(warming);
 			watcher?.close();

@@ -5,159 +5,164 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::transcript::{Entry, Record, blocks_of, sum_of, text_of};
-use super::{CHILD_TOOLS, Feature, Invocation, InvocationContext, Runner, Style};
+use super::transcript::{Entry, TranscriptLine, blocks_of, sum_of, text_of};
+use super::{CHILD_TOOLS, InRunnerTable, Invocation, InvocationContext, Runner, Style};
 use crate::model::error::Result;
+use crate::model::runners::{self, BuiltInRunner};
 use crate::model::spec::Access;
-use crate::model::text::one_line;
 use crate::model::usage::Usage;
 use crate::model::vars;
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
 const EXTENSION: &str = include_str!("child.ts");
-const OWN_TOOLS: [&str; 3] = ["subagent_report", "subagent_ask", "subagent_progress"];
+const REPORT_TOOL: &str = "subagent_report";
+const OWN_TOOLS: [&str; 3] = [REPORT_TOOL, "subagent_ask", "subagent_progress"];
 const WRITING_TOOLS: [&str; 2] = ["edit", "write"];
 
 pub struct Pi;
 
+impl InRunnerTable for Pi {
+    const ROW: &'static BuiltInRunner = &runners::PI;
+}
+
 impl Runner for Pi {
-    fn program(&self) -> &str {
-        "pi"
-    }
-
-    fn install_hint(&self) -> String {
-        "install it with `npm install -g @earendil-works/pi-coding-agent`".into()
-    }
-
-    fn supports(&self, _feature: Feature) -> bool {
-        true
-    }
-
     fn style(&self) -> Style {
         Style::Standby
     }
 
-    fn invocation(
-        &self,
-        &InvocationContext {
-            dir, spec, agent, ..
-        }: &InvocationContext<'_>,
-    ) -> Result<Invocation> {
-        let mut pi = Invocation::default();
-        pi.option("--session", dir.session_path());
-        pi.option(
-            "--name",
-            format!("{:02} · {}", spec.order, one_line(spec.task.title(), 60)),
-        );
-        pi.option("--append-system-prompt", dir.system_prompt_path());
-        // The user's own extensions are made for a parent; one of them may well start subagents.
-        pi.flag("--no-extensions");
-        pi.option("--extension", install_extension(dir)?);
-        agent
-            .extensions
-            .iter()
-            .for_each(|extension| pi.option("--extension", extension));
-        if let Some(skills) = &agent.skills {
-            pi.flag("--no-skills");
-            skills.iter().for_each(|skill| pi.option("--skill", skill));
-        }
-        agent
-            .model
-            .iter()
-            .for_each(|model| pi.option("--model", model));
-        agent
-            .thinking
-            .iter()
-            .for_each(|level| pi.option("--thinking", level.to_string()));
-        if let Some(tools) = &agent.tools {
-            // A list of `+name` and `-name` changes the defaults, which hold our tools already.
-            let replaces_defaults =
-                tools.is_empty() || !tools.iter().all(|tool| tool.starts_with(['+', '-']));
-            let own = OWN_TOOLS.into_iter().filter(|_| replaces_defaults);
-            pi.option(
-                "--tools",
-                tools
-                    .iter()
-                    .map(String::as_str)
-                    .chain(own)
-                    .collect::<Vec<_>>()
-                    .join(","),
-            );
-        }
-        let withheld = WRITING_TOOLS
-            .into_iter()
-            .filter(|_| spec.task.access == Access::Read);
-        let excluded: Vec<_> = agent
-            .exclude_tools
-            .iter()
-            .map(String::as_str)
-            .filter(|tool| *tool != OWN_TOOLS[0])
-            .chain(withheld)
-            .collect();
-        if !excluded.is_empty() {
-            pi.option("--exclude-tools", excluded.join(","));
-        }
-        if let Some(worktree) = &spec.task.worktree {
-            let inside = spec
-                .task
-                .cwd
-                .strip_prefix(&worktree.path)
-                .unwrap_or(Path::new(""));
-            pi.env.push((
-                vars::TRUST_AS.into(),
-                worktree.repository.join(inside).into(),
-            ));
-        }
-        Ok(pi)
+    fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation> {
+        let extension = install_extension(attempt.dir)?;
+        Ok(invocation_with(attempt, &extension))
     }
 
-    fn read_line(&self, line: &Value) -> Record {
+    fn read_line(&self, line: &Value) -> TranscriptLine {
         let message = if line["type"] == "message" {
             &line["message"]
         } else {
             line
         };
         let text = text_of(&message["content"]);
-        let mut entries = Vec::new();
-        match message["role"].as_str().or(line["type"].as_str()) {
-            Some("user" | "custom_message") => entries.push(Entry::User { text }),
-            Some("toolResult") => entries.push(Entry::ToolResult {
-                text,
-                is_error: message["isError"] == true,
-            }),
-            Some("assistant") => {
-                entries.extend((!text.trim().is_empty()).then_some(Entry::Assistant { text }));
-                let calls =
-                    blocks_of(&message["content"]).filter(|block| block["type"] == "toolCall");
-                entries.extend(calls.map(|call| Entry::ToolCall {
-                    name: text_of(&call["name"]),
-                    arguments: call["arguments"].clone(),
-                }));
-                let error = message["errorMessage"]
-                    .as_str()
-                    .filter(|_| message["stopReason"] == "error");
-                entries.extend(error.map(|text| Entry::Error { text: text.into() }));
+        let entries = match message["role"].as_str().or(line["type"].as_str()) {
+            Some("user" | "custom_message") => vec![Entry::User { text }],
+            Some("toolResult") => {
+                let is_error = message["isError"] == true;
+                vec![Entry::ToolResult { text, is_error }]
             }
-            _ => {}
-        }
-        Record {
+            Some("assistant") => response_entries(message, text),
+            _ => Vec::new(),
+        };
+        TranscriptLine {
             entries,
             usage: usage_of(&message["usage"]),
-            ..Record::default()
+            ..TranscriptLine::default()
         }
     }
 
     /// Pi goes back to the folder named in the session's first line.
     fn rewrite_cwd(&self, session: Vec<u8>, cwd: &Path) -> Vec<u8> {
-        let (first, rest) =
-            session.split_at(session.iter().position(|byte| *byte == b'\n').unwrap_or(0));
-        let Ok(Value::Object(mut header)) = serde_json::from_slice(first) else {
+        let Some(line_end) = session.iter().position(|byte| *byte == b'\n') else {
+            return session;
+        };
+        let (first_line, rest) = session.split_at(line_end);
+        let Ok(Value::Object(mut header)) = serde_json::from_slice(first_line) else {
             return session;
         };
         header.insert("cwd".into(), cwd.to_string_lossy().into());
         [Value::Object(header).to_string().as_bytes(), rest].concat()
     }
+}
+
+fn invocation_with(attempt: &InvocationContext<'_>, our_extension: &Path) -> Invocation {
+    let InvocationContext {
+        dir, spec, agent, ..
+    } = *attempt;
+    let mut pi = Invocation::default();
+    pi.option("--session", dir.session_path());
+    pi.option("--name", attempt.session_name());
+    pi.option("--append-system-prompt", dir.system_prompt_path());
+    // The user's own extensions are made for a parent; one of them may well start subagents.
+    pi.arg("--no-extensions");
+    pi.option("--extension", our_extension);
+    for extension in &agent.extensions {
+        pi.option("--extension", extension);
+    }
+    if let Some(skills) = &agent.skills {
+        pi.arg("--no-skills");
+        for skill in skills {
+            pi.option("--skill", skill);
+        }
+    }
+    if let Some(model) = &agent.model {
+        pi.option("--model", model);
+    }
+    if let Some(level) = agent.thinking {
+        pi.option("--thinking", level.to_string());
+    }
+    if let Some(tools) = &agent.tools {
+        pi.option("--tools", with_own_tools(tools).join(","));
+    }
+    let withheld = withheld_tools(attempt);
+    if !withheld.is_empty() {
+        pi.option("--exclude-tools", withheld.join(","));
+    }
+    if let Some(worktree) = &spec.task.worktree {
+        // The user's trust decision is saved for the same folder in the original checkout.
+        let inside = spec
+            .task
+            .cwd
+            .strip_prefix(&worktree.path)
+            .unwrap_or(Path::new(""));
+        let original = worktree.repository.join(inside);
+        pi.env.push((vars::TRUST_AS.into(), original.into()));
+    }
+    pi
+}
+
+/// A list of `+name` and `-name` changes the defaults, which hold our tools already. Any other list
+/// replaces them, so ours are added to it.
+fn with_own_tools(tools: &[String]) -> Vec<&str> {
+    let mut names: Vec<_> = tools.iter().map(String::as_str).collect();
+    let changes_defaults =
+        !names.is_empty() && names.iter().all(|name| name.starts_with(['+', '-']));
+    if !changes_defaults {
+        names.extend(OWN_TOOLS);
+    }
+    names
+}
+
+fn withheld_tools<'a>(attempt: &InvocationContext<'a>) -> Vec<&'a str> {
+    let mut names: Vec<_> = attempt
+        .agent
+        .exclude_tools
+        .iter()
+        .map(String::as_str)
+        .collect();
+    // Without this one the task could never complete.
+    names.retain(|name| *name != REPORT_TOOL);
+    if attempt.spec.task.access == Access::Read {
+        names.extend(WRITING_TOOLS);
+    }
+    names
+}
+
+fn response_entries(message: &Value, text: String) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    if !text.trim().is_empty() {
+        entries.push(Entry::Assistant { text });
+    }
+    for call in blocks_of(&message["content"], "toolCall") {
+        entries.push(Entry::ToolCall {
+            name: text_of(&call["name"]),
+            arguments: call["arguments"].clone(),
+        });
+    }
+    if message["stopReason"] == "error"
+        && let Some(error) = message["errorMessage"].as_str()
+    {
+        entries.push(Entry::Error { text: error.into() });
+    }
+    entries
 }
 
 /// Pi writes zeros for what it was not told, and for the cost of a model with no price.
@@ -170,26 +175,76 @@ fn usage_of(usage: &Value) -> Option<Usage> {
     (usage.tokens() > 0).then_some(usage)
 }
 
-/// Pi caches a compiled extension by its path, so every run shares one copy where it can.
+/// Puts our extension on the disk, and returns its path. Pi caches a compiled extension by its path,
+/// so every run shares one copy in the user's cache. If that cannot be written, the attempt gets its own.
 fn install_extension(dir: &AttemptDir) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     (EXTENSION, CHILD_TOOLS).hash(&mut hasher);
-    let install = |folder: PathBuf| {
-        let extension = folder.join("pi/herdr-subagents.ts");
-        for (path, text) in [
-            (&folder.join("child-tools.json"), CHILD_TOOLS),
-            (&extension, EXTENSION),
-        ] {
-            if files::read(path)?.as_deref() != Some(text.as_bytes()) {
-                files::create_dir(&folder.join("pi"))?;
-                files::write(path, text.as_bytes(), Durability::Cached)?;
-            }
+    let version = format!("{:016x}", hasher.finish());
+    if let Ok(cache) = crate::process::user_folder("XDG_CACHE_HOME", ".cache")
+        && let Ok(extension) = install_extension_in(&cache.join(version))
+    {
+        return Ok(extension);
+    }
+    install_extension_in(dir.path())
+}
+
+fn install_extension_in(folder: &Path) -> Result<PathBuf> {
+    let tools = folder.join("child-tools.json");
+    let extension = folder.join("pi/herdr-subagents.ts");
+    for (path, text) in [(&tools, CHILD_TOOLS), (&extension, EXTENSION)] {
+        let is_up_to_date = files::read(path)?.as_deref() == Some(text.as_bytes());
+        if !is_up_to_date {
+            files::create_dir(&folder.join("pi"))?;
+            files::write(path, text.as_bytes(), Durability::Cached)?;
         }
-        Ok(extension)
-    };
-    let cache = crate::process::user_folder("XDG_CACHE_HOME", ".cache")
-        .map(|cache| cache.join(format!("{:016x}", hasher.finish())));
-    cache
-        .and_then(install)
-        .or_else(|_| install(dir.path().to_owned()))
+    }
+    Ok(extension)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::spec::RunnerSpec;
+    use crate::runner::samples::SampleAttempt;
+
+    #[test]
+    fn our_tools_are_added_only_to_a_list_that_replaces_the_defaults() {
+        assert_eq!(with_own_tools(&[]), OWN_TOOLS);
+        assert_eq!(with_own_tools(&["read".into()])[1..], OWN_TOOLS);
+        assert_eq!(
+            with_own_tools(&["+grep".into(), "-bash".into()]),
+            ["+grep", "-bash"]
+        );
+    }
+
+    #[test]
+    fn a_reader_loses_the_writing_tools_but_never_the_report() {
+        let mut attempt = SampleAttempt::new(RunnerSpec::Pi);
+        attempt.agent().exclude_tools = vec![REPORT_TOOL.into(), "bash".into()];
+        let pi = invocation_with(&attempt.context(), Path::new("/ours.ts"));
+        assert_eq!(pi.value_of("--exclude-tools"), Some("bash,edit,write"));
+        assert_eq!(pi.value_of("--name"), Some("01 · look"));
+        assert_eq!(pi.value_of("--model"), None);
+    }
+
+    #[test]
+    fn a_failed_response_shows_its_error_and_its_zeros_are_no_usage() {
+        let message = json!({
+            "role": "assistant", "content": [], "stopReason": "error", "errorMessage": "429",
+            "usage": { "input": 0, "output": 0, "cost": { "total": 0 } },
+        });
+        let line = Pi.read_line(&json!({ "type": "message", "message": message }));
+        assert_eq!(line.entries, [Entry::Error { text: "429".into() }]);
+        assert_eq!(line.usage, None);
+    }
+
+    #[test]
+    fn only_the_header_of_a_moved_session_changes() {
+        let session = b"{\"cwd\":\"/old\"}\n{\"cwd\":\"/old\"}\n".to_vec();
+        let moved = Pi.rewrite_cwd(session, Path::new("/new"));
+        assert_eq!(moved, b"{\"cwd\":\"/new\"}\n{\"cwd\":\"/old\"}\n");
+    }
 }

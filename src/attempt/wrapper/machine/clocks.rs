@@ -1,124 +1,138 @@
 //! The attempt's deadlines, and what happens when each passes.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::{AttemptMachine, Stage};
+use super::{AttemptMachine, AttemptStage};
 use crate::model::attempt::{Answer, Ending, StopCause};
 use crate::model::id::Id;
 use crate::model::mail::Control;
 use crate::model::task::ErrorKind;
-use crate::model::time::{Millis, now};
+use crate::model::time::{Millis, Time};
 
 const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+/// Something that the attempt waits for. Clocks that are due together act in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Clock {
-    /// Until the agent is ready, and then until it has taken its prompt.
+    /// Runs until the agent is ready, and again until it has taken its prompt.
     Launch,
+    /// Runs for a moment after the work begins, and then sets `under_way`.
     UnderWay,
+    /// The task's own timeout.
     Timeout,
-    /// For a person to say what an interrupted agent should do instead.
+    /// Runs until a person says what an interrupted agent should do instead.
     Correction,
-    /// For a child that has reported to finish.
+    /// Runs until a child that has reported finishes.
     Exit,
+    /// Starts over at every sign of life.
     Silence,
 }
 
 impl AttemptMachine {
-    pub(super) fn pause_timeout_for_questions(&mut self, now: Instant) {
-        if self.state.open_question().is_some() {
-            let left = self
-                .clocks
-                .remove(&Clock::Timeout)
-                .map(|due| due.saturating_duration_since(now));
-            self.paused_timeout = self.paused_timeout.or(left);
-        } else if let (Some(left), Stage::Working) = (self.paused_timeout.take(), self.stage) {
-            self.clocks.insert(Clock::Timeout, now + left);
+    /// Acts on every deadline that has passed. The run's deadline is a time of day, so it is compared
+    /// with `time_of_day`; all the others are compared with `now`.
+    pub fn check_clocks(&mut self, now: Instant, time_of_day: Time) {
+        if self.until_run_deadline(time_of_day) == Some(Duration::ZERO) {
+            let cause = StopCause::Deadline;
+            self.end(Ending::Stopped { cause });
+        }
+        self.answer_overdue_questions(now);
+        let due_clocks: Vec<_> = self.clocks.extract_if(.., |_, due| *due <= now).collect();
+        for (clock, _) in due_clocks {
+            self.on_clock_due(clock);
         }
     }
 
-    pub fn check_clocks(&mut self, instant: Instant) {
-        if self.has_go() && self.run_deadline.is_some_and(|deadline| deadline <= now()) {
-            self.end(Ending::Stopped {
-                cause: StopCause::Deadline,
-            });
-        }
-        for (question_id, _) in self
-            .answers_due
-            .extract_if(.., |(_, due)| *due <= instant)
-            .collect::<Vec<_>>()
+    /// When [`Self::check_clocks`] will next have something to do.
+    pub fn next_deadline(&self, now: Instant, time_of_day: Time) -> Option<Instant> {
+        let clocks = self.clocks.values().copied();
+        let answers = self.answers_due.iter().map(|(_, due)| *due);
+        let run = self.until_run_deadline(time_of_day).map(|left| now + left);
+        clocks.chain(answers).chain(run).min()
+    }
+
+    pub(super) fn start_clock(&mut self, clock: Clock, length: Duration, now: Instant) {
+        self.clocks.insert(clock, now + length);
+    }
+
+    /// Returns true if the clock was running.
+    pub(super) fn stop_clock(&mut self, clock: Clock) -> bool {
+        self.clocks.remove(&clock).is_some()
+    }
+
+    /// Pauses the task's timeout while a question is open, and lets it run on when none is.
+    pub(super) fn pause_timeout_for_questions(&mut self, now: Instant) {
+        if self.state.open_question().is_some() {
+            if let Some(due) = self.clocks.remove(&Clock::Timeout) {
+                self.paused_timeout = Some(due.saturating_duration_since(now));
+            }
+        } else if let Some(left) = self.paused_timeout.take()
+            && self.stage == AttemptStage::Working
         {
+            self.start_clock(Clock::Timeout, left, now);
+        }
+    }
+
+    /// Before the go, the run's deadline is the supervisor's business.
+    fn until_run_deadline(&self, time_of_day: Time) -> Option<Duration> {
+        if !self.has_go() {
+            return None;
+        }
+        Some(Millis::between(time_of_day, self.run_deadline?).duration())
+    }
+
+    fn answer_overdue_questions(&mut self, now: Instant) {
+        let overdue: Vec<_> = self
+            .answers_due
+            .extract_if(.., |(_, due)| *due <= now)
+            .collect();
+        for (question_id, _) in overdue {
+            let answer = Answer {
+                id: Id::random(),
+                text: NO_ANSWER.into(),
+            };
             self.obey(
                 Control::Answer {
                     question_id,
-                    answer: Answer {
-                        id: Id::random(),
-                        text: NO_ANSWER.into(),
-                    },
+                    answer,
                 },
-                instant,
+                now,
             );
-        }
-        for (clock, _) in self
-            .clocks
-            .extract_if(|_, due| *due <= instant)
-            .collect::<Vec<_>>()
-        {
-            let (kind, message) = match clock {
-                // An agent with hooks has dialogs that we do not know of.
-                Clock::Launch if self.is_booting && self.prompt.is_none() && self.is_reachable => {
-                    self.state.attention = Some("it has not started; its pane may show why".into());
-                    continue;
-                }
-                Clock::Launch => (
-                    ErrorKind::LaunchFailed,
-                    format!(
-                        "the agent did not take its prompt within {}",
-                        self.timeouts.launch
-                    ),
-                ),
-                Clock::Timeout => (
-                    ErrorKind::Timeout,
-                    format!(
-                        "it ran past its timeout of {}",
-                        self.timeout.unwrap_or_default()
-                    ),
-                ),
-                Clock::Correction => (
-                    ErrorKind::Aborted,
-                    format!(
-                        "it was interrupted, and no correction came within {}",
-                        self.timeouts.abort_grace
-                    ),
-                ),
-                Clock::UnderWay => {
-                    self.state.under_way = true;
-                    continue;
-                }
-                Clock::Exit => {
-                    self.end(Ending::Completed);
-                    continue;
-                }
-                Clock::Silence => {
-                    self.state.stalled =
-                        self.state.open_question().is_none() && self.state.attention.is_none();
-                    continue;
-                }
-            };
-            self.end(Ending::failed(kind, message));
         }
     }
 
-    pub fn next_deadline(&self) -> Option<Instant> {
-        let run_deadline = self
-            .run_deadline
-            .filter(|_| self.has_go())
-            .map(|deadline| Instant::now() + Millis::between(now(), deadline).duration());
-        self.clocks
-            .values()
-            .chain(self.answers_due.iter().map(|(_, due)| due))
-            .copied()
-            .chain(run_deadline)
-            .min()
+    fn on_clock_due(&mut self, clock: Clock) {
+        match clock {
+            Clock::Launch => self.on_launch_overdue(),
+            Clock::UnderWay => self.state.under_way = true,
+            Clock::Timeout => {
+                let timeout = self.task_timeout.unwrap_or_default();
+                let message = format!("it ran past its timeout of {timeout}");
+                self.fail(ErrorKind::Timeout, message);
+            }
+            Clock::Correction => {
+                let grace = self.timeouts.abort_grace;
+                let message = format!("it was interrupted, and no correction came within {grace}");
+                self.fail(ErrorKind::Aborted, message);
+            }
+            Clock::Exit => self.end(Ending::Completed),
+            Clock::Silence => {
+                let waits_for_a_person =
+                    self.state.open_question().is_some() || self.state.attention.is_some();
+                self.state.stalled = !waits_for_a_person;
+            }
+        }
+    }
+
+    fn on_launch_overdue(&mut self) {
+        // An agent that starts with its prompt may be showing a dialog that we do not know of.
+        let started_with_prompt = self.is_booting && self.unsent_prompt.is_none();
+        if started_with_prompt && self.is_reachable {
+            self.state.attention = Some("it has not started; its pane may show why".into());
+            return;
+        }
+        let limit = self.timeouts.launch;
+        let message = format!("the agent did not take its prompt within {limit}");
+        self.fail(ErrorKind::LaunchFailed, message);
     }
 }

@@ -1,10 +1,11 @@
-//! What each piece of mail means for the attempt.
+//! What each command to the wrapper, and each event from the agent, means for the attempt.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::clocks::Clock;
-use super::{AttemptMachine, Stage, message};
-use crate::model::attempt::{Answer, Delivery, Ending, MessageReceipt};
+use super::{AttemptMachine, AttemptStage, new_message};
+use crate::model::attempt::{Answer, Delivery, Ending, MessageReceipt, Question};
 use crate::model::id::Id;
 use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
 use crate::model::task::ErrorKind;
@@ -12,7 +13,8 @@ use crate::model::text::one_line;
 
 const REMINDER: &str = "You ended your turn without a report, so nobody has received your work. If the task is finished, \
     call subagent_report now. If it is not, carry on, and report when you are done or cannot go further.";
-const RESTARTS_FOR_LOGIN: u32 = 2;
+/// Agents that start together sometimes boot without their login, and have it at the next start.
+const MOST_RESTARTS_FOR_LOGIN: u32 = 2;
 
 impl AttemptMachine {
     pub fn read_inbox_item(&mut self, item: InboxItem, now: Instant) {
@@ -22,6 +24,7 @@ impl AttemptMachine {
         }
     }
 
+    /// Carries out a command from the supervisor or from a person. A repeated one changes nothing.
     pub fn obey(&mut self, control: Control, now: Instant) {
         match control {
             Control::Stop { cause } => self.end(Ending::Stopped { cause }),
@@ -31,178 +34,210 @@ impl AttemptMachine {
                 answer,
             } => {
                 self.alive(now);
-                if !matches!(self.stage, Stage::Reported | Stage::Gating) {
-                    self.answer(&question_id, answer);
-                }
+                self.answer(&question_id, answer);
             }
         }
         self.pause_timeout_for_questions(now);
     }
 
+    /// Takes note of something that the agent did.
     pub fn receive(&mut self, event: AgentEvent, now: Instant) {
         self.alive(now);
         match event {
-            AgentEvent::Delivered { id } => {
-                self.clocks.remove(&Clock::Launch);
-                self.state
-                    .messages
-                    .iter_mut()
-                    .filter(|message| message.id == id)
-                    .for_each(|message| message.delivery = Delivery::Delivered);
-            }
+            // These count at every stage.
+            AgentEvent::Delivered { id } => self.on_delivered(&id),
             AgentEvent::Progress { text } => self.state.progress = Some(text),
-            AgentEvent::Notice { text } if self.state.notices.contains(&text) => {}
-            AgentEvent::Notice { text } => self.state.notices.push(text),
+            AgentEvent::Notice { text } => self.on_notice(text),
+            AgentEvent::Activity | AgentEvent::Spawned { .. } => {}
+
+            // After a report, however the turn ends, the work is complete.
             AgentEvent::TurnEnded | AgentEvent::TurnAborted | AgentEvent::TurnFailed { .. }
-                if self.stage == Stage::Reported =>
+                if self.stage == AttemptStage::Reported =>
             {
                 self.state.at_rest = true;
                 self.end(Ending::Completed);
             }
-            _ if matches!(self.stage, Stage::Reported | Stage::Gating) => {}
+            _ if self.is_work_over() => {}
+
+            // These count until the report.
             AgentEvent::Ready {
                 model,
                 authenticated,
-            } => self.ready(model, authenticated, now),
-            AgentEvent::Session { transcript, model } => {
-                self.begin(now);
-                self.state.attention = None;
-                self.state.transcript = self.state.transcript.take().or(transcript);
-                self.state.model = model.or(self.state.model.take());
-            }
-            AgentEvent::Ask(question) => {
-                self.answers_due.extend(
-                    self.ask_timeout
-                        .map(|timeout| (question.id.clone(), now + timeout.duration())),
-                );
-                self.state.questions.push(question);
-            }
-            AgentEvent::Withdraw { question_id } => self
-                .state
-                .questions
-                .retain(|question| question.id != question_id || question.answer.is_some()),
-            AgentEvent::ReportRefused { reason } => self.refusal = Some(reason),
-            AgentEvent::Corrected if self.clocks.remove(&Clock::Correction).is_some() => {
-                self.state.attention = None
-            }
-            AgentEvent::Activity | AgentEvent::Corrected => {}
-            AgentEvent::Working => {
-                self.clocks
-                    .retain(|clock, _| !matches!(clock, Clock::Correction | Clock::Launch));
-                self.state.attention = None;
-            }
+            } => self.on_ready(model, authenticated, now),
+            AgentEvent::Session { transcript, model } => self.on_session(transcript, model, now),
+            AgentEvent::Ask(question) => self.on_question(question, now),
+            AgentEvent::Withdraw { question_id } => self.on_question_withdrawn(&question_id),
+            AgentEvent::ReportRefused { reason } => self.last_refusal = Some(reason),
+            AgentEvent::Working => self.on_working(),
+            AgentEvent::Corrected => self.on_corrected(),
             AgentEvent::Tool { name } => self.state.tool = name,
-            AgentEvent::Dialog { title } => {
-                // Where a person can settle this, it is no failed launch however long it takes.
-                self.clocks
-                    .retain(|clock, _| *clock != Clock::Launch || !self.is_reachable);
-                self.state.attention = Some(format!("a dialog is open: {}", one_line(&title, 200)));
+            AgentEvent::Dialog { title } => self.on_dialog_opened(&title),
+            AgentEvent::DialogClosed => self.on_dialog_closed(),
+
+            // A turn that ends before the go was not spent on the task.
+            _ if self.stage == AttemptStage::Prepared => {}
+            AgentEvent::TurnEnded => self.on_turn_ended(),
+            AgentEvent::TurnAborted => self.on_turn_aborted(now),
+            AgentEvent::TurnFailed { error } => {
+                self.fail(ErrorKind::ProviderError, one_line(&error, 2000));
             }
-            AgentEvent::DialogClosed if self.clocks.contains_key(&Clock::Correction) => {}
-            AgentEvent::DialogClosed => self.state.attention = None,
-            _ if self.stage == Stage::Prepared => {}
-            AgentEvent::TurnEnded => self.turn_ended(),
-            AgentEvent::TurnAborted => {
-                self.state
-                    .questions
-                    .retain(|question| question.answer.is_some());
-                self.clocks.insert(
-                    Clock::Correction,
-                    now + self.timeouts.abort_grace.duration(),
-                );
-                self.state.attention = Some(format!(
-                    "it was interrupted; give it a correction within {}",
-                    self.timeouts.abort_grace
-                ));
-            }
-            AgentEvent::TurnFailed { error } => self.end(Ending::failed(
-                ErrorKind::ProviderError,
-                one_line(&error, 2000),
-            )),
         }
         self.pause_timeout_for_questions(now);
     }
 
-    fn ready(&mut self, model: Option<String>, authenticated: bool, now: Instant) {
-        if self.prompt.is_none() || self.wants_restart {
-            return;
-        }
-        self.clocks.remove(&Clock::Launch);
-        if authenticated {
-            self.state.model = model;
-            self.agent_is_ready = true;
-            self.send_prompt(now);
-        } else if self.restarts < RESTARTS_FOR_LOGIN {
-            self.restarts += 1;
-            self.restart();
-        } else {
-            let model = model
-                .map(|model| format!(" for {model}"))
-                .unwrap_or_default();
-            self.end(Ending::failed(
-                ErrorKind::ProviderError,
-                format!(
-                    "no login or API key{model}; log in to the agent, or set the provider's key"
-                ),
-            ));
-        }
-    }
-
     fn steer(&mut self, message: Message) {
-        if self
-            .state
-            .messages
-            .iter()
-            .any(|known| known.id == message.id)
-        {
+        let receipts = &self.state.messages;
+        if receipts.iter().any(|receipt| receipt.id == message.id) {
             return;
         }
-        let in_time = matches!(self.stage, Stage::Prepared | Stage::Working);
+        let delivery = if self.is_work_over() {
+            Delivery::Missed
+        } else {
+            Delivery::Queued
+        };
         self.state.messages.push(MessageReceipt {
             id: message.id.clone(),
             mode: message.mode,
             preview: one_line(&message.text, 200),
-            delivery: if in_time {
-                Delivery::Queued
-            } else {
-                Delivery::Missed
-            },
+            delivery,
         });
-        self.outgoing.extend(in_time.then_some(message));
+        if delivery == Delivery::Queued {
+            self.outgoing.push(message);
+        }
     }
 
+    /// The first answer to a question stands.
     fn answer(&mut self, question_id: &Id, answer: Answer) {
-        if let Some(question) = self
-            .state
-            .questions
-            .iter_mut()
-            .find(|question| question.id == *question_id)
-        {
+        if self.is_work_over() {
+            return;
+        }
+        let mut questions = self.state.questions.iter_mut();
+        if let Some(question) = questions.find(|question| question.id == *question_id) {
             question.answer.get_or_insert(answer);
         }
     }
 
-    fn turn_ended(&mut self) {
-        if self
-            .state
-            .messages
-            .iter()
-            .any(|message| message.delivery == Delivery::Queued)
-        {
-            // That message will start another turn.
-        } else if !std::mem::replace(&mut self.reminded, true) {
-            self.outgoing.push(message(REMINDER.into()));
-        } else {
-            self.end(match &self.refusal {
-                Some(reason) => Ending::failed(
-                    ErrorKind::InvalidReport,
-                    format!("it gave up after an {reason}"),
-                ),
-                None => Ending::failed(
-                    ErrorKind::MissingReport,
-                    "it ended its turn without reporting, even after a reminder",
-                ),
-            });
+    fn on_delivered(&mut self, message_id: &Id) {
+        // The prompt is the first message, so any delivery shows that it was taken.
+        self.stop_clock(Clock::Launch);
+        for receipt in &mut self.state.messages {
+            if receipt.id == *message_id {
+                receipt.delivery = Delivery::Delivered;
+            }
         }
+    }
+
+    fn on_notice(&mut self, text: String) {
+        if !self.state.notices.contains(&text) {
+            self.state.notices.push(text);
+        }
+    }
+
+    fn on_ready(&mut self, model: Option<String>, authenticated: bool, now: Instant) {
+        // The event is stale if the agent has its prompt already, or is about to be replaced.
+        if self.unsent_prompt.is_none() || self.wants_restart {
+            return;
+        }
+        self.stop_clock(Clock::Launch);
+        if authenticated {
+            self.state.model = model;
+            self.agent_is_ready = true;
+            self.send_prompt_if_ready(now);
+        } else if self.restarts_for_login < MOST_RESTARTS_FOR_LOGIN {
+            self.restarts_for_login += 1;
+            self.restart();
+        } else {
+            let missing = match model {
+                Some(model) => format!("no login or API key for {model}"),
+                None => "no login or API key".to_owned(),
+            };
+            let message = format!("{missing}; log in to the agent, or set the provider's key");
+            self.fail(ErrorKind::ProviderError, message);
+        }
+    }
+
+    fn on_session(&mut self, transcript: Option<PathBuf>, model: Option<String>, now: Instant) {
+        self.begin_work(now);
+        self.state.attention = None;
+        if self.state.transcript.is_none() {
+            self.state.transcript = transcript;
+        }
+        if model.is_some() {
+            self.state.model = model;
+        }
+    }
+
+    fn on_question(&mut self, question: Question, now: Instant) {
+        if let Some(timeout) = self.ask_timeout {
+            let due = now + timeout.duration();
+            self.answers_due.push((question.id.clone(), due));
+        }
+        self.state.questions.push(question);
+    }
+
+    /// A question that has its answer stays in the record.
+    fn on_question_withdrawn(&mut self, question_id: &Id) {
+        self.state
+            .questions
+            .retain(|question| question.id != *question_id || question.answer.is_some());
+    }
+
+    fn on_working(&mut self) {
+        self.stop_clock(Clock::Launch);
+        self.stop_clock(Clock::Correction);
+        self.state.attention = None;
+    }
+
+    fn on_corrected(&mut self) {
+        let was_waiting = self.stop_clock(Clock::Correction);
+        if was_waiting {
+            self.state.attention = None;
+        }
+    }
+
+    fn on_dialog_opened(&mut self, title: &str) {
+        // Where a person can answer the dialog, the launch has not failed, however long that takes.
+        if self.is_reachable {
+            self.stop_clock(Clock::Launch);
+        }
+        self.state.attention = Some(format!("a dialog is open: {}", one_line(title, 200)));
+    }
+
+    fn on_dialog_closed(&mut self) {
+        // Esc closes the dialog and interrupts the agent, which then still needs its correction.
+        if !self.clocks.contains_key(&Clock::Correction) {
+            self.state.attention = None;
+        }
+    }
+
+    /// The agent ended its turn without a report. It is reminded once, and fails the second time.
+    fn on_turn_ended(&mut self) {
+        let mut receipts = self.state.messages.iter();
+        if receipts.any(|receipt| receipt.delivery == Delivery::Queued) {
+            // That message will start another turn.
+            return;
+        }
+        if !self.was_reminded {
+            self.was_reminded = true;
+            self.outgoing.push(new_message(REMINDER.into()));
+        } else if let Some(reason) = &self.last_refusal {
+            let message = format!("it gave up after an {reason}");
+            self.fail(ErrorKind::InvalidReport, message);
+        } else {
+            let message = "it ended its turn without reporting, even after a reminder";
+            self.fail(ErrorKind::MissingReport, message);
+        }
+    }
+
+    fn on_turn_aborted(&mut self, now: Instant) {
+        // The tool calls that waited for answers were aborted with the turn.
+        self.state
+            .questions
+            .retain(|question| question.answer.is_some());
+        let grace = self.timeouts.abort_grace;
+        self.start_clock(Clock::Correction, grace.duration(), now);
+        self.state.attention = Some(format!(
+            "it was interrupted; give it a correction within {grace}"
+        ));
     }
 }

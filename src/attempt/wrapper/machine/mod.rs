@@ -1,9 +1,15 @@
-//! The rules of one attempt: reminders, questions, graces and clocks. It is told the time, and does no I/O.
+//! The rules of one attempt: its prompt, the reminder, questions, steering and deadlines.
+//!
+//! The machine reads no clock and does no I/O. The wrapper tells it what happened and when, and then
+//! asks it what to send to the agent and whether the attempt is over. Only the ids that it gives to
+//! its own messages are random.
 
 mod clocks;
 mod mail;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use self::clocks::Clock;
@@ -12,205 +18,234 @@ use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::id::Id;
 use crate::model::mail::{Message, SteerMode};
 use crate::model::run::Timeouts;
+use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, Time};
 use crate::mux::AgentState;
 use crate::runner::{self, Style};
 
-/// After its report an agent gets this long to save its turn, and a command this long to exit.
+/// How long an agent that has reported may take to save its turn.
 const AGENT_EXIT_GRACE: Duration = Duration::from_secs(2);
+/// How long a command that has reported may take to exit.
 const COMMAND_EXIT_GRACE: Duration = Duration::from_secs(5);
-/// Time for the first request to leave. A task that is over sooner could hide no other agent's boot anyway.
+/// How long an agent is taken to keep the processor busy after it got its prompt.
 const GETTING_UNDER_WAY: Duration = Duration::from_millis(600);
 
+/// How far the attempt has come. It only moves forward.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Stage {
+enum AttemptStage {
+    /// It waits for the supervisor's go. A pre-started agent boots meanwhile.
     Prepared,
     Working,
+    /// A valid report is in place, and the child is given a moment to finish.
     Reported,
+    /// The work is over, and the task's gate is running.
     Gating,
 }
 
+/// Decides what each event and each passed deadline means for one attempt.
 pub struct AttemptMachine {
+    /// What the wrapper publishes for `status` and the dashboard.
     pub state: AttemptState,
-    stage: Stage,
-    is_agent: bool,
-    /// Whether a person can get at its terminal.
+    stage: AttemptStage,
+    /// True if a person can get at the child's terminal, and so can answer a dialog.
     is_reachable: bool,
-    is_booting: bool,
+
     timeouts: Timeouts,
-    timeout: Option<Millis>,
+    task_timeout: Option<Millis>,
     ask_timeout: Option<Millis>,
+    exit_grace: Duration,
     run_deadline: Option<Time>,
-    clocks: HashMap<Clock, Instant>,
-    /// What is left of the timeout while a question pauses it.
+    /// When each running clock is due.
+    clocks: BTreeMap<Clock, Instant>,
+    /// What is left of the task's timeout while a question pauses it.
     paused_timeout: Option<Duration>,
+    /// When each question is answered for the user, if nobody has answered it.
     answers_due: Vec<(Id, Instant)>,
-    /// Held back until the agent is ready and has the go.
-    prompt: Option<Message>,
+
+    /// True from an agent's start until it has its prompt and is past its opening dialogs.
+    is_booting: bool,
     agent_is_ready: bool,
-    outgoing: Vec<Message>,
-    reminded: bool,
-    refusal: Option<String>,
-    restarts: u32,
+    /// The prompt, held back until the agent is ready and has the go.
+    unsent_prompt: Option<Message>,
+    restarts_for_login: u32,
     wants_restart: bool,
+
+    outgoing: Vec<Message>,
+    was_reminded: bool,
+    /// Why the child's latest report was refused.
+    last_refusal: Option<String>,
     ending: Option<Ending>,
 }
 
 impl AttemptMachine {
     pub fn new(spec: &AttemptSpec, state: AttemptState, is_reachable: bool) -> Self {
+        let mut timeouts = spec.timeouts;
+        if is_plain(spec) {
+            // Such a program gives no signs of life, so its silence means nothing.
+            timeouts.silence = Millis::default();
+        }
+        let exit_grace = match spec.task.agent() {
+            Some(_) => AGENT_EXIT_GRACE,
+            None => COMMAND_EXIT_GRACE,
+        };
         Self {
             state,
-            stage: Stage::Prepared,
-            is_agent: spec.task.agent().is_some(),
+            stage: AttemptStage::Prepared,
             is_reachable,
-            is_booting: false,
-            // A program with neither hooks nor a tap gives no signs of life to miss.
-            timeouts: Timeouts {
-                silence: if is_plain(spec) {
-                    Millis::default()
-                } else {
-                    spec.timeouts.silence
-                },
-                ..spec.timeouts
-            },
-            timeout: spec.task.timeout,
+            timeouts,
+            task_timeout: spec.task.timeout,
             ask_timeout: spec.task.ask_timeout,
+            exit_grace,
             run_deadline: spec.deadline,
-            clocks: HashMap::new(),
+            clocks: BTreeMap::new(),
             paused_timeout: None,
             answers_due: Vec::new(),
-            prompt: None,
+            is_booting: false,
             agent_is_ready: false,
-            outgoing: Vec::new(),
-            reminded: false,
-            refusal: None,
-            restarts: 0,
+            unsent_prompt: None,
+            restarts_for_login: 0,
             wants_restart: false,
+            outgoing: Vec::new(),
+            was_reminded: false,
+            last_refusal: None,
             ending: None,
         }
     }
 
+    /// True once the supervisor has told the attempt to begin.
     pub fn has_go(&self) -> bool {
-        self.stage != Stage::Prepared
+        self.stage != AttemptStage::Prepared
     }
 
-    /// Whether the agent got as far as being sent its prompt.
+    /// False while an agent is started but has not yet got as far as its prompt.
     pub fn has_begun(&self) -> bool {
         !self.is_booting
     }
 
     pub fn awaits_report(&self) -> bool {
-        self.stage == Stage::Working
+        self.stage == AttemptStage::Working
     }
 
-    /// The agent has been started. Unless it has its prompt already, it is sent `prompt` when it is ready.
+    fn is_work_over(&self) -> bool {
+        matches!(self.stage, AttemptStage::Reported | AttemptStage::Gating)
+    }
+
+    /// The agent has been started. `prompt` is sent once it is ready and has the go; it is `None`
+    /// for an agent that was started with its prompt.
     pub fn booting(&mut self, prompt: Option<String>, now: Instant) {
-        (self.prompt, self.is_booting, self.wants_restart) = (prompt.map(message), true, false);
-        self.clocks.remove(&Clock::UnderWay);
-        self.clocks
-            .insert(Clock::Launch, now + self.timeouts.launch.duration());
+        self.unsent_prompt = prompt.map(new_message);
+        self.is_booting = true;
+        self.wants_restart = false;
+        self.stop_clock(Clock::UnderWay);
+        self.start_clock(Clock::Launch, self.timeouts.launch.duration(), now);
     }
 
-    fn begin(&mut self, now: Instant) {
-        self.is_booting = false;
-        self.clocks.insert(Clock::UnderWay, now + GETTING_UNDER_WAY);
-    }
-
-    /// The agent is to be started afresh before it is sent its prompt.
+    /// Asks the wrapper to start the agent afresh before it is sent its prompt.
     pub fn restart(&mut self) {
-        (self.wants_restart, self.agent_is_ready) = (true, false);
+        self.wants_restart = true;
+        self.agent_is_ready = false;
     }
 
+    /// The supervisor has told the attempt to begin. The task's timeout counts from here.
     pub fn go(&mut self, now: Instant) {
-        self.stage = Stage::Working;
-        self.clocks.extend(
-            self.timeout
-                .map(|timeout| (Clock::Timeout, now + timeout.duration())),
-        );
+        self.stage = AttemptStage::Working;
+        if let Some(timeout) = self.task_timeout {
+            self.start_clock(Clock::Timeout, timeout.duration(), now);
+        }
         self.alive(now);
         if self.is_booting {
-            self.send_prompt(now)
+            self.send_prompt_if_ready(now);
         } else {
-            self.begin(now)
+            self.begin_work(now);
         }
     }
 
+    /// A valid report is in place, so no deadline can fail the work any more.
     pub fn reported(&mut self, now: Instant) {
-        self.stage = Stage::Reported;
-        self.clocks = HashMap::from([(
-            Clock::Exit,
-            now + if self.is_agent {
-                AGENT_EXIT_GRACE
-            } else {
-                COMMAND_EXIT_GRACE
-            },
-        )]);
-    }
-
-    /// From here on only a stop, a hang-up and the run's deadline count.
-    pub fn gating(&mut self) {
-        (self.stage, self.wants_restart) = (Stage::Gating, false);
+        self.stage = AttemptStage::Reported;
         self.clocks.clear();
-        self.ending
-            .take_if(|ending| matches!(ending, Ending::Completed | Ending::Failed(_)));
+        self.start_clock(Clock::Exit, self.exit_grace, now);
     }
 
-    /// The first ending stands, except that a stop or a hang-up must still reach the gate after a report.
+    /// The gate is about to run. From here on only a stop, a hang-up and the run's deadline count.
+    pub fn gating(&mut self) {
+        self.stage = AttemptStage::Gating;
+        self.wants_restart = false;
+        self.clocks.clear();
+        if matches!(self.ending, Some(Ending::Completed | Ending::Failed(_))) {
+            self.ending = None;
+        }
+    }
+
+    /// Ends the attempt. The first ending stands, except that `Completed` gives way: a stop or a
+    /// hang-up that comes after a report must still reach the gate.
     pub fn end(&mut self, ending: Ending) {
         if matches!(self.ending, None | Some(Ending::Completed)) {
             self.ending = Some(ending);
         }
     }
 
+    /// The child gave a sign of life.
     pub fn alive(&mut self, now: Instant) {
         self.state.stalled = false;
-        if self.stage == Stage::Working && !self.timeouts.silence.is_zero() {
-            self.clocks
-                .insert(Clock::Silence, now + self.timeouts.silence.duration());
+        if self.stage == AttemptStage::Working && !self.timeouts.silence.is_zero() {
+            self.start_clock(Clock::Silence, self.timeouts.silence.duration(), now);
         }
     }
 
+    /// The multiplexer saw an agent that has no hooks in this state.
     pub fn observed(&mut self, seen: AgentState) {
-        // Once it has asked, the multiplexer only repeats what we told it.
-        if self.stage == Stage::Working && self.state.questions.is_empty() {
-            self.state.attention = match seen {
-                AgentState::Working => None,
-                AgentState::Blocked(reason) => Some(reason),
-                AgentState::Idle => Some("its agent is idle and has not reported".into()),
-            };
+        // Once the child has asked a question, the multiplexer only repeats what we told it.
+        if self.stage != AttemptStage::Working || !self.state.questions.is_empty() {
+            return;
         }
+        self.state.attention = match seen {
+            AgentState::Working => None,
+            AgentState::Blocked(reason) => Some(reason),
+            AgentState::Idle => Some("its agent is idle and has not reported".into()),
+        };
     }
 
-    fn send_prompt(&mut self, now: Instant) {
-        if let Some(prompt) = self
-            .prompt
-            .take_if(|_| self.agent_is_ready && self.stage == Stage::Working)
-        {
-            self.begin(now);
-            self.outgoing.insert(0, prompt);
-            self.clocks
-                .insert(Clock::Launch, now + self.timeouts.launch.duration());
-        }
-    }
-
-    /// Nothing goes out ahead of the prompt.
+    /// The messages to send to the agent now, in order. None goes out ahead of the prompt.
     pub fn take_outgoing(&mut self) -> Vec<Message> {
-        if self.prompt.is_some() {
-            Vec::new()
-        } else {
-            std::mem::take(&mut self.outgoing)
+        if self.unsent_prompt.is_some() {
+            return Vec::new();
+        }
+        std::mem::take(&mut self.outgoing)
+    }
+
+    /// Why the wrapper must stop waiting for its current step, if it must.
+    pub fn interruption(&self) -> Option<Interruption> {
+        match &self.ending {
+            Some(ending) => Some(Interruption::Over(ending.clone())),
+            None if self.wants_restart => Some(Interruption::Restart),
+            None => None,
         }
     }
 
-    pub fn interruption(&self) -> Option<Interruption> {
-        self.ending
-            .clone()
-            .map(Interruption::Over)
-            .or(self.wants_restart.then_some(Interruption::Restart))
+    fn begin_work(&mut self, now: Instant) {
+        self.is_booting = false;
+        self.start_clock(Clock::UnderWay, GETTING_UNDER_WAY, now);
+    }
+
+    fn send_prompt_if_ready(&mut self, now: Instant) {
+        if !self.agent_is_ready || self.stage != AttemptStage::Working {
+            return;
+        }
+        let Some(prompt) = self.unsent_prompt.take() else {
+            return;
+        };
+        self.begin_work(now);
+        self.outgoing.insert(0, prompt);
+        self.start_clock(Clock::Launch, self.timeouts.launch.duration(), now);
+    }
+
+    fn fail(&mut self, kind: ErrorKind, message: impl Into<String>) {
+        self.end(Ending::failed(kind, message));
     }
 }
 
-fn message(text: String) -> Message {
+fn new_message(text: String) -> Message {
     Message {
         id: Id::random(),
         mode: SteerMode::Steer,
@@ -218,6 +253,7 @@ fn message(text: String) -> Message {
     }
 }
 
+/// True if the attempt runs an agent that has no hooks and whose output we do not read.
 pub fn is_plain(spec: &AttemptSpec) -> bool {
     spec.task
         .agent()

@@ -8,13 +8,18 @@ use crate::process::pty::TerminalSize;
 
 const REPLAYED_BYTES: usize = 64 * 1024;
 
-pub struct Emulator(vt100::Parser<Answers>);
+/// A terminal's screen, kept in memory.
+pub struct Emulator {
+    parser: vt100::Parser<TerminalReplies>,
+}
 
 /// Some agents wait for their terminal to say what it is and where its cursor stands.
 #[derive(Default)]
-struct Answers(Vec<u8>);
+struct TerminalReplies {
+    unsent: Vec<u8>,
+}
 
-impl vt100::Callbacks for Answers {
+impl vt100::Callbacks for TerminalReplies {
     fn unhandled_csi(
         &mut self,
         screen: &mut vt100::Screen,
@@ -23,12 +28,15 @@ impl vt100::Callbacks for Answers {
         params: &[&[u16]],
         action: char,
     ) {
-        let (row, column) = screen.cursor_position();
         match (prefix, params, action) {
-            (None, [[6]], 'n') => self
-                .0
-                .extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
-            (None, [] | [[0]], 'c') => self.0.extend(b"\x1b[?62c"),
+            // "Where is the cursor?"
+            (None, [[6]], 'n') => {
+                let (row, column) = screen.cursor_position();
+                let reply = format!("\x1b[{};{}R", row + 1, column + 1);
+                self.unsent.extend(reply.bytes());
+            }
+            // "What are you?" The reply names a VT220.
+            (None, [] | [[0]], 'c') => self.unsent.extend(b"\x1b[?62c"),
             _ => {}
         }
     }
@@ -36,30 +44,28 @@ impl vt100::Callbacks for Answers {
 
 impl Emulator {
     pub fn new(size: TerminalSize) -> Self {
-        let side = |cells| NonZeroU16::new(cells).unwrap_or(NonZeroU16::MIN);
-        Self(vt100::Parser::new_with_callbacks(
-            side(size.rows),
-            side(size.columns),
-            0,
-            Answers::default(),
-        ))
+        let rows = NonZeroU16::new(size.rows).unwrap_or(NonZeroU16::MIN);
+        let columns = NonZeroU16::new(size.columns).unwrap_or(NonZeroU16::MIN);
+        let parser =
+            vt100::Parser::new_with_callbacks(rows, columns, 0, TerminalReplies::default());
+        Self { parser }
     }
 
     /// The screen after `output`, which has no carriage returns added yet.
     pub fn replay(size: TerminalSize, output: &[u8]) -> String {
         let mut emulator = Self::new(size);
-        for (index, line) in output[output.len().saturating_sub(REPLAYED_BYTES)..]
-            .split(|byte| *byte == b'\n')
-            .enumerate()
-        {
-            emulator.0.process(if index > 0 { b"\r\n" } else { b"" });
-            emulator.0.process(line);
+        let recent = &output[output.len().saturating_sub(REPLAYED_BYTES)..];
+        for line in recent.split_inclusive(|byte| *byte == b'\n') {
+            emulator.parser.process(line);
+            if line.ends_with(b"\n") {
+                emulator.parser.process(b"\r");
+            }
         }
         emulator.text()
     }
 
     pub fn text(&self) -> String {
-        self.0.screen().contents()
+        self.parser.screen().contents()
     }
 }
 
@@ -67,7 +73,25 @@ impl Sink for Emulator {
     const GATHER: Duration = Duration::from_millis(600);
 
     fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
-        self.0.process(bytes);
-        std::mem::take(&mut self.0.callbacks_mut().0)
+        self.parser.process(bytes);
+        std::mem::take(&mut self.parser.callbacks_mut().unsent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replay_shows_the_last_state_of_an_overwritten_line() {
+        let screen = Emulator::replay(TerminalSize::DEFAULT, b"first\n10%\r99%\nlast");
+        assert_eq!(screen, "first\n99%\nlast");
+    }
+
+    #[test]
+    fn a_question_about_the_cursor_is_answered_once() {
+        let mut emulator = Emulator::new(TerminalSize::DEFAULT);
+        assert_eq!(emulator.feed(b"ab\x1b[6n"), b"\x1b[1;3R");
+        assert_eq!(emulator.feed(b"c"), b"");
     }
 }

@@ -1,4 +1,4 @@
-//! The child's terminal: the pane's own, or headless one that the wrapper makes.
+//! The child's terminal: the pane's own, or a headless one that the wrapper makes.
 //!
 //! An agent gets that terminal as it is. A command reads from it too, but writes through a tap.
 //! Either way the child stays in the terminal's foreground group, which is where Herdr looks for agents.
@@ -29,54 +29,43 @@ use crate::process::pty::{Pty, TerminalSize};
 use crate::process::within;
 
 /// A stuck multiplexer must not keep us from ending the attempt.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const PANE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// Long enough for a line that the multiplexer has accepted to reach the terminal.
 const SPARE_LINE_LAG: Duration = Duration::from_millis(300);
 
+/// The terminal on which the wrapper runs the child, its set-up and its gate.
 pub struct Terminal {
     device: OwnedFd,
+    /// The modes that it had before any child changed them.
     modes: Option<Termios>,
-    place: Place,
+    place: TerminalPlace,
+    /// The terminal that a running command writes to.
     tap_device: Option<OwnedFd>,
     output_bytes: Arc<AtomicUsize>,
     output_bytes_seen: usize,
 }
 
-enum Place {
+enum TerminalPlace {
     Pane(Pane),
     Headless(Pump<Emulator>),
     Closed,
 }
 
+/// Which of a command's output is kept.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Streams {
     Stdout,
     Both,
 }
 
+/// A terminal between a command and its pane, which keeps what passes through.
 pub type Tap = Pump<Capture>;
 
 impl Terminal {
+    /// `has_spare_lines` says that the launch line was typed more than once. The copies are then
+    /// discarded, so that the child does not read them.
     pub fn open(pane: &Pane, has_spare_lines: bool) -> Result<Self> {
-        let open = || -> io::Result<(OwnedFd, Place)> {
-            if pane.server != Server::Headless {
-                return Ok((
-                    io::stdin().as_fd().try_clone_to_owned()?,
-                    Place::Pane(pane.clone()),
-                ));
-            }
-            let pty = Pty::open(TerminalSize::DEFAULT)?;
-            rustix::process::ioctl_tiocsctty(&pty.slave)?;
-            Ok((
-                pty.slave,
-                Place::Headless(Pump::start(
-                    pty.master,
-                    Emulator::new(TerminalSize::DEFAULT),
-                    |_| {},
-                )?),
-            ))
-        };
-        let (device, place) = open().during("open a terminal")?;
+        let (device, place) = open_device(pane).during("open a terminal")?;
         if has_spare_lines {
             std::thread::sleep(SPARE_LINE_LAG);
             let _ = termios::tcflush(&device, QueueSelector::IFlush);
@@ -91,14 +80,16 @@ impl Terminal {
         })
     }
 
+    /// Adds the variables that describe this terminal to a child's environment.
     pub fn describe_in(&self, mut environment: Environment) -> Environment {
-        if let Place::Headless(_) = self.place {
+        if let TerminalPlace::Headless(_) = self.place {
             environment.set("TERM", "xterm-256color");
             return environment;
         }
         environment.in_this_pane()
     }
 
+    /// Makes this terminal the command's stdin, stdout and stderr.
     pub fn attach(&self, command: &mut Command) -> Result<()> {
         let device = || self.device.try_clone().during("share the terminal");
         command.stdin(device()?).stdout(device()?).stderr(device()?);
@@ -112,53 +103,70 @@ impl Terminal {
         command: &mut Command,
         streams: Streams,
     ) -> Result<Tap> {
-        let open = || -> io::Result<(Tap, OwnedFd)> {
-            let pty = Pty::open(TerminalSize::of(&self.device))?.verbatim()?;
-            command.stdout(pty.slave.try_clone()?);
-            if streams == Streams::Both {
-                command.stderr(pty.slave.try_clone()?);
+        let pty = self
+            .open_tap_for(command, streams)
+            .during("open a terminal")?;
+        let mut pane = self.writer();
+        let counter = self.output_counter();
+        let relay = move |bytes: &[u8]| {
+            counter.fetch_add(bytes.len(), Ordering::Relaxed);
+            if let Some(pane) = &mut pane {
+                let _ = pane.write_all(bytes);
             }
-            let (mut pane, counter) = (self.writer(), self.output_counter());
-            let relay = move |bytes: &[u8]| {
-                counter.fetch_add(bytes.len(), Ordering::Relaxed);
-                let _ = pane.as_mut().map(|pane| pane.write_all(bytes));
-            };
-            Ok((Pump::start(pty.master, capture, relay)?, pty.slave))
         };
-        let (tap, device) = open().during("open a terminal")?;
-        self.tap_device = Some(device);
+        let tap = Pump::start(pty.master, capture, relay).during("open a terminal")?;
+        self.tap_device = Some(pty.slave);
         Ok(tap)
+    }
+
+    fn open_tap_for(&self, command: &mut Command, streams: Streams) -> io::Result<Pty> {
+        let pty = Pty::open(TerminalSize::of(&self.device))?.verbatim()?;
+        command.stdout(pty.slave.try_clone()?);
+        if streams == Streams::Both {
+            command.stderr(pty.slave.try_clone()?);
+        }
+        Ok(pty)
     }
 
     /// Call once the command's processes are gone. Returns all that was kept.
     pub fn close_tap(&mut self, tap: Tap) -> Result<Vec<u8>> {
-        let (output, unshown) = tap.drained(Capture::finish);
+        let unshown = tap.drain();
+        let output = tap.sink().finish();
         self.tap_device = None;
         self.write(unshown);
         output
     }
 
-    /// Gives a tapped command the pane's new size. Says whether there is one.
+    /// Gives a tapped command the pane's new size. Returns false if there is no such command.
     pub fn pass_on_size(&self) -> bool {
-        self.tap_device
-            .as_ref()
-            .is_some_and(|tap| TerminalSize::of(&self.device).apply(tap).is_ok())
+        let Some(tap) = &self.tap_device else {
+            return false;
+        };
+        TerminalSize::of(&self.device).apply(tap).is_ok()
     }
 
+    /// Counts the bytes that tapped commands have written.
     pub fn output_counter(&self) -> Arc<AtomicUsize> {
         self.output_bytes.clone()
     }
 
+    /// True if a tapped command has written something since the last call.
     pub fn has_new_output(&mut self) -> bool {
         let total = self.output_bytes.load(Ordering::Relaxed);
-        std::mem::replace(&mut self.output_bytes_seen, total) != total
+        let is_new = total != self.output_bytes_seen;
+        self.output_bytes_seen = total;
+        is_new
     }
 
+    /// The text on the screen now, if it can be read.
     pub fn screen(&self) -> Option<String> {
         match &self.place {
-            Place::Pane(pane) => ask_about(pane, |mux, pane| mux.read_screen(pane).ok()),
-            Place::Headless(pump) => Some(pump.drained(|emulator| emulator.text()).0),
-            Place::Closed => None,
+            TerminalPlace::Pane(pane) => ask_about(pane, |mux, pane| mux.read_screen(pane).ok()),
+            TerminalPlace::Headless(pump) => {
+                pump.drain();
+                Some(pump.sink().text())
+            }
+            TerminalPlace::Closed => None,
         }
     }
 
@@ -168,19 +176,20 @@ impl Terminal {
     }
 
     pub fn is_open_pane(&self) -> bool {
-        matches!(self.place, Place::Pane(_))
+        matches!(self.place, TerminalPlace::Pane(_))
     }
 
     pub fn is_focused(&self) -> bool {
-        let Place::Pane(pane) = &self.place else {
+        let TerminalPlace::Pane(pane) = &self.place else {
             return false;
         };
         ask_about(pane, |mux, pane| mux.inspect(pane).ok()?).is_some_and(|info| info.focused)
     }
 
+    /// The pane was closed, so nothing more is written to it or asked about it.
     pub fn hung_up(&mut self) {
         if self.is_open_pane() {
-            self.place = Place::Closed;
+            self.place = TerminalPlace::Closed;
         }
     }
 
@@ -191,29 +200,50 @@ impl Terminal {
         }
     }
 
+    /// Shows a dimmed line of our own in the pane.
     pub fn say(&self, text: &str) {
         self.write(format!("\n\x1b[0;2m{}\x1b[0m\n", printable(text)).into_bytes());
     }
 
+    /// Writes to the pane, if there is one. It gives up on a pane that takes nothing.
     pub fn write(&self, bytes: Vec<u8>) {
-        if let Some(mut pane) = self.writer().filter(|_| !bytes.is_empty()) {
-            within(Instant::now() + PATIENCE, move || pane.write_all(&bytes));
+        if !bytes.is_empty()
+            && let Some(mut pane) = self.writer()
+        {
+            within(Instant::now() + PANE_TIMEOUT, move || {
+                pane.write_all(&bytes)
+            });
         }
     }
 
+    /// The pane's terminal as a file. `None` if the child is headless or its pane is closed.
     pub fn writer(&self) -> Option<File> {
-        self.is_open_pane()
-            .then(|| self.device.try_clone().ok().map(File::from))
-            .flatten()
+        if !self.is_open_pane() {
+            return None;
+        }
+        self.device.try_clone().ok().map(File::from)
     }
 }
 
+/// In a pane the terminal is our stdin. Headless, we make one and take it as our controlling terminal.
+fn open_device(pane: &Pane) -> io::Result<(OwnedFd, TerminalPlace)> {
+    if pane.server != Server::Headless {
+        let device = io::stdin().as_fd().try_clone_to_owned()?;
+        return Ok((device, TerminalPlace::Pane(pane.clone())));
+    }
+    let pty = Pty::open(TerminalSize::DEFAULT)?;
+    rustix::process::ioctl_tiocsctty(&pty.slave)?;
+    let pump = Pump::start(pty.master, Emulator::new(TerminalSize::DEFAULT), |_| {})?;
+    Ok((pty.slave, TerminalPlace::Headless(pump)))
+}
+
+/// Asks the multiplexer about a pane. `None` if no answer comes in time.
 fn ask_about<T: Send + 'static>(
     pane: &Pane,
     question: fn(&dyn mux::Mux, &Pane) -> Option<T>,
 ) -> Option<T> {
     let pane = pane.clone();
-    within(Instant::now() + PATIENCE, move || {
+    within(Instant::now() + PANE_TIMEOUT, move || {
         question(&*mux::connect(&pane.server), &pane)
     })
     .flatten()

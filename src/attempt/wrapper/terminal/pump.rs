@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -15,59 +15,84 @@ const MOST_AT_ONCE: u64 = 256 * 1024;
 const TRICKLE: usize = if cfg!(target_os = "linux") { 8192 } else { 768 };
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 
+/// Where a terminal's output goes.
 pub trait Sink: Send + 'static {
     /// How long, at most, to let a trickle of output gather, such as an agent's spinner that nobody watches.
     const GATHER: Duration = Duration::ZERO;
 
-    /// Returns what the terminal answers.
+    /// Takes output, and returns what the terminal replies to the program, if anything.
     fn feed(&mut self, bytes: &[u8]) -> Vec<u8>;
 }
 
-pub struct Pump<S>(Arc<(File, Mutex<S>)>);
+/// Reads a pseudo-terminal on a thread of its own, until its last writer is gone.
+pub struct Pump<S> {
+    master: Arc<File>,
+    sink: Arc<Mutex<S>>,
+}
 
 impl<S: Sink> Pump<S> {
+    /// All that the thread reads goes to `sink`, and then to `relay`.
     pub fn start(
         master: File,
         sink: S,
-        mut relay: impl FnMut(&[u8]) + Send + 'static,
+        relay: impl FnMut(&[u8]) + Send + 'static,
     ) -> io::Result<Self> {
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let shared = Arc::new((master, Mutex::new(sink)));
-        let pump = Self(shared.clone());
-        std::thread::Builder::new().spawn(move || {
-            let mut pause = Duration::ZERO;
-            loop {
-                let mut ready = [PollFd::new(pump.0.0.as_fd(), PollFlags::POLLIN)];
-                let _ = poll(&mut ready, PollTimeout::NONE);
-                // Relayed outside the lock: a pane that takes nothing must not keep the wrapper from the output.
-                let ((), bytes) = pump.drained(|_| ());
-                relay(&bytes);
-                let has_hung_up = ready[0]
-                    .revents()
-                    .is_some_and(|events| !(events - PollFlags::POLLIN).is_empty());
-                if bytes.is_empty() && has_hung_up {
-                    return;
-                }
-                // It grows as the trickle lasts, so an agent that asks its terminal something at start is answered at once.
-                pause = if bytes.len() < TRICKLE {
-                    (pause * 5 / 4 + FIRST_PAUSE).min(S::GATHER)
-                } else {
-                    Duration::ZERO
-                };
-                std::thread::sleep(pause);
-            }
-        })?;
-        Ok(Self(shared))
+        let pump = Self {
+            master: Arc::new(master),
+            sink: Arc::new(Mutex::new(sink)),
+        };
+        let for_thread = Self {
+            master: pump.master.clone(),
+            sink: pump.sink.clone(),
+        };
+        std::thread::Builder::new().spawn(move || for_thread.run(relay))?;
+        Ok(pump)
     }
 
-    /// Looks at the sink once all that is waiting has gone into it. Also returns those bytes.
-    pub fn drained<T>(&self, look: impl FnOnce(&mut S) -> T) -> (T, Vec<u8>) {
-        let (master, sink) = (&mut &self.0.0, &self.0.1);
-        let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Moves all the output that is waiting into the sink, and returns it.
+    pub fn drain(&self) -> Vec<u8> {
+        // The lock is taken before the read, so that two readers cannot change the output's order.
+        let mut sink = self.sink();
+        let mut master = &*self.master;
         let mut bytes = Vec::new();
-        // It ends in an error either way: nothing more for now, or nothing more ever.
+        // The read ends in an error either way: nothing more for now, or nothing more ever.
         let _ = master.take(MOST_AT_ONCE).read_to_end(&mut bytes);
-        let _ = master.write_all(&sink.feed(&bytes));
-        (look(&mut sink), bytes)
+        let reply = sink.feed(&bytes);
+        let _ = master.write_all(&reply);
+        bytes
+    }
+
+    pub fn sink(&self) -> MutexGuard<'_, S> {
+        self.sink.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run(&self, mut relay: impl FnMut(&[u8])) {
+        let mut pause = Duration::ZERO;
+        loop {
+            let has_hung_up = self.wait_for_output();
+            let bytes = self.drain();
+            // This is outside the lock: a pane that takes nothing must not keep the wrapper from the output.
+            relay(&bytes);
+            if bytes.is_empty() && has_hung_up {
+                return;
+            }
+            // The pause grows as a trickle lasts, so an agent that asks its terminal something as it
+            // starts is answered at once.
+            pause = if bytes.len() < TRICKLE {
+                (pause * 5 / 4 + FIRST_PAUSE).min(S::GATHER)
+            } else {
+                Duration::ZERO
+            };
+            std::thread::sleep(pause);
+        }
+    }
+
+    /// Returns true if the terminal has no writer any more.
+    fn wait_for_output(&self) -> bool {
+        let mut watched = [PollFd::new(self.master.as_fd(), PollFlags::POLLIN)];
+        let _ = poll(&mut watched, PollTimeout::NONE);
+        let events = watched[0].revents().unwrap_or(PollFlags::empty());
+        !events.difference(PollFlags::POLLIN).is_empty()
     }
 }

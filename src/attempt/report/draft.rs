@@ -1,0 +1,123 @@
+//! A report as a child hands it in.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::invalid;
+use super::size::DataSize;
+use crate::config::document::Node;
+use crate::config::fields::{FromNode, Reader, fields, value};
+use crate::model::error::Result;
+use crate::model::report::{Document, ReportStatus};
+
+fields! {
+    /// `runner/child-tools.json` explains these to an agent.
+    ReportFields {
+        status: ReportStatus = "status",
+        summary: String = "summary",
+        result: String = "result",
+        error: String = "error",
+        documents: Vec<DocumentFields> = "documents",
+        data: Value = "data",
+    }
+}
+
+fields! {
+    DocumentFields {
+        path: String = "path",
+        description: String = "description",
+    }
+}
+
+/// A report that has not been checked yet. Its documents' paths may be relative.
+pub struct ReportDraft {
+    pub status: ReportStatus,
+    pub summary: String,
+    pub result: Vec<u8>,
+    pub error: Option<String>,
+    pub documents: Vec<Document>,
+    pub data: Option<Value>,
+}
+
+impl ReportDraft {
+    /// Reads the arguments of the `subagent_report` tool.
+    pub fn from_tool_call(mut arguments: Value) -> Result<Self> {
+        // The data may be large and has no fields to check, so it is moved past the field reader,
+        // which would copy it.
+        let data = arguments
+            .get_mut("data")
+            .map(Value::take)
+            .filter(|data| !data.is_null());
+        let mut reader = Reader::strict("report");
+        let node = Node::from_json(&arguments, 1);
+        let fields = ReportFields::read(&node, "the report", &mut reader).unwrap_or_default();
+        if !reader.problems.is_empty() {
+            let mut messages = reader.problems.iter().map(|problem| &problem.message);
+            return Err(invalid(messages.join("; ")));
+        }
+
+        let missing = |field: &str| invalid(format_args!("\"{field}\" is missing"));
+        let status = value(&fields.status).ok_or_else(|| missing("status"))?;
+        let summary = value(&fields.summary).ok_or_else(|| missing("summary"))?;
+        let result = fields.result.ok_or_else(|| missing("result"))?.value;
+        let mut documents = Vec::new();
+        for document in value(&fields.documents).unwrap_or_default() {
+            documents.push(Document {
+                path: value(&document.path).unwrap_or_default().into(),
+                description: value(&document.description).unwrap_or_default(),
+            });
+        }
+        let data = data.or(value(&fields.data));
+        Ok(Self {
+            status,
+            summary,
+            result: result.into_bytes(),
+            error: value(&fields.error),
+            documents,
+            data: data.map(unquote).transpose()?,
+        })
+    }
+}
+
+/// Models often send an object or an array as JSON inside a string.
+fn unquote(data: Value) -> Result<Value> {
+    let Some(text) = data.as_str() else {
+        return Ok(data);
+    };
+    match serde_json::from_str::<DataSize>(text) {
+        Ok(size) if size.depth > 0 => {
+            size.check().map_err(invalid)?;
+            serde_json::from_str(text).map_err(invalid)
+        }
+        _ => Ok(data),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn data_of(data: Value) -> Option<Value> {
+        let arguments =
+            json!({ "status": "completed", "summary": "s", "result": "", "data": data });
+        ReportDraft::from_tool_call(arguments).unwrap().data
+    }
+
+    #[test]
+    fn only_an_object_or_an_array_is_taken_out_of_a_string() {
+        assert_eq!(data_of(json!(r#"{"a": [1]}"#)), Some(json!({ "a": [1] })));
+        assert_eq!(data_of(json!("[]")), Some(json!([])));
+        assert_eq!(data_of(json!("7")), Some(json!("7")));
+        assert_eq!(data_of(json!("[broken")), Some(json!("[broken")));
+        assert_eq!(data_of(json!(null)), None);
+    }
+
+    #[test]
+    fn a_missing_field_is_named() {
+        let arguments = json!({ "status": "completed", "summary": "s" });
+        let error = ReportDraft::from_tool_call(arguments).err().unwrap();
+        assert_eq!(error.message, r#"invalid report: "result" is missing"#);
+    }
+}

@@ -1,0 +1,117 @@
+//! What makes a report valid. Each function returns what is wrong, in words for the child.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::size::DataSize;
+use crate::model::attempt::AttemptSpec;
+use crate::model::limits;
+use crate::model::report::{Document, Report, ReportStatus};
+use crate::model::text::one_line;
+
+const SCHEMA_FAULTS_SHOWN: usize = 8;
+
+/// Checks all that can be told without the data itself.
+pub fn check_outline(report: &Report<DataSize>, spec: &AttemptSpec) -> Result<(), String> {
+    if report.attempt_id != spec.id {
+        return Err("\"attemptId\" is that of another attempt".into());
+    }
+    if report.summary.trim().is_empty() {
+        return Err("\"summary\" is empty".into());
+    }
+    check_short_text("summary", &report.summary)?;
+    if let Some(error) = &report.error {
+        check_short_text("error", error)?;
+    }
+    if let Some(size) = report.data {
+        size.check()?;
+    }
+    check_documents(&report.documents)
+}
+
+/// The schema that a report with this status must meet. A failed task owes no data.
+pub fn required_schema(status: ReportStatus, spec: &AttemptSpec) -> Option<&Value> {
+    match status {
+        ReportStatus::Completed => spec.task.output_schema.as_ref(),
+        ReportStatus::Failed => None,
+    }
+}
+
+pub fn check_against_schema(data: Option<&Value>, schema: &Value) -> Result<(), String> {
+    let Some(data) = data else {
+        return Err(format!(
+            "\"data\" is missing; it must match this schema: {schema}"
+        ));
+    };
+    let validator = jsonschema::validator_for(schema)
+        .map_err(|fault| format!("the task's outputSchema is invalid: {fault}"))?;
+    if validator.is_valid(data) {
+        return Ok(());
+    }
+    let faults = validator.iter_errors(data).take(SCHEMA_FAULTS_SHOWN);
+    let mut descriptions = faults.map(|fault| {
+        let description = one_line(&fault.to_string(), 300);
+        format!("data{}: {description}", fault.instance_path())
+    });
+    Err(format!(
+        "\"data\" does not match the output schema: {}",
+        descriptions.join("; ")
+    ))
+}
+
+fn check_short_text(field: &str, text: &str) -> Result<(), String> {
+    if text.len() <= limits::SUMMARY {
+        return Ok(());
+    }
+    let limit = limits::size(limits::SUMMARY);
+    Err(format!(
+        "\"{field}\" is over the limit of {limit}; details belong in \"result\""
+    ))
+}
+
+fn check_documents(documents: &[Document]) -> Result<(), String> {
+    if documents.len() > limits::DOCUMENTS {
+        let limit = limits::DOCUMENTS;
+        return Err(format!(
+            "\"documents\" is over the limit of {limit} entries; name their folder instead"
+        ));
+    }
+    let text: usize = documents
+        .iter()
+        .map(|document| document.path.as_os_str().len() + document.description.len())
+        .sum();
+    if text > limits::DOCUMENTS_TEXT {
+        let limit = limits::size(limits::DOCUMENTS_TEXT);
+        return Err(format!(
+            "\"documents\" is over the limit of {limit} of paths and descriptions"
+        ));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn documents(count: usize, description_length: usize) -> Vec<Document> {
+        vec![
+            Document {
+                path: "a".into(),
+                description: "d".repeat(description_length)
+            };
+            count
+        ]
+    }
+
+    #[test]
+    fn documents_are_bounded_in_number_and_in_text() {
+        assert_eq!(check_documents(&documents(limits::DOCUMENTS, 0)), Ok(()));
+        let too_many = check_documents(&documents(limits::DOCUMENTS + 1, 0));
+        assert!(too_many.unwrap_err().contains("100000 entries"));
+
+        let half = limits::DOCUMENTS_TEXT / 2;
+        assert_eq!(check_documents(&documents(2, half - 1)), Ok(()));
+        let too_long = check_documents(&documents(2, half));
+        assert!(too_long.unwrap_err().contains("32 MiB"));
+    }
+}
