@@ -22,15 +22,15 @@ pub mod wait;
 
 use std::path::{Path, PathBuf};
 
-use crate::git;
+use crate::attempt::child::Child;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::run::RunRecord;
 use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
 use crate::model::vars;
-use crate::model::view::{RunView, TaskView};
+use crate::model::view::{RunView, TaskView, address};
 use crate::mux;
-use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker};
+use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker, adopt_run};
 
 /// Where a command was given.
 #[derive(Debug, Clone)]
@@ -40,64 +40,57 @@ pub struct Context {
 }
 
 impl Context {
+    /// Finds the project: the one that `--project` names, else that of the run that we are a child of, else the one
+    /// around the current folder.
     pub fn discover(project_flag: Option<&Path>) -> Result<Self> {
         let cwd = std::env::current_dir().during("find the current folder")?;
-        let inherited = std::env::var_os(vars::PROJECT)
-            .filter(|root| !root.is_empty())
-            .map(PathBuf::from);
-        let root = match project_flag.map(Path::to_owned).or(inherited) {
-            Some(named) => named
-                .canonicalize()
-                .ok()
-                .filter(|root| root.is_dir())
-                .ok_or_else(|| {
-                    Error::new(
-                        Code::Usage,
-                        format!("the project {} is not a folder", named.display()),
-                    )
-                    .hint("give `--project` a folder that exists")
-                })?,
-            None => git::top_level(&cwd).unwrap_or(&cwd).to_owned(),
+        let inherited = std::env::var_os(vars::PROJECT).filter(|root| !root.is_empty());
+        let project = match project_flag.or(inherited.as_deref().map(Path::new)) {
+            Some(root) => named_project(root)?,
+            None => Project::around(&cwd),
         };
-        // Records are JSON, which has no way to hold any other name.
-        if let Some(path) = [&root, &cwd]
-            .into_iter()
-            .find(|path| path.to_str().is_none())
-        {
-            return Err(Error::new(
-                Code::Usage,
-                format!("the name of {} is not UTF-8", path.display()),
-            )
-            .hint("rename that folder"));
-        }
-        Ok(Self {
-            project: Project::at(root),
-            cwd,
-        })
+        check_is_utf8(project.root())?;
+        check_is_utf8(&cwd)?;
+        // The records may be from an earlier release, or the folder may have become a repository since they were made.
+        project.protect_records();
+        Ok(Self { project, cwd })
     }
 
+    /// The run as it stands now.
     pub fn status(&self, run: &str) -> Result<RunView> {
-        Ok(Tracker::open(&self.project.find_run(run)?)?.view)
+        let dir = self.project.find_run(run)?;
+        Ok(Tracker::open(&dir)?.view)
     }
 
+    /// Finds a task by its name or number, in a run of ours.
     pub fn find_task(&self, run: &str, task: &str) -> Result<FoundTask> {
         let run_dir = self.project.find_run(run)?;
-        let (run, tracker) = (run_dir.load()?, Tracker::open(&run_dir)?);
-        let view = tracker.view.task(task)?.clone();
-        let dir = tracker
-            .task_dir(view.order)
-            .cloned()
-            .ok_or_else(|| Error::new(Code::UnknownTask, "the task's folder is gone"))?;
-        Ok(FoundTask {
-            record: dir.load()?,
-            run_dir,
-            run,
-            dir,
-            view,
-        })
+        let run = run_dir.load()?;
+        let tracker = Tracker::open(&run_dir)?;
+        FoundTask::load(run, &tracker, tracker.view.task(task)?)
     }
 }
 
+fn named_project(root: &Path) -> Result<Project> {
+    match root.canonicalize() {
+        Ok(folder) if folder.is_dir() => Ok(Project::at(folder)),
+        _ => {
+            let message = format!("the project {} is not a folder", root.display());
+            Err(Error::new(Code::Usage, message).hint("give `--project` a folder that exists"))
+        }
+    }
+}
+
+/// Records are JSON, which has no way to hold any other name.
+fn check_is_utf8(path: &Path) -> Result<()> {
+    if path.to_str().is_none() {
+        let message = format!("the name of {} is not UTF-8", path.display());
+        return Err(Error::new(Code::Usage, message).hint("rename that folder"));
+    }
+    Ok(())
+}
+
+/// A task that the user named, with all that is needed to act on it.
 pub struct FoundTask {
     pub run_dir: RunDir,
     pub run: RunRecord,
@@ -107,6 +100,18 @@ pub struct FoundTask {
 }
 
 impl FoundTask {
+    /// Loads the task that `view` shows, of the run that `tracker` follows.
+    fn load(run: RunRecord, tracker: &Tracker, view: &TaskView) -> Result<Self> {
+        let dir = tracker.task_dir(view.order).ok_or_else(task_is_gone)?;
+        Ok(Self {
+            run_dir: tracker.dir.clone(),
+            run: adopt_run(&tracker.dir, run)?,
+            dir: dir.clone(),
+            record: dir.load()?,
+            view: view.clone(),
+        })
+    }
+
     /// Its latest attempt.
     pub fn attempt(&self) -> Result<AttemptDir> {
         match self.record.attempts {
@@ -118,19 +123,21 @@ impl FoundTask {
         }
     }
 
+    /// Brings the pane of its latest attempt into view.
     pub fn focus(&self) -> Result<()> {
-        let pane = self
-            .attempt()?
-            .pane()
-            .ok_or_else(|| self.wrong_state("has no pane"));
-        pane.and_then(|pane| mux::connect(&pane.server).focus(&pane))
-            .map_err(|error| match error.hint {
-                None => error.hint(format!(
-                    "`herdr-subagents logs {}` shows its transcript",
-                    self.address()
-                )),
-                Some(_) => error,
-            })
+        let focused = match self.attempt()?.pane() {
+            Some(pane) => mux::connect(&pane.server).focus(&pane),
+            None => Err(self.wrong_state("has no pane")),
+        };
+        match focused {
+            Err(error) if error.hint.is_none() => {
+                let address = self.address();
+                Err(error.hint(format!(
+                    "`herdr-subagents logs {address}` shows its transcript"
+                )))
+            }
+            other => other,
+        }
     }
 
     fn wrong_state(&self, complaint: impl std::fmt::Display) -> Error {
@@ -142,13 +149,17 @@ impl FoundTask {
 
     /// `RUN TASK`, as typed on the command line.
     fn address(&self) -> String {
-        crate::model::view::address(&self.run.id, &self.view.name, self.view.order)
+        address(&self.run.id, &self.view.name, self.view.order)
     }
+}
+
+fn task_is_gone() -> Error {
+    Error::new(Code::UnknownTask, "the task's folder is gone")
 }
 
 /// Goes to the pane that started the run of the calling child.
 pub fn focus_parent() -> Result<()> {
-    let run = crate::attempt::child::Child::current()?.dir.task().run();
+    let run = Child::current()?.dir.task().run();
     let pane = run
         .caller_pane()
         .ok_or_else(|| Error::new(Code::WrongState, "this run was not started from a pane"))?;

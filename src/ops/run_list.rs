@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::{Context, FoundTask};
-use crate::model::error::{Code, Error, Result};
+use super::{Context, FoundTask, task_is_gone};
+use crate::model::error::{Error, Result};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
 use crate::model::view::{Damage, RunView, TaskView};
@@ -15,14 +15,18 @@ use crate::store::{Project, RunDir, Stored, Tracker, snapshot};
 /// Older runs are shown only if they are live.
 const RECENT: usize = 20;
 
+/// The runs that a dashboard shows.
 pub struct RunList {
     /// Newest first.
     pub runs: Vec<ListedRun>,
     project: Project,
+    /// If set, the list holds this run and those linked from it, and no other.
     only: Option<RunDir>,
+    /// The time of the folder of runs when it was last listed.
     listed_at: Option<SystemTime>,
 }
 
+/// The whole list with every task, as JSON shows it.
 #[derive(Serialize)]
 pub struct Snapshot<'a> {
     runs: Vec<&'a RunView>,
@@ -31,6 +35,7 @@ pub struct Snapshot<'a> {
 }
 
 impl RunList {
+    /// Lists the live and recent runs, or with `only` that run and those linked from it.
     pub fn open(context: &Context, only: Option<&str>) -> Result<Self> {
         let only = only.map(|run| context.project.find_run(run)).transpose()?;
         let mut run_list = Self {
@@ -45,14 +50,14 @@ impl RunList {
 
     #[cfg(test)]
     pub fn of(project: Project, views: Vec<RunView>) -> Self {
-        let member = |view: RunView| ListedRun {
+        let listed = |view: RunView| ListedRun {
             dir: RunDir::at(view.record_directory.clone()),
             reading: Reading::Summary(view),
             is_legacy: false,
             read_at: None,
         };
         Self {
-            runs: views.into_iter().map(member).collect(),
+            runs: views.into_iter().map(listed).collect(),
             project,
             only: None,
             listed_at: None,
@@ -63,25 +68,28 @@ impl RunList {
         &self.project
     }
 
+    /// Whether any of the runs is live.
     pub fn is_live(&self) -> bool {
         self.runs.iter().any(ListedRun::is_live)
     }
 
     /// Lists the runs afresh, and tries the lock of every older one to find those that are live.
     pub fn search(&mut self) -> Result<()> {
-        self.runs.iter_mut().for_each(|run| run.read_at = None);
-        self.list(true)
+        for run in &mut self.runs {
+            run.read_at = None;
+        }
+        self.list(Reach::AllLive)
     }
 
     /// Reads what can have changed, and says whether there was any such thing.
     pub fn refresh(&mut self) -> Result<bool> {
         let mut changed = modified(&self.project.runs_folder()) != self.listed_at;
         if changed {
-            self.list(false)?;
+            self.list(Reach::Recent)?;
         }
-        self.runs
-            .iter_mut()
-            .for_each(|run| changed |= run.refresh());
+        for run in &mut self.runs {
+            changed |= run.refresh();
+        }
         Ok(changed)
     }
 
@@ -90,85 +98,106 @@ impl RunList {
         self.listed_at = None;
     }
 
+    /// Reads the tasks of every run, and returns them all.
     pub fn snapshot(&mut self) -> Snapshot<'_> {
-        self.runs.iter_mut().for_each(ListedRun::read_tasks);
-        let damage = |run: &ListedRun| {
-            Some(Damage {
-                path: run.dir.path().to_owned(),
-                message: run.view().err()?.message.clone(),
-            })
-        };
-        Snapshot {
-            runs: self.runs.iter().filter_map(|run| run.view().ok()).collect(),
-            damaged: self.runs.iter().filter_map(damage).collect(),
-        }
-    }
-
-    fn list(&mut self, tries_older: bool) -> Result<()> {
-        self.listed_at = modified(&self.project.runs_folder());
-        let mut listing = self.project.runs()?;
-        let mut dirs: Vec<_> = listing.by_ref().take(RECENT).collect();
-        let mut known = std::mem::take(&mut self.runs);
-        match &self.only {
-            Some(only) => dirs.extend(known.iter().map(|run| &run.dir).chain([only]).cloned()),
-            None => {
-                dirs.extend(
-                    known
-                        .iter()
-                        .filter(|run| run.is_live())
-                        .map(|run| run.dir.clone()),
-                );
-                dirs.extend(
-                    listing
-                        .take_while(|_| tries_older)
-                        .filter(RunDir::is_supervised),
-                );
+        let mut runs = Vec::new();
+        let mut damaged = Vec::new();
+        for run in &mut self.runs {
+            run.read_tasks();
+            match run.view() {
+                Ok(view) => runs.push(view),
+                Err(error) => damaged.push(Damage {
+                    path: run.dir.path().to_owned(),
+                    message: error.message.clone(),
+                }),
             }
         }
-        // Oldest first, so that a run is met before those linked from it.
-        dirs.sort_by(|a, b| a.name().cmp(b.name()));
-        dirs.dedup();
-        for dir in dirs.into_iter().filter(|dir| dir.path().exists()) {
-            let run = match known.iter().position(|run| run.dir == dir) {
-                Some(at) => Some(known.swap_remove(at)),
-                None => self.is_wanted(&dir).then(|| ListedRun::open(dir)),
-            };
-            self.runs.extend(run);
+        Snapshot { runs, damaged }
+    }
+
+    fn list(&mut self, reach: Reach) -> Result<()> {
+        self.listed_at = modified(&self.project.runs_folder());
+        let candidates = self.candidates(reach)?;
+        let mut known = std::mem::take(&mut self.runs);
+        // They come oldest first, so that a run is met before those linked from it.
+        for dir in candidates {
+            if let Some(position) = known.iter().position(|run| run.dir == dir) {
+                self.runs.push(known.swap_remove(position));
+            } else if self.is_wanted(&dir) {
+                self.runs.push(ListedRun::open(dir));
+            }
         }
         self.runs.reverse();
         Ok(())
     }
 
+    /// The runs that may belong in the list, oldest first.
+    fn candidates(&self, reach: Reach) -> Result<Vec<RunDir>> {
+        let mut newest_first = self.project.runs()?;
+        let mut dirs: Vec<RunDir> = newest_first.by_ref().take(RECENT).collect();
+        for run in &self.runs {
+            if self.only.is_some() || run.is_live() {
+                dirs.push(run.dir.clone());
+            }
+        }
+        if let Some(only) = &self.only {
+            dirs.push(only.clone());
+        } else if reach == Reach::AllLive {
+            dirs.extend(newest_first.filter(RunDir::is_supervised));
+        }
+        dirs.sort_by(|a, b| a.name().cmp(b.name()));
+        dirs.dedup();
+        dirs.retain(|dir| dir.path().exists());
+        Ok(dirs)
+    }
+
     fn is_wanted(&self, dir: &RunDir) -> bool {
-        let is_linked = || {
-            let parent = snapshot::summary(dir)
-                .ok()
-                .and_then(|summary| summary.parent_run_id);
-            parent.is_some_and(|parent| {
-                self.runs
-                    .iter()
-                    .any(|run| run.dir.short_id() == parent.short())
-            })
+        if self.only.as_ref().is_none_or(|only| only == dir) {
+            return true;
+        }
+        let summary = snapshot::summary(dir).ok();
+        let Some(parent) = summary.and_then(|summary| summary.parent_run_id) else {
+            return false;
         };
-        self.only
-            .as_ref()
-            .is_none_or(|only| only == dir || is_linked())
+        self.runs
+            .iter()
+            .any(|run| run.dir.short_id() == parent.short())
     }
 }
 
-/// One run of the run list.
+/// How far back a listing looks.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Recent,
+    /// It also tries the lock of every older run, which costs more as the history grows.
+    AllLive,
+}
+
+/// One run of the list.
 pub struct ListedRun {
     pub dir: RunDir,
+    /// Whether it belongs to the Pi extension.
     pub is_legacy: bool,
     reading: Reading,
+    /// The time of the run's folder when it was last read.
     read_at: Option<SystemTime>,
 }
 
+/// How much of a run has been read.
 enum Reading {
     /// A settled run, whose tasks are read only when someone looks at it.
     Summary(RunView),
-    Whole(Tracker),
+    Whole(Box<Tracker>),
     Damaged(Error),
+}
+
+impl Reading {
+    fn whole(dir: &RunDir) -> Self {
+        match Tracker::open(dir) {
+            Ok(tracker) => Self::Whole(Box::new(tracker)),
+            Err(error) => Self::Damaged(error),
+        }
+    }
 }
 
 impl ListedRun {
@@ -178,7 +207,7 @@ impl ListedRun {
             Ok(summary) if summary.status.is_settled() => {
                 Reading::Summary(RunView::empty(summary, dir.path()))
             }
-            _ => Tracker::open(&dir).map_or_else(Reading::Damaged, Reading::Whole),
+            _ => Reading::whole(&dir),
         };
         Self {
             is_legacy: matches!(dir.load_any(), Ok(Stored::Legacy(_))),
@@ -190,7 +219,8 @@ impl ListedRun {
 
     pub fn view(&self) -> Result<&RunView, &Error> {
         match &self.reading {
-            Reading::Summary(view) | Reading::Whole(Tracker { view, .. }) => Ok(view),
+            Reading::Summary(view) => Ok(view),
+            Reading::Whole(tracker) => Ok(&tracker.view),
             Reading::Damaged(error) => Err(error),
         }
     }
@@ -200,9 +230,10 @@ impl ListedRun {
         self.view().map_or(&[], |view| &view.tasks)
     }
 
+    /// Reads the tasks of a settled run, unless that has been done.
     pub fn read_tasks(&mut self) {
         if matches!(&self.reading, Reading::Summary(view) if view.tasks.is_empty()) {
-            self.reading = Tracker::open(&self.dir).map_or_else(Reading::Damaged, Reading::Whole);
+            self.reading = Reading::whole(&self.dir);
         }
     }
 
@@ -212,30 +243,27 @@ impl ListedRun {
             matches!(task.status, TaskStatus::Running | TaskStatus::Blocked)
                 && task.waiting_for.is_none()
         };
-        !self.is_legacy
-            && self.view().is_ok_and(|view| match view.summary.status {
-                RunStatus::Interrupted => view.tasks.iter().any(is_working),
-                status => status == RunStatus::Running,
-            })
+        let Ok(view) = self.view() else {
+            return false;
+        };
+        match view.summary.status {
+            _ if self.is_legacy => false,
+            RunStatus::Running => true,
+            RunStatus::Interrupted => view.tasks.iter().any(is_working),
+            _ => false,
+        }
     }
 
     /// Like [`Context::find_task`], without reading the run's other tasks again.
     pub fn find_task(&self, view: &TaskView) -> Result<FoundTask> {
         let run = self.dir.load()?;
-        let dir = match &self.reading {
-            Reading::Whole(tracker) => tracker.task_dir(view.order).cloned(),
-            _ => None,
-        };
-        let dir = dir.ok_or_else(|| Error::new(Code::UnknownTask, "the task's folder is gone"))?;
-        Ok(FoundTask {
-            record: dir.load()?,
-            run_dir: self.dir.clone(),
-            run,
-            dir,
-            view: view.clone(),
-        })
+        match &self.reading {
+            Reading::Whole(tracker) => FoundTask::load(run, tracker, view),
+            _ => Err(task_is_gone()),
+        }
     }
 
+    /// Reads what can have changed, and says whether there was any such thing.
     fn refresh(&mut self) -> bool {
         if self
             .view()
@@ -251,11 +279,11 @@ impl ListedRun {
             }
             return true;
         }
-        let has_stirred = modified(self.dir.path()) != self.read_at || self.dir.is_supervised();
-        if has_stirred {
+        let has_changed = modified(self.dir.path()) != self.read_at || self.dir.is_supervised();
+        if has_changed {
             *self = Self::open(self.dir.clone());
         }
-        has_stirred
+        has_changed
     }
 }
 

@@ -15,6 +15,7 @@ const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
 /// A burst of events is read in one go.
 const GATHER: Duration = Duration::from_millis(15);
 
+/// When to stop waiting, and how often to look.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct WaitOptions {
     pub timeout: Option<Millis>,
@@ -24,12 +25,14 @@ pub struct WaitOptions {
     pub pace: Option<Duration>,
 }
 
-/// Calls `observe` after every look.
+/// Waits until the run settles or has a [`WaitReason`], and returns it as it then stands. After every look, `observe`
+/// gets the view and the new events.
 pub fn wait(
     mut tracker: Tracker,
     options: WaitOptions,
     mut observe: impl FnMut(&RunView, &[Event]),
 ) -> Result<RunView> {
+    // This refuses a run of the Pi extension, which we cannot follow.
     tracker.dir.load()?;
     let changes = FolderWatch::of(tracker.dir.path());
     let deadline = options
@@ -41,24 +44,27 @@ pub fn wait(
         if tracker.view.summary.status.is_settled() {
             return up_to_date(&tracker, None);
         }
-        let left = deadline.map_or(Duration::MAX, |deadline| {
-            deadline.saturating_duration_since(Instant::now())
-        });
-        match reason_to_return(&tracker.view, options)
-            .or(left.is_zero().then_some(WaitReason::Timeout))
-        {
+        let left = match deadline {
+            Some(deadline) => deadline.saturating_duration_since(Instant::now()),
+            None => Duration::MAX,
+        };
+        match reason_to_return(&tracker, options) {
             Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => {
                 return Err(fault);
             }
             Some(reason) => return up_to_date(&tracker, Some(reason)),
-            None if events.is_empty() => {}
-            None => std::thread::sleep(GATHER),
+            None if left.is_zero() => return up_to_date(&tracker, Some(WaitReason::Timeout)),
+            None => {}
+        }
+        if !events.is_empty() {
+            std::thread::sleep(GATHER);
         }
         changes.wait(left.min(options.pace.unwrap_or(LIVENESS_INTERVAL)));
     }
 }
 
-/// A tracker does not look at a settled task again, but its screen may be saved since, or its worktree gone.
+/// Reads the run afresh. A tracker does not look at a settled task again, but its screen may have been saved
+/// since, or its worktree removed.
 fn up_to_date(tracker: &Tracker, reason: Option<WaitReason>) -> Result<RunView> {
     let view = Tracker::open(&tracker.dir)?.view;
     Ok(RunView {
@@ -67,16 +73,15 @@ fn up_to_date(tracker: &Tracker, reason: Option<WaitReason>) -> Result<RunView> 
     })
 }
 
-fn reason_to_return(run: &RunView, options: WaitOptions) -> Option<WaitReason> {
-    let needs_someone = match options.outlasts_questions {
-        true => None,
-        false if run.tasks.iter().any(|task| task.question.is_some()) => Some(WaitReason::Question),
-        false => run
-            .tasks
-            .iter()
-            .any(|task| task.attention.is_some())
-            .then_some(WaitReason::Attention),
-    };
-    needs_someone
-        .or((run.summary.status == RunStatus::Interrupted).then_some(WaitReason::Interrupted))
+fn reason_to_return(tracker: &Tracker, options: WaitOptions) -> Option<WaitReason> {
+    if !options.outlasts_questions {
+        if tracker.active_tasks().any(|task| task.question.is_some()) {
+            return Some(WaitReason::Question);
+        }
+        if tracker.active_tasks().any(|task| task.attention.is_some()) {
+            return Some(WaitReason::Attention);
+        }
+    }
+    let is_interrupted = tracker.view.summary.status == RunStatus::Interrupted;
+    is_interrupted.then_some(WaitReason::Interrupted)
 }

@@ -1,8 +1,15 @@
+//! The folder of one attempt at a task, through which its wrapper, its agent and the supervisor meet.
+
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::TaskDir;
 use super::files::{self, Durability};
 use super::mailbox::Mailbox;
+use super::provenance::{Provenance, is_in_a_project};
+use super::relocation::{Relocation, original_folder};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::Result;
 use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
@@ -13,20 +20,24 @@ use crate::model::task::ErrorKind;
 use crate::model::text::{strip_escapes, tail};
 use crate::process::lock;
 
+/// How many bytes from the end of a failed gate's output the next attempt is told.
 const GATE_OUTPUT_SHOWN: usize = 16 * 1024;
 
+/// An attempt's folder. `docs/records.md` lists its files.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AttemptDir(PathBuf);
 
 /// How far an attempt has come, by its files alone.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Verdict {
+    /// It has neither reported nor been sealed.
     Open,
     /// Reported as completed, which is provisional until the gate has run.
     AwaitingGate,
     Ended(Ending),
 }
 
+/// Declares one method for each file of the folder, which gives its path.
 macro_rules! paths {
     ($($method:ident = $name:literal),+ $(,)?) => {
         $(pub fn $method(&self) -> PathBuf { self.0.join($name) })+
@@ -65,11 +76,22 @@ impl AttemptDir {
         seal_path = "seal.json",
         gate_path = "gate.json",
         pane_path = "pane.json",
-        pane_receipt_path = "pane-receipt.jsonl",
     }
 
     pub fn task(&self) -> TaskDir {
-        TaskDir::at(self.0.ancestors().nth(2).unwrap_or(&self.0).to_owned())
+        // The folder is either `TASK/previous` or `TASK/attempts/N`.
+        let depth = if self.0.ends_with("previous") { 1 } else { 2 };
+        TaskDir::at(self.0.ancestors().nth(depth).unwrap_or(&self.0).to_owned())
+    }
+
+    fn provenance(&self) -> Arc<Provenance> {
+        Provenance::of(&self.task().run())
+    }
+
+    /// The project in which the attempt was prepared, as its record names it.
+    pub(super) fn stored_project(&self) -> Option<PathBuf> {
+        let spec: Value = files::read_json(&self.spec_path()).ok()??;
+        spec["project"].as_str().map(PathBuf::from)
     }
 
     /// The inbox, for sending commands to the wrapper.
@@ -87,6 +109,7 @@ impl AttemptDir {
         Mailbox::at(self.0.join("inbox"))
     }
 
+    /// The messages that wait for the agent to read them.
     pub fn outbox(&self) -> Mailbox<Message> {
         Mailbox::at(self.0.join("outbox"))
     }
@@ -96,8 +119,21 @@ impl AttemptDir {
         files::create_dir(self.outbox().folder())
     }
 
+    /// What the attempt was given, with its paths resolved against the project in which it is found. An attempt that
+    /// came with a repository is refused.
     pub fn spec(&self) -> Result<AttemptSpec> {
-        files::require_json(&self.spec_path())
+        let run = self.task().run();
+        Provenance::of(&run).prepare_to_act()?;
+        let mut spec: AttemptSpec = files::require_json(&self.spec_path())?;
+        // An attempt that was carried over may be from an earlier place than its run, so its own word counts.
+        let project = run.project();
+        if is_in_a_project(&run)
+            && let Some(relocation) = Relocation::to(&project, std::slice::from_ref(&spec.project))
+        {
+            relocation.apply_to_task(&mut spec.task);
+            spec.project = project.root().to_owned();
+        }
+        Ok(spec)
     }
 
     /// Whether the caller is the first to claim the attempt. Only that one may start its agent, or call it off.
@@ -105,10 +141,12 @@ impl AttemptDir {
         files::create_new(&self.0.join("claim"))
     }
 
+    /// Whether the attempt's wrapper is alive.
     pub fn has_wrapper(&self) -> bool {
         lock::is_held(&self.lock_path())
     }
 
+    /// What the wrapper last said of the attempt. It is empty if there is nothing to read.
     pub fn state(&self) -> AttemptState {
         files::read_json(&self.state_path())
             .ok()
@@ -120,22 +158,52 @@ impl AttemptDir {
         files::write_json(&self.state_path(), state, Durability::Cached)
     }
 
+    /// The attempt's pane. A pane's record names a program to run, so there is none for an attempt that came with a
+    /// repository. Nor is there one in a copy of the project that opened it.
     pub fn pane(&self) -> Option<Pane> {
-        files::read_json(&self.pane_path()).ok().flatten()
+        let pane = files::read_json(&self.pane_path()).ok()??;
+        self.owns_its_pane().then_some(pane)
     }
 
+    /// Where the multiplexer's reply to opening the pane is kept. Where [`Self::pane`] must give none, this is a file
+    /// that cannot exist.
+    pub fn pane_receipt_path(&self) -> PathBuf {
+        let folder = if self.owns_its_pane() {
+            &self.0
+        } else {
+            Path::new("/dev/null")
+        };
+        folder.join("pane-receipt.jsonl")
+    }
+
+    fn owns_its_pane(&self) -> bool {
+        self.provenance()
+            .owns_panes_opened_in(|| self.stored_project())
+    }
+
+    /// How the attempt ended, once that is final.
     pub fn seal(&self) -> Option<Ending> {
         files::read_json(&self.seal_path()).ok().flatten()
     }
 
     /// The report that stands: none if the attempt was sealed before it came.
     pub fn report(&self) -> Option<Report> {
-        let report: Report = files::read_json(&self.report_path()).ok().flatten()?;
-        self.seal()
-            .is_none_or(|seal| seal == Self::ending_of(&report))
-            .then_some(report)
+        let mut report: Report = files::read_json(&self.report_path()).ok()??;
+        if self
+            .seal()
+            .is_some_and(|seal| seal != Self::ending_of(&report))
+        {
+            return None;
+        }
+        if let Some(relocation) = self.provenance().relocation() {
+            for document in &mut report.documents {
+                document.path = relocation.path(&document.path);
+            }
+        }
+        Some(report)
     }
 
+    /// The ending that a report stands for.
     pub fn ending_of(report: &Report) -> Ending {
         match report.status {
             ReportStatus::Completed => Ending::Completed,
@@ -146,50 +214,52 @@ impl AttemptDir {
         }
     }
 
+    /// How far the attempt has come. `gated` says whether its task has a gate.
     pub fn verdict(&self, gated: bool) -> Verdict {
-        match self
+        let ending = self
             .seal()
-            .or_else(|| self.report().as_ref().map(Self::ending_of))
-        {
+            .or_else(|| self.report().as_ref().map(Self::ending_of));
+        match ending {
             None => Verdict::Open,
-            Some(Ending::Completed) if gated => files::read_json(&self.gate_path())
-                .ok()
-                .flatten()
-                .map_or(Verdict::AwaitingGate, Verdict::Ended),
+            Some(Ending::Completed) if gated => match files::read_json(&self.gate_path()) {
+                Ok(Some(gate_ending)) => Verdict::Ended(gate_ending),
+                _ => Verdict::AwaitingGate,
+            },
             Some(ending) => Verdict::Ended(ending),
         }
     }
 
     /// How the attempt ended, as the next one is told. A failed gate's output is what that one needs most.
     pub fn explain(&self, ending: &Ending) -> String {
-        match (ending, files::read(&self.gate_output_path())) {
-            (Ending::Failed(failure), Ok(Some(output)))
-                if failure.error_kind == ErrorKind::GateFailed =>
-            {
-                let output = String::from_utf8_lossy(&strip_escapes(&output)).into_owned();
-                let cause = failure
-                    .error
-                    .lines()
-                    .next()
-                    .unwrap_or_default()
-                    .trim_end_matches(':');
-                format!(
-                    "{}: {cause}. Its output:\n\n{}",
-                    failure.error_kind,
-                    tail(output.trim_end(), GATE_OUTPUT_SHOWN)
-                )
-            }
-            _ => ending.to_string(),
-        }
+        let failure = match ending {
+            Ending::Failed(failure) if failure.error_kind == ErrorKind::GateFailed => failure,
+            _ => return ending.to_string(),
+        };
+        let Ok(Some(output)) = files::read(&self.gate_output_path()) else {
+            return ending.to_string();
+        };
+        let output = strip_escapes(&output);
+        let output = String::from_utf8_lossy(&output);
+        let output_end = tail(output.trim_end(), GATE_OUTPUT_SHOWN);
+        let first_line = failure.error.lines().next().unwrap_or_default();
+        let cause = first_line.trim_end_matches(':');
+        format!(
+            "{}: {cause}. Its output:\n\n{output_end}",
+            failure.error_kind
+        )
     }
 
     /// Where a document from inside `worktree` is kept for after the worktree is gone.
     pub fn document_copy(&self, document: &Path, worktree: &Worktree) -> Option<PathBuf> {
-        let inside = document.strip_prefix(&worktree.path).ok()?;
-        inside
+        // In a copied project, the report may name the folder that the worktree had in the original.
+        let inside = document
+            .strip_prefix(&worktree.path)
+            .or_else(|_| document.strip_prefix(original_folder(&worktree.path)))
+            .ok()?;
+        let stays_inside = inside
             .components()
-            .all(|part| matches!(part, Component::Normal(_)))
-            .then(|| self.0.join("documents").join(inside))
+            .all(|part| matches!(part, Component::Normal(_)));
+        stays_inside.then(|| self.0.join("documents").join(inside))
     }
 
     /// Copies what a linked run builds on, so that it outlives the clean-up of this one.
@@ -209,8 +279,9 @@ impl AttemptDir {
             Self::screen_path,
             Self::output_path,
         ];
-        kept.iter()
-            .try_for_each(|path| files::copy_if_present(&path(self), &path(copy)))?;
+        for path_in in kept {
+            files::copy_if_present(&path_in(self), &path_in(copy))?;
+        }
         files::copy_tree(&self.0.join("documents"), &copy.0.join("documents"))
     }
 }

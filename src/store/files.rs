@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::process::watch::is_hidden;
 
+/// Whether a write must outlast a power cut.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Durability {
     /// On the disk before it has its name.
@@ -19,21 +20,22 @@ pub enum Durability {
     Cached,
 }
 
+/// Creates or replaces a file that only the user can read. A reader sees the old content or the new, never a part.
 pub fn write(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
-    let put = || -> io::Result<()> {
-        let mut draft = tempfile::Builder::new()
-            .prefix(".draft-")
-            .tempfile_in(path.parent().unwrap_or(path))?;
-        draft.as_file_mut().write_all(bytes)?;
-        if durability == Durability::Synced {
-            draft.as_file().sync_all()?;
-        }
-        draft
-            .persist(path)
-            .map(drop)
-            .map_err(|failure| failure.error)
-    };
-    put().at("write", path)
+    write_through_draft(path, bytes, durability).at("write", path)
+}
+
+fn write_through_draft(path: &Path, bytes: &[u8], durability: Durability) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut draft = tempfile::Builder::new()
+        .prefix(".draft-")
+        .tempfile_in(folder)?;
+    draft.as_file_mut().write_all(bytes)?;
+    if durability == Durability::Synced {
+        draft.as_file().sync_all()?;
+    }
+    draft.persist(path)?;
+    Ok(())
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
@@ -50,20 +52,26 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
+/// Like [`read`]. Bytes that are not UTF-8 are replaced.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     Ok(read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
+/// Like [`read`]. A file that does not parse is a damaged record.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    read(path)?
-        .map(|bytes| serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause)))
-        .transpose()
+    let Some(bytes) = read(path)? else {
+        return Ok(None);
+    };
+    let value = serde_json::from_slice(&bytes).map_err(|cause| damaged(path, cause))?;
+    Ok(Some(value))
 }
 
+/// Like [`read_json`], for a record that must exist.
 pub fn require_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     read_json(path)?.ok_or_else(|| damaged(path, "it is missing"))
 }
 
+/// The error for a record that is missing or makes no sense.
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::new(
         Code::DamagedRecord,
@@ -73,20 +81,26 @@ pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
 }
 
 pub fn copy_if_present(from: &Path, to: &Path) -> Result<()> {
-    read(from)?.map_or(Ok(()), |bytes| write(to, &bytes, Durability::Synced))
+    match read(from)? {
+        Some(bytes) => write(to, &bytes, Durability::Synced),
+        None => Ok(()),
+    }
 }
 
+/// Copies a file, or a folder with all that it holds, into private files. A missing one is no error.
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     if !from.is_dir() {
         return copy_if_present(from, to);
     }
     create_dir(to)?;
-    fs::read_dir(from)
-        .at("list", from)?
-        .flatten()
-        .try_for_each(|entry| copy_tree(&entry.path(), &to.join(entry.file_name())))
+    for entry in fs::read_dir(from).at("list", from)? {
+        let entry = entry.at("list", from)?;
+        copy_tree(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
 }
 
+/// Creates a folder that only the user can enter, and any missing above it.
 pub fn create_dir(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
@@ -95,6 +109,7 @@ pub fn create_dir(path: &Path) -> Result<()> {
         .at("create", path)
 }
 
+/// Removes a folder with all that it holds. A missing one is no error.
 pub fn remove_dir(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -104,14 +119,15 @@ pub fn remove_dir(path: &Path) -> Result<()> {
 
 /// Creates an empty file, and says whether the caller was the first to.
 pub fn create_new(path: &Path) -> Result<bool> {
-    match OpenOptions::new()
+    let created = OpenOptions::new()
         .write(true)
         .create_new(true)
         .mode(0o600)
-        .open(path)
-    {
+        .open(path);
+    match created {
+        Ok(_) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-        other => other.map(|_| true).at("create", path),
+        Err(error) => Err(error).at("create", path),
     }
 }
 
@@ -139,6 +155,7 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The path, if something is there.
 pub fn existing(path: PathBuf) -> Option<PathBuf> {
     path.exists().then_some(path)
 }
@@ -151,6 +168,7 @@ pub struct Tail {
 }
 
 impl Tail {
+    /// Starts `offset` bytes into the file, which need not exist yet.
     pub fn new(path: PathBuf, offset: u64) -> Self {
         Self { path, offset }
     }
@@ -159,6 +177,7 @@ impl Tail {
         self.offset == 0
     }
 
+    /// Calls `each` with every whole line that was added since the last read, its line break included.
     pub fn for_each_new_line(&mut self, each: impl FnMut(&[u8])) {
         self.read_lines(false, each);
     }
@@ -176,11 +195,10 @@ impl Tail {
             return;
         }
         let mut line = Vec::new();
-        while reader
-            .read_until(b'\n', &mut line)
-            .is_ok_and(|length| length > 0)
-            && (unfinished_too || line.ends_with(b"\n"))
-        {
+        while let Ok(1..) = reader.read_until(b'\n', &mut line) {
+            if !unfinished_too && !line.ends_with(b"\n") {
+                return;
+            }
             self.offset += line.len() as u64;
             each(&line);
             line.clear();
@@ -190,7 +208,11 @@ impl Tail {
     /// The new lines that parse; a line torn by a crash is passed over.
     pub fn new_records<T: DeserializeOwned>(&mut self) -> Vec<T> {
         let mut records = Vec::new();
-        self.for_each_new_line(|line| records.extend(serde_json::from_slice(line).ok()));
+        self.for_each_new_line(|line| {
+            if let Ok(record) = serde_json::from_slice(line) {
+                records.push(record);
+            }
+        });
         records
     }
 }
@@ -206,7 +228,7 @@ impl Journal {
     pub fn open(path: PathBuf) -> Result<Self> {
         let mut file = open_for_append(&path)?;
         // A crash may have torn the last line; ours must not be joined to it.
-        if read(&path)?.is_some_and(|bytes| bytes.last().is_some_and(|last| *last != b'\n')) {
+        if ends_in_mid_line(&path).at("read", &path)? {
             file.write_all(b"\n").at("write", &path)?;
         }
         Ok(Self { path, file })
@@ -220,5 +242,32 @@ impl Journal {
             self.file.sync_data().at("write", &self.path)?;
         }
         Ok(())
+    }
+}
+
+fn ends_in_mid_line(path: &Path) -> io::Result<bool> {
+    let file = File::open(path)?;
+    let Some(last_position) = file.metadata()?.len().checked_sub(1) else {
+        return Ok(false);
+    };
+    let mut last = [0];
+    file.read_exact_at(&mut last, last_position)?;
+    Ok(last != *b"\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_line_is_passed_over_and_spoils_no_later_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal.jsonl");
+        fs::write(&path, "[1]\n[2").unwrap();
+        let mut tail = Tail::new(path.clone(), 0);
+        assert_eq!(tail.new_records::<[u32; 1]>(), [[1]]);
+        let mut journal = Journal::open(path).unwrap();
+        journal.append(&[3], Durability::Cached).unwrap();
+        assert_eq!(tail.new_records::<[u32; 1]>(), [[3]]);
     }
 }

@@ -12,6 +12,7 @@ use crate::model::time::Time;
 use crate::model::view::{Damage, RunSummary, RunView, TaskView};
 use crate::model::words::Word;
 
+/// As much of the Pi extension's `run.json` as a view needs.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LegacyRun {
@@ -59,7 +60,8 @@ impl LegacyRun {
     }
 
     pub(super) fn view(&self, run: &RunDir) -> Result<RunView> {
-        let (mut tasks, mut damaged) = (Vec::new(), Vec::new());
+        let mut tasks = Vec::new();
+        let mut damaged = Vec::new();
         for dir in run.task_dirs()? {
             match task_view(&dir) {
                 Ok(task) => tasks.push(task),
@@ -88,6 +90,7 @@ fn task_view(dir: &TaskDir) -> Result<TaskView> {
     view.attempts = u32::from(status != TaskStatus::Queued);
     view.result_path = files::existing(dir.path().join("result.md"));
     if let Some(report) = files::read_json::<LegacyReport>(&dir.report_path())? {
+        // The id becomes part of a path, which must stay inside the task's folder.
         let attempt = report.attempt_id.filter(|id| !id.contains('/'));
         let own_result = attempt
             .and_then(|id| files::existing(dir.path().join(format!("attempt-results/{id}.md"))));

@@ -10,16 +10,17 @@ use super::files::{self, Durability};
 use crate::model::error::Result;
 use crate::model::id::Id;
 
+/// A folder in which messages of the type `T` are posted and taken.
 pub struct Mailbox<T> {
     folder: PathBuf,
-    letters: PhantomData<T>,
+    messages: PhantomData<T>,
 }
 
 impl<T: Serialize + DeserializeOwned> Mailbox<T> {
     pub(super) fn at(folder: PathBuf) -> Self {
         Self {
             folder,
-            letters: PhantomData,
+            messages: PhantomData,
         }
     }
 
@@ -27,29 +28,29 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
         &self.folder
     }
 
-    /// Names sort by time. The Pi extension names its files the same way.
-    pub fn post(&self, letter: &T) -> Result<()> {
+    /// Posts a message in a file whose name sorts by time. The Pi extension names its files the same way.
+    pub fn post(&self, message: &T) -> Result<()> {
         let name = format!(
             "{:017}-{}.json",
             chrono::Utc::now().timestamp_micros(),
             Id::random().short()
         );
-        files::write_json(&self.folder.join(name), letter, Durability::Cached)
+        files::write_json(&self.folder.join(name), message, Durability::Cached)
     }
 
-    /// Takes the wanted letters, oldest first. Removing its file is what makes a letter ours.
+    /// Takes the wanted messages, oldest first. Removing its file is what makes a message ours.
     pub fn take(&self, wanted: impl Fn(&T) -> bool) -> Vec<T> {
-        let take = |path: PathBuf| {
-            let letter: Option<T> = files::read_json(&path).ok().flatten();
-            if letter.as_ref().is_some_and(|letter| !wanted(letter)) {
-                return None;
+        let mut taken = Vec::new();
+        for path in files::list(&self.folder).unwrap_or_default() {
+            let Ok(Some(message)) = files::read_json::<T>(&path) else {
+                // A file that cannot be read would otherwise be met again at every look.
+                let _ = std::fs::remove_file(&path);
+                continue;
+            };
+            if wanted(&message) && std::fs::remove_file(&path).is_ok() {
+                taken.push(message);
             }
-            std::fs::remove_file(&path).ok().and(letter)
-        };
-        files::list(&self.folder)
-            .unwrap_or_default()
-            .into_iter()
-            .filter_map(take)
-            .collect()
+        }
+        taken
     }
 }

@@ -1,13 +1,19 @@
 //! Run records on disk. `docs/records.md` describes the layout.
 
 mod attempt_dir;
+mod cloned;
 mod events;
 pub mod files;
+mod git_folders;
 mod legacy;
 pub mod mailbox;
 mod missions;
+mod needs;
 mod project;
+mod protection;
+mod provenance;
 mod record_store;
+mod relocation;
 mod run_dir;
 pub mod snapshot;
 mod task_dir;
@@ -17,6 +23,7 @@ pub use attempt_dir::{AttemptDir, Verdict};
 pub use events::EventLog;
 pub use missions::{Mission, Missions};
 pub use project::Project;
+pub use provenance::adopt_run;
 pub use record_store::RecordStore;
 pub use run_dir::{RunDir, Stored};
 pub use task_dir::TaskDir;

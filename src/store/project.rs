@@ -1,14 +1,21 @@
 //! A project's folder of runs: listing, finding and creating them.
 
+use std::collections::BinaryHeap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::RunDir;
+use itertools::Itertools;
+
 use super::files::{self, Durability};
+use super::provenance::Provenance;
+use super::{RunDir, protection};
+use crate::git;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::run::RunRecord;
 use crate::model::text::quoted;
 use crate::process::lock::Lock;
 
+/// The folder whose `.pi/` holds the records: as a rule, the top of a repository.
 #[derive(Debug, Clone)]
 pub struct Project {
     root: PathBuf,
@@ -17,6 +24,18 @@ pub struct Project {
 impl Project {
     pub fn at(root: PathBuf) -> Self {
         Self { root }
+    }
+
+    /// The project of a command that is typed in `cwd`: the repository around it, or else that folder.
+    pub fn around(cwd: &Path) -> Self {
+        let mut top = git::top_level(cwd);
+        // The placeholder that protects a folder of records is no project.
+        if let Some(records) = top
+            && protection::has_placeholder(records)
+        {
+            top = records.ancestors().nth(3);
+        }
+        Self::at(top.unwrap_or(cwd).to_owned())
     }
 
     pub fn root(&self) -> &Path {
@@ -34,30 +53,37 @@ impl Project {
 
     /// Creates a folder under [`Self::home`] that is private to the user and hides itself from Git.
     pub fn private_folder(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.home().join(name);
-        if !folder.join(".gitignore").exists() {
-            std::fs::create_dir_all(self.home()).at("create", &self.home())?;
+        let home = self.home();
+        let folder = home.join(name);
+        let ignore_file = folder.join(".gitignore");
+        if !ignore_file.exists() {
+            std::fs::create_dir_all(&home).at("create", &home)?;
             files::create_dir(&folder)?;
-            files::write(&folder.join(".gitignore"), b"*\n", Durability::Synced)?;
+            files::write(&ignore_file, b"*\n", Durability::Synced)?;
         }
         Ok(folder)
     }
 
-    /// Newest first.
+    /// Shields the records that are there from `git clean` and `git stash`. A project that cannot be written to is
+    /// still of use, so a failure is only logged.
+    pub fn protect_records(&self) {
+        if let Err(error) = protection::protect(&self.home()) {
+            tracing::debug!("the records are not protected from `git clean`: {error}");
+        }
+    }
+
+    /// The runs, newest first.
     pub fn runs(&self) -> Result<impl Iterator<Item = RunDir> + use<>> {
         let folder = self.runs_folder();
-        let entries = match std::fs::read_dir(&folder) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
-            other => Some(other.at("list", &folder)?),
-        };
-        let names = entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok());
         // A heap sorts only as far as the caller reads, which is seldom past the first page.
-        let mut names: std::collections::BinaryHeap<String> =
-            names.filter(|name| RunDir::is_name(name)).collect();
+        let mut names: BinaryHeap<String> = match std::fs::read_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => BinaryHeap::new(),
+            listing => listing
+                .at("list", &folder)?
+                .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+                .filter(|name| RunDir::is_name(name))
+                .collect(),
+        };
         Ok(std::iter::from_fn(move || {
             names.pop().map(|name| RunDir::at(folder.join(name)))
         }))
@@ -65,43 +91,38 @@ impl Project {
 
     /// Finds a run by its id, a unique prefix of it, its folder name, or `last`.
     pub fn find_run(&self, wanted: &str) -> Result<RunDir> {
-        let unknown = |message: String| Error::new(Code::UnknownRun, message);
         if wanted == "last" {
-            return self.runs()?.next().ok_or_else(|| {
-                unknown(format!("there are no runs in {}", self.root.display())).hint(
-                    "start one with `herdr-subagents run`, or name another project with `--project DIR`",
-                )
-            });
+            return self.last_run();
         }
-        let prefix = wanted.to_ascii_lowercase();
-        let matches = |run: &RunDir| {
-            run.name() == wanted
-                || !prefix.is_empty() && run.short_id().starts_with(&prefix)
-                || prefix.starts_with(run.short_id())
-                    && run.stored_id().is_none_or(|id| id.starts_with(&prefix))
-        };
-        match self.runs()?.filter(matches).collect::<Vec<_>>().as_slice() {
+        let matching: Vec<RunDir> = self.runs()?.filter(|run| is_named(run, wanted)).collect();
+        match matching.as_slice() {
             [only] => Ok(only.clone()),
-            [] => Err(unknown(format!(
-                "no run in {} matches {}",
-                self.root.display(),
-                quoted(wanted)
-            ))
-            .hint("`herdr-subagents history` lists the runs")),
+            [] => {
+                let message = format!(
+                    "no run in {} matches {}",
+                    self.root.display(),
+                    quoted(wanted)
+                );
+                Err(Error::new(Code::UnknownRun, message)
+                    .hint("`herdr-subagents history` lists the runs"))
+            }
             many => {
-                let names: Vec<_> = many.iter().take(5).map(RunDir::name).collect();
-                Err(Error::new(
-                    Code::AmbiguousRun,
-                    format!("{} runs match {}", many.len(), quoted(wanted)),
-                )
-                .hint(format!(
-                    "give more of the id, or a folder name: {}",
-                    names.join(", ")
-                )))
+                let message = format!("{} runs match {}", many.len(), quoted(wanted));
+                let names = many.iter().take(5).map(RunDir::name).join(", ");
+                Err(Error::new(Code::AmbiguousRun, message)
+                    .hint(format!("give more of the id, or a folder name: {names}")))
             }
         }
     }
 
+    fn last_run(&self) -> Result<RunDir> {
+        self.runs()?.next().ok_or_else(|| {
+let message = format!("there are no runs in {}", self.root.display());
+Error::new(Code::UnknownRun, message).hint("start one with `herdr-subagents run`, or name another project with `--project DIR`")
+})
+    }
+
+    /// Begins a run in a hidden folder, for the caller to add tasks to and then publish.
     pub fn draft_run(&self, record: &RunRecord) -> Result<RunDraft> {
         let runs = self.private_folder("runs")?;
         let name = format!(
@@ -114,9 +135,24 @@ impl Project {
             destination: runs.join(name),
         };
         files::create_dir(&draft.dir.requests_folder())?;
+        Provenance::record_new(&draft.dir)?;
         draft.dir.save(record)?;
         Ok(draft)
     }
+}
+
+/// Whether `wanted` is the name of the run's folder, or the start of its id.
+fn is_named(run: &RunDir, wanted: &str) -> bool {
+    if run.name() == wanted {
+        return true;
+    }
+    let prefix = wanted.to_ascii_lowercase();
+    if prefix.starts_with(run.short_id()) {
+        // The folder's name holds only the start of the id. A run whose record is damaged must still be found.
+        return prefix == run.short_id()
+            || run.stored_id().is_none_or(|id| id.starts_with(&prefix));
+    }
+    !prefix.is_empty() && run.short_id().starts_with(&prefix)
 }
 
 /// A run that nobody sees until it is whole. Dropped unpublished, it leaves nothing.
@@ -128,6 +164,7 @@ pub struct RunDraft {
 impl RunDraft {
     /// The run appears with its lock already held, so it never looks interrupted.
     pub fn publish(self) -> Result<(RunDir, Lock)> {
+        self.dir.project().protect_records();
         let lock = Lock::take(&self.dir.lock_path())?;
         std::fs::rename(self.dir.path(), &self.destination).at("create", &self.destination)?;
         Ok((RunDir::at(self.destination.clone()), lock))

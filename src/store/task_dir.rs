@@ -1,10 +1,14 @@
+//! The folder of one task of a run.
+
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Durability};
+use super::provenance::Provenance;
 use super::{AttemptDir, RunDir};
 use crate::model::error::Result;
 use crate::model::task::TaskRecord;
 
+/// A task's folder: its record, the report that settled it, and its attempts.
 #[derive(Debug, Clone)]
 pub struct TaskDir(PathBuf);
 
@@ -21,11 +25,13 @@ impl TaskDir {
         RunDir::at(self.0.ancestors().nth(2).unwrap_or(&self.0).to_owned())
     }
 
-    /// From the folder's name; 0 if it is not a task's.
+    /// The task's number, from the folder's name. It is 0 for a folder that is not a task's.
     pub fn order(&self) -> usize {
-        let name = self.0.file_name().and_then(|name| name.to_str());
-        name.and_then(|name| name.split_once('-')?.0.parse().ok())
-            .unwrap_or(0)
+        let name = self.0.file_name().unwrap_or_default().to_string_lossy();
+        let Some((number, _id)) = name.split_once('-') else {
+            return 0;
+        };
+        number.parse().unwrap_or(0)
     }
 
     pub fn record_path(&self) -> PathBuf {
@@ -41,11 +47,35 @@ impl TaskDir {
         self.0.join("context.jsonl")
     }
 
+    /// The task's record, to act on. Its paths are resolved against the project in which it is found, and one that came
+    /// with a repository is refused.
     pub fn load(&self) -> Result<TaskRecord> {
-        files::require_json(&self.record_path())
+        let provenance = Provenance::of(&self.run());
+        provenance.prepare_to_act()?;
+        let record = self.load_to_show()?;
+        if record.outcome().is_none() {
+            provenance.check_original_is_idle(self)?;
+        }
+        if let Some(relocation) = provenance.relocation()
+            && let Some(worktree) = &record.spec.worktree
+        {
+            relocation.reconnect(worktree)?;
+        }
+        Ok(record)
+    }
+
+    /// Like [`Self::load`], for a view: it refuses no record and changes nothing.
+    pub(super) fn load_to_show(&self) -> Result<TaskRecord> {
+        let mut record: TaskRecord = files::require_json(&self.record_path())?;
+        if let Some(relocation) = Provenance::of(&self.run()).relocation() {
+            relocation.apply_to_task(&mut record.spec);
+        }
+        Ok(record)
     }
 
     pub fn create(&self, record: &TaskRecord) -> Result<()> {
+        // A script that came with a repository must not add tasks either.
+        Provenance::of(&self.run()).prepare_to_act()?;
         files::create_dir(&self.0)?;
         self.save(record)
     }
@@ -62,7 +92,7 @@ impl TaskDir {
         }
     }
 
-    /// Includes one that is prepared and has not had its go.
+    /// The folders of all attempts, including one that is prepared and has not been told to start.
     pub fn attempts(&self) -> Vec<AttemptDir> {
         files::list(&self.0.join("attempts"))
             .unwrap_or_default()
