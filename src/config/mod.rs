@@ -14,12 +14,10 @@ use std::path::{Path, PathBuf};
 
 /// Pi's folder for the user, which holds ours too.
 pub fn user_folder() -> Option<PathBuf> {
-    let moved = std::env::var("PI_CODING_AGENT_DIR")
-        .ok()
-        .filter(|path| !path.is_empty());
-    moved
-        .map(|path| path_from(Path::new(""), &path))
-        .or_else(|| Some(std::env::home_dir()?.join(".pi/agent")))
+    match std::env::var("PI_CODING_AGENT_DIR") {
+        Ok(chosen) if !chosen.is_empty() => Some(path_from(Path::new(""), &chosen)),
+        _ => Some(std::env::home_dir()?.join(".pi/agent")),
+    }
 }
 
 /// A path as written in a file: absolute, under `~`, or relative to `base`.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::document::{self, Member, Value};
-use super::fields::{FromNode, Names, Reader, fields, value};
-use crate::model::error::{Error, Problem, Result};
+use super::document::{self, Node, Value};
+use super::fields::{At, FromNode, Names, Reader, fields, value};
+use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::model::spec::{Access, Thinking};
 use crate::model::time::Millis;
@@ -44,12 +45,13 @@ pub struct AgentOptions {
     pub thinking: Option<Thinking>,
     pub skills: Option<Vec<String>>,
     pub extensions: Option<Vec<String>>,
-    /// Of the file that it was read from.
+    /// The folder of the file that it was read from, which relative paths start from.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
 }
 
 impl AgentOptions {
+    /// These options, with their gaps filled from `weaker`.
     pub fn over(self, weaker: Self) -> Self {
         Self {
             model: self.model.or(weaker.model),
@@ -61,6 +63,7 @@ impl AgentOptions {
     }
 }
 
+/// A kind of agent: its instructions, and the defaults that it gives a task.
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Persona {
@@ -77,9 +80,11 @@ pub struct Persona {
     pub timeout: Option<Millis>,
     /// Its file, or `built-in`.
     pub source: String,
+    /// The keys of its frontmatter that have no effect here.
     pub ignored_fields: Vec<String>,
     #[serde(skip)]
     pub warnings: Vec<Problem>,
+    /// The body of its file, which is added to the agent's system prompt.
     #[serde(skip)]
     pub prompt: String,
 }
@@ -88,28 +93,13 @@ pub struct Persona {
 pub struct Personas(pub BTreeMap<String, Result<Persona>>);
 
 impl Personas {
+    /// Reads the project's personas, the user's and the built-in ones.
     pub fn load(project: &Project) -> Self {
-        let user = super::user_folder();
         let mut found = BTreeMap::new();
-        let folders = [
-            (Some(project.home().join("agents")), Dialect::Ours),
-            (
-                user.as_ref()
-                    .map(|user| user.join("herdr-subagents/agents")),
-                Dialect::Ours,
-            ),
-            (
-                Some(project.root().join(".pi/agents")),
-                Dialect::PiSubagents,
-            ),
-            (user.map(|user| user.join("agents")), Dialect::PiSubagents),
-        ];
-        for (name, persona) in folders
-            .into_iter()
-            .filter_map(|(folder, dialect)| Some(read_folder(&folder?, dialect)))
-            .flatten()
-        {
-            found.entry(name).or_insert(persona);
+        for (folder, dialect) in persona_folders(project) {
+            for (name, persona) in read_folder(&folder, dialect) {
+                found.entry(name).or_insert(persona);
+            }
         }
         for (name, text) in BUILT_IN {
             found
@@ -120,6 +110,21 @@ impl Personas {
     }
 }
 
+/// Where personas are looked for. Of two with one name, the one in the earlier folder counts.
+fn persona_folders(project: &Project) -> Vec<(PathBuf, Dialect)> {
+    let user = super::user_folder();
+    let mut folders = vec![(project.home().join("agents"), Dialect::Ours)];
+    if let Some(user) = &user {
+        folders.push((user.join("herdr-subagents/agents"), Dialect::Ours));
+    }
+    folders.push((project.root().join(".pi/agents"), Dialect::PiSubagents));
+    if let Some(user) = &user {
+        folders.push((user.join("agents"), Dialect::PiSubagents));
+    }
+    folders
+}
+
+/// Which program a persona's file was written for.
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
     Ours,
@@ -129,37 +134,31 @@ enum Dialect {
 
 fn read_folder(folder: &Path, dialect: Dialect) -> BTreeMap<String, Result<Persona>> {
     let mut found = BTreeMap::<String, Result<Persona>>::new();
-    let is_markdown = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
-    };
-    for path in files::list(folder)
-        .unwrap_or_default()
-        .into_iter()
-        .filter(is_markdown)
-    {
-        let (stem, source) = (
-            path.file_stem().unwrap_or_default().to_string_lossy(),
-            path.display().to_string(),
-        );
-        let text = document::read_file(&path, limits::PROMPT).map_err(Error::from);
-        let mut persona = text.and_then(|text| parse(&stem, &source, Some(folder), &text, dialect));
-        let name = persona
-            .as_ref()
-            .map_or(stem.into_owned(), |persona| persona.name.clone());
-        if let Some(Ok(twin)) = found.get(&name) {
-            persona = Err(Problem::new(
-                &source,
-                Some(1),
-                format!("its name is also that of {}", twin.source),
-            )
-            .into());
+    for path in files::list(folder).unwrap_or_default() {
+        let extension = path.extension().unwrap_or_default();
+        if !extension.eq_ignore_ascii_case("md") {
+            continue;
+        }
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let source = path.display().to_string();
+        let mut persona = match document::read_file(&path, limits::PROMPT) {
+            Ok(text) => parse(&stem, &source, Some(folder), &text, dialect),
+            Err(problem) => Err(problem.into()),
+        };
+        let name = match &persona {
+            Ok(persona) => persona.name.clone(),
+            Err(_) => stem.into_owned(),
+        };
+        if let Some(Ok(namesake)) = found.get(&name) {
+            let message = format!("its name is also that of {}", namesake.source);
+            persona = Err(Problem::new(&source, Some(1), message).into());
         }
         found.insert(name, persona);
     }
     found
 }
 
+/// Parses a persona's file. `stem` is its name unless the frontmatter gives one, and `source` names it in problems.
 fn parse(
     stem: &str,
     source: &str,
@@ -167,64 +166,48 @@ fn parse(
     text: &str,
     dialect: Dialect,
 ) -> Result<Persona> {
-    let text = text.replace("\r\n", "\n");
     if text.trim().is_empty() {
         // It would be a writer with no instructions, in place of the persona that was meant.
         return Err(Problem::new(source, Some(1), "the persona's file is empty").into());
     }
-    let (head, body) = split(&text).ok_or_else(|| {
-        Problem::new(source, Some(1), "the frontmatter has no closing `---` line")
-    })?;
-    let node = document::parse_yaml(source, &head)?;
-    let mut reader = Reader::tolerant(source);
-    let head = if node.value == Value::Null {
-        None
-    } else {
-        Frontmatter::read(&node, "the frontmatter", &mut reader)
-    };
-    let mut ignored_fields = Vec::new();
-    if let (Dialect::PiSubagents, Value::Map(members)) = (dialect, &node.value) {
-        let unusable = std::mem::take(&mut reader.problems)
-            .into_iter()
-            .chain(reader.unknown.drain(..).map(|(_, problem)| problem));
-        let lines: Vec<usize> = unusable.filter_map(|problem| problem.line).collect();
-        let is_ignored =
-            |member: &&Member| lines.contains(&member.line) || lines.contains(&member.node.line);
-        ignored_fields.extend(
-            members
-                .iter()
-                .filter(is_ignored)
-                .map(|member| member.key.clone()),
+    let Some((yaml, body)) = split_frontmatter(&text.replace("\r\n", "\n")) else {
+        return Err(
+            Problem::new(source, Some(1), "the frontmatter has no closing `---` line").into(),
         );
-    }
+    };
+    let node = document::parse_yaml(source, &yaml)?;
+    let mut reader = Reader::tolerant(source);
+    let head = match node.value {
+        Value::Null => Frontmatter::default(),
+        _ => Frontmatter::read(&node, "the frontmatter", &mut reader).unwrap_or_default(),
+    };
+    let mut ignored_fields = match dialect {
+        Dialect::Ours => Vec::new(),
+        Dialect::PiSubagents => take_unusable_keys(&node, &mut reader),
+    };
     reader.check()?;
-    let head = head.unwrap_or_default();
-    let list = |field| value::<Names>(field).map(|names| names.0);
-    let (unknown_fields, warnings): (Vec<_>, _) = reader.unknown.into_iter().unzip();
-    ignored_fields.extend(unknown_fields);
-    // pi-subagents has no `access`; there, a persona that is given no tool to write with is a reader.
-    let is_reader = dialect == Dialect::PiSubagents
-        && list(&head.tools)
-            .is_some_and(|tools| !tools.iter().any(|tool| tool == "edit" || tool == "write"));
+    let mut warnings = Vec::new();
+    for (key, warning) in reader.unknown {
+        ignored_fields.push(key);
+        warnings.push(warning);
+    }
+
+    let tools = names(&head.tools);
     Ok(Persona {
         name: value(&head.name).map_or(stem.into(), |name| name.trim().to_owned()),
         description: value(&head.description).unwrap_or_default().trim().into(),
-        access: value(&head.access).unwrap_or(if is_reader {
-            Access::Read
-        } else {
-            Access::Write
-        }),
+        access: value(&head.access).unwrap_or(default_access(dialect, tools.as_deref())),
         runner: value(&head.runner),
         tuning: AgentOptions {
             model: value(&head.model),
             thinking: value(&head.thinking),
-            skills: list(&head.skills),
-            extensions: list(&head.extensions),
+            skills: names(&head.skills),
+            extensions: names(&head.extensions),
             folder: folder.map(Path::to_owned),
         },
-        tools: list(&head.tools),
-        exclude_tools: list(&head.exclude_tools).unwrap_or_default(),
-        fallback_models: list(&head.fallback_models).unwrap_or_default(),
+        tools,
+        exclude_tools: names(&head.exclude_tools).unwrap_or_default(),
+        fallback_models: names(&head.fallback_models).unwrap_or_default(),
         timeout: value(&head.timeout),
         source: source.into(),
         ignored_fields,
@@ -233,38 +216,99 @@ fn parse(
     })
 }
 
+fn names(field: &Option<At<Names>>) -> Option<Vec<String>> {
+    value(field).map(|names| names.0)
+}
+
+/// Clears the reader's problems and warnings, and returns the keys that they were about.
+fn take_unusable_keys(frontmatter: &Node, reader: &mut Reader) -> Vec<String> {
+    let Value::Map(members) = &frontmatter.value else {
+        return Vec::new();
+    };
+    let warnings = reader.unknown.drain(..).map(|(_, warning)| warning);
+    let complaints = reader.problems.drain(..).chain(warnings);
+    let lines: Vec<usize> = complaints.filter_map(|problem| problem.line).collect();
+    members
+        .iter()
+        .filter(|member| lines.contains(&member.line) || lines.contains(&member.node.line))
+        .map(|member| member.key.clone())
+        .collect()
+}
+
+/// pi-subagents has no `access`; there, a persona that is given no tool to write with is a reader.
+fn default_access(dialect: Dialect, tools: Option<&[String]>) -> Access {
+    let can_write =
+        tools.is_none_or(|tools| tools.iter().any(|tool| tool == "edit" || tool == "write"));
+    if dialect == Dialect::PiSubagents && !can_write {
+        Access::Read
+    } else {
+        Access::Write
+    }
+}
+
 /// The frontmatter, on its original lines, and the body. `None` if the frontmatter never ends.
-fn split(text: &str) -> Option<(String, String)> {
+fn split_frontmatter(text: &str) -> Option<(String, String)> {
     let lines: Vec<&str> = text.lines().collect();
     let is_rule = |line: &&str| line.trim_end() == "---";
-    let Some(open) = lines
+    let blank_lines = lines
         .iter()
-        .position(|line| !line.trim().is_empty())
-        .filter(|first| is_rule(&lines[*first]))
-    else {
+        .take_while(|line| line.trim().is_empty())
+        .count();
+    if !lines.get(blank_lines).is_some_and(is_rule) {
         return Some((String::new(), text.into()));
-    };
-    let close = open + 1 + lines[open + 1..].iter().position(is_rule)?;
-    let head: Vec<String> = lines[open + 1..close]
+    }
+    let start = blank_lines + 1;
+    let end = start + lines[start..].iter().position(is_rule)?;
+    let yaml = lines[start..end]
         .iter()
         .map(|line| quote_prose(line))
-        .collect();
-    Some((
-        "\n".repeat(open + 1) + &head.join("\n"),
-        lines[close + 1..].join("\n"),
-    ))
+        .join("\n");
+    let body = lines[end + 1..].join("\n");
+    Some(("\n".repeat(start) + &yaml, body))
 }
 
 /// `description: Use when: tests fail` is not YAML, but it is how people write.
 fn quote_prose(line: &str) -> String {
-    match line.split_once(": ") {
-        Some((key, prose))
-            if key.eq_ignore_ascii_case("description")
-                && prose.contains(": ")
-                && !prose.trim_start().starts_with(['"', '\'', '|', '>']) =>
-        {
-            format!("{key}: '{}'", prose.trim().replace('\'', "''"))
-        }
-        _ => line.into(),
+    let Some((key, prose)) = line.split_once(": ") else {
+        return line.into();
+    };
+    let is_unquoted = !prose.trim_start().starts_with(['"', '\'', '|', '>']);
+    if key.eq_ignore_ascii_case("description") && is_unquoted && prose.contains(": ") {
+        return format!("{key}: '{}'", prose.trim().replace('\'', "''"));
+    }
+    line.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn persona(text: &str, dialect: Dialect) -> Result<Persona> {
+        parse("stem", "p.md", None, text, dialect)
+    }
+
+    #[test]
+    fn a_description_may_hold_colons_and_the_body_may_hold_rules() {
+        let text = "\n---\r\ndescription: Use when: it's red\r\n---\r\nOne\n---\nTwo\n";
+        let persona = persona(text, Dialect::Ours).unwrap();
+        assert_eq!(persona.name, "stem");
+        assert_eq!(persona.description, "Use when: it's red");
+        assert_eq!(persona.prompt, "One\n---\nTwo");
+    }
+
+    #[test]
+    fn a_bad_value_is_a_problem_in_our_files_and_is_listed_in_those_of_pi_subagents() {
+        let text = "---\ntools: read, grep\nthinking: deeply\ncolour: red\n---\nLook.";
+        let error = persona(text, Dialect::Ours).unwrap_err();
+        assert_eq!(error.problems[0].line, Some(3));
+        let borrowed = persona(text, Dialect::PiSubagents).unwrap();
+        assert_eq!(borrowed.ignored_fields, ["thinking", "colour"]);
+        assert_eq!(borrowed.access, Access::Read);
+    }
+
+    #[test]
+    fn an_empty_file_or_an_endless_frontmatter_is_refused() {
+        assert!(persona(" \n", Dialect::Ours).is_err());
+        assert!(persona("---\nname: a\nLook.", Dialect::Ours).is_err());
     }
 }

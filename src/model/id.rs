@@ -1,3 +1,5 @@
+//! Random identities.
+
 use serde::{Deserialize, Serialize};
 
 /// The identity of a run, task, attempt, question or message.

@@ -1,23 +1,34 @@
 //! Makes users' and agents' text safe and short enough to show.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+const ESC: u8 = 0x1b;
+const BEL: u8 = 0x07;
+
+/// How alike two names must be, from 0 to 1, for one to be taken as a slip for the other.
+const LEAST_LIKENESS: f64 = 0.75;
 
 /// Removes escape sequences, and lines' earlier drafts that a carriage return wrote over.
 /// Every other byte stays, valid UTF-8 or not.
 pub fn strip_escapes(bytes: &[u8]) -> Vec<u8> {
-    const ESC: u8 = 0x1b;
     let mut plain = Vec::with_capacity(bytes.len());
-    let (mut line_start, mut overwriting) = (0, false);
+    let mut line_start = 0;
+    let mut follows_return = false;
     let mut rest = bytes;
-    while let [byte, tail @ ..] = rest {
-        rest = tail;
-        match *byte {
+    while let Some((&byte, after)) = rest.split_first() {
+        rest = after;
+        match byte {
             ESC => rest = &rest[escape_length(rest)..],
-            b'\r' if rest.first() != Some(&b'\n') => overwriting = true,
-            byte => {
-                if std::mem::take(&mut overwriting) && !matches!(byte, b'\r' | b'\n') {
+            b'\r' if rest.first() != Some(&b'\n') => follows_return = true,
+            _ => {
+                let ends_line = matches!(byte, b'\r' | b'\n');
+                if follows_return && !ends_line {
                     plain.truncate(line_start);
                 }
+                follows_return = false;
                 plain.push(byte);
                 if byte == b'\n' {
                     line_start = plain.len();
@@ -30,39 +41,47 @@ pub fn strip_escapes(bytes: &[u8]) -> Vec<u8> {
 
 /// How many of the bytes after an ESC belong to its sequence. An unfinished one ends with its line.
 fn escape_length(bytes: &[u8]) -> usize {
-    let ending_at = |from: usize, is_last: fn(u8) -> bool| {
-        let found = bytes
-            .iter()
-            .enumerate()
-            .skip(from)
-            .find(|(_, byte)| is_last(**byte) || **byte == b'\n');
-        found.map_or(bytes.len(), |(at, byte)| {
-            at + usize::from(!matches!(byte, b'\n' | 0x1b))
-        })
-    };
     match bytes.first() {
-        Some(b'[') => ending_at(1, |byte| byte >= 0x40),
-        Some(b']' | b'P' | b'_' | b'^' | b'X') => ending_at(1, |byte| matches!(byte, 0x07 | 0x1b)),
-        Some(0x20..0x7f) => ending_at(0, |byte| byte >= 0x30),
+        // A control sequence, such as a colour.
+        Some(b'[') => length_through(bytes, 1, |byte| byte >= 0x40),
+        // A string, such as a title or a link.
+        Some(b']' | b'P' | b'_' | b'^' | b'X') => {
+            length_through(bytes, 1, |byte| matches!(byte, BEL | ESC))
+        }
+        // A short sequence, such as a choice of character set.
+        Some(0x20..0x7f) => length_through(bytes, 0, |byte| byte >= 0x30),
         _ => 0,
     }
 }
 
+/// The length up to and including the first byte from `start` on that `is_last`. A line break or another ESC is not
+/// included, since it has a meaning of its own.
+fn length_through(bytes: &[u8], start: usize, is_last: fn(u8) -> bool) -> usize {
+    for (position, &byte) in bytes.iter().enumerate().skip(start) {
+        if byte == b'\n' || (byte == ESC && is_last(byte)) {
+            return position;
+        }
+        if is_last(byte) {
+            return position + 1;
+        }
+    }
+    bytes.len()
+}
+
 /// Text that cannot drive a terminal. Line breaks and tabs stay.
 pub fn printable(text: &str) -> String {
-    String::from_utf8_lossy(&strip_escapes(text.replace('\r', "").as_bytes()))
-        .chars()
-        .filter(|&c| !drives_a_terminal(c))
-        .collect()
+    let stripped = strip_escapes(text.replace('\r', "").as_bytes());
+    String::from_utf8_lossy(&stripped).replace(drives_a_terminal, "")
 }
 
 /// The same JSON, with escapes for the control characters that JSON itself lets through.
 pub fn printable_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
-        match drives_a_terminal(c) {
-            true => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
-            false => escaped.push(c),
+        if drives_a_terminal(c) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            escaped.push(c);
         }
     }
     escaped
@@ -70,19 +89,15 @@ pub fn printable_json(json: &str) -> String {
 
 fn drives_a_terminal(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || c.is_control() && !matches!(c, '\n' | '\t')
+    reorders || (c.is_control() && !matches!(c, '\n' | '\t'))
 }
 
 /// Printable text on one line of at most `width` columns.
 pub fn one_line(text: &str, width: usize) -> String {
-    let head = &text[..text.floor_char_boundary(width.saturating_mul(64))];
-    clip(
-        &printable(head)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        width,
-    )
+    // The text may be huge. This much fills the line even if most of it is escapes or spaces.
+    let enough = text.floor_char_boundary(width.saturating_mul(64));
+    let line = printable(&text[..enough]).split_whitespace().join(" ");
+    clip(&line, width)
 }
 
 /// At most `width` columns, ending in an ellipsis if anything was cut.
@@ -90,15 +105,19 @@ pub fn clip(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
+    let mut clipped = String::new();
     let mut used = 0;
-    let fits = |c: &char| {
+    for c in text.chars() {
         used += c.width().unwrap_or(0);
-        used < width
-    };
-    text.chars()
-        .take_while(fits)
-        .chain((width > 0).then_some('…'))
-        .collect()
+        if used >= width {
+            break;
+        }
+        clipped.push(c);
+    }
+    if width > 0 {
+        clipped.push('…');
+    }
+    clipped
 }
 
 /// Exactly `width` columns.
@@ -131,30 +150,25 @@ pub fn slug(text: &str, max_chars: usize) -> String {
     let words = text
         .split(|c: char| !(c.is_alphanumeric() || c == '_'))
         .filter(|word| !word.is_empty());
-    let joined: String = words
-        .take(max_chars)
-        .collect::<Vec<_>>()
-        .join("-")
-        .chars()
-        .take(max_chars)
-        .collect();
+    let joined = words.take(max_chars).join("-");
+    let joined: String = joined.chars().take(max_chars).collect();
     joined.trim_end_matches('-').to_owned()
 }
 
 /// The candidate that `given` is most likely a slip for.
 pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let given = one_line(given, 100).to_lowercase();
-    candidates
-        .into_iter()
-        .map(|candidate| {
-            (
-                strsim::jaro_winkler(&given, &one_line(candidate, 100).to_lowercase()),
-                candidate,
-            )
-        })
-        .filter(|(likeness, _)| *likeness > 0.75)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+    let comparable = |name: &str| one_line(name, 100).to_lowercase();
+    let given = comparable(given);
+    let mut best = None;
+    let mut best_likeness = LEAST_LIKENESS;
+    for candidate in candidates {
+        let likeness = strsim::jaro_winkler(&given, &comparable(candidate));
+        if likeness > LEAST_LIKENESS && likeness >= best_likeness {
+            best = Some(candidate);
+            best_likeness = likeness;
+        }
+    }
+    best
 }
 
 /// `did you mean "x"? ` when there is a near miss, ready to stand before the rest of a hint.
@@ -189,14 +203,13 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// `2 completed, 1 failed`.
 pub fn tally<T: Ord + std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    let mut counts = std::collections::BTreeMap::<T, usize>::new();
-    items
-        .into_iter()
-        .for_each(|item| *counts.entry(item).or_default() += 1);
+    let mut counts = BTreeMap::<T, usize>::new();
+    for item in items {
+        *counts.entry(item).or_default() += 1;
+    }
     counts
         .iter()
         .map(|(item, count)| format!("{count} {item}"))
-        .collect::<Vec<_>>()
         .join(", ")
 }
 
@@ -218,6 +231,25 @@ mod tests {
     #[test]
     fn nothing_that_drives_a_terminal_is_printable() {
         assert_eq!(printable("a\x1b[2J\u{9b}\x07\u{202e}b\tc\r\n"), "ab\tc\n");
+    }
+
+    #[test]
+    fn a_slug_keeps_letters_of_any_script_and_never_ends_in_a_dash() {
+        assert_eq!(slug("  Fix: the/révue_2 ", 40), "Fix-the-révue_2");
+        assert_eq!(slug("ab cd", 3), "ab");
+    }
+
+    #[test]
+    fn only_a_near_miss_is_suggested() {
+        assert_eq!(nearest("Reviwer", ["worker", "reviewer"]), Some("reviewer"));
+        assert_eq!(nearest("zzz", ["worker", "reviewer"]), None);
+    }
+
+    #[test]
+    fn a_shell_word_is_quoted_only_if_it_must_be() {
+        assert_eq!(shell_word("src/a.rs"), "src/a.rs");
+        assert_eq!(shell_word("it's $x"), r"'it'\''s $x'");
+        assert_eq!(shell_word(""), "''");
     }
 
     #[test]

@@ -1,3 +1,5 @@
+//! Moments and lengths of time, as records hold them and people write them.
+
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -6,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Time = DateTime<Utc>;
 
+/// The present moment, to the millisecond, so that it reads back from a record unchanged.
 pub fn now() -> Time {
     Utc::now().trunc_subsecs(3)
 }
@@ -31,6 +34,7 @@ impl Millis {
         Duration::from_millis(self.0)
     }
 
+    /// The moment that lies this long after `time`.
     pub fn after(self, time: Time) -> Time {
         time + TimeDelta::milliseconds(self.0 as i64)
     }
@@ -41,12 +45,19 @@ impl Millis {
 
     /// Rounded for a glance: `0.4s`, `12s`, `3m05s`, `2h10m`, `4d`.
     pub fn brief(self) -> String {
-        match self.0 / 1000 {
-            0..10 => format!("{:.1}s", self.0 as f64 / 1000.0),
-            s @ 10..60 => format!("{s}s"),
-            s @ 60..3600 => format!("{}m{:02}s", s / 60, s % 60),
-            s @ 3600..172_800 => format!("{}h{:02}m", s / 3600, s % 3600 / 60),
-            s => format!("{}d", s / 86_400),
+        let seconds = self.0 / 1000;
+        let minutes = seconds / 60;
+        let hours = minutes / 60;
+        if seconds < 10 {
+            format!("{:.1}s", self.0 as f64 / 1000.0)
+        } else if minutes == 0 {
+            format!("{seconds}s")
+        } else if hours == 0 {
+            format!("{minutes}m{:02}s", seconds % 60)
+        } else if hours < 48 {
+            format!("{hours}h{:02}m", minutes % 60)
+        } else {
+            format!("{}d", hours / 24)
         }
     }
 }
@@ -67,9 +78,13 @@ impl FromStr for Millis {
             // To humantime `M` is months; whoever writes `15M` here means minutes.
             Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
         };
-        parsed
-            .map(|duration| Self::from(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)))
-            .ok_or_else(|| format!("{text:?} is not a duration such as 90s, 15m, 2h or 30d"))
+        let Some(duration) = parsed else {
+            return Err(format!(
+                "{text:?} is not a duration such as 90s, 15m, 2h or 30d"
+            ));
+        };
+        let millis = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        Ok(Self::from(millis))
     }
 }
 
@@ -82,6 +97,13 @@ impl std::fmt::Display for Millis {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_brief_duration_has_at_most_two_units() {
+        let briefs =
+            [400, 12_000, 185_000, 7_800_000, 345_600_000].map(|millis| Millis(millis).brief());
+        assert_eq!(briefs, ["0.4s", "12s", "3m05s", "2h10m", "4d"]);
+    }
 
     #[test]
     fn durations_read_as_people_write_them() {

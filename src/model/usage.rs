@@ -1,3 +1,5 @@
+//! The tokens and money that agents use, and the bounds on them.
+
 use serde::{Deserialize, Serialize};
 
 /// What a model was asked and paid. Input counts cached tokens too.
@@ -11,6 +13,7 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
+/// Writes 0.3 where a sum of prices came out as 0.30000000000000004.
 fn without_float_noise<S: serde::Serializer>(
     cost: &Option<f64>,
     serializer: S,
@@ -24,7 +27,7 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
-    /// `None` when no part is known.
+    /// The sum of the parts that are known, or `None` if none is.
     pub fn total(parts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         parts.into_iter().flatten().reduce(|a, b| Self {
             input_tokens: a.input_tokens.saturating_add(b.input_tokens),
@@ -33,6 +36,7 @@ impl Usage {
         })
     }
 
+    /// The tokens, rounded for a glance: `950`, `12.3k`, `1.5M`.
     pub fn brief_tokens(self) -> String {
         match self.tokens() {
             few @ 0..1000 => few.to_string(),
@@ -53,6 +57,7 @@ impl std::fmt::Display for Usage {
     }
 }
 
+/// The most that a run may use. The cost is in US dollars.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub tokens: Option<u64>,
@@ -62,14 +67,42 @@ pub struct Budget {
 impl Budget {
     /// Whether `parts` reach either bound. A part of unknown price does not hide the others' cost.
     pub fn is_spent(self, parts: impl Iterator<Item = Usage> + Clone) -> bool {
-        self.tokens.is_some_and(|bound| {
-            parts
-                .clone()
-                .map(Usage::tokens)
-                .fold(0, u64::saturating_add)
-                >= bound
-        }) || self
-            .cost
-            .is_some_and(|bound| parts.filter_map(|part| part.cost).sum::<f64>() >= bound)
+        if self == Self::default() {
+            return false;
+        }
+        let tokens = parts
+            .clone()
+            .map(Usage::tokens)
+            .fold(0, u64::saturating_add);
+        let cost: f64 = parts.filter_map(|part| part.cost).sum();
+        let is_out_of_tokens = self.tokens.is_some_and(|bound| tokens >= bound);
+        let is_out_of_money = self.cost.is_some_and(|bound| cost >= bound);
+        is_out_of_tokens || is_out_of_money
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_price_hides_the_total_cost_but_not_a_spent_budget() {
+        let priced = Usage {
+            input_tokens: 900,
+            output_tokens: 100,
+            cost: Some(2.0),
+        };
+        let unpriced = Usage {
+            cost: None,
+            ..priced
+        };
+        let total = Usage::total([Some(priced), None, Some(unpriced)]).unwrap();
+        assert_eq!(total.to_string(), "2.0k tokens, cost unknown");
+
+        let is_spent =
+            |tokens, cost| Budget { tokens, cost }.is_spent([priced, unpriced].into_iter());
+        assert!(is_spent(None, Some(2.0)));
+        assert!(is_spent(Some(2000), None));
+        assert!(!is_spent(Some(2001), Some(2.5)));
     }
 }

@@ -1,5 +1,7 @@
 //! Enums that appear as single words in files, flags and JSON.
 
+use itertools::Itertools;
+
 /// Declares such an enum, so that every front end accepts and prints the same words.
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
@@ -27,11 +29,13 @@ macro_rules! words {
 }
 pub(crate) use words;
 
+/// An enum that was declared with `words!`.
 pub trait Word: Copy + 'static {
     const ALL: &[Self];
 
     fn word(self) -> &'static str;
 
+    /// Reads a word in any case, with or without its dashes and underscores.
     fn from_word(text: &str) -> Option<Self> {
         let letters = |word: &str| word.trim().replace(['-', '_'], "").to_ascii_lowercase();
         Self::ALL
@@ -40,11 +44,8 @@ pub trait Word: Copy + 'static {
             .find(|known| letters(known.word()) == letters(text))
     }
 
+    /// All the words, as a list for a message.
     fn choices() -> String {
-        Self::ALL
-            .iter()
-            .map(|known| known.word())
-            .collect::<Vec<_>>()
-            .join(", ")
+        Self::ALL.iter().map(|known| known.word()).join(", ")
     }
 }

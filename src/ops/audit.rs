@@ -6,12 +6,14 @@ use super::FoundTask;
 use crate::model::error::Result;
 use crate::model::spec::Work;
 use crate::model::words::words;
-use crate::store::files;
+use crate::store::{AttemptDir, files};
 
 words! {
+    /// What the task's author wrote, what we added to it, or both together.
     PromptView { Authored = "authored", Runtime = "runtime", Effective = "effective" }
 }
 
+/// One view of a task's prompts.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PromptAudit {
@@ -30,48 +32,52 @@ impl std::fmt::Display for PromptAudit {
                 self.system_prompt.trim_end()
             )?;
         }
-        writeln!(
-            out,
-            "── prompt ──\n{}",
-            if self.prompt.is_empty() {
-                "(nothing was added)"
-            } else {
-                &self.prompt
-            }
-        )
+        let prompt = match self.prompt.as_str() {
+            "" => "(nothing was added)",
+            prompt => prompt,
+        };
+        writeln!(out, "── prompt ──\n{prompt}")
     }
 }
 
+/// The prompts of the task's latest attempt. Only the authored view is there before it has had one.
 pub fn prompt(task: &FoundTask, view: PromptView) -> Result<PromptAudit> {
-    let (system_prompt, prompt) = match (view, &task.record.spec.work) {
-        (PromptView::Authored, Work::Agent(agent)) => {
-            (agent.persona_prompt.clone(), agent.prompt.clone())
-        }
-        (PromptView::Authored, Work::Command(command)) => (String::new(), command.to_string()),
-        (PromptView::Runtime, Work::Command(_)) => Default::default(),
-        (_, work) => {
-            let attempt = task
-                .attempt()
-                .map_err(|error| error.hint("`--view authored` shows it as it was written"))?;
-            let system_prompt =
-                files::read_text(&attempt.system_prompt_path())?.unwrap_or_default();
-            match (view, work) {
-                (PromptView::Runtime, Work::Agent(agent)) => (
-                    system_prompt
-                        .strip_prefix(&agent.persona_prompt)
-                        .unwrap_or(&system_prompt)
-                        .trim()
-                        .into(),
-                    attempt.spec()?.note,
-                ),
-                // A continued conversation had its prompt before this attempt's own message.
-                _ => (system_prompt, attempt.spec()?.whole_prompt()),
-            }
-        }
-    };
-    Ok(PromptAudit {
+    let mut audit = PromptAudit {
         view,
-        system_prompt,
-        prompt,
-    })
+        system_prompt: String::new(),
+        prompt: String::new(),
+    };
+    match (view, &task.record.spec.work) {
+        (PromptView::Authored, Work::Agent(agent)) => {
+            audit.system_prompt = agent.persona_prompt.clone();
+            audit.prompt = agent.prompt.clone();
+        }
+        (PromptView::Authored, Work::Command(command)) => audit.prompt = command.to_string(),
+        (PromptView::Runtime, Work::Agent(agent)) => {
+            let attempt = latest_attempt(task)?;
+            let whole = system_prompt_of(&attempt)?;
+            let added = whole.strip_prefix(&agent.persona_prompt).unwrap_or(&whole);
+            audit.system_prompt = added.trim().to_owned();
+            audit.prompt = attempt.spec()?.note;
+        }
+        // Nothing is ever added to a command.
+        (PromptView::Runtime, Work::Command(_)) => {}
+        (PromptView::Effective, _) => {
+            let attempt = latest_attempt(task)?;
+            audit.system_prompt = system_prompt_of(&attempt)?;
+            // This is not `task.md`, which lacks the prompt if a continued conversation already held it.
+            audit.prompt = attempt.spec()?.whole_prompt();
+        }
+    }
+    Ok(audit)
+}
+
+fn latest_attempt(task: &FoundTask) -> Result<AttemptDir> {
+    task.attempt()
+        .map_err(|error| error.hint("`--view authored` shows it as it was written"))
+}
+
+fn system_prompt_of(attempt: &AttemptDir) -> Result<String> {
+    let text = files::read_text(&attempt.system_prompt_path())?;
+    Ok(text.unwrap_or_default())
 }

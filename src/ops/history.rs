@@ -1,3 +1,5 @@
+//! A project's runs, a page at a time.
+
 use std::num::NonZeroUsize;
 
 use serde::Serialize;
@@ -9,6 +11,7 @@ use crate::model::text::quoted;
 use crate::model::view::{Damage, RunSummary};
 use crate::store::{RunDir, snapshot};
 
+/// One page of runs. If there are more, `next_cursor` asks for the next page.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
@@ -27,31 +30,35 @@ pub fn history(
     cursor: Option<&str>,
     status: Option<RunStatus>,
 ) -> Result<History> {
-    if let Some(cursor) = cursor.filter(|cursor| !RunDir::is_name(cursor)) {
+    if let Some(cursor) = cursor
+        && !RunDir::is_name(cursor)
+    {
+        let message = format!("{} is not a cursor", quoted(cursor));
         return Err(
-            Error::new(Code::Usage, format!("{} is not a cursor", quoted(cursor)))
-                .hint("pass the `nextCursor` of the page before"),
+            Error::new(Code::Usage, message).hint("pass the `nextCursor` of the page before")
         );
     }
-    let (mut page, mut last) = (History::default(), None);
-    for run in context
-        .project
-        .runs()?
-        .filter(|run| cursor.is_none_or(|cursor| run.name() < cursor))
-    {
-        let is_full = page.runs.len() == limit.get();
-        match snapshot::summary(&run) {
-            Ok(summary) if status.is_some_and(|wanted| summary.status != wanted) => {}
-            _ if is_full => {
-                return Ok(History {
-                    has_more: true,
-                    next_cursor: last,
-                    ..page
-                });
-            }
+    let mut page = History::default();
+    let mut last_listed = None;
+    for run in context.project.runs()? {
+        if cursor.is_some_and(|cursor| run.name() >= cursor) {
+            continue;
+        }
+        let summary = snapshot::summary(&run);
+        if let Ok(summary) = &summary
+            && status.is_some_and(|wanted| summary.status != wanted)
+        {
+            continue;
+        }
+        if page.runs.len() == limit.get() {
+            page.has_more = true;
+            page.next_cursor = last_listed;
+            break;
+        }
+        match summary {
             Ok(summary) => {
                 page.runs.push(summary);
-                last = Some(run.name().to_owned());
+                last_listed = Some(run.name().to_owned());
             }
             Err(error) => page.damaged.push(Damage {
                 path: run.path().to_owned(),

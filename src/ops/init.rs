@@ -10,6 +10,7 @@ use super::Context;
 use crate::model::error::{IoContext, Result};
 use crate::model::words::words;
 
+/// Pairs each path with the content that the file has in `.pi-template`.
 macro_rules! template {
     ($($path:literal),+ $(,)?) => {
         &[$(($path, include_str!(concat!("../../.pi-template/", $path)))),+]
@@ -32,6 +33,7 @@ words! {
     InstallStatus { Created = "created", Unchanged = "unchanged", Kept = "kept" }
 }
 
+/// What `init` did.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Installed {
@@ -46,45 +48,47 @@ pub struct InstalledFile {
     pub status: InstallStatus,
 }
 
+/// Creates those of the template's files that the project lacks. It never changes one that is there.
 pub fn init(context: &Context) -> Result<Installed> {
     let project = context.project.root().to_owned();
-    let install = |(name, text): &(&str, &str)| {
+    let mut files = Vec::new();
+    for (name, text) in TEMPLATE {
         let path = project.join(".pi").join(name);
-        Ok(InstalledFile {
-            status: create(&path, text)?,
-            path,
-        })
-    };
-    let files = TEMPLATE.iter().map(install).collect::<Result<_>>()?;
+        let status = install(&path, text)?;
+        files.push(InstalledFile { path, status });
+    }
     Ok(Installed {
+        project,
         files,
         sample_tasks: context.project.home().join("sample-tasks.json"),
-        project,
     })
 }
 
 /// These files are for the team's repository, so they get ordinary permissions, unlike records.
-fn create(path: &Path, text: &str) -> Result<InstallStatus> {
-    path.parent().map_or(Ok(()), |folder| {
-        fs::create_dir_all(folder).at("create", folder)
-    })?;
-    match File::create_new(path) {
+fn install(path: &Path, text: &str) -> Result<InstallStatus> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).at("create", folder)?;
+    }
+    let mut file = match File::create_new(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            let is_same =
-                path.is_file() && fs::read(path).is_ok_and(|found| found == text.as_bytes());
-            Ok(if is_same {
-                InstallStatus::Unchanged
-            } else {
-                InstallStatus::Kept
-            })
+            return Ok(status_of_existing(path, text));
         }
-        opened => {
-            // The next `init` would take half a file for the user's own.
-            let written = opened.at("create", path)?.write_all(text.as_bytes());
-            written
-                .inspect_err(|_| _ = fs::remove_file(path))
-                .at("write", path)
-                .map(|()| InstallStatus::Created)
-        }
+        created => created.at("create", path)?,
+    };
+    if let Err(error) = file.write_all(text.as_bytes()) {
+        // The next `init` would take half a file for the user's own.
+        let _ = fs::remove_file(path);
+        return Err(error).at("write", path);
+    }
+    Ok(InstallStatus::Created)
+}
+
+fn status_of_existing(path: &Path, text: &str) -> InstallStatus {
+    // Reading anything but a file, such as a named pipe, might never end.
+    let is_same = path.is_file() && fs::read(path).is_ok_and(|found| found == text.as_bytes());
+    if is_same {
+        InstallStatus::Unchanged
+    } else {
+        InstallStatus::Kept
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::FoundTask;
-use crate::model::attempt::{Answer, AttemptState, Delivery, Question};
+use crate::model::attempt::{Answer, AttemptState, Delivery, MessageReceipt, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::limits;
@@ -16,10 +16,12 @@ use crate::process::watch::FolderWatch;
 use crate::runner::{self, Feature};
 use crate::store::AttemptDir;
 
+/// How long `respond` waits for the wrapper to take an answer.
 const ACKNOWLEDGEMENT_DEADLINE: Duration = Duration::from_secs(10);
 /// How long `steer` waits to see its message read, unless told otherwise.
 pub const STEER_PATIENCE: Duration = Duration::from_secs(5);
 
+/// What became of a message, as far as is known when `steer` returns.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Steered {
@@ -27,15 +29,12 @@ pub struct Steered {
     pub status: Delivery,
 }
 
+/// Fails if a text for an agent is empty or too long.
 pub(super) fn check_text(text: &str) -> Result<()> {
     if text.trim().is_empty() || text.len() > limits::PROMPT {
-        return Err(Error::new(
-            Code::Usage,
-            format!(
-                "the text must be from 1 byte to the limit of {}",
-                limits::size(limits::PROMPT)
-            ),
-        ));
+        let limit = limits::size(limits::PROMPT);
+        let message = format!("the text must be from 1 byte to the limit of {limit}");
+        return Err(Error::new(Code::Usage, message));
     }
     Ok(())
 }
@@ -43,28 +42,17 @@ pub(super) fn check_text(text: &str) -> Result<()> {
 /// Answers the task's oldest open question, and returns it.
 pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
     check_text(&text)?;
-    let question = task.view.question.as_ref().ok_or_else(|| {
-        task.wrong_state(format_args!(
-            "is {} and has no open question",
-            task.view.status
-        ))
-        .hint("`steer` sends a message to a running task, and `continue` to one that has ended")
-    })?;
-    let (attempt, answer) = (
-        task.attempt()?,
-        Answer {
-            id: Id::random(),
-            text,
-        },
-    );
-    let answered = |state: &AttemptState| {
-        state
-            .questions
-            .iter()
-            .find(|asked| asked.id == question.id && asked.answer.is_some())
-            .cloned()
+    let Some(question) = &task.view.question else {
+        let error = task.wrong_state(format!("is {} and has no open question", task.view.status));
+        return Err(error.hint(
+            "`steer` sends a message to a running task, and `continue` to one that has ended",
+        ));
     };
-    let mail = Control::Answer {
+    let answer = Answer {
+        id: Id::random(),
+        text,
+    };
+    let control = Control::Answer {
         question_id: question.id.clone(),
         answer: answer.clone(),
     };
@@ -73,107 +61,119 @@ pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
             .open_question()
             .is_none_or(|open| open.id != question.id)
     };
-    match answered(&send(&attempt, &mail, ACKNOWLEDGEMENT_DEADLINE, is_closed)?) {
-        Some(question) if question.answer == Some(answer) => Ok(question),
-        Some(Question {
-            answer: Some(first),
-            ..
-        }) => Err(task.wrong_state(format_args!(
-            "was already answered: {}",
-            quoted(&first.text)
-        ))),
-        _ => Err(task.wrong_state("did not take the answer")),
+    let state = send(
+        &task.attempt()?,
+        &control,
+        ACKNOWLEDGEMENT_DEADLINE,
+        is_closed,
+    )?;
+
+    // Someone else may have answered at the same moment, and the first answer stands.
+    let recorded = state
+        .questions
+        .into_iter()
+        .find(|asked| asked.id == question.id);
+    match recorded.and_then(|asked| asked.answer) {
+        Some(first) if first == answer => Ok(Question {
+            answer: Some(answer),
+            ..question.clone()
+        }),
+        Some(first) => {
+            Err(task.wrong_state(format!("was already answered: {}", quoted(&first.text))))
+        }
+        None => Err(task.wrong_state("did not take the answer")),
     }
 }
 
+/// Sends a message to a running agent, and waits up to `timeout` to see it read.
 pub fn steer(
     task: &FoundTask,
     text: String,
     mode: SteerMode,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Steered> {
-    steer_as(
-        task,
-        Message {
-            id: Id::random(),
-            mode,
-            text,
-        },
-        patience,
-    )
+    let message = Message {
+        id: Id::random(),
+        mode,
+        text,
+    };
+    steer_as(task, message, timeout)
 }
 
-/// Sending the same message twice delivers it once.
-pub fn steer_as(task: &FoundTask, message: Message, patience: Duration) -> Result<Steered> {
+/// Like [`steer`], with an id that the caller chose. Sending the same message twice delivers it once.
+pub fn steer_as(task: &FoundTask, message: Message, timeout: Duration) -> Result<Steered> {
     check_text(&message.text)?;
-    if !task
-        .record
-        .spec
-        .agent()
-        .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering))
-    {
-        return Err(Error::new(
-            Code::Unsupported,
-            format!(
-                "task {} has no way to receive messages",
-                quoted(&task.view.name)
-            ),
-        )
-        .hint(format!(
+    check_takes_messages(task)?;
+    let message_id = message.id.clone();
+    let Some(attempt) = task.attempt().ok().filter(AttemptDir::has_wrapper) else {
+        let status = final_delivery(&task.view.messages, &message_id);
+        return Ok(Steered { message_id, status });
+    };
+
+    let is_decided =
+        |state: &AttemptState| delivery(&state.messages, &message_id) != Delivery::Queued;
+    let state = send(&attempt, &Control::Steer(message), timeout, is_decided)?;
+    let status = if attempt.has_wrapper() {
+        delivery(&state.messages, &message_id)
+    } else {
+        final_delivery(&state.messages, &message_id)
+    };
+    Ok(Steered { message_id, status })
+}
+
+fn check_takes_messages(task: &FoundTask) -> Result<()> {
+    let agent = task.record.spec.agent();
+    if !agent.is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering)) {
+        let message = format!(
+            "task {} has no way to receive messages",
+            quoted(&task.view.name)
+        );
+        let hint = format!(
             "`herdr-subagents focus {}` takes you to its pane",
             task.address()
-        )));
+        );
+        return Err(Error::new(Code::Unsupported, message).hint(hint));
     }
     if task.view.status == TaskStatus::Queued {
         return Err(task
             .wrong_state("has not started yet")
             .hint("steer it once it is running"));
     }
-    let message_id = message.id.clone();
-    let delivery = |state: &AttemptState| {
-        state
-            .messages
-            .iter()
-            .find(|sent| sent.id == message_id)
-            .map(|sent| sent.delivery)
-    };
-    let Some(attempt) = task.attempt().ok().filter(AttemptDir::has_wrapper) else {
-        let earlier = task
-            .view
-            .messages
-            .iter()
-            .find(|sent| sent.id == message_id && sent.delivery == Delivery::Delivered);
-        return Ok(Steered {
-            status: earlier.map_or(Delivery::Missed, |sent| sent.delivery),
-            message_id,
-        });
-    };
-    let state = send(&attempt, &Control::Steer(message), patience, |state| {
-        delivery(state).is_some_and(|known| known != Delivery::Queued)
-    })?;
-    let status = match delivery(&state) {
-        Some(Delivery::Queued) | None if attempt.has_wrapper() => Delivery::Queued,
-        Some(Delivery::Delivered) => Delivery::Delivered,
-        _ => Delivery::Missed,
-    };
-    Ok(Steered { message_id, status })
+    Ok(())
 }
 
-/// Posts `mail`, and returns the attempt's state once `is_enough`, the wrapper is gone, or patience is out.
+/// What became of a message so far. One that has no receipt yet is still in the inbox.
+fn delivery(receipts: &[MessageReceipt], message_id: &Id) -> Delivery {
+    let receipt = receipts.iter().find(|receipt| receipt.id == *message_id);
+    receipt.map_or(Delivery::Queued, |receipt| receipt.delivery)
+}
+
+/// What became of a message once the wrapper is gone, and nothing more can be read.
+fn final_delivery(receipts: &[MessageReceipt], message_id: &Id) -> Delivery {
+    match delivery(receipts, message_id) {
+        Delivery::Delivered => Delivery::Delivered,
+        Delivery::Queued | Delivery::Missed => Delivery::Missed,
+    }
+}
+
+/// Posts `control`, and returns the attempt's state once it `is_enough`, the wrapper is gone, or `timeout` has passed.
 fn send(
     attempt: &AttemptDir,
-    mail: &Control,
-    patience: Duration,
+    control: &Control,
+    timeout: Duration,
     is_enough: impl Fn(&AttemptState) -> bool,
 ) -> Result<AttemptState> {
-    let (changes, started) = (FolderWatch::of(attempt.path()), Instant::now());
-    attempt.controls().post(mail)?;
+    let changes = FolderWatch::of(attempt.path());
+    let started = Instant::now();
+    attempt.controls().post(control)?;
     loop {
+        // The lock is tried first, so that the state of a wrapper that is gone is its last.
         let is_gone = !attempt.has_wrapper();
         let state = attempt.state();
-        if is_gone || state.closed || is_enough(&state) || started.elapsed() >= patience {
+        let left = timeout.saturating_sub(started.elapsed());
+        if is_gone || state.closed || is_enough(&state) || left.is_zero() {
             return Ok(state);
         }
-        changes.wait(patience.saturating_sub(started.elapsed()));
+        changes.wait(left);
     }
 }

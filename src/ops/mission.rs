@@ -1,3 +1,5 @@
+//! Lists, shows and closes missions.
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
@@ -9,6 +11,7 @@ use crate::model::time::Time;
 use crate::model::view::RunSummary;
 use crate::store::{Mission, Missions, snapshot};
 
+/// A mission with its runs, as users and programs see it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MissionView {
@@ -29,8 +32,10 @@ pub struct MissionList {
     pub damaged: Vec<String>,
 }
 
+/// All missions. One that cannot be read is listed as damaged, and hides no other.
 pub fn list(context: &Context) -> Result<MissionList> {
-    let (runs, mut list) = (runs_in_missions(context)?, MissionList::default());
+    let runs = runs_in_missions(context)?;
+    let mut list = MissionList::default();
     for mission in Missions::of(&context.project).all()? {
         match mission {
             Ok(mission) => list.missions.push(view(mission, &runs)),
@@ -41,41 +46,33 @@ pub fn list(context: &Context) -> Result<MissionList> {
 }
 
 pub fn show(context: &Context, name: &str) -> Result<MissionView> {
-    Ok(view(
-        Missions::of(&context.project).load(name)?,
-        &runs_in_missions(context)?,
-    ))
+    let mission = Missions::of(&context.project).load(name)?;
+    let runs = runs_in_missions(context)?;
+    Ok(view(mission, &runs))
 }
 
 /// A closed mission takes no new runs. Its live runs finish, and its state stays.
 pub fn close(context: &Context, name: &str) -> Result<MissionView> {
-    Ok(view(
-        Missions::of(&context.project).close(name)?,
-        &runs_in_missions(context)?,
-    ))
+    let mission = Missions::of(&context.project).close(name)?;
+    let runs = runs_in_missions(context)?;
+    Ok(view(mission, &runs))
 }
 
 fn runs_in_missions(context: &Context) -> Result<Vec<RunSummary>> {
-    Ok(context
-        .project
-        .runs()?
-        .filter_map(|run| snapshot::summary(&run).ok())
-        .filter(|run| run.mission.is_some())
-        .collect())
+    let runs = context.project.runs()?;
+    let summaries = runs.filter_map(|run| snapshot::summary(&run).ok());
+    Ok(summaries.filter(|run| run.mission.is_some()).collect())
 }
 
 fn view(mission: Mission, runs: &[RunSummary]) -> MissionView {
+    let is_its_own = |run: &&RunSummary| run.mission.as_ref() == Some(&mission.name);
+    let status = match mission.closed_at {
+        Some(_) => "closed",
+        None => "open",
+    };
     MissionView {
-        runs: runs
-            .iter()
-            .filter(|run| run.mission.as_ref() == Some(&mission.name))
-            .cloned()
-            .collect(),
-        status: if mission.closed_at.is_some() {
-            "closed"
-        } else {
-            "open"
-        },
+        runs: runs.iter().filter(is_its_own).cloned().collect(),
+        status,
         name: mission.name,
         created_at: mission.created_at,
         closed_at: mission.closed_at,

@@ -7,6 +7,7 @@ use crate::config::persona::{Persona, Personas};
 use crate::config::settings::Settings;
 use crate::model::error::{Problem, Result};
 
+/// The personas that can be used, and what is wrong with the files of the others.
 #[derive(Serialize)]
 pub struct PersonaList {
     pub agents: Vec<Persona>,
@@ -16,27 +17,20 @@ pub struct PersonaList {
 /// The personas as a task would get them, with the settings' overrides applied.
 pub fn personas(context: &Context) -> Result<PersonaList> {
     let settings = Settings::load(context.project.root())?;
-    let mut roster = PersonaList {
-        agents: Vec::new(),
-        problems: Vec::new(),
-    };
+    let mut agents = Vec::new();
+    let mut problems = Vec::new();
     for (name, persona) in Personas::load(&context.project).0 {
         match persona {
             Ok(mut persona) => {
-                for stronger in settings
-                    .personas
-                    .get(&name)
-                    .into_iter()
-                    .flatten()
-                    .rev()
-                    .cloned()
-                {
-                    persona.tuning = stronger.over(persona.tuning);
+                // The settings list the strongest override first, and it must be applied last.
+                let overrides = settings.personas.get(&name).into_iter().flatten();
+                for stronger in overrides.rev() {
+                    persona.tuning = stronger.clone().over(persona.tuning);
                 }
-                roster.agents.push(persona);
+                agents.push(persona);
             }
-            Err(broken) => roster.problems.extend(broken.problems),
+            Err(broken) => problems.extend(broken.problems),
         }
     }
-    Ok(roster)
+    Ok(PersonaList { agents, problems })
 }

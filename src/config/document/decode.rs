@@ -4,10 +4,13 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::Fault;
 use crate::model::error::Problem;
 use crate::model::limits;
 
+/// Reads a text file of at most `limit` bytes, as [`read_limited`] does.
 pub fn read_file(path: &Path, limit: usize) -> Result<String, Problem> {
     let name = path.display().to_string();
     let file = std::fs::File::open(path).map_err(|cause| unreadable(&name, &cause))?;
@@ -20,7 +23,7 @@ pub fn read_file(path: &Path, limit: usize) -> Result<String, Problem> {
     read_limited(&name, file, limit)
 }
 
-/// Reads UTF-8 or UTF-16 text, and no more than `limit` bytes of it.
+/// Reads at most `limit` bytes of text: UTF-8, or UTF-16 that starts with a byte order mark.
 pub fn read_limited(name: &str, source: impl Read, limit: usize) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     source
@@ -30,8 +33,8 @@ pub fn read_limited(name: &str, source: impl Read, limit: usize) -> Result<Strin
     if bytes.len() > limit {
         return Err(too_large(name, limit));
     }
-    decode(bytes).map_err(|line| {
-        let mut problem = Problem::new(name, Some(line), "this is not UTF-8 or UTF-16 text");
+    decode(&bytes).map_err(|fault| {
+        let mut problem = fault.in_file(name);
         problem.hint("save the file as UTF-8");
         problem
     })
@@ -51,41 +54,26 @@ fn too_large(name: &str, limit: usize) -> Problem {
     )
 }
 
-/// Fails with the line of the first byte that makes no sense.
-fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..0x80, 0, _, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..0x80, 0, ..] => utf16(&bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
-                .iter()
-                .filter(|byte| **byte == b'\n')
-                .count()
-        })?,
-    };
-    let text = if text.starts_with('\u{feff}') {
-        text.trim_start_matches('\u{feff}').into()
-    } else {
-        text
-    };
-    // Lines that end in CR alone would be taken for one, and a leading comment would swallow them all.
-    Ok(if text.contains('\n') {
-        text
-    } else {
-        text.replace('\r', "\n")
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    let is_whole = char::decode_utf16(pairs.iter().copied().map(unit))
-        .all(|decoded| decoded.map(|c| text.push(c)).is_ok());
-    if is_whole && odd_byte.is_empty() {
-        Ok(text)
-    } else {
-        Err(1 + text.matches('\n').count())
+fn decode(bytes: &[u8]) -> Result<String, Fault> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let line_at = |position: usize| 1 + text[..position].matches('\n').count();
+    if let Some(position) = text.find('\0') {
+        let message =
+            "this is not UTF-8 text: it holds a NUL byte, as UTF-16 without a byte order mark does";
+        return Err(Fault::new(line_at(position), message));
     }
+    if is_malformed {
+        let position = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        return Err(Fault::new(
+            line_at(position),
+            format!("this is not {} text", encoding.name()),
+        ));
+    }
+    // Lines that end in CR alone would be taken for one, and a leading comment would swallow them all.
+    if !text.contains('\n') {
+        return Ok(text.replace('\r', "\n"));
+    }
+    Ok(text.into_owned())
 }
 
 /// Keeps only what is inside a Markdown fence, if there is one, on its original lines.
@@ -95,28 +83,23 @@ pub(super) fn unfence(text: &str, may_be_yaml: bool) -> Result<Cow<'_, str>, Fau
         let line = if may_be_yaml { line } else { line.trim_start() };
         line.starts_with("```") || line.starts_with("~~~")
     };
-    let fences: Vec<usize> = text
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| is_fence(line))
-        .map(|(index, _)| index)
-        .take(3)
-        .collect();
-    let (open, close) = match fences[..] {
+    let fences: Vec<usize> = text.lines().positions(is_fence).take(3).collect();
+    let inside = match fences[..] {
         [] => return Ok(Cow::Borrowed(text)),
-        [open] => (open, usize::MAX),
-        [open, close] => (open, close),
-        [.., another] => {
-            return Err(Fault(
-                another + 1,
-                "a second fenced block; keep only the one to use".into(),
+        [open] => open + 1..usize::MAX,
+        [open, close] => open + 1..close,
+        [.., third] => {
+            return Err(Fault::new(
+                third + 1,
+                "a second fenced block; keep only the one to use",
             ));
         }
     };
-    let lines = text.split_inclusive('\n').take(close).enumerate();
-    Ok(Cow::Owned(
-        lines
-            .map(|(index, line)| if index > open { line } else { "\n" })
-            .collect(),
-    ))
+    let mut kept = "\n".repeat(inside.start);
+    kept.extend(
+        text.split_inclusive('\n')
+            .take(inside.end)
+            .skip(inside.start),
+    );
+    Ok(Cow::Owned(kept))
 }

@@ -9,20 +9,20 @@ use crate::model::text::quoted;
 
 pub fn parse(text: &str) -> Result<Node, Fault> {
     let scanner = Scanner::new(text, &ScannerOptions::default());
-    let mut parser = Parser {
+    let mut parser = JsonParser {
         text,
         scanner,
         counted: 0,
         line: 1,
         tree: Builder::default(),
     };
-    while let Some(token) = parser.next()? {
+    while let Some(token) = parser.next_token()? {
         parser.value(Some(token))?;
     }
     Ok(parser.tree.finish())
 }
 
-struct Parser<'a> {
+struct JsonParser<'a> {
     text: &'a str,
     scanner: Scanner<'a>,
     /// The bytes whose line breaks `line` includes.
@@ -31,30 +31,32 @@ struct Parser<'a> {
     tree: Builder,
 }
 
-impl<'a> Parser<'a> {
-    fn next(&mut self) -> Result<Option<Token<'a>>, Fault> {
+impl<'a> JsonParser<'a> {
+    /// The next token that is no comment, or `None` at the end of the text.
+    fn next_token(&mut self) -> Result<Option<Token<'a>>, Fault> {
         loop {
-            match self.scanner.scan().map_err(|error| {
-                Fault(
-                    error.line_display(),
-                    format!("invalid JSON: {}", error.kind()),
-                )
-            })? {
-                Some(Token::CommentLine(_) | Token::CommentBlock(_)) => {}
+            let token = self.scanner.scan().map_err(|error| {
+                let message = format!("invalid JSON: {}", error.kind());
+                Fault::new(error.line_display(), message)
+            })?;
+            match token {
                 None => return Ok(None),
-                token => {
-                    let start = self.scanner.token_start();
-                    self.line += self
-                        .text
-                        .get(self.counted..start)
-                        .map_or(0, |passed| passed.matches('\n').count());
-                    self.counted = start;
-                    return Ok(token);
+                Some(Token::CommentLine(_) | Token::CommentBlock(_)) => {}
+                Some(token) => {
+                    self.count_lines_up_to(self.scanner.token_start());
+                    return Ok(Some(token));
                 }
             }
         }
     }
 
+    fn count_lines_up_to(&mut self, position: usize) {
+        let passed = self.text.get(self.counted..position).unwrap_or_default();
+        self.line += passed.matches('\n').count();
+        self.counted = position;
+    }
+
+    /// Reads the value that starts with `token`.
     fn value(&mut self, token: Option<Token<'a>>) -> Result<(), Fault> {
         let scalar = match token {
             Some(Token::OpenBrace) => {
@@ -72,18 +74,23 @@ impl<'a> Parser<'a> {
         self.tree.scalar(scalar, self.line)
     }
 
+    /// Reads the `key: value` that starts with `token`.
     fn member(&mut self, token: Option<Token<'a>>) -> Result<(), Fault> {
         match token {
             Some(Token::String(key)) => self.tree.key(key.into_owned(), self.line)?,
             Some(Token::Word(key)) => self.tree.key(key.into(), self.line)?,
             other => return Err(self.unexpected("a key", other)),
         }
-        match self.next()? {
-            Some(Token::Colon) => self.next().and_then(|token| self.value(token)),
+        match self.next_token()? {
+            Some(Token::Colon) => {
+                let first_of_value = self.next_token()?;
+                self.value(first_of_value)
+            }
             other => Err(self.unexpected("`:`", other)),
         }
     }
 
+    /// Reads a list or object up to the token `end`, calling `item` for each entry.
     fn container(
         &mut self,
         empty: Value,
@@ -91,11 +98,11 @@ impl<'a> Parser<'a> {
         item: fn(&mut Self, Option<Token<'a>>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         self.tree.open(empty, self.line)?;
-        let mut token = self.next()?;
+        let mut token = self.next_token()?;
         while token.as_ref() != Some(end) {
             item(self, token)?;
-            token = match self.next()? {
-                Some(Token::Comma) => self.next()?,
+            token = match self.next_token()? {
+                Some(Token::Comma) => self.next_token()?,
                 Some(closing) if closing == *end => Some(closing),
                 other => return Err(self.unexpected(&format!("`,` or `{}`", end.as_str()), other)),
             };
@@ -105,7 +112,7 @@ impl<'a> Parser<'a> {
 
     fn unexpected(&self, expected: &str, found: Option<Token<'_>>) -> Fault {
         let found = found.map_or("the end of the file".into(), |token| quoted(token.as_str()));
-        Fault(
+        Fault::new(
             self.line,
             format!("invalid JSON: expected {expected}, found {found}"),
         )

@@ -11,12 +11,14 @@ pub use decode::{read_file, read_limited};
 
 use crate::model::error::Problem;
 
+/// A value of a document, and the line on which it starts.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Node {
     pub line: usize,
     pub value: Value,
 }
 
+/// What a [`Node`] holds. An object keeps its members in the order of the file.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Null,
@@ -28,6 +30,7 @@ pub enum Value {
     Map(Vec<Member>),
 }
 
+/// One entry of an object. `line` is that of its key.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {
     pub key: String,
@@ -37,35 +40,46 @@ pub struct Member {
 
 /// A fault at a line, before it is known which file it is in.
 #[derive(Debug)]
-struct Fault(usize, String);
+struct Fault {
+    line: usize,
+    message: String,
+}
 
+/// Parses `text`, in the format that its file's name or its first character suggests.
+///
 /// Several values in a row, as in JSON Lines, come back as one list. An empty text is `Null`.
 pub fn parse(file: &str, text: &str) -> Result<Node, Problem> {
-    let named = |extensions: &[&str]| {
-        extensions
-            .iter()
-            .any(|extension| file.to_ascii_lowercase().ends_with(extension))
+    let name = file.to_ascii_lowercase();
+    let has_extension =
+        |extensions: &[&str]| extensions.iter().any(|extension| name.ends_with(extension));
+    let is_named_json = has_extension(&[".json", ".jsonc", ".jsonl"]);
+    let is_named_yaml = has_extension(&[".yaml", ".yml"]);
+
+    let text = decode::unfence(text, !is_named_json).map_err(|fault| fault.in_file(file))?;
+    let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
+    let parsed = if is_named_json || (looks_like_json && !is_named_yaml) {
+        json::parse(&text)
+    } else {
+        yaml::parse(&text)
     };
-    let named_json = named(&[".json", ".jsonc", ".jsonl"]);
-    let parsed = decode::unfence(text, !named_json).and_then(|text| {
-        let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
-        let is_json = !named(&[".yaml", ".yml"]) && (looks_like_json || named_json);
-        if is_json {
-            json::parse(&text)
-        } else {
-            yaml::parse(&text)
-        }
-    });
     parsed.map_err(|fault| fault.in_file(file))
 }
 
+/// Parses `text` as YAML, whatever its file's name.
 pub fn parse_yaml(file: &str, text: &str) -> Result<Node, Problem> {
     yaml::parse(text).map_err(|fault| fault.in_file(file))
 }
 
 impl Fault {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self {
+            line,
+            message: message.into(),
+        }
+    }
+
     fn in_file(self, file: &str) -> Problem {
-        Problem::new(file, Some(self.0), self.1)
+        Problem::new(file, Some(self.line), self.message)
     }
 }
 
@@ -78,33 +92,31 @@ impl Node {
             Json::Bool(flag) => Value::Bool(*flag),
             Json::Number(number) => Value::Number(number.to_string()),
             Json::String(text) => Value::Text(text.clone()),
-            Json::Array(items) => Value::List(
-                items
-                    .iter()
-                    .map(|item| Self::from_json(item, line))
-                    .collect(),
-            ),
-            Json::Object(members) => Value::Map(
-                members
-                    .iter()
-                    .map(|(key, item)| Member {
-                        key: key.clone(),
-                        line,
-                        node: Self::from_json(item, line),
-                    })
-                    .collect(),
-            ),
+            Json::Array(items) => {
+                let nodes = items.iter().map(|item| Self::from_json(item, line));
+                Value::List(nodes.collect())
+            }
+            Json::Object(fields) => {
+                let members = fields.iter().map(|(key, item)| Member {
+                    key: key.clone(),
+                    line,
+                    node: Self::from_json(item, line),
+                });
+                Value::Map(members.collect())
+            }
         };
         Self { line, value }
     }
 
+    /// The same value as JSON. A number that JSON cannot hold becomes text.
     pub fn to_json(&self) -> serde_json::Value {
         match &self.value {
             Value::Null => serde_json::Value::Null,
             Value::Bool(flag) => (*flag).into(),
-            Value::Number(written) => written
-                .parse::<serde_json::Number>()
-                .map_or_else(|_| written.as_str().into(), Into::into),
+            Value::Number(written) => match written.parse::<serde_json::Number>() {
+                Ok(number) => number.into(),
+                Err(_) => written.as_str().into(),
+            },
             Value::Text(text) => text.as_str().into(),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
             Value::Map(members) => members
@@ -114,6 +126,7 @@ impl Node {
         }
     }
 
+    /// A text, number or boolean, as text.
     pub fn scalar(&self) -> Option<&str> {
         match &self.value {
             Value::Number(text) | Value::Text(text) => Some(text),
@@ -122,6 +135,7 @@ impl Node {
         }
     }
 
+    /// The value as an error message names it.
     pub fn describe(&self) -> String {
         match &self.value {
             Value::Null => "nothing".into(),

@@ -56,6 +56,24 @@ fn yaml_aliases_and_merge_keys_are_followed() {
     );
 }
 
+#[test]
+fn undecodable_text_is_refused_with_its_line_and_cause() {
+    let utf16: Vec<u8> = "[1]".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let cases: [(&[u8], &str); 3] = [
+        (b"a\ncaf\xe9", "t:2: this is not UTF-8 text"),
+        (b"\xff\xfea\0b", "t:1: this is not UTF-16LE text"),
+        (
+            &utf16,
+            "t:1: this is not UTF-8 text: it holds a NUL byte, as UTF-16 without a byte order mark does",
+        ),
+    ];
+    for (bytes, message) in cases {
+        let problem = read_limited("t", bytes, 100).unwrap_err();
+        assert_eq!(problem.to_string(), message);
+        assert_eq!(problem.hint.as_deref(), Some("save the file as UTF-8"));
+    }
+}
+
 fn json_values() -> impl Strategy<Value = serde_json::Value> {
     let leaf = prop_oneof![
         Just(json!(null)),

@@ -1,3 +1,5 @@
+//! YAML, with aliases and merge keys, and with plain words for the mistakes that people often make in it.
+
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle};
@@ -7,15 +9,19 @@ use super::{Fault, Member, Node, Value};
 use crate::model::limits;
 use crate::model::text::quoted;
 
+/// The id that the parser gives a node without an anchor.
+const NO_ANCHOR: usize = 0;
+
 pub fn parse(text: &str) -> Result<Node, Fault> {
     let mut tree = Builder::default();
     let mut anchors = Anchors::default();
+    // The anchor of each list or object that is open, outermost first.
     let mut open_anchors = Vec::new();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line().max(1);
-            pasted_space(text, line)
-                .unwrap_or_else(|| Fault(line, format!("invalid YAML: {}", error.info())))
+            let plain_fault = Fault::new(line, format!("invalid YAML: {}", error.info()));
+            pasted_space(text, line).unwrap_or(plain_fault)
         })?;
         let line = span.start.line();
         match event {
@@ -31,7 +37,7 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
                 let value = if matches!(style, ScalarStyle::Plain { .. }) {
                     let rest = span.end.byte_offset().and_then(|end| text.get(end..));
                     check_is_whole(&value, rest.unwrap_or_default(), span.end.line())?;
-                    plain(&value)
+                    unquoted_value(&value)
                 } else {
                     Value::Text(value.into_owned())
                 };
@@ -48,7 +54,8 @@ pub fn parse(text: &str) -> Result<Node, Fault> {
                 tree.open(Value::Map(Vec::new()), line)?;
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                if let Some(anchor) = open_anchors.pop().filter(|anchor| *anchor != 0)
+                let anchor = open_anchors.pop().unwrap_or(NO_ANCHOR);
+                if anchor != NO_ANCHOR
                     && let Some(node) = tree.innermost().cloned()
                 {
                     anchors.remember(anchor, &node, &mut tree)?;
@@ -70,35 +77,30 @@ fn pasted_space(text: &str, last_line: usize) -> Option<Fault> {
         line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
     };
     let index = text.lines().take(last_line).position(has_one)?;
-    Some(Fault(
-        index + 1,
-        "invalid YAML: a no-break space (U+00A0) stands where a plain space belongs".into(),
-    ))
+    let message = "invalid YAML: a no-break space (U+00A0) stands where a plain space belongs";
+    Some(Fault::new(index + 1, message))
 }
 
 /// In `prompt: Fix issue #12`, YAML sees a comment where its author sees the point of the task.
+/// `rest` is the text that follows the unquoted `value`.
 fn check_is_whole(value: &str, rest: &str, line: usize) -> Result<(), Fault> {
+    let Some(comment) = rest.trim_start_matches([' ', '\t']).strip_prefix('#') else {
+        return Ok(());
+    };
     let is_prose = value.contains(' ');
-    let goes_on = |next: char| next.is_ascii_digit() || is_prose && next.is_alphabetic();
-    match rest
-        .trim_start_matches([' ', '\t'])
-        .strip_prefix('#')
-        .filter(|comment| comment.starts_with(goes_on))
-    {
-        Some(comment) => {
-            let dropped = quoted(&format!("#{}", comment.lines().next().unwrap_or_default()));
-            Err(Fault(
-                line,
-                format!(
-                    "YAML would drop {dropped} as a comment; quote the value, or put a space after `#`"
-                ),
-            ))
-        }
-        None => Ok(()),
+    let continues_the_value =
+        |next: char| next.is_ascii_digit() || (is_prose && next.is_alphabetic());
+    if !comment.starts_with(continues_the_value) {
+        return Ok(());
     }
+    let dropped = quoted(&format!("#{}", comment.lines().next().unwrap_or_default()));
+    let message = format!(
+        "YAML would drop {dropped} as a comment; quote the value, or put a space after `#`"
+    );
+    Err(Fault::new(line, message))
 }
 
-fn plain(text: &str) -> Value {
+fn unquoted_value(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" => Value::Bool(true),
@@ -116,119 +118,129 @@ struct Anchors {
 }
 
 impl Anchors {
+    /// Keeps a copy of `node` for later aliases, if it has an anchor.
     fn remember(&mut self, anchor: usize, node: &Node, tree: &mut Builder) -> Result<(), Fault> {
-        if anchor != 0 {
-            tree.make_room(Weight::of(node).values, 0, node.line)?;
-            self.charge(Weight::of(node).bytes, node.line)?;
-            self.nodes.insert(anchor, node.clone());
+        if anchor == NO_ANCHOR {
+            return Ok(());
         }
+        let size = NodeSize::of(node);
+        tree.make_room(size.values, 0, node.line)?;
+        self.charge(size.bytes, node.line)?;
+        self.nodes.insert(anchor, node.clone());
         Ok(())
     }
 
+    /// Adds a copy of an anchored node to the tree, for an alias on `line`.
     fn repeat(&mut self, anchor: usize, line: usize, tree: &mut Builder) -> Result<(), Fault> {
-        let weight = self
-            .nodes
-            .get(&anchor)
-            .map(Weight::of)
-            .ok_or_else(|| Fault(line, "an alias inside its own anchor".into()))?;
-        tree.make_room(weight.values, weight.depth, line)?;
-        self.charge(weight.bytes, line)?;
+        let Some(node) = self.nodes.get(&anchor) else {
+            return Err(Fault::new(line, "an alias inside its own anchor"));
+        };
+        let size = NodeSize::of(node);
+        tree.make_room(size.values, size.depth, line)?;
+        self.charge(size.bytes, line)?;
         tree.attach(self.nodes[&anchor].clone())
     }
 
     fn charge(&mut self, bytes: usize, line: usize) -> Result<(), Fault> {
         self.copied_bytes += bytes;
-        match self.copied_bytes > limits::TASK_FILE {
-            true => Err(Fault(
+        if self.copied_bytes > limits::TASK_FILE {
+            let limit = limits::size(limits::TASK_FILE);
+            return Err(Fault::new(
                 line,
-                format!(
-                    "aliases grow the file past the limit of {}",
-                    limits::size(limits::TASK_FILE)
-                ),
-            )),
-            false => Ok(()),
+                format!("aliases grow the file past the limit of {limit}"),
+            ));
         }
+        Ok(())
     }
 }
 
-#[derive(Default)]
-struct Weight {
+/// What a node, with all that it holds, counts for against the limits.
+struct NodeSize {
     values: usize,
     bytes: usize,
     depth: usize,
 }
 
-impl Weight {
+impl NodeSize {
     fn of(node: &Node) -> Self {
-        let children: Vec<(usize, &Node)> = match &node.value {
-            Value::List(items) => items.iter().map(|item| (0, item)).collect(),
-            Value::Map(members) => members
-                .iter()
-                .map(|member| (member.key.len(), &member.node))
-                .collect(),
-            _ => {
-                return Self {
-                    values: 1,
-                    bytes: node.scalar().map_or(0, str::len),
-                    depth: 0,
-                };
-            }
+        let mut size = Self {
+            values: 1,
+            bytes: 0,
+            depth: 1,
         };
-        children.into_iter().fold(
-            Self {
-                values: 1,
-                bytes: 0,
-                depth: 1,
-            },
-            |sum, (key_bytes, child)| {
-                let child = Self::of(child);
-                Self {
-                    values: sum.values + child.values,
-                    bytes: sum.bytes + key_bytes + child.bytes,
-                    depth: sum.depth.max(child.depth + 1),
+        match &node.value {
+            Value::List(items) => {
+                for item in items {
+                    size.add_child(item);
                 }
-            },
-        )
+            }
+            Value::Map(members) => {
+                for member in members {
+                    size.bytes += member.key.len();
+                    size.add_child(&member.node);
+                }
+            }
+            _ => {
+                size.bytes = node.scalar().map_or(0, str::len);
+                size.depth = 0;
+            }
+        }
+        size
+    }
+
+    fn add_child(&mut self, child: &Node) {
+        let child = Self::of(child);
+        self.values += child.values;
+        self.bytes += child.bytes;
+        self.depth = self.depth.max(child.depth + 1);
     }
 }
 
 /// `<<: *base` and `<<: [*first, *second]` bring in the members that the object does not have yet.
 fn apply_merge_keys(node: &mut Node) {
     match &mut node.value {
-        Value::List(items) => items.iter_mut().for_each(apply_merge_keys),
+        Value::List(items) => {
+            for item in items {
+                apply_merge_keys(item);
+            }
+        }
         Value::Map(members) => {
-            members
-                .iter_mut()
-                .for_each(|member| apply_merge_keys(&mut member.node));
-            let Some(at) = members.iter().position(|member| member.key == "<<") else {
-                return;
-            };
-            let Some(inherited) = members_of_bases(&members[at].node) else {
-                return;
-            };
-            members.remove(at);
-            let mut keys: HashSet<String> =
-                members.iter().map(|member| member.key.clone()).collect();
-            members.extend(
-                inherited
-                    .into_iter()
-                    .filter(|member| keys.insert(member.key.clone())),
-            );
+            for member in members.iter_mut() {
+                apply_merge_keys(&mut member.node);
+            }
+            inherit_members(members);
         }
         _ => {}
+    }
+}
+
+/// Replaces the member `<<` by those of its bases. If it names anything but objects, it stays an ordinary member.
+fn inherit_members(members: &mut Vec<Member>) {
+    let Some(position) = members.iter().position(|member| member.key == "<<") else {
+        return;
+    };
+    let Some(inherited) = members_of_bases(&members[position].node) else {
+        return;
+    };
+    members.remove(position);
+    let mut keys: HashSet<String> = members.iter().map(|member| member.key.clone()).collect();
+    for member in inherited {
+        if keys.insert(member.key.clone()) {
+            members.push(member);
+        }
     }
 }
 
 fn members_of_bases(bases: &Node) -> Option<Vec<Member>> {
     match &bases.value {
         Value::Map(members) => Some(members.clone()),
-        Value::List(bases) => Some(
-            bases
-                .iter()
-                .map(members_of_bases)
-                .collect::<Option<Vec<_>>>()?
-                .concat(),
-        ),
+        Value::List(bases) => {
+            let mut members = Vec::new();
+            for base in bases {
+                members.extend(members_of_bases(base)?);
+            }
+            Some(members)
+        }
         _ => None,
     }
 }

@@ -14,19 +14,23 @@ pub struct At<T> {
     pub line: usize,
 }
 
+/// The value of a field, if it was given.
 pub fn value<T: Clone>(field: &Option<At<T>>) -> Option<T> {
     field.as_ref().map(|at| at.value.clone())
 }
 
+/// Collects the problems that are met while one file is read, so that all are reported at once.
 pub struct Reader {
     file: String,
     /// For files that other tools share: unknown keys are noted and not refused.
     tolerant: bool,
     pub problems: Vec<Problem>,
+    /// The keys that a tolerant reader did not know, each with a warning.
     pub unknown: Vec<(String, Problem)>,
 }
 
 impl Reader {
+    /// A reader to which an unknown key is a problem.
     pub fn strict(file: &str) -> Self {
         Self {
             file: file.into(),
@@ -36,6 +40,7 @@ impl Reader {
         }
     }
 
+    /// A reader that only notes unknown keys.
     pub fn tolerant(file: &str) -> Self {
         Self {
             tolerant: true,
@@ -43,20 +48,20 @@ impl Reader {
         }
     }
 
+    /// Notes a problem, and returns it so that a hint can be added.
     pub fn problem(&mut self, line: usize, message: impl Into<String>) -> &mut Problem {
         self.problems
             .push_mut(Problem::new(&self.file, Some(line), message))
     }
 
+    /// Notes that `node` is not what `field` takes. It returns `None`, for [`FromNode::read`] to pass on.
     pub fn wrong_type<T>(&mut self, node: &Node, field: &str, expected: &str) -> Option<T> {
-        self.problem(
-            node.line,
-            format!(
-                "{} must be {expected}, not {}",
-                quoted(field),
-                node.describe()
-            ),
+        let message = format!(
+            "{} must be {expected}, not {}",
+            quoted(field),
+            node.describe()
         );
+        self.problem(node.line, message);
         None
     }
 
@@ -83,7 +88,8 @@ impl Reader {
                 quoted(name),
                 first.line
             );
-            return self.problem(member.line, message).hint("keep one of them");
+            self.problem(member.line, message).hint("keep one of them");
+            return;
         }
         *slot = T::read(&member.node, name, self).map(|value| At {
             value,
@@ -91,37 +97,36 @@ impl Reader {
         });
     }
 
+    /// Notes a member whose key is none of `names`.
     pub fn unknown_key(&mut self, member: &Member, names: &[&str]) {
-        let mut problem = Problem::new(
-            &self.file,
-            Some(member.line),
-            format!("unknown field {}", quoted(&member.key)),
-        );
-        problem.hint(match nearest(&member.key, names.iter().copied()) {
-            Some(name) => format!("did you mean {}?", quoted(name)),
-            None => format!("the fields are: {}", names.join(", ")),
-        });
+        let message = format!("unknown field {}", quoted(&member.key));
+        let mut problem = Problem::new(&self.file, Some(member.line), message);
+        match nearest(&member.key, names.iter().copied()) {
+            Some(name) => problem.hint(format!("did you mean {}?", quoted(name))),
+            None => problem.hint(format!("the fields are: {}", names.join(", "))),
+        }
         if self.tolerant {
-            self.unknown.push((member.key.clone(), problem))
+            self.unknown.push((member.key.clone(), problem));
         } else {
-            self.problems.push(problem)
+            self.problems.push(problem);
         }
     }
 }
 
 /// `promptFile`, `prompt_file` and `Prompt-File` are one key.
 pub fn same_key(written: &str, name: &str) -> bool {
-    let letters = |key: &'_ str| {
-        key.bytes()
-            .filter(|byte| !b"_- ".contains(byte))
-            .map(|byte| byte.to_ascii_lowercase())
-            .collect::<Vec<_>>()
-    };
-    letters(written) == letters(name)
+    key_letters(written).eq(key_letters(name))
 }
 
+fn key_letters(key: &str) -> impl Iterator<Item = char> {
+    key.chars()
+        .filter(|letter| !matches!(letter, '_' | '-' | ' '))
+        .map(|letter| letter.to_ascii_lowercase())
+}
+
+/// A type that can be read from a document.
 pub trait FromNode: Sized {
-    /// `None` after telling `reader` what is wrong.
+    /// Reads the value of the field called `field`. It returns `None` only after telling `reader` what is wrong.
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self>;
 
     /// The JSON Schema of its canonical form.
@@ -129,6 +134,8 @@ pub trait FromNode: Sized {
 }
 
 /// Declares an object of optional fields, with its reader and its JSON Schema.
+///
+/// A field is written `name: Type = "key" | "alias"`. Its doc comment becomes its description in the schema.
 macro_rules! fields {
     ($(#[$meta:meta])* $name:ident { $($(#[doc = $doc:literal])* $field:ident: $type:ty = $key:literal $(| $alias:literal)*),+ $(,)? }) => {
         $(#[$meta])*
@@ -166,3 +173,56 @@ macro_rules! fields {
     };
 }
 pub(crate) use fields;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::document::parse;
+
+    fields! {
+        Sample {
+            prompt_file: String = "promptFile",
+            retries: u32 = "retries" | "tries",
+            tools: Names = "tools",
+        }
+    }
+
+    fn read(yaml: &str, reader: &mut Reader) -> Sample {
+        let node = parse("t.yaml", yaml).unwrap();
+        Sample::read(&node, "the task", reader).unwrap()
+    }
+
+    #[test]
+    fn keys_and_values_are_read_in_any_usual_spelling() {
+        let mut reader = Reader::strict("t.yaml");
+        let sample = read(
+            "Prompt-File: 007\ntries: '3.0'\ntools: read, ,edit",
+            &mut reader,
+        );
+        assert!(reader.check().is_ok());
+        assert_eq!(value(&sample.prompt_file).as_deref(), Some("007"));
+        assert_eq!(value(&sample.retries), Some(3));
+        assert_eq!(value(&sample.tools).unwrap().0, ["read", "edit"]);
+    }
+
+    #[test]
+    fn every_problem_is_reported_with_its_line() {
+        let mut reader = Reader::strict("t.yaml");
+        read(
+            "retries: 1\ntries: 2\npromptFile: [a]\ntols: x",
+            &mut reader,
+        );
+        let problems = reader.check().unwrap_err().problems;
+        let shown: Vec<String> = problems.iter().map(Problem::to_string).collect();
+        let expected = [
+            r#"t.yaml:2: "tries" repeats the field "retries" of line 1"#,
+            r#"t.yaml:3: "promptFile" must be text, not a list"#,
+            r#"t.yaml:4: unknown field "tols""#,
+        ];
+        assert_eq!(shown, expected);
+        assert_eq!(
+            problems[2].hint.as_deref(),
+            Some(r#"did you mean "tools"?"#)
+        );
+    }
+}

@@ -32,6 +32,7 @@ fn whole_number<T: TryFrom<u64>>(text: &str) -> Option<T> {
     digits.parse::<u64>().ok()?.try_into().ok()
 }
 
+/// Reads `true`, `yes` or `on`, and their opposites, in any case.
 pub fn parse_flag(text: &str) -> Option<bool> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),
@@ -80,17 +81,12 @@ impl<T: FromNode> FromNode for At<T> {
 /// A single value stands for a list of one.
 impl<T: FromNode> FromNode for Vec<T> {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        let items = if let Value::List(items) = &node.value {
-            items
-        } else {
-            std::slice::from_ref(node)
+        let items = match &node.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(node),
         };
-        Some(
-            items
-                .iter()
-                .filter_map(|item| T::read(item, field, reader))
-                .collect(),
-        )
+        let values = items.iter().filter_map(|item| T::read(item, field, reader));
+        Some(values.collect())
     }
 
     fn schema() -> serde_json::Value {
@@ -104,19 +100,17 @@ impl<T: FromNode> FromNode for BTreeMap<String, T> {
         let Value::Map(members) = &node.value else {
             return reader.wrong_type(node, field, "an object");
         };
-        let given = members
-            .iter()
-            .filter(|member| member.node.value != Value::Null);
-        Some(
-            given
-                .filter_map(|member| {
-                    Some((
-                        member.key.clone(),
-                        T::read(&member.node, &format!("{field}.{}", member.key), reader)?,
-                    ))
-                })
-                .collect(),
-        )
+        let mut map = Self::new();
+        for member in members {
+            if member.node.value == Value::Null {
+                continue;
+            }
+            let inner_field = format!("{field}.{}", member.key);
+            if let Some(value) = T::read(&member.node, &inner_field, reader) {
+                map.insert(member.key.clone(), value);
+            }
+        }
+        Some(map)
     }
 
     fn schema() -> serde_json::Value {
@@ -144,13 +138,8 @@ impl FromNode for Names {
             Some(text) => text.split(',').map(str::to_owned).collect(),
             None => Vec::<String>::read(node, field, reader)?,
         };
-        Some(Self(
-            names
-                .iter()
-                .map(|name| name.trim().to_owned())
-                .filter(|name| !name.is_empty())
-                .collect(),
-        ))
+        let trimmed = names.iter().map(|name| name.trim().to_owned());
+        Some(Self(trimmed.filter(|name| !name.is_empty()).collect()))
     }
 
     fn schema() -> serde_json::Value {
