@@ -214,6 +214,9 @@ impl Tracker {
         if task.waiting_for.is_none() {
             let next_attempt = self.task_dirs[index].attempt(task.attempts + 1);
             task.waiting_for = next_attempt.state().waiting_for;
+            if task.waiting_for.is_some() {
+                self.active.insert(index);
+            }
         }
     }
 }

@@ -125,7 +125,7 @@ fn a_stash_can_be_popped_after_a_run_and_personas_stay_committable() {
     sandbox.run(json!({ "command": "true" }), 0);
     let staged = shell(
         &sandbox,
-        "git stash pop -q; git add -A; git diff --cached --name-only",
+        "git stash pop >/dev/null; git add -A; git diff --cached --name-only",
     );
     assert_eq!(staged, format!("{HOME}/agents/mine.md\n"));
 }
@@ -298,7 +298,7 @@ fn cloned_records_are_shown_and_nothing_that_they_name_is_run() {
         &["cancel", "last"],
         &["cleanup", "--force", "last"],
         &["focus", "last", "a"],
-        &["redo", "last", "a", "again"],
+        &["redo", "last", "a", "--guidance", "again"],
     ];
     for command in commands {
         assert_contains(sandbox.cli(command).exits(2).stderr, "is tracked by Git");
