@@ -310,5 +310,5 @@ fn cloned_records_are_shown_and_nothing_that_they_name_is_run() {
     assert!(!sandbox.project.join("ran").exists());
 
     shell(&sandbox, "git rm -qr --cached .pi");
-    sandbox.json(&["resume", "last"], 1);
+    assert_eq!(sandbox.json(&["cancel", "last"], 0)["status"], "cancelled");
 }
