@@ -52,7 +52,7 @@ impl RunList {
     pub fn of(project: Project, views: Vec<RunView>) -> Self {
         let listed = |view: RunView| ListedRun {
             dir: RunDir::at(view.record_directory.clone()),
-            reading: Reading::Summary(view),
+            reading: Reading::Summary(Box::new(view)),
             is_legacy: false,
             read_at: None,
         };
@@ -186,7 +186,7 @@ pub struct ListedRun {
 /// How much of a run has been read.
 enum Reading {
     /// A settled run, whose tasks are read only when someone looks at it.
-    Summary(RunView),
+    Summary(Box<RunView>),
     Whole(Box<Tracker>),
     Damaged(Error),
 }
@@ -205,7 +205,7 @@ impl ListedRun {
         let read_at = modified(dir.path());
         let reading = match snapshot::summary(&dir) {
             Ok(summary) if summary.status.is_settled() => {
-                Reading::Summary(RunView::empty(summary, dir.path()))
+                Reading::Summary(Box::new(RunView::empty(summary, dir.path())))
             }
             _ => Reading::whole(&dir),
         };
