@@ -6,6 +6,7 @@ mod attempt;
 mod cli;
 mod config;
 mod dashboard;
+mod executor;
 mod git;
 mod mcp;
 mod model;

@@ -94,11 +94,7 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     if cli.verbose > 0 {
-        tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_max_level(tracing::Level::DEBUG)
-            .log_internal_errors(false)
-            .init();
+        log_to_stderr();
     }
     let session = Session {
         out: Output {
@@ -113,8 +109,21 @@ pub fn main() -> ExitCode {
         .and_then(|exit| output::check_stdout().map(|()| exit))
     {
         Ok(exit) => ExitCode::from(exit as u8),
-        Err(error) => session.out.fail(&error),
+        Err(mut error) => {
+            error.message = error.with_causes();
+            session.out.fail(&error)
+        }
     }
+}
+
+/// Logs every step from now on, each with its time.
+fn log_to_stderr() {
+    // This fails only if logging is on already.
+    let _ = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(tracing::Level::DEBUG)
+        .log_internal_errors(false)
+        .try_init();
 }
 
 #[cfg(test)]

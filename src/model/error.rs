@@ -2,11 +2,13 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The kind of an error, as programs see it in JSON. It decides the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
@@ -33,6 +35,7 @@ pub enum Code {
 }
 
 impl Code {
+    /// Whether the fault lies in the surroundings, so that the same command may work later.
     pub fn is_environmental(self) -> bool {
         self.exit_code() == 3
     }
@@ -49,13 +52,31 @@ impl Code {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,
+    /// What happened and where. It makes sense without the cause.
     pub message: String,
+    /// What to do about it.
     pub hint: Option<String>,
+    /// Each fault in the input, when the input is what is wrong.
     pub problems: Vec<Problem>,
+    /// The error that led to this one. It is not serialized.
+    #[serde(skip)]
+    pub cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Display for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let cause = self.cause.as_deref()?;
+        Some(cause)
+    }
 }
 
 impl Error {
@@ -65,6 +86,7 @@ impl Error {
             message: message.into(),
             hint: None,
             problems: Vec::new(),
+            cause: None,
         }
     }
 
@@ -73,6 +95,26 @@ impl Error {
         self
     }
 
+    pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.cause = Some(Arc::new(cause));
+        self
+    }
+
+    /// The message, followed by each cause in the chain whose words are not in it yet.
+    pub fn with_causes(&self) -> String {
+        let mut text = self.message.clone();
+        let mut next = std::error::Error::source(self);
+        while let Some(cause) = next {
+            let words = cause.to_string();
+            if !text.contains(&words) {
+                text = format!("{text}: {words}");
+            }
+            next = cause.source();
+        }
+        text
+    }
+
+    /// The error for input that has these problems.
     pub fn invalid(problems: Vec<Problem>) -> Self {
         let message = match problems.as_slice() {
             [only] => only.to_string(),
@@ -86,6 +128,7 @@ impl Error {
             message,
             hint: Some(hint),
             problems,
+            cause: None,
         }
     }
 }
@@ -156,7 +199,32 @@ impl<T, E: Into<std::io::Error>> IoContext<T> for Result<T, E> {
                 }
                 _ => "mend the cause, then try again",
             };
-            Error::new(Code::Io, format!("cannot {action}: {cause}")).hint(hint)
+            Error::new(Code::Io, format!("cannot {action}: {cause}"))
+                .hint(hint)
+                .caused_by(cause)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn a_cause_is_kept_and_shown_once_but_not_serialized() {
+        let inner = Err::<(), _>(io::Error::other("no room"))
+            .during("write")
+            .unwrap_err();
+        assert!(inner.source().unwrap().is::<io::Error>());
+        assert_eq!(inner.with_causes(), "cannot write: no room");
+        let outer = Error::new(Code::GitFailed, "cannot save").caused_by(inner);
+        assert_eq!(outer.with_causes(), "cannot save: cannot write: no room");
+        assert_eq!(
+            serde_json::to_string(&outer).unwrap(),
+            r#"{"code":"git_failed","message":"cannot save","hint":null,"problems":[]}"#
+        );
     }
 }

@@ -29,19 +29,20 @@ impl RunStatus {
         !matches!(self, Self::Running | Self::Interrupted)
     }
 
-    pub fn of_tasks(statuses: impl Iterator<Item = TaskStatus> + Clone) -> Self {
-        let mut completed = statuses.map(|status| status == TaskStatus::Completed);
-        match (
-            completed.clone().all(|done| done),
-            completed.any(|done| done),
-        ) {
-            (true, _) => Self::Completed,
-            (false, true) => Self::Partial,
-            (false, false) => Self::Failed,
+    /// The status of a run whose tasks ended like this, unless it was cancelled or its script failed.
+    pub fn of_tasks(mut statuses: impl Iterator<Item = TaskStatus> + Clone) -> Self {
+        let is_completed = |status| status == TaskStatus::Completed;
+        if statuses.clone().all(is_completed) {
+            Self::Completed
+        } else if statuses.any(is_completed) {
+            Self::Partial
+        } else {
+            Self::Failed
         }
     }
 }
 
+/// A run's `run.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunRecord {
@@ -151,19 +152,16 @@ impl Ceilings {
         };
         let setting = if task.access > self.max_access {
             "maxAccess"
-        } else {
+        } else if !task.agent().is_none_or(is_allowed) {
             "allowedAgents"
+        } else {
+            return Ok(());
         };
-        match task.access <= self.max_access && task.agent().is_none_or(is_allowed) {
-            true => Ok(()),
-            false => Err(Error::new(
-                Code::Forbidden,
-                format!(
-                    "task {} goes beyond the {setting} setting",
-                    quoted(&task.name)
-                ),
-            )),
-        }
+        let message = format!(
+            "task {} goes beyond the {setting} setting",
+            quoted(&task.name)
+        );
+        Err(Error::new(Code::Forbidden, message))
     }
 
     /// Keeps an agent's thinking within bounds, and says whether a chosen level had to be lowered.
@@ -176,6 +174,7 @@ impl Ceilings {
         chosen > agent.thinking
     }
 
+    /// The stricter of the two, bound by bound.
     pub fn narrowed_by(&self, other: &Self) -> Self {
         let allowed_agents = match (&self.allowed_agents, &other.allowed_agents) {
             (Some(ours), Some(theirs)) => Some(
@@ -195,6 +194,7 @@ impl Ceilings {
     }
 }
 
+/// Something that another process asks of a run's supervisor. A task is named by its order, from 1.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Request {
@@ -210,20 +210,26 @@ pub enum Request {
 }
 
 impl Request {
-    pub fn guidance(&self) -> Option<String> {
-        if let Self::Redo { guidance, .. } = self {
-            Some(guidance.clone())
-        } else {
-            None
-        }
-    }
-
     /// Requests with one key are one request, which makes repeating them harmless.
     pub fn key(&self) -> String {
         match self {
             Self::CancelRun => "cancel".into(),
             Self::CancelTask { order } => format!("cancel-{order}"),
-            Self::Redo { order, attempt, .. } => format!("redo-{order}-{attempt}"),
+            Self::Redo { order, attempt, .. } => Self::redo_key(*order, *attempt),
         }
     }
+
+    pub fn redo_key(order: usize, attempt: u32) -> String {
+        format!("redo-{order}-{attempt}")
+    }
+}
+
+/// A supervisor's answer to a [`Request`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "reply", rename_all = "camelCase")]
+pub enum RequestReply {
+    /// It is being carried out. The records show when that is done.
+    Accepted,
+    /// It will not be carried out, by this supervisor or a later one.
+    Refused { error: Error },
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Context;
 use crate::attempt::direct_stop::{stop_and_wait, stop_directly};
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::Request;
+use crate::model::run::{Request, RequestReply};
 use crate::model::view::RunView;
 use crate::process::lock::Lock;
 use crate::process::watch::FolderWatch;
@@ -21,14 +21,16 @@ const LOCK_POLL: Duration = Duration::from_millis(100);
 /// Returns once the processes are gone and the outcome is on record.
 pub fn cancel(context: &Context, run: &str, task: Option<&str>) -> Result<RunView> {
     let dir = context.project.find_run(run)?;
-    let task = task
-        .map(|task| context.find_task(dir.name(), task))
-        .transpose()?;
-    let request = task
-        .as_ref()
-        .map_or(Request::CancelRun, |task| Request::CancelTask {
+    let task = match task {
+        Some(task) => Some(context.find_task(dir.name(), task)?),
+        None => None,
+    };
+    let request = match &task {
+        Some(task) => Request::CancelTask {
             order: task.view.order,
-        });
+        },
+        None => Request::CancelRun,
+    };
     let has_settled = || match &task {
         Some(task) => Ok(task.dir.load()?.outcome().is_some()),
         None => Ok(dir.load()?.status.is_settled()),
@@ -42,7 +44,8 @@ pub fn cancel(context: &Context, run: &str, task: Option<&str>) -> Result<RunVie
     Ok(Tracker::open(&dir)?.view)
 }
 
-/// Leaves a request and waits for its effect. If the run has no supervisor, carries it out itself.
+/// Leaves a request and waits for its effect, or fails with the supervisor's refusal.
+/// If the run has no supervisor, this process stands in for one.
 pub(super) fn deliver(
     dir: &RunDir,
     request: &Request,
@@ -51,25 +54,43 @@ pub(super) fn deliver(
     if has_effect()? {
         return Ok(());
     }
+    // A request that was refused because its effect had just come about by itself has not failed.
+    let check_reply = || match dir.reply(&request.key()) {
+        Some(RequestReply::Refused { error }) if !has_effect()? => Err(error),
+        _ => Ok(()),
+    };
     let changes = FolderWatch::of(dir.path());
     dir.request(request)?;
-    let (started, mut bypassed) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut told_children = false;
     while !has_effect()? {
+        check_reply()?;
         if let Some(lock) = Lock::try_take(&dir.lock_path())? {
-            return supervisor::supervise(dir, lock, SupervisorMode::RequestsOnly, || {});
-        } else if started.elapsed() > DEADLINE {
-            return Err(Error::new(
-                Code::Unresponsive,
-                format!("the supervisor of run {} does not respond", dir.short_id()),
-            )
-            .hint(
-                "the request is on record; bring a suspended `run` back with `fg`, or end it and ask again",
-            ));
-        } else if started.elapsed() > SUPERVISOR_PATIENCE && !std::mem::replace(&mut bypassed, true)
-        {
+            supervisor::supervise(dir, lock, SupervisorMode::RequestsOnly, || {})?;
+            return check_reply();
+        }
+        if started.elapsed() > DEADLINE {
+            return Err(overdue(dir, request));
+        }
+        if started.elapsed() > SUPERVISOR_PATIENCE && !told_children {
+            told_children = true;
             stop_directly(dir, request);
         }
         changes.wait(LOCK_POLL);
     }
     Ok(())
+}
+
+fn overdue(dir: &RunDir, request: &Request) -> Error {
+    let run = dir.short_id();
+    if let Some(RequestReply::Accepted) = dir.reply(&request.key()) {
+        let message =
+            format!("the supervisor of run {run} accepted the request, but is not done with it");
+        let hint = format!("`herdr-subagents wait {run}` waits for it");
+        return Error::new(Code::Unresponsive, message).hint(hint);
+    }
+    let message = format!("the supervisor of run {run} does not respond");
+    Error::new(Code::Unresponsive, message).hint(
+        "the request is on record; bring a suspended `run` back with `fg`, or end it and ask again",
+    )
 }

@@ -27,11 +27,12 @@ use crate::{mux, runner};
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 const HANDOVER_POLL: Duration = Duration::from_millis(20);
 
+/// A run that is on record, and that this process may have the right to supervise.
 pub struct RunHandle {
     pub dir: RunDir,
     pub run: RunRecord,
     pub notices: Vec<String>,
-    /// `None` if the run has settled, or has another supervisor.
+    /// The run's lock and where its panes go. `None` if the run has settled, or has another supervisor.
     charge: Option<(Lock, Server)>,
 }
 
@@ -43,6 +44,7 @@ pub(super) struct NewRun {
     pub notices: Vec<String>,
 }
 
+/// Writes a new run, which appears whole or not at all, and takes its lock.
 pub(super) fn create(
     context: &Context,
     NewRun {
@@ -54,23 +56,25 @@ pub(super) fn create(
 ) -> Result<RunHandle> {
     check_programs(tasks.iter().map(|task| &task.record))?;
     let server = mux::choose(run.options.mux)?;
-    run.mission
-        .as_ref()
-        .map_or(Ok(()), |name| Missions::of(&context.project).open(name))?;
+    if let Some(name) = &run.mission {
+        Missions::of(&context.project).open(name)?;
+    }
     run.task_count = tasks.len();
     let draft = context.project.draft_run(&run)?;
-    tasks
-        .iter()
-        .try_for_each(|task| task.write_into(&draft.dir))?;
-    script.map_or(Ok(()), |text| {
+    for task in &tasks {
+        task.write_into(&draft.dir)?;
+    }
+    if let Some(text) = script {
         files::write(
             &draft.dir.script_path(),
             text.as_bytes(),
             Durability::Synced,
-        )
-    })?;
+        )?;
+    }
     let (dir, lock) = draft.publish()?;
-    Child::enclosing()?.map_or(Ok(()), |parent| register_nested_run(&parent.dir, &dir))?;
+    if let Some(parent) = Child::enclosing()? {
+        register_nested_run(&parent.dir, &dir)?;
+    }
     Ok(RunHandle {
         dir,
         run,
@@ -87,6 +91,7 @@ fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()>
     )
 }
 
+/// Takes the lock of an interrupted run. For any other run, the handle carries a notice that says why not.
 pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<RunHandle> {
     let dir = context.project.find_run(run)?;
     let settings = Settings::load(context.project.root())?;
@@ -123,10 +128,11 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Run
             Concurrency::within(&settings, requested.get(), &mut notices),
         );
     }
-    run.mission
-        .as_ref()
-        .filter(|_| overrides.mission.is_some())
-        .map_or(Ok(()), |name| Missions::of(&context.project).open(name))?;
+    if overrides.mission.is_some()
+        && let Some(name) = &run.mission
+    {
+        Missions::of(&context.project).open(name)?;
+    }
     check_programs(dir.load_tasks(&run)?.iter())?;
     let server = mux::choose(run.options.mux)?;
     dir.save(&run)?;
@@ -138,7 +144,7 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Run
     })
 }
 
-/// A supervisor that is just dying, or a `cancel` on its errand, still holds the lock for a moment.
+/// A supervisor that is just dying, or a `cancel` that stands in for one, still holds the lock for a moment.
 fn take_over(dir: &RunDir) -> Result<Option<Lock>> {
     let started = Instant::now();
     loop {
@@ -154,11 +160,12 @@ impl RunHandle {
         self.charge.is_some()
     }
 
-    /// Sees the run through in this process.
+    /// Supervises the run in this process, until it ends.
     pub fn supervise(self, on_start: impl FnOnce()) -> Result<()> {
-        self.charge.map_or(Ok(()), |(lock, server)| {
-            supervisor::supervise(&self.dir, lock, SupervisorMode::Supervise(server), on_start)
-        })
+        let Some((lock, server)) = self.charge else {
+            return Ok(());
+        };
+        supervisor::supervise(&self.dir, lock, SupervisorMode::Supervise(server), on_start)
     }
 
     /// How to get to see the panes, when they will not be in view.
@@ -184,17 +191,15 @@ impl RunHandle {
             .current_dir("/")
             .process_group(0);
         let status = command.status().during("start a supervisor")?;
-        match status.success() {
-            true => Ok(self.dir),
-            false => Err(Error::new(
-                Code::Io,
-                format!("the supervisor could not be started: {status}"),
-            )
-            .hint(format!(
-                "`herdr-subagents resume {}` tries again",
-                self.run.id.short()
-            ))),
+        if status.success() {
+            return Ok(self.dir);
         }
+        let message = format!("the supervisor could not be started: {status}");
+        let hint = format!(
+            "`herdr-subagents resume {}` tries again",
+            self.run.id.short()
+        );
+        Err(Error::new(Code::Io, message).hint(hint))
     }
 }
 
@@ -209,17 +214,20 @@ pub fn start_orphan_supervisor(run: &Path, server: &str) -> Result<()> {
         .spawn()
         .during("start a supervisor")?;
     // It closes its output once it has a session of its own.
-    supervisor
-        .stdout
-        .take()
-        .map(|mut pipe| std::io::copy(&mut pipe, &mut std::io::sink()))
-        .transpose()
-        .during("start a supervisor")?;
+    if let Some(mut pipe) = supervisor.stdout.take() {
+        std::io::copy(&mut pipe, &mut std::io::sink()).during("start a supervisor")?;
+    }
     background(move || _ = supervisor.wait())
 }
 
+/// The last step of detaching. Standard error goes to the run's log from here on, so that has any panic too.
 pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
     let _ = nix::unistd::setsid();
+    let dir = RunDir::at(run.to_owned());
+    // A run does not need its log, so it goes on without one.
+    if let Ok(log) = files::open_for_append(&dir.supervisor_log_path()) {
+        let _ = nix::unistd::dup2_stderr(&log);
+    }
     let lock = std::io::stdin()
         .as_fd()
         .try_clone_to_owned()
@@ -235,7 +243,7 @@ pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
         .during("leave the terminal")?;
     let server = serde_json::from_str(server).during("read the multiplexer's address")?;
     supervisor::supervise(
-        &RunDir::at(run.to_owned()),
+        &dir,
         Lock::inherited(lock.into()),
         SupervisorMode::Supervise(server),
         || {},

@@ -52,7 +52,12 @@ impl Scheduler {
 
     fn another_try(&mut self, index: TaskIndex, failure: &Failure) -> Option<RequeueReason> {
         let task = &mut self.tasks[index];
-        if self.budget_spent || failure.error_kind == ErrorKind::Reported {
+        // The agent gave up on purpose, or the work is done and only its copy is missing. Doing it again mends neither.
+        let is_final = matches!(
+            failure.error_kind,
+            ErrorKind::Reported | ErrorKind::OutputFailed
+        );
+        if self.budget_spent || is_final {
             return None;
         }
         if failure.error_kind == ErrorKind::ProviderError && task.job.fallbacks_left > 0 {
@@ -82,8 +87,13 @@ impl Scheduler {
 
     pub(super) fn stop_run(&mut self, cause: StopCause) {
         let cause = *self.stopping.get_or_insert(cause);
+        // The live attempts come first, since recording a long queue as cancelled takes a while.
+        for index in 0..self.tasks.len() {
+            if let Phase::Active { .. } = self.tasks[index].phase {
+                self.stop_task(index, cause);
+            }
+        }
         self.clear_queue_if_over(0);
-        (0..self.tasks.len()).for_each(|index| self.stop_task(index, cause));
     }
 
     pub(super) fn stop_task(&mut self, index: TaskIndex, cause: StopCause) {

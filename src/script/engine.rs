@@ -10,6 +10,7 @@ use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Object, Runt
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::watchdog::TurnWatchdog;
 use super::{Call, CallAnswer, Turn};
 use crate::model::error::{Problem, Result};
 use crate::model::limits;
@@ -21,12 +22,21 @@ const MEMORY: usize = 256 * 1024 * 1024;
 const STACK: usize = 512 * 1024;
 /// Of processor time, so that a busy machine cannot make a script fail on replay.
 const TIME_BETWEEN_WAITS: Duration = Duration::from_secs(2);
+/// When a turn that the engine cannot interrupt is given up.
+const TIME_UNTIL_STUCK: Duration = Duration::from_secs(4);
 /// The script's name in stack traces. Its real one could hold anything.
 const TRACE_NAME: &str = "workflow-script";
 
+/// A script that has been started. It runs only inside [`Engine::start`] and [`Engine::answer`].
 pub struct Engine {
+    interpreter: Interpreter,
+    watchdog: TurnWatchdog,
+}
+
+struct Interpreter {
     name: String,
     context: Context,
+    /// The processor time of this thread at which the present turn is interrupted.
     deadline: Rc<Cell<Duration>>,
 }
 
@@ -37,6 +47,7 @@ struct Thrown {
     stack: String,
 }
 
+/// What the prelude reports after a turn.
 #[derive(Deserialize)]
 struct Drained {
     calls: Vec<Call>,
@@ -45,12 +56,13 @@ struct Drained {
     thrown: Option<Thrown>,
 }
 
+/// Compiles a script without running it.
 pub fn check_syntax(name: &str, source: &str) -> Result<()> {
     if source.trim().is_empty() {
         return Err(Problem::new(name, None, "the script is empty").into());
     }
-    let compiled =
-        Engine::new(name).and_then(|engine| engine.enter(|ctx| compile(ctx, source).map(drop)));
+    let compiled = Interpreter::new(name)
+        .and_then(|interpreter| interpreter.enter(|ctx| compile(ctx, source).map(drop)));
     compiled.map_err(|thrown| {
         let (line, column) = thrown.place().unzip();
         let column = column
@@ -86,28 +98,28 @@ fn processor_time() -> Duration {
         .unwrap_or_default()
 }
 
-impl Engine {
-    fn new(name: &str) -> Result<Self, Thrown> {
-        let failed = |error: rquickjs::Error| Thrown {
-            message: error.to_string(),
-            stack: String::new(),
-        };
-        let runtime = Runtime::new().map_err(failed)?;
-        runtime.set_memory_limit(MEMORY);
-        runtime.set_max_stack_size(STACK);
-        let deadline = Rc::new(Cell::new(processor_time() + TIME_BETWEEN_WAITS));
-        let due = deadline.clone();
-        runtime.set_interrupt_handler(Some(Box::new(move || processor_time() > due.get())));
-        Ok(Self {
-            name: name.into(),
-            context: Context::full(&runtime).map_err(failed)?,
-            deadline,
-        })
-    }
+fn out_of_time() -> String {
+    let limit = humantime::format_duration(TIME_BETWEEN_WAITS);
+    format!("the script computed for over {limit} without waiting for anything")
+}
 
-    /// Runs the script up to its first wait.
-    pub fn start(name: &str, source: &str, run: &RunRecord) -> Result<(Self, Turn), String> {
-        let engine = Self::new(name).map_err(|thrown| thrown.message)?;
+impl Engine {
+    /// Runs the script up to its first wait. If this or a later turn gets stuck and so never returns, `on_stuck` is
+    /// called on another thread with the script's error.
+    pub fn start(
+        name: &str,
+        source: &str,
+        run: &RunRecord,
+        on_stuck: impl FnOnce(String) + Send + 'static,
+    ) -> Result<(Self, Turn), String> {
+        let interpreter = Interpreter::new(name).map_err(|thrown| thrown.message)?;
+        let stuck = format!("{name}: {}", out_of_time());
+        let watchdog = TurnWatchdog::start(TIME_UNTIL_STUCK, move || on_stuck(stuck))
+            .map_err(|error| error.message)?;
+        let engine = Self {
+            interpreter,
+            watchdog,
+        };
         let setup = json!({
             "args": run.options.args,
             "seed": run.id,
@@ -124,6 +136,30 @@ impl Engine {
     /// Gives the script one answer, and runs it up to its next wait.
     pub fn answer(&self, answer: &CallAnswer) -> Turn {
         self.turn(|ctx| host_function(ctx, "answer")?.call((json!(answer).to_string(),)))
+    }
+
+    fn turn(&self, begin: impl FnOnce(&Ctx<'_>) -> rquickjs::Result<()>) -> Turn {
+        self.watchdog.watch(|| self.interpreter.turn(begin))
+    }
+}
+
+impl Interpreter {
+    fn new(name: &str) -> Result<Self, Thrown> {
+        let failed = |error: rquickjs::Error| Thrown {
+            message: error.to_string(),
+            stack: String::new(),
+        };
+        let runtime = Runtime::new().map_err(failed)?;
+        runtime.set_memory_limit(MEMORY);
+        runtime.set_max_stack_size(STACK);
+        let deadline = Rc::new(Cell::new(processor_time() + TIME_BETWEEN_WAITS));
+        let due = deadline.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || processor_time() > due.get())));
+        Ok(Self {
+            name: name.into(),
+            context: Context::full(&runtime).map_err(failed)?,
+            deadline,
+        })
     }
 
     fn turn(&self, begin: impl FnOnce(&Ctx<'_>) -> rquickjs::Result<()>) -> Turn {
@@ -202,10 +238,7 @@ impl Engine {
             .map(|(line, column)| format!(":{line}:{column}"))
             .unwrap_or_default();
         let message = if self.is_overdue() {
-            format!(
-                "the script computed for over {} without waiting for anything",
-                humantime::format_duration(TIME_BETWEEN_WAITS)
-            )
+            out_of_time()
         } else if thrown.message.ends_with("out of memory") {
             format!(
                 "the script ran out of memory; its limit is {}",

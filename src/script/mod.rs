@@ -3,6 +3,7 @@
 
 mod engine;
 pub mod library;
+mod watchdog;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,6 +12,7 @@ pub use self::engine::{Engine, check_syntax};
 use crate::model::mail::SteerMode;
 use crate::model::time::Time;
 
+/// Something that a script asks of its host.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Call {
     /// Counts from 1, in the order that the script made its calls.

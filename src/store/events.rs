@@ -1,5 +1,7 @@
 //! A run's `events.jsonl`: written by its supervisor, followed by anyone.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use super::RunDir;
 use super::files::{Durability, Journal, Tail};
 use crate::model::error::Result;
@@ -7,19 +9,23 @@ use crate::model::event::{Event, EventKind, TaskTag};
 use crate::model::task::TaskRecord;
 use crate::model::time::now;
 
-pub struct EventLog(Journal);
+/// Appends to the events. Its clones share one file, so that several threads can write whole lines.
+#[derive(Clone)]
+pub struct EventLog(Arc<Mutex<Journal>>);
 
 impl EventLog {
     pub fn open(run: &RunDir) -> Result<Self> {
-        Journal::open(run.events_path()).map(Self)
+        let journal = Journal::open(run.events_path())?;
+        Ok(Self(Arc::new(Mutex::new(journal))))
     }
 
-    pub fn record(&mut self, task: Option<&TaskRecord>, kind: EventKind) -> Result<()> {
+    pub fn record(&self, task: Option<&TaskRecord>, kind: EventKind) -> Result<()> {
         let task = task.map(|task| TaskTag {
             order: task.order,
             name: task.spec.name.clone(),
         });
-        self.0.append(
+        let mut journal = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        journal.append(
             &Event {
                 at: now(),
                 task,
@@ -30,6 +36,7 @@ impl EventLog {
     }
 }
 
+/// Follows the events as they are appended.
 pub struct EventTail(Tail);
 
 impl EventTail {

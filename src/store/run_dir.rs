@@ -1,3 +1,5 @@
+//! The folder of one run.
+
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -5,9 +7,9 @@ use serde_json::Value;
 use super::files::{self, Durability};
 use super::legacy::LegacyRun;
 use super::{Project, TaskDir};
-use crate::model::error::{Code, Error, Result};
+use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::Pane;
-use crate::model::run::{FORMAT_VERSION, Request, RunRecord};
+use crate::model::run::{FORMAT_VERSION, Request, RequestReply, RunRecord};
 use crate::model::task::TaskRecord;
 use crate::process::lock;
 
@@ -68,6 +70,23 @@ impl RunDir {
 
     pub fn requests_folder(&self) -> PathBuf {
         self.0.join("requests")
+    }
+
+    /// Where a supervisor in the background logs its steps.
+    pub fn supervisor_log_path(&self) -> PathBuf {
+        self.0.join("supervisor.log")
+    }
+
+    fn request_path(&self, key: &str) -> PathBuf {
+        self.requests_folder().join(format!("{key}.json"))
+    }
+
+    fn replies_folder(&self) -> PathBuf {
+        self.0.join("replies")
+    }
+
+    fn reply_path(&self, key: &str) -> PathBuf {
+        self.replies_folder().join(format!("{key}.json"))
     }
 
     fn record_path(&self) -> PathBuf {
@@ -156,21 +175,58 @@ impl RunDir {
         self.each_task(run, 0)?.collect()
     }
 
+    /// Leaves a request for the run's supervisor, present or future.
     pub fn request(&self, request: &Request) -> Result<()> {
+        let key = request.key();
         files::create_dir(&self.requests_folder())?;
-        files::write_json(
-            &self.requests_folder().join(request.key() + ".json"),
-            request,
-            Durability::Synced,
-        )
+        if let Some(RequestReply::Refused { .. }) = self.reply(&key) {
+            // That was the answer to an earlier request with the same key.
+            let path = self.reply_path(&key);
+            std::fs::remove_file(&path).at("remove", &path)?;
+        }
+        files::write_json(&self.request_path(&key), request, Durability::Synced)
     }
 
-    pub fn requests(&self) -> Vec<Request> {
+    /// The keys of the requests that have been left and not refused.
+    pub fn request_keys(&self) -> Vec<String> {
         let paths = files::list(&self.requests_folder()).unwrap_or_default();
         paths
             .iter()
-            .filter_map(|path| files::read_json(path).ok().flatten())
+            .filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json"))
+            .map(str::to_owned)
             .collect()
+    }
+
+    /// A request that this release does not know is an error with [`Code::Unsupported`].
+    pub fn read_request(&self, key: &str) -> Result<Option<Request>> {
+        let Some(bytes) = files::read(&self.request_path(key))? else {
+            return Ok(None);
+        };
+        serde_json::from_slice(&bytes).map(Some).map_err(|cause| {
+            let message = format!(
+                "the supervisor of run {} does not know the request {key}: {cause}",
+                self.short_id()
+            );
+            Error::new(Code::Unsupported, message)
+                .hint("it may be from an older release; end it, and `resume` the run with this one")
+                .caused_by(cause)
+        })
+    }
+
+    pub fn remove_request(&self, key: &str) {
+        let _ = std::fs::remove_file(self.request_path(key));
+    }
+
+    /// `None` until a supervisor has read the request. Those of earlier releases never reply.
+    pub fn reply(&self, key: &str) -> Option<RequestReply> {
+        files::read_json(&self.reply_path(key)).ok().flatten()
+    }
+
+    /// Best effort: a cancel must be carried out even when nothing can be written.
+    pub fn set_reply(&self, key: &str, reply: &RequestReply) {
+        if files::create_dir(&self.replies_folder()).is_ok() {
+            let _ = files::write_json(&self.reply_path(key), reply, Durability::Cached);
+        }
     }
 
     /// The pane from which the run was last started or resumed.

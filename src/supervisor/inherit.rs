@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::briefing;
+use crate::executor::briefing;
 use crate::model::error::Result;
 use crate::model::task::{Handover, TaskRecord, TaskState};
 use crate::store::{AttemptDir, RunDir, Verdict, files};
 
+/// A task on its way into a run, with the earlier work that it brings along.
 pub struct NewTask {
     pub record: TaskRecord,
     /// Becomes its latest attempt if it is carried over, else the one before its first.
     pub attempt: Option<AttemptDir>,
+    /// The session file that its first conversation starts from.
     pub conversation: Option<PathBuf>,
 }
 
@@ -70,6 +72,7 @@ impl NewTask {
         }
     }
 
+    /// Creates the task's folder in `run`.
     pub fn write_into(&self, run: &RunDir) -> Result<()> {
         let dir = run.task(&self.record);
         dir.create(&self.record)?;
@@ -79,8 +82,9 @@ impl NewTask {
                 files::copy_if_present(&attempt.task().report_path(), &dir.report_path())?;
             }
         }
-        self.conversation.as_ref().map_or(Ok(()), |session| {
-            files::copy_if_present(session, &dir.context_path())
-        })
+        if let Some(session) = &self.conversation {
+            files::copy_if_present(session, &dir.context_path())?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::attempt::child::{Child, Tool};
 use crate::attempt::report::invalid;
 use crate::attempt::wrapper;
-use crate::cli::{Exit, Session, output};
+use crate::cli::{Exit, Session, log_to_stderr, output};
 use crate::model::error::Result;
 use crate::model::limits;
 use crate::ops::{self, launch};
@@ -32,7 +32,10 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
     match args.role {
         Role::Pane { socket, token } => wrapper::run(&socket, &token)?,
         Role::Detach { run, server } => launch::start_orphan_supervisor(&run, &server)?,
-        Role::Supervise { run, server } => launch::supervise_in_background(&run, &server)?,
+        Role::Supervise { run, server } => {
+            log_to_stderr();
+            launch::supervise_in_background(&run, &server)?;
+        }
         Role::Tool { tool } => output::write_stdout(
             Child::current()?
                 .call(tool, arguments_from_stdin()?)?
@@ -42,9 +45,8 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
         Role::Hook => {
             // To the agent, our exit code 2 would mean "block this step", so no fault of ours gets that far.
             match arguments_from_stdin().and_then(|event| Child::current()?.hook(&event)) {
-                Ok(reply) => reply
-                    .iter()
-                    .for_each(|reply| output::write_stdout(reply.to_string().as_bytes())),
+                Ok(Some(reply)) => output::write_stdout(reply.to_string().as_bytes()),
+                Ok(None) => {}
                 Err(error) => {
                     session.out.warning(&error.message);
                     return Ok(Exit::Failure);

@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use super::Fields;
+use super::TaskCall;
 use crate::model::run::{RunRecord, ScriptRecord};
 use crate::model::task::TaskRecord;
 use crate::store::RunDir;
 use crate::supervisor::inherit::NewTask;
 
+/// The run that a retry was made from.
 pub struct Predecessor {
     dir: RunDir,
     tasks: Vec<TaskRecord>,
@@ -29,9 +30,10 @@ impl Predecessor {
         })
     }
 
+    /// The task that the earlier run had for the same call: carried over if it completed, and otherwise queued again.
     pub fn hand_down(
         &self,
-        call: &Fields,
+        call: &TaskCall,
         run: &RunRecord,
         script: &ScriptRecord,
     ) -> Option<NewTask> {
@@ -39,7 +41,7 @@ impl Predecessor {
         let wanted = json!(call)
             .to_string()
             .replace(&self.successor_name, self.dir.name());
-        let wanted: Fields = serde_json::from_str(&wanted).ok()?;
+        let wanted: TaskCall = serde_json::from_str(&wanted).ok()?;
         let task = self
             .tasks
             .iter()

@@ -72,11 +72,19 @@ impl Upstream {
 
     fn value(&self, field: ResultField<'_>) -> Result<String, String> {
         let name = quoted(&self.name);
+        let missing_result = || {
+            let path = self.result_path.display();
+            format!("the result of {name} is missing from {path}")
+        };
         match field {
-            ResultField::Summary => Ok(self.summary().into()),
-            ResultField::Result => Ok(files::read_text(&self.result_path)
+            ResultField::Summary => match &self.report {
+                Some(report) => Ok(report.summary.clone()),
+                None => Err(format!("the report of {name} is missing or damaged")),
+            },
+            ResultField::Result => files::read_text(&self.result_path)
                 .map_err(|error| error.message)?
-                .unwrap_or_default()),
+                .ok_or_else(missing_result),
+            ResultField::ResultPath if !self.result_path.exists() => Err(missing_result()),
             ResultField::ResultPath => Ok(self.result_path.display().to_string()),
             ResultField::Branch => self
                 .branch
@@ -103,17 +111,18 @@ impl Upstream {
     }
 }
 
+/// Replaces each placeholder in `spec` with its value. The error is a message for the task's failure.
 pub fn fill_placeholders(
     spec: &mut TaskSpec,
     upstream: &[Upstream],
     args: &BTreeMap<String, String>,
 ) -> Result<(), String> {
-    let filled = spec
-        .templates_mut()
-        .into_iter()
-        .try_for_each(|text| fill(text, upstream, args).map(|filled| *text = filled));
+    for text in spec.templates_mut() {
+        *text = fill(text, upstream, args)
+            .map_err(|fault| format!("a placeholder cannot be filled: {fault}"))?;
+    }
     spec.templated = false;
-    filled.map_err(|fault| format!("a placeholder cannot be filled: {fault}"))
+    Ok(())
 }
 
 fn fill(
@@ -136,13 +145,13 @@ fn fill(
             Placeholder::Malformed(text) => format!("{{{{{text}}}}}"),
         };
         size += value.len();
-        match size + text.len() > limits::PROMPT {
-            true => Err(format!(
+        if size + text.len() > limits::PROMPT {
+            return Err(format!(
                 "the text would be over the limit of {}; pass resultPath instead",
                 limits::size(limits::PROMPT)
-            )),
-            false => Ok(value),
+            ));
         }
+        Ok(value)
     })
 }
 
@@ -156,6 +165,7 @@ pub fn was_briefed(attempt: &AttemptDir) -> bool {
     attempt.session_path().exists() && attempt.spec().is_ok_and(is_briefed)
 }
 
+/// The persona's own prompt, followed by how to work and report as a subagent.
 pub fn system_prompt(task: &TaskSpec, agent: &AgentSpec) -> String {
     paragraphs([
         agent.persona_prompt.clone(),

@@ -1,0 +1,154 @@
+//! Between an attempt's end and the supervisor hearing of it: nothing of it may still run, its changes are saved, and
+//! its `output` is written.
+//!
+//! Every step here can be done again, so a crash in the middle loses nothing.
+
+use nix::errno::Errno;
+
+use super::launch::{FinalOutcome, Mishap};
+use super::worktrees;
+use crate::attempt::session::SessionFollower;
+use crate::attempt::{report, teardown};
+use crate::executor::cancellation::Cancellation;
+use crate::executor::output;
+use crate::model::attempt::{AttemptSpec, Ending};
+use crate::model::error::Result;
+use crate::model::pane::{Pane, Server};
+use crate::model::task::ErrorKind;
+use crate::model::text::{last_lines, printable};
+use crate::mux;
+use crate::process::lock;
+use crate::process::sweep::ProcessMatcher;
+use crate::store::files::{self, Durability};
+use crate::store::{AttemptDir, Verdict};
+
+const SCREEN_LINES_QUOTED: usize = 8;
+
+/// The finalizing of one attempt.
+pub struct Finalization {
+    pub dir: AttemptDir,
+    pub pane: Option<Pane>,
+    /// The ending of an attempt whose wrapper was never welcomed.
+    pub called_off: Option<Ending>,
+    /// No attempt has worked in the task's worktree, so it may be taken back.
+    pub withdraws_worktree: bool,
+    pub cancellation: Cancellation,
+}
+
+impl Finalization {
+    /// Blocks for as long as the attempt's wrapper holds its lock.
+    pub fn run(self) -> Result<FinalOutcome> {
+        let dir = &self.dir;
+        // If no wrapper has claimed the attempt by now, none ever will.
+        let was_unclaimed = dir.claim()?;
+        lock::wait_until_free(&dir.lock_path());
+        let spec = dir.spec()?;
+        let ending = match dir.verdict(spec.task.gate.is_some()) {
+            Verdict::Ended(ending) if dir.state().closed => ending,
+            _ => self.finish_for_wrapper(&spec)?,
+        };
+        let mishap = if was_unclaimed && self.called_off.is_none() {
+            Some(Mishap::NeverClaimed)
+        } else if matches!(ending, Ending::CutOff(_)) && dir.seal() == Some(Ending::Completed) {
+            Some(Mishap::GateCutOff)
+        } else if met_full_disk(&ending) {
+            Some(Mishap::DiskFull)
+        } else {
+            None
+        };
+        if self.withdraws_worktree {
+            worktrees::withdraw(dir, &spec);
+        }
+        let (mut ending, changes) = worktrees::save(dir, &spec, ending);
+        if ending == Ending::Completed
+            && let Some(path) = &spec.task.output
+            && let Err(failure) = output::deliver(&dir.result_path(), path, &self.cancellation)
+        {
+            ending = Ending::Failed(failure);
+        }
+        Ok(FinalOutcome {
+            ending,
+            changes,
+            mishap,
+        })
+    }
+
+    /// Does what the wrapper would have done, had it started and not been killed.
+    fn finish_for_wrapper(&self, spec: &AttemptSpec) -> Result<Ending> {
+        let dir = &self.dir;
+        let mut state = dir.state();
+        if state.wrapper.is_some() {
+            teardown::end_processes(dir, &ProcessMatcher::new(spec.id.clone(), state.process));
+        }
+        let killed = || Ending::cut_off(ErrorKind::Exited, "its wrapper was killed");
+        let mut ending = self.called_off.clone().unwrap_or_else(killed);
+        self.close_panes(&mut ending)?;
+        let sealed = report::seal(dir, spec, ending.clone())?;
+        let mut session = SessionFollower::of(dir, spec);
+        teardown::save_partial_result(dir, &mut state, session.as_mut())?;
+        match dir.verdict(spec.task.gate.is_some()) {
+            Verdict::AwaitingGate => {
+                files::write_json(&dir.gate_path(), &ending, Durability::Synced)?;
+            }
+            Verdict::Ended(recorded) => ending = recorded,
+            Verdict::Open => ending = sealed,
+        }
+        state.closed = true;
+        state.lingering = false;
+        dir.save_state(&state)?;
+        Ok(ending)
+    }
+
+    /// What a pane showed is added to a failure, since it is often the only sign of the cause.
+    fn close_panes(&self, ending: &mut Ending) -> Result<()> {
+        // A gate that was run again has a pane of its own, so there may be two.
+        let unrecorded = mux::recover_pane(&self.dir.pane_receipt_path())
+            .filter(|found| Some(found) != self.pane.as_ref());
+        for pane in self.pane.iter().chain(&unrecorded) {
+            if pane.server == Server::Headless {
+                continue;
+            }
+            let mux = mux::connect(&pane.server);
+            if let Ending::Failed(failure) = ending
+                && let Ok(screen) = mux.read_screen(pane)
+            {
+                let path = self.dir.screen_path();
+                files::write(&path, screen.as_bytes(), Durability::Cached)?;
+                let screen = printable(&screen);
+                let shown = last_lines(&screen, SCREEN_LINES_QUOTED);
+                failure.error = format!("{}; it showed:\n{shown}", failure.error);
+            }
+            let _ = mux.close(pane);
+        }
+        Ok(())
+    }
+}
+
+/// Whether the wrapper's own work, and not the task's, failed for lack of space.
+/// The wrapper and Git pass the system's error on only as text.
+fn met_full_disk(ending: &Ending) -> bool {
+    let Ending::Failed(failure) = ending else {
+        return false;
+    };
+    let names = |errno: Errno| {
+        let error = std::io::Error::from(errno).to_string();
+        failure.error.contains(&error) || failure.error.contains(errno.desc())
+    };
+    failure.error_kind == ErrorKind::LaunchFailed && (names(Errno::ENOSPC) || names(Errno::EDQUOT))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::error::IoContext;
+
+    #[test]
+    fn a_full_disk_is_a_mishap_only_when_the_wrapper_itself_met_it() {
+        let error = Err::<(), _>(Errno::ENOSPC).during("write").unwrap_err();
+        let failed = |kind| Ending::failed(kind, &error.message);
+        assert!(met_full_disk(&failed(ErrorKind::LaunchFailed)));
+        assert!(!met_full_disk(&failed(ErrorKind::Exited)));
+        let other = Ending::failed(ErrorKind::LaunchFailed, "no such program");
+        assert!(!met_full_disk(&other));
+    }
+}

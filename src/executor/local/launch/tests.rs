@@ -1,0 +1,1 @@
+//! The launch machine, fed with inputs.

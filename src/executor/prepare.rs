@@ -1,0 +1,161 @@
+//! Writes an attempt's folder: everything that its wrapper and its agent will read.
+
+use std::path::PathBuf;
+
+use super::AttemptPlan;
+use super::briefing::{self, Upstream};
+use crate::model::attempt::AttemptSpec;
+use crate::model::error::Result;
+use crate::model::id::Id;
+use crate::model::spec::TaskSpec;
+use crate::model::task::{ErrorKind, Failure, Handover, TaskState};
+use crate::model::time::now;
+use crate::runner::{self, Feature};
+use crate::store::AttemptDir;
+use crate::store::files::{self, Durability};
+
+/// An attempt whose folder is not written yet. Making one changes nothing on the disk.
+pub struct AttemptDraft<'a> {
+    plan: &'a AttemptPlan,
+    upstream: Vec<Upstream>,
+    /// The task as this attempt runs it.
+    pub task: TaskSpec,
+}
+
+/// The saved conversation that an attempt goes on from.
+struct Conversation {
+    session: Vec<u8>,
+    holds_prompt: bool,
+}
+
+impl<'a> AttemptDraft<'a> {
+    pub fn new(plan: &'a AttemptPlan) -> Self {
+        let upstream = plan
+            .upstream
+            .iter()
+            .map(|need| Upstream::of(&plan.run.task(need), need))
+            .collect();
+        let mut task = plan.task.spec.clone();
+        if let Some(agent) = task.agent_mut()
+            && let Some(last_used) = plan.task.fallbacks_used.checked_sub(1)
+            && let Some(fallback) = agent.fallback_models.get(last_used as usize).cloned()
+        {
+            agent.use_model(&fallback);
+            plan.options.ceilings.bound_thinking(agent);
+        }
+        Self {
+            plan,
+            upstream,
+            task,
+        }
+    }
+
+    pub fn fill_placeholders(&mut self) -> Result<(), Failure> {
+        briefing::fill_placeholders(&mut self.task, &self.upstream, &self.plan.options.args)
+            .map_err(|message| Failure::new(ErrorKind::LaunchFailed, message))
+    }
+
+    /// Writes the folder, and returns the spec that is in it.
+    pub fn write(self) -> Result<AttemptSpec> {
+        let record = &self.plan.task;
+        let options = &self.plan.options;
+        let handover = match &record.state {
+            TaskState::Queued { handover } => handover.as_ref(),
+            _ => None,
+        };
+        let conversation = self.conversation(handover)?;
+        let (briefed, session_offset) = match &conversation {
+            Some(earlier) => (earlier.holds_prompt, earlier.session.len() as u64),
+            None => (false, 0),
+        };
+        let attempt = AttemptSpec {
+            id: Id::random(),
+            number: record.attempts + 1,
+            prepared_at: now(),
+            run_id: record.run_id.clone(),
+            order: record.order,
+            project: self.plan.run.project().root().to_owned(),
+            note: briefing::note(record, &self.upstream, handover, briefed),
+            previous: handover.map(|handover| handover.ended.clone()),
+            briefed,
+            session_offset,
+            deadline: options.deadline,
+            timeouts: options.timeouts,
+            keep_pane: options.keep_panes,
+            ceilings: options.ceilings.clone(),
+            depth: options.depth,
+            task: self.task,
+        };
+        write_folder(&self.plan.dir(), &attempt, conversation, self.plan.slot)?;
+        Ok(attempt)
+    }
+
+    fn conversation(&self, handover: Option<&Handover>) -> Result<Option<Conversation>> {
+        let Some(agent) = self.task.agent() else {
+            return Ok(None);
+        };
+        let runner = runner::of(&agent.runner);
+        if !runner.supports(Feature::Continuing) {
+            return Ok(None);
+        }
+        let task_dir = self.plan.run.task(&self.plan.task);
+        let last = task_dir.attempt(self.plan.task.attempts);
+        let holds_prompt =
+            handover.is_some_and(|handover| !handover.fresh) && briefing::was_briefed(&last);
+        let path = if holds_prompt {
+            last.session_path()
+        } else {
+            task_dir.context_path()
+        };
+        let Some(mut session) = files::read(&path)? else {
+            return Ok(None);
+        };
+        // A killed agent may have left half a line.
+        let last_break = session.iter().rposition(|byte| *byte == b'\n');
+        session.truncate(last_break.map_or(0, |position| position + 1));
+        Ok(Some(Conversation {
+            session: runner.rewrite_cwd(session, &self.task.cwd),
+            holds_prompt,
+        }))
+    }
+}
+
+/// The [`AttemptPlan::slot`] that an attempt was started with. Earlier releases recorded none.
+pub fn recorded_slot(dir: &AttemptDir) -> Option<usize> {
+    files::read_json(&slot_path(dir)).ok().flatten()
+}
+
+fn slot_path(dir: &AttemptDir) -> PathBuf {
+    dir.path().join("slot")
+}
+
+fn write_folder(
+    dir: &AttemptDir,
+    attempt: &AttemptSpec,
+    conversation: Option<Conversation>,
+    slot: usize,
+) -> Result<()> {
+    dir.create()?;
+    files::write_json(&slot_path(dir), &slot, Durability::Cached)?;
+    if let Some(agent) = attempt.task.agent() {
+        files::write(
+            &dir.system_prompt_path(),
+            briefing::system_prompt(&attempt.task, agent).as_bytes(),
+            Durability::Synced,
+        )?;
+    }
+    files::write(
+        &dir.prompt_path(),
+        attempt.message().as_bytes(),
+        Durability::Synced,
+    )?;
+    if let Some(conversation) = conversation {
+        files::write(
+            &dir.session_path(),
+            &conversation.session,
+            Durability::Synced,
+        )?;
+    }
+    // The spec comes last, so a folder that has one is whole.
+    files::write_json(&dir.spec_path(), attempt, Durability::Synced)
+}

@@ -1,0 +1,541 @@
+//! The supervisor's handler: it passes events to the scheduler, and the scheduler's effects to the ledger and the
+//! executor. It is synchronous, so tests can feed it events.
+
+use std::collections::VecDeque;
+
+use super::admission::TaskBatch;
+use super::attempts::{AttemptPhase, LiveAttempts};
+use super::driver::{DriverRequest, RunLink};
+use super::ledger::RunLedger;
+use super::news::news;
+use super::requests::RequestReader;
+use super::{SupervisorEvent, SupervisorSender};
+use crate::executor::{
+    self, AttemptControl, AttemptEvent, AttemptKey, Executor, ExecutorEvent, ReadyAttempt,
+    StartMode,
+};
+use crate::model::attempt::{AttemptState, Ending, StopCause};
+use crate::model::error::{Error, Result};
+use crate::model::event::EventKind;
+use crate::model::run::{Request, RunRecord};
+use crate::model::task::Changes;
+use crate::model::text::{one_line, tally};
+use crate::model::time::{Time, now};
+use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
+use crate::store::{RunDir, files};
+
+pub struct Supervisor {
+    ledger: RunLedger,
+    scheduler: Scheduler,
+    /// What the scheduler is still to be told. Effects add to it, so the scheduler never runs inside itself.
+    pending_events: VecDeque<SchedulerEvent>,
+    attempts: LiveAttempts,
+    executor: Box<dyn Executor>,
+    requests: RequestReader,
+    launching: Launching,
+    phase: RunPhase,
+    /// The run's deadline, until it has passed.
+    deadline: Option<Time>,
+    /// How many calls of [`Executor::retire`] have not been answered.
+    retirements: usize,
+    was_interrupted: bool,
+}
+
+/// Whether this supervisor starts attempts.
+enum Launching {
+    Allowed,
+    /// It only serves requests.
+    Never,
+    /// It did until this fault. It exits with it once the live attempts have ended, and leaves the queue for `resume`.
+    Halted(Error),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum RunPhase {
+    Working,
+    /// The run was told to stop, and takes no more tasks.
+    Stopping,
+    /// Every task has settled. Some processes may still be exiting.
+    Settled,
+    RetiringWorktrees,
+    /// Only the run's own outcome is left to record.
+    Finishing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Progression {
+    /// The supervisor needs another event to get any further.
+    Waiting,
+    Done,
+}
+
+impl Supervisor {
+    /// Takes a run over from its records. A new run is the case in which nothing has happened yet.
+    pub fn take_over(
+        dir: RunDir,
+        run: RunRecord,
+        executor: Box<dyn Executor>,
+        may_launch: bool,
+    ) -> Result<Self> {
+        let recorded = TaskBatch::recorded(&dir, &run)?;
+        let has_script = run.script.is_some();
+        let mut supervisor = Self {
+            scheduler: Scheduler::new(run.effective_concurrency.max(1), run.options.fail_fast),
+            // Nothing starts until the scheduler has heard all that happened while nobody listened.
+            pending_events: VecDeque::from([SchedulerEvent::Hold(true)]),
+            attempts: LiveAttempts::default(),
+            executor,
+            requests: RequestReader::new(dir.clone()),
+            launching: if may_launch {
+                Launching::Allowed
+            } else {
+                Launching::Never
+            },
+            phase: RunPhase::Working,
+            deadline: run.options.deadline,
+            retirements: 0,
+            was_interrupted: false,
+            ledger: RunLedger::open(dir, run)?,
+        };
+        supervisor.admit(recorded)?;
+        for index in 0..supervisor.ledger.tasks().len() {
+            supervisor.attach(index)?;
+        }
+        supervisor.read_requests();
+        supervisor.check_budget();
+        if !has_script {
+            supervisor.pending_events.push_back(SchedulerEvent::Close);
+        }
+        if !has_script || !may_launch {
+            supervisor.check_deadline();
+            supervisor.release_hold();
+        }
+        Ok(supervisor)
+    }
+
+    /// Gives the run a driver, unless it can start no more tasks. Nothing starts until the driver has caught up.
+    pub fn link_driver(&mut self, sender: SupervisorSender) -> Option<RunLink> {
+        if self.phase != RunPhase::Working || !matches!(self.launching, Launching::Allowed) {
+            return None;
+        }
+        let link = self.ledger.link_driver(sender);
+        self.check_deadline();
+        self.ledger.has_driver().then_some(link)
+    }
+
+    /// The only way for tasks to enter the run.
+    fn admit(&mut self, batch: TaskBatch) -> Result<()> {
+        let jobs = self.ledger.admit(batch)?;
+        self.pending_events.push_back(SchedulerEvent::Admit(jobs));
+        Ok(())
+    }
+
+    /// Hands the executor whatever attempt of this task an earlier supervisor left.
+    fn attach(&mut self, index: TaskIndex) -> Result<()> {
+        let task = &self.ledger.tasks()[index];
+        let dir = self.ledger.live_attempt_dir(index);
+        let slot = || executor::recorded_slot(&dir);
+        if task.is_running() {
+            // A damaged attempt is reported now, before anything is changed.
+            dir.spec()?;
+            let key = self.attempts.add(index, AttemptPhase::Attaching, slot());
+            self.executor.attach(key, task.clone());
+            // What it has used counts against the budget before anything new starts.
+            return self.on_state(key, dir.state());
+        }
+        if !dir.path().exists() {
+            return Ok(());
+        }
+        if task.outcome().is_none() && dir.spec().is_ok() {
+            let key = self.attempts.add(index, AttemptPhase::Starting, slot());
+            self.executor.attach(key, task.clone());
+            self.stop(index, StopCause::TaskCancelled);
+        } else {
+            // No pane opens before its folder is whole, and a standby ends with its supervisor.
+            files::remove_dir(dir.path())?;
+            self.pending_events.push_back(SchedulerEvent::Lost(index));
+        }
+        Ok(())
+    }
+
+    /// When the next [`SupervisorEvent::Tick`] is due at the latest.
+    pub fn wake_at(&self) -> Option<Time> {
+        self.deadline
+            .into_iter()
+            .chain(self.scheduler.wake_at())
+            .min()
+    }
+
+    /// Takes in one event. [`Self::advance`] must follow.
+    pub fn handle(&mut self, event: SupervisorEvent) -> Result<()> {
+        match event {
+            SupervisorEvent::Tick => {
+                self.read_requests();
+                self.check_deadline();
+                self.pending_events.push_back(SchedulerEvent::Tick);
+            }
+            SupervisorEvent::RequestsChanged => self.read_requests(),
+            SupervisorEvent::Interrupt => self.on_interrupt()?,
+            SupervisorEvent::Driver(request) => self.on_driver_request(request)?,
+            SupervisorEvent::Executor(ExecutorEvent::Attempt(key, event)) => {
+                self.on_attempt_event(key, event)?;
+            }
+            SupervisorEvent::Executor(ExecutorEvent::Retired(kept)) => self.on_retired(&kept)?,
+            SupervisorEvent::Executor(ExecutorEvent::Unavailable(error)) => self.halt(error)?,
+            SupervisorEvent::Executor(ExecutorEvent::Failed(error)) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Does all that can be done without another event.
+    pub fn advance(&mut self) -> Result<Progression> {
+        self.tell_scheduler()?;
+        let is_quiet = self.attempts.is_empty() && self.retirements == 0;
+        if self.phase == RunPhase::Settled && is_quiet {
+            let worktrees = self.ledger.worktrees();
+            if worktrees.is_empty() {
+                self.phase = RunPhase::Finishing;
+            } else {
+                self.phase = RunPhase::RetiringWorktrees;
+                self.retirements += 1;
+                self.executor.retire(worktrees);
+            }
+        }
+        match (self.phase, &self.launching) {
+            (RunPhase::Finishing, _) => {
+                self.finish()?;
+                Ok(Progression::Done)
+            }
+            (RunPhase::Settled | RunPhase::RetiringWorktrees, _) => Ok(Progression::Waiting),
+            (_, Launching::Halted(fault)) if is_quiet => Err(fault.clone()),
+            (_, Launching::Never) if self.retirements == 0 && self.attempts.are_all_working() => {
+                Ok(Progression::Done)
+            }
+            _ => Ok(Progression::Waiting),
+        }
+    }
+
+    /// After a failure: Ctrl-C must stop the children even though nothing of that can be recorded.
+    pub fn obey_interrupt_unrecorded(&mut self) {
+        if self.was_interrupted {
+            self.executor.abandon();
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.ledger.finish(self.requests.run_is_cancelled())?;
+        let run = self.ledger.run();
+        let title = format!("{} {}", one_line(&run.label, 60), run.status);
+        self.executor.announce(title, tally(self.ledger.statuses()));
+        Ok(())
+    }
+
+    fn tell_scheduler(&mut self) -> Result<()> {
+        while let Some(event) = self.pending_events.pop_front() {
+            match &event {
+                SchedulerEvent::Tick => {}
+                SchedulerEvent::Admit(jobs) => tracing::debug!(count = jobs.len(), "admitted"),
+                event => tracing::debug!(?event, "scheduler"),
+            }
+            for effect in self.scheduler.step(event, now()) {
+                tracing::debug!(?effect, "scheduler");
+                self.carry_out(effect)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, effect: SchedulerEffect) -> Result<()> {
+        match effect {
+            SchedulerEffect::Launch(index) => self.start(index, StartMode::Now),
+            SchedulerEffect::Prestart(index) => self.start(index, StartMode::Standby),
+            SchedulerEffect::Promote(index) => self.promote(index)?,
+            SchedulerEffect::Discard(index) => self.stop(index, StopCause::TaskCancelled),
+            SchedulerEffect::Stop(index, cause) => self.stop(index, cause),
+            SchedulerEffect::Requeue(index, reason) => {
+                let guidance = self.requests.guidance_for(&self.ledger.tasks()[index]);
+                self.ledger.requeue(index, reason, guidance)?;
+            }
+            SchedulerEffect::Settle(index, outcome) => {
+                if let Some(worktree) = self.ledger.settle(index, outcome)? {
+                    self.retirements += 1;
+                    self.executor.retire(vec![worktree]);
+                }
+            }
+            SchedulerEffect::Finish => self.phase = RunPhase::Settled,
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, index: TaskIndex, mode: StartMode) {
+        let phase = match mode {
+            StartMode::Now => AttemptPhase::Starting,
+            StartMode::Standby => AttemptPhase::Standby(None),
+        };
+        let slot = self.attempts.lowest_free_slot();
+        let key = self.attempts.add(index, phase, Some(slot));
+        tracing::debug!(task = index, key = key.0, slot, ?mode, "starting");
+        self.executor
+            .start(key, self.ledger.plan(index, slot), mode);
+    }
+
+    fn promote(&mut self, index: TaskIndex) -> Result<()> {
+        let Some((key, attempt)) = self.attempts.of_task(index) else {
+            self.pending_events.push_back(SchedulerEvent::Lost(index));
+            return Ok(());
+        };
+        match std::mem::replace(&mut attempt.phase, AttemptPhase::Starting) {
+            AttemptPhase::Standby(Some(ready)) => self.on_ready(key, ready),
+            _ => Ok(()),
+        }
+    }
+
+    fn stop(&mut self, index: TaskIndex, cause: StopCause) {
+        match self.attempts.of_task(index) {
+            Some((key, attempt)) => {
+                attempt.stop = Some(cause);
+                self.executor.send(key, AttemptControl::Stop(cause));
+            }
+            None => {
+                let ended = SchedulerEvent::Ended(index, Ending::Stopped { cause });
+                self.pending_events.push_back(ended);
+            }
+        }
+    }
+
+    fn on_attempt_event(&mut self, key: AttemptKey, event: AttemptEvent) -> Result<()> {
+        let Some(attempt) = self.attempts.get_mut(key) else {
+            return Ok(());
+        };
+        match event {
+            AttemptEvent::Ready(ready) => self.on_ready(key, ready)?,
+            AttemptEvent::NoLongerReady => {
+                if let AttemptPhase::Standby(ready) = &mut attempt.phase {
+                    *ready = None;
+                }
+            }
+            AttemptEvent::Adopted => attempt.phase = AttemptPhase::Working,
+            AttemptEvent::State(state) => self.on_state(key, *state)?,
+            AttemptEvent::Ended(ending, changes) => self.on_end(key, Some(ending), changes)?,
+            AttemptEvent::Lost(changes) => self.on_end(key, None, changes)?,
+            // Its go was recorded just as it died, so its number is used up after all.
+            AttemptEvent::NotStarted(changes) if attempt.phase.had_go() => {
+                self.on_end(key, None, changes)?;
+            }
+            AttemptEvent::NotStarted(changes) => self.on_not_started(key, changes)?,
+            AttemptEvent::Gone => {
+                // An attempt that is left for `resume` has no end of its own, so a stop that crossed it is its end.
+                if let Some(attempt) = self.attempts.remove(key)
+                    && attempt.phase != AttemptPhase::Ended
+                    && let Some(cause) = attempt.stop
+                {
+                    self.stop(attempt.task, cause);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_ready(&mut self, key: AttemptKey, ready: ReadyAttempt) -> Result<()> {
+        let Some(attempt) = self.attempts.get_mut(key) else {
+            return Ok(());
+        };
+        let index = attempt.task;
+        match &mut attempt.phase {
+            _ if attempt.stop.is_some() => return Ok(()),
+            AttemptPhase::Ended => return Ok(()),
+            AttemptPhase::Standby(waiting) => {
+                *waiting = Some(ready);
+                return Ok(());
+            }
+            AttemptPhase::Starting => self.ledger.record_go(index, ready.base_commit)?,
+            // Only its gate runs again, which is no new attempt.
+            AttemptPhase::Attaching | AttemptPhase::Working => {}
+        }
+        attempt.phase = AttemptPhase::Working;
+        self.executor.send(key, AttemptControl::Go);
+        let started = EventKind::Started {
+            attempt: self.ledger.tasks()[index].attempts,
+            pane_id: ready.pane_id,
+        };
+        self.ledger.note(index, started)
+    }
+
+    fn on_state(&mut self, key: AttemptKey, state: AttemptState) -> Result<()> {
+        let Some(attempt) = self.attempts.get_mut(key) else {
+            return Ok(());
+        };
+        let index = attempt.task;
+        let seen = std::mem::replace(&mut attempt.seen, state.clone());
+        let pane_id = || Some(self.ledger.live_attempt_dir(index).pane()?.id);
+        for kind in news(&seen, &state, pane_id) {
+            self.ledger.note(index, kind)?;
+        }
+        if state.under_way && !seen.under_way {
+            self.pending_events
+                .push_back(SchedulerEvent::UnderWay(index));
+        }
+        if state.usage != seen.usage {
+            self.check_budget();
+        }
+        for text in state.notices {
+            self.ledger.notice(text)?;
+        }
+        Ok(())
+    }
+
+    /// With no `ending`, the attempt was lost.
+    fn on_end(
+        &mut self,
+        key: AttemptKey,
+        ending: Option<Ending>,
+        changes: Option<Changes>,
+    ) -> Result<()> {
+        let Some(attempt) = self.attempts.get_mut(key) else {
+            return Ok(());
+        };
+        let index = attempt.task;
+        let usage = attempt.seen.usage;
+        // A stop that was asked for before this end must reach the scheduler first, or it would start another attempt.
+        self.read_requests();
+        self.tell_scheduler()?;
+        if let Some(attempt) = self.attempts.get_mut(key) {
+            attempt.phase = AttemptPhase::Ended;
+        }
+        self.ledger.keep_changes(index, changes);
+        self.ledger.count_attempt(index, ending.clone(), usage);
+        self.check_budget();
+        self.pending_events.push_back(match ending {
+            Some(ending) => SchedulerEvent::Ended(index, ending),
+            None => SchedulerEvent::Lost(index),
+        });
+        self.tell_scheduler()?;
+        self.executor.send(key, AttemptControl::Release);
+        Ok(())
+    }
+
+    fn on_not_started(&mut self, key: AttemptKey, changes: Option<Changes>) -> Result<()> {
+        let Some(attempt) = self.attempts.get_mut(key) else {
+            return Ok(());
+        };
+        let index = attempt.task;
+        let event = match std::mem::replace(&mut attempt.phase, AttemptPhase::Ended) {
+            AttemptPhase::Standby(_) => SchedulerEvent::StandbyGone(index),
+            _ => SchedulerEvent::Lost(index),
+        };
+        self.ledger.keep_changes(index, changes);
+        // It was no attempt, and its number is free again.
+        files::remove_dir(self.ledger.live_attempt_dir(index).path())?;
+        self.pending_events.push_back(event);
+        Ok(())
+    }
+
+    fn on_retired(&mut self, kept: &[Error]) -> Result<()> {
+        self.retirements = self.retirements.saturating_sub(1);
+        // A worktree that is kept while the run goes on is tried again at its end, and only that try is reported.
+        if self.phase == RunPhase::RetiringWorktrees {
+            self.phase = RunPhase::Finishing;
+            for error in kept {
+                self.ledger.notice(format!("a worktree is kept: {error}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn on_driver_request(&mut self, request: DriverRequest) -> Result<()> {
+        if !self.ledger.has_driver() {
+            return Ok(());
+        }
+        match request {
+            DriverRequest::CaughtUp => self.release_hold(),
+            DriverRequest::Admit { batch, notices } => {
+                self.admit(batch)?;
+                for notice in notices {
+                    self.ledger.notice(notice)?;
+                }
+            }
+            DriverRequest::End(end) => {
+                self.ledger.end_driver(end)?;
+                // The tasks that are still live have nobody left to read their results.
+                self.stop_run(StopCause::ScriptEnded);
+            }
+            DriverRequest::Fail(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn on_interrupt(&mut self) -> Result<()> {
+        tracing::debug!(phase = ?self.phase, "interrupted");
+        let only_worktrees_are_left = self.attempts.is_empty()
+            && matches!(self.phase, RunPhase::Settled | RunPhase::RetiringWorktrees);
+        if only_worktrees_are_left {
+            self.phase = RunPhase::Finishing;
+            let notice = "some worktrees may be left; `herdr-subagents cleanup` removes them";
+            return self.ledger.notice(notice.into());
+        }
+        self.was_interrupted = true;
+        self.ledger.dir().request(&Request::CancelRun)?;
+        self.read_requests();
+        Ok(())
+    }
+
+    /// No task is to blame, so none fails: the queue stays as it is.
+    fn halt(&mut self, error: Error) -> Result<()> {
+        self.ledger
+            .notice(format!("{error}; nothing more is started"))?;
+        let run = self.ledger.run().id.short();
+        let hint = format!("once that is mended, `herdr-subagents resume {run}` goes on");
+        self.launching = Launching::Halted(error.hint(hint));
+        self.pending_events.push_back(SchedulerEvent::Hold(true));
+        Ok(())
+    }
+
+    fn release_hold(&mut self) {
+        if let Launching::Allowed = self.launching {
+            self.pending_events.push_back(SchedulerEvent::Hold(false));
+        }
+    }
+
+    fn read_requests(&mut self) {
+        for request in self.requests.accept_new(self.ledger.tasks()) {
+            let (order, cause) = match request {
+                Request::CancelRun => {
+                    self.stop_run(StopCause::RunCancelled);
+                    continue;
+                }
+                Request::CancelTask { order } => (order, StopCause::TaskCancelled),
+                Request::Redo { order, .. } => (order, StopCause::Redo),
+            };
+            self.pending_events
+                .push_back(SchedulerEvent::StopTask(order - 1, cause));
+        }
+    }
+
+    fn check_deadline(&mut self) {
+        if self
+            .deadline
+            .take_if(|deadline| *deadline <= now())
+            .is_some()
+        {
+            self.stop_run(StopCause::Deadline);
+        }
+    }
+
+    fn check_budget(&mut self) {
+        let usage = self.ledger.spent().into_iter().chain(self.attempts.usage());
+        if self.ledger.run().options.budget.is_spent(usage) {
+            self.pending_events.push_back(SchedulerEvent::BudgetSpent);
+        }
+    }
+
+    fn stop_run(&mut self, cause: StopCause) {
+        let error = (cause == StopCause::Deadline).then(|| cause.reason());
+        self.ledger.stop_driver(error);
+        if self.phase == RunPhase::Working {
+            self.phase = RunPhase::Stopping;
+        }
+        self.pending_events
+            .push_back(SchedulerEvent::StopRun(cause));
+        self.pending_events.push_back(SchedulerEvent::Close);
+    }
+}

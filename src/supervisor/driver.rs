@@ -1,0 +1,167 @@
+//! The interface between a supervisor and a driver: something that decides, as the run goes, which tasks it has.
+//!
+//! A driver runs on a thread of its own, where it may block. It can admit a batch, hear of changes to tasks, and end
+//! the run. The script host is one.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::admission::{TaskBatch, TaskOrigin};
+use super::inherit::NewTask;
+use super::{SupervisorEvent, SupervisorSender};
+use crate::model::error::{Code, Error, Result};
+use crate::model::run::RunRecord;
+use crate::model::task::TaskRecord;
+use crate::scheduler::TaskIndex;
+use crate::store::{EventLog, RunDir};
+
+/// What a driver asks of its supervisor.
+pub enum DriverRequest {
+    /// The driver is back where it was under the last supervisor, and still wants the queued tasks.
+    CaughtUp,
+    Admit {
+        batch: TaskBatch,
+        notices: Vec<String>,
+    },
+    End(DriverEnd),
+    /// The driver cannot go on for a fault in its surroundings. The run is left to be resumed.
+    Fail(Error),
+}
+
+/// What becomes the run's `value` and `error`.
+#[derive(Debug, Default)]
+pub struct DriverEnd {
+    pub value: Option<Value>,
+    pub error: Option<String>,
+}
+
+impl DriverEnd {
+    pub fn failed(error: impl Into<String>) -> Self {
+        Self {
+            value: None,
+            error: Some(error.into()),
+        }
+    }
+}
+
+/// What a supervisor tells its driver. It stops the driver by closing the channel.
+pub enum DriverNews {
+    Admitted,
+    TaskChanged(Box<TaskRecord>),
+}
+
+/// Sends a driver's requests, from any thread. Those that come after the driver was stopped are ignored.
+#[derive(Clone)]
+pub struct DriverSender(SupervisorSender);
+
+impl DriverSender {
+    pub fn send(&self, request: DriverRequest) {
+        let _ = self.0.send(SupervisorEvent::Driver(request));
+    }
+}
+
+/// A driver's view of its run. It has its own copy of the records, which [`Self::changed_tasks`] keeps up to date.
+pub struct RunLink {
+    pub dir: RunDir,
+    pub run: RunRecord,
+    pub log: EventLog,
+    pub supervisor: DriverSender,
+    tasks: Vec<TaskRecord>,
+    /// Each task under its name, and under its [`TaskRecord::reference`].
+    index_by_key: HashMap<String, TaskIndex>,
+    news: mpsc::Receiver<DriverNews>,
+    /// Tasks whose changes the driver has not been told of.
+    changed: Vec<TaskIndex>,
+}
+
+impl RunLink {
+    pub(super) fn new(
+        dir: RunDir,
+        run: RunRecord,
+        tasks: Vec<TaskRecord>,
+        log: EventLog,
+        supervisor: SupervisorSender,
+        news: mpsc::Receiver<DriverNews>,
+    ) -> Self {
+        let mut link = Self {
+            dir,
+            run,
+            log,
+            supervisor: DriverSender(supervisor),
+            tasks: Vec::new(),
+            index_by_key: HashMap::new(),
+            news,
+            changed: Vec::new(),
+        };
+        link.add(tasks);
+        link
+    }
+
+    pub fn tasks(&self) -> &[TaskRecord] {
+        &self.tasks
+    }
+
+    /// The task with this name, or else with this [`TaskRecord::reference`].
+    pub fn find(&self, key: &str) -> Option<&TaskRecord> {
+        self.tasks.get(*self.index_by_key.get(key)?)
+    }
+
+    /// Adds all of the tasks to the run or none of them, and returns once that is on record.
+    pub fn admit(
+        &mut self,
+        origin: TaskOrigin,
+        tasks: Vec<NewTask>,
+        notices: Vec<String>,
+    ) -> Result<()> {
+        let batch = TaskBatch::write(&self.dir, &self.run, origin, tasks)?;
+        let records = batch.tasks().to_vec();
+        self.supervisor
+            .send(DriverRequest::Admit { batch, notices });
+        loop {
+            match self.news.recv() {
+                Ok(DriverNews::Admitted) => break,
+                Ok(DriverNews::TaskChanged(task)) => self.update(*task),
+                Err(_) => return Err(Error::new(Code::Io, "the run takes no more tasks")),
+            }
+        }
+        self.add(records);
+        Ok(())
+    }
+
+    /// The tasks that have started, been queued again or settled since the last call, in that order of time.
+    /// If there are none, waits up to `patience` for one. `None` means that the driver has been stopped.
+    pub fn changed_tasks(&mut self, mut patience: Duration) -> Option<Vec<TaskIndex>> {
+        loop {
+            if !self.changed.is_empty() {
+                patience = Duration::ZERO;
+            }
+            match self.news.recv_timeout(patience) {
+                Ok(DriverNews::TaskChanged(task)) => self.update(*task),
+                Ok(DriverNews::Admitted) => {}
+                Err(RecvTimeoutError::Timeout) => return Some(std::mem::take(&mut self.changed)),
+                Err(RecvTimeoutError::Disconnected) => return None,
+            }
+        }
+    }
+
+    fn add(&mut self, tasks: Vec<TaskRecord>) {
+        for task in tasks {
+            let index = self.tasks.len();
+            self.index_by_key.entry(task.reference()).or_insert(index);
+            self.index_by_key.insert(task.spec.name.clone(), index);
+            self.tasks.push(task);
+        }
+        self.run.task_count = self.tasks.len();
+    }
+
+    fn update(&mut self, task: TaskRecord) {
+        let index = task.order.saturating_sub(1);
+        if let Some(known) = self.tasks.get_mut(index) {
+            *known = task;
+            self.changed.push(index);
+        }
+    }
+}

@@ -1,0 +1,430 @@
+//! The run's records: the supervisor's copy of them, and every change that it writes.
+//!
+//! Sums and counts over the tasks are kept up to date as the tasks change, so that no event costs a pass over them all.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+
+use super::SupervisorSender;
+use super::admission::{TaskBatch, TaskOrigin};
+use super::driver::{DriverEnd, DriverNews, RunLink};
+use crate::executor::AttemptPlan;
+use crate::model::attempt::Ending;
+use crate::model::error::Result;
+use crate::model::event::EventKind;
+use crate::model::run::{RunOptions, RunRecord, RunStatus};
+use crate::model::spec::{Access, TaskSpec, Worktree};
+use crate::model::task::{Changes, Handover, Outcome, TaskRecord, TaskState, TaskStatus};
+use crate::model::template;
+use crate::model::text::one_line;
+use crate::model::time::now;
+use crate::model::usage::Usage;
+use crate::runner::{self, Style};
+use crate::scheduler::{Arrival, Job, RequeueReason, TaskIndex};
+use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
+
+pub struct RunLedger {
+    dir: RunDir,
+    run: RunRecord,
+    options: Arc<RunOptions>,
+    tasks: Vec<TaskRecord>,
+    index_by_name: HashMap<String, TaskIndex>,
+    checkouts: HashMap<PathBuf, CheckoutUse>,
+    /// What this run's ended attempts have used. Its cost is the sum of those that are known.
+    spent: Option<Usage>,
+    settlements: usize,
+    /// How the attempt ended that the scheduler is deciding about. The attempt's folder may say less, since saving
+    /// its changes can fail after it is sealed.
+    last_endings: HashMap<TaskIndex, Ending>,
+    log: EventLog,
+    notices_given: HashSet<String>,
+    /// The run's driver, for as long as it has one.
+    driver: Option<mpsc::Sender<DriverNews>>,
+}
+
+/// What is known of the tasks that work in one checkout.
+#[derive(Default)]
+struct CheckoutUse {
+    unsettled: usize,
+    base_commit: Option<String>,
+}
+
+impl RunLedger {
+    /// A ledger with no tasks in it yet.
+    pub fn open(dir: RunDir, run: RunRecord) -> Result<Self> {
+        // A crash may have left part of a batch that was never admitted.
+        for task in dir.task_dirs()? {
+            if task.order() > run.task_count {
+                files::remove_dir(task.path())?;
+            }
+        }
+        Ok(Self {
+            log: EventLog::open(&dir)?,
+            options: Arc::new(run.options.clone()),
+            dir,
+            run,
+            tasks: Vec::new(),
+            index_by_name: HashMap::new(),
+            checkouts: HashMap::new(),
+            spent: None,
+            settlements: 0,
+            last_endings: HashMap::new(),
+            notices_given: HashSet::new(),
+            driver: None,
+        })
+    }
+
+    pub fn dir(&self) -> &RunDir {
+        &self.dir
+    }
+
+    pub fn run(&self) -> &RunRecord {
+        &self.run
+    }
+
+    pub fn tasks(&self) -> &[TaskRecord] {
+        &self.tasks
+    }
+
+    pub fn spent(&self) -> Option<Usage> {
+        self.spent
+    }
+
+    /// The folder of the task's running attempt, or else of the one that is to come.
+    pub fn live_attempt_dir(&self, index: TaskIndex) -> AttemptDir {
+        let task = &self.tasks[index];
+        let number = task.attempts + u32::from(!task.is_running());
+        self.dir.task(task).attempt(number)
+    }
+
+    pub fn link_driver(&mut self, supervisor: SupervisorSender) -> RunLink {
+        let (driver, news) = mpsc::channel();
+        self.driver = Some(driver);
+        RunLink::new(
+            self.dir.clone(),
+            self.run.clone(),
+            self.tasks.clone(),
+            self.log.clone(),
+            supervisor,
+            news,
+        )
+    }
+
+    pub fn has_driver(&self) -> bool {
+        self.driver.is_some()
+    }
+
+    /// Stops the driver, and keeps how it ended.
+    pub fn end_driver(&mut self, end: DriverEnd) -> Result<()> {
+        self.driver = None;
+        self.run.value = end.value;
+        self.run.error = end.error;
+        self.dir.save(&self.run)
+    }
+
+    /// Stops the driver, if there is one, because the run is being stopped. `error` is on record once the run ends.
+    pub fn stop_driver(&mut self, error: Option<&str>) {
+        if self.driver.take().is_some()
+            && let Some(error) = error
+        {
+            self.run.error = Some(error.to_owned());
+        }
+    }
+
+    fn tell_driver(&self, news: impl FnOnce() -> DriverNews) {
+        if let Some(driver) = &self.driver {
+            let _ = driver.send(news());
+        }
+    }
+
+    /// Makes the tasks of a batch count, and returns what the scheduler needs to know of them.
+    pub fn admit(&mut self, batch: TaskBatch) -> Result<Vec<Job>> {
+        if batch.origin() != TaskOrigin::Records {
+            let count = batch.tasks().len();
+            self.run.task_count += count;
+            self.dir.save(&self.run)?;
+            self.log.record(None, EventKind::Admitted { count })?;
+            self.tell_driver(|| DriverNews::Admitted);
+        }
+        let first = self.tasks.len();
+        for task in batch.into_tasks() {
+            let index = self.tasks.len();
+            self.index_by_name.insert(task.spec.name.clone(), index);
+            self.settlements = self.settlements.max(task.settlement_number().unwrap_or(0));
+            if task.carried_from.is_none() {
+                self.spend(task.usage);
+            }
+            let checkout = self
+                .checkouts
+                .entry(task.spec.checkout.clone())
+                .or_default();
+            checkout.unsettled += usize::from(task.outcome().is_none());
+            self.tasks.push(task);
+            self.remember_base(index);
+        }
+        Ok((first..self.tasks.len())
+            .map(|index| self.job(index))
+            .collect())
+    }
+
+    fn job(&self, index: TaskIndex) -> Job {
+        let task = &self.tasks[index];
+        let arrival = match task.outcome() {
+            Some(Outcome::Completed) => Arrival::Completed,
+            Some(Outcome::Failed(_)) if task.carried_from.is_none() => Arrival::Failed,
+            Some(_) => Arrival::Dropped,
+            None if task.is_running() => Arrival::Active,
+            // An attempt that was prepared and never had its go holds its place until it has been cleared away.
+            None if self.live_attempt_dir(index).path().exists() => Arrival::Active,
+            None => Arrival::Queued,
+        };
+        Job {
+            name: task.spec.name.clone(),
+            checkout: task.spec.checkout.clone(),
+            writes: task.spec.access == Access::Write,
+            needs: self.needs_of(task).collect(),
+            retries_left: task.retries_left(),
+            fallbacks_left: task.fallbacks_left(),
+            can_prestart: self.options.prestart && can_prestart(&task.spec),
+            arrival,
+        }
+    }
+
+    fn needs_of(&self, task: &TaskRecord) -> impl Iterator<Item = TaskIndex> {
+        let names = task.spec.needs.iter();
+        names.filter_map(|name| self.index_by_name.get(name).copied())
+    }
+
+    pub fn plan(&self, index: TaskIndex, slot: usize) -> AttemptPlan {
+        let task = &self.tasks[index];
+        let checkout = self.checkouts.get(&task.spec.checkout);
+        AttemptPlan {
+            run: self.dir.clone(),
+            options: self.options.clone(),
+            task: task.clone(),
+            upstream: self
+                .needs_of(task)
+                .map(|need| self.tasks[need].clone())
+                .collect(),
+            pinned_base: checkout.and_then(|checkout| checkout.base_commit.clone()),
+            slot,
+        }
+    }
+
+    /// Records the go of the task's next attempt.
+    pub fn record_go(&mut self, index: TaskIndex, base_commit: Option<String>) -> Result<()> {
+        let task = &mut self.tasks[index];
+        if base_commit.is_some() {
+            task.changes.get_or_insert_default().base_commit = base_commit;
+        }
+        task.attempts += 1;
+        task.state = TaskState::Running;
+        task.started_at.get_or_insert_with(now);
+        self.remember_base(index);
+        self.save_task(index)
+    }
+
+    pub fn keep_changes(&mut self, index: TaskIndex, changes: Option<Changes>) {
+        if changes.is_some() {
+            self.tasks[index].changes = changes;
+            self.remember_base(index);
+        }
+    }
+
+    /// Counts an attempt that has ended. Nothing is written yet: this reaches the disk together with what the
+    /// scheduler decides, so that a crash cannot count it twice.
+    pub fn count_attempt(
+        &mut self,
+        index: TaskIndex,
+        ending: Option<Ending>,
+        usage: Option<Usage>,
+    ) {
+        let task = &mut self.tasks[index];
+        if !task.is_running() {
+            task.attempts += 1;
+        }
+        task.usage = Usage::total([task.usage, usage]);
+        self.spend(usage);
+        if let Some(ending) = ending {
+            self.last_endings.insert(index, ending);
+        }
+    }
+
+    fn spend(&mut self, usage: Option<Usage>) {
+        let priced = usage.map(|usage| Usage {
+            cost: usage.cost.or(Some(0.0)),
+            ..usage
+        });
+        self.spent = Usage::total([self.spent, priced]);
+    }
+
+    fn remember_base(&mut self, index: TaskIndex) {
+        let task = &self.tasks[index];
+        if let Some(changes) = &task.changes
+            && let Some(checkout) = self.checkouts.get_mut(&task.spec.checkout)
+            && checkout.base_commit.is_none()
+        {
+            checkout.base_commit = changes.base_commit.clone();
+        }
+    }
+
+    /// Queues a task again. `guidance` is what a redo adds to its prompt.
+    pub fn requeue(
+        &mut self,
+        index: TaskIndex,
+        reason: RequeueReason,
+        guidance: Option<String>,
+    ) -> Result<()> {
+        let task = &mut self.tasks[index];
+        if reason == RequeueReason::Lost && !task.is_running() {
+            return Ok(());
+        }
+        let last = self.dir.task(task).attempt(task.attempts);
+        let ending = self.last_endings.remove(&index).unwrap_or_else(|| {
+            match last.verdict(task.spec.gate.is_some()) {
+                Verdict::Ended(ending) => ending,
+                Verdict::Open | Verdict::AwaitingGate => Ending::Completed,
+            }
+        });
+        let next_step = match reason {
+            RequeueReason::Retry { after } => {
+                task.retries_used += 1;
+                format!(
+                    "retry {} of {} in {after}",
+                    task.retries_used, task.spec.retries
+                )
+            }
+            RequeueReason::Fallback => {
+                let position = task.fallbacks_used as usize;
+                task.fallbacks_used += 1;
+                let agent = task.spec.agent();
+                let model = agent.and_then(|agent| agent.fallback_models.get(position));
+                format!("falling back to {}", model.map_or("", String::as_str))
+            }
+            RequeueReason::Redo => {
+                task.guidance.extend(guidance);
+                "starting over".into()
+            }
+            RequeueReason::Lost => "trying again".into(),
+        };
+        task.state = TaskState::Queued {
+            handover: Some(Handover {
+                ended: last.explain(&ending),
+                fresh: reason == RequeueReason::Redo,
+            }),
+        };
+        self.save_task(index)?;
+        let reason = format!("{next_step} ({})", one_line(&ending.to_string(), 200));
+        self.note(index, EventKind::Requeued { reason })
+    }
+
+    /// Records a task's outcome. Returns its worktree if no other task has any more use for it.
+    pub fn settle(&mut self, index: TaskIndex, outcome: Outcome) -> Result<Option<Worktree>> {
+        self.last_endings.remove(&index);
+        let task = &mut self.tasks[index];
+        let task_dir = self.dir.task(task);
+        let attempt = task_dir.attempt(task.attempts);
+        let report = attempt.report().filter(|_| task.is_running());
+        if report.is_some() {
+            files::copy_if_present(&attempt.report_path(), &task_dir.report_path())?;
+        }
+        let detail = match &outcome {
+            Outcome::Completed => report.map(|report| report.summary).unwrap_or_default(),
+            Outcome::Failed(failure) | Outcome::Skipped(failure) => failure.to_string(),
+            Outcome::Cancelled { reason } => reason.clone(),
+        };
+        let event = EventKind::Settled {
+            status: outcome.status(),
+            detail: one_line(&detail, 400),
+        };
+        self.settlements += 1;
+        task.state = TaskState::Settled {
+            number: self.settlements,
+            outcome,
+            completed_at: now(),
+        };
+        task_dir.save(task)?;
+        self.note(index, event)?;
+        // The driver hears last, so that whatever it logs in answer comes after the settlement.
+        self.tell_driver_of(index);
+
+        let spec = &self.tasks[index].spec;
+        let checkout = self.checkouts.entry(spec.checkout.clone()).or_default();
+        checkout.unsettled = checkout.unsettled.saturating_sub(1);
+        Ok(spec.worktree.clone().filter(|_| checkout.unsettled == 0))
+    }
+
+    /// Each worktree in which this run's own tasks worked.
+    pub fn worktrees(&self) -> Vec<Worktree> {
+        let own_tasks = self.tasks.iter().filter(|task| task.carried_from.is_none());
+        let by_path: BTreeMap<_, _> = own_tasks
+            .filter_map(|task| task.spec.worktree.as_ref())
+            .map(|worktree| (&worktree.path, worktree))
+            .collect();
+        by_path.into_values().cloned().collect()
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = TaskStatus> + Clone {
+        let outcomes = self.tasks.iter().filter_map(TaskRecord::outcome);
+        outcomes.map(Outcome::status)
+    }
+
+    /// Settles the run itself.
+    pub fn finish(&mut self, was_cancelled: bool) -> Result<()> {
+        let status = if was_cancelled {
+            RunStatus::Cancelled
+        } else if self.run.error.is_some() {
+            RunStatus::Failed
+        } else {
+            RunStatus::of_tasks(self.statuses())
+        };
+        self.run.status = status;
+        self.run.completed_at = Some(now());
+        self.log.record(None, EventKind::Finished { status })?;
+        self.dir.save(&self.run)
+    }
+
+    /// Adds a line about a task to the run's events.
+    pub fn note(&self, index: TaskIndex, kind: EventKind) -> Result<()> {
+        self.log.record(Some(&self.tasks[index]), kind)
+    }
+
+    /// Each distinct notice is given once, however many tasks it concerns.
+    pub fn notice(&mut self, text: String) -> Result<()> {
+        if self.notices_given.insert(text.clone()) {
+            self.log.record(None, EventKind::Notice { text })?;
+        }
+        Ok(())
+    }
+
+    fn save_task(&self, index: TaskIndex) -> Result<()> {
+        let task = &self.tasks[index];
+        self.dir.task(task).save(task)?;
+        self.tell_driver_of(index);
+        Ok(())
+    }
+
+    fn tell_driver_of(&self, index: TaskIndex) {
+        self.tell_driver(|| DriverNews::TaskChanged(Box::new(self.tasks[index].clone())));
+    }
+}
+
+fn can_prestart(task: &TaskSpec) -> bool {
+    let boots_idle = task
+        .agent()
+        .is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
+    if !boots_idle {
+        return false;
+    }
+    match &task.worktree {
+        // A writer holds its checkout from before it boots, and a queued one would keep other runs waiting.
+        None => task.access == Access::Read,
+        // A set-up command is work, which needs a slot; and a base with placeholders may still move.
+        Some(worktree) => {
+            worktree.owner == task.name
+                && worktree.setup.is_none()
+                && template::placeholders(&worktree.base).next().is_none()
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The supervisor, fed with events.
