@@ -36,10 +36,12 @@ pub enum Server {
     Headless,
 }
 
+/// The record of a pane, with all that it takes to find it again from another process.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pane {
     pub server: Server,
     pub id: String,
     /// Tells this pane from a later one with the same id, as a restarted server hands out.
+    /// Only the pane's own multiplexer knows how to read it.
     pub identity: String,
 }

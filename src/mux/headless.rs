@@ -2,23 +2,24 @@
 
 use std::collections::HashMap;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::{Mux, PaneGroup, PaneInfo, PaneRequest};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::{Pane, Server};
 use crate::process::{background, environment};
 
+/// The wrappers that this process has started in the background.
 #[derive(Default)]
 pub struct Headless {
-    /// The thread that reaps a wrapper holds the other end for as long as the wrapper runs.
-    running: HashMap<String, std::sync::Weak<()>>,
+    /// By pane id. The thread that reaps a wrapper holds the strong reference for as long as the wrapper runs.
+    running: HashMap<String, Weak<()>>,
 }
 
 impl Mux for Headless {
     fn open(
         &mut self,
-        _site: &PaneGroup,
+        _group: &PaneGroup,
         request: &PaneRequest,
         _record: &dyn Fn(&Pane),
     ) -> Result<Pane> {

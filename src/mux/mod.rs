@@ -5,7 +5,8 @@ mod herdr;
 mod tiling;
 mod tmux;
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use self::herdr::recover_pane;
@@ -18,10 +19,11 @@ const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
 /// A run's panes in one multiplexer. Each call checks that a pane is still the one that we opened.
 pub trait Mux: Send {
+    /// Opens a pane that runs the request's command.
     /// Calls `record` as soon as the pane exists, so that a crash cannot leave one that nobody knows of.
     fn open(
         &mut self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         request: &PaneRequest,
         record: &dyn Fn(&Pane),
     ) -> Result<Pane>;
@@ -29,30 +31,33 @@ pub trait Mux: Send {
     /// `Ok(None)` means gone. An error means unknown.
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>>;
 
+    /// Closes the pane. One that has closed already is no error.
     fn close(&self, pane: &Pane) -> Result<()>;
 
+    /// Brings the pane into the user's view.
     fn focus(&self, pane: &Pane) -> Result<()>;
 
+    /// The text that the pane shows, with the last of its scrollback.
     fn read_screen(&self, pane: &Pane) -> Result<String>;
 
     /// Moves a pane that was opened as a standby in among the working ones.
     fn promote(
         &mut self,
-        _site: &PaneGroup,
+        _group: &PaneGroup,
         _pane: &Pane,
         _title: &str,
-        _room: Option<PaneSlot>,
+        _slot: Option<PaneSlot>,
     ) -> Result<()> {
         Ok(())
     }
 
-    /// Where a pane can go to take over the room of `finished` when that closes, so that no other pane moves.
+    /// Where a pane can go to take over the space of `finished` when that closes, so that no other pane moves.
     fn room_of(&self, _finished: &Pane) -> Result<Option<PaneSlot>> {
         Ok(None)
     }
 
-    /// Shares out the room that closed panes have left.
-    fn tidy(&mut self, _site: &PaneGroup) -> Result<()> {
+    /// Shares out the space that closed panes have left.
+    fn tidy(&mut self, _group: &PaneGroup) -> Result<()> {
         Ok(())
     }
 
@@ -64,6 +69,7 @@ pub trait Mux: Send {
         Ok(false)
     }
 
+    /// Tells the multiplexer what the pane's agent is doing, if it can show that.
     fn show_state(&self, _pane: &Pane, _agent: &str, _state: &AgentState) -> Result<()> {
         Ok(())
     }
@@ -78,6 +84,7 @@ pub trait Mux: Send {
         None
     }
 
+    /// Shows the user a short message outside any pane.
     fn notify(&self, _title: &str, _body: &str) -> Result<()> {
         Ok(())
     }
@@ -102,6 +109,7 @@ pub struct PaneGroup {
     pub launch: LaunchMode,
 }
 
+/// A pane to open.
 #[derive(Debug, Clone)]
 pub struct PaneRequest {
     pub title: String,
@@ -110,13 +118,13 @@ pub struct PaneRequest {
     pub argv: Vec<String>,
     /// Keep it out of the working panes' way until it is promoted.
     pub standby: bool,
-    /// Where it goes, if not wherever there is most room.
+    /// Where it goes, if not wherever there is most space.
     pub room: Option<PaneSlot>,
     /// A file in which the multiplexer's reply may be kept, for [`recover_pane`].
     pub receipt: PathBuf,
 }
 
-/// One half of an open pane.
+/// A place for a new pane: one half of a pane that is open.
 #[derive(Debug, Clone)]
 pub struct PaneSlot {
     tab: String,
@@ -146,14 +154,17 @@ impl PaneRequest {
     }
 }
 
+/// What is known of a pane that is open.
 #[derive(Debug, Clone, Copy)]
 pub struct PaneInfo {
     pub focused: bool,
 }
 
+/// What an agent is doing, as a multiplexer shows it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum AgentState {
     Working,
+    /// It waits for a person, for this reason.
     Blocked(String),
     Idle,
 }
@@ -169,6 +180,7 @@ pub fn choose(choice: MuxChoice) -> Result<Server> {
     }
 }
 
+/// A handle on `server`. Nothing is sent until it is used.
 pub fn connect(server: &Server) -> Box<dyn Mux> {
     match server {
         Server::Herdr { program, socket } => {
@@ -179,7 +191,19 @@ pub fn connect(server: &Server) -> Box<dyn Mux> {
     }
 }
 
-fn unavailable(name: &str, cause: impl std::fmt::Display) -> Error {
+/// The program to run for a server. An upgrade may remove the file that was recorded, and then the one on the
+/// PATH is its successor.
+fn current_program(recorded: &Path, name: &str) -> PathBuf {
+    if !recorded.exists()
+        && let Ok(successor) = which::which(name)
+    {
+        return successor;
+    }
+    recorded.to_owned()
+}
+
+/// The multiplexer did not answer.
+fn unavailable(name: &str, cause: impl Display) -> Error {
     Error::new(
         Code::MuxUnavailable,
         format!("cannot reach {name}: {cause}"),
@@ -189,8 +213,16 @@ fn unavailable(name: &str, cause: impl std::fmt::Display) -> Error {
     ))
 }
 
+/// This process may not open the multiplexer's socket.
+fn denied(name: &str, cause: impl Display) -> Error {
+    let message = format!("access to {name}'s socket is denied: {cause}");
+    Error::new(Code::MuxUnavailable, message).hint(
+        "run this as the user who owns the socket and outside any sandbox, or choose `--mux headless`",
+    )
+}
+
 /// The multiplexer answered, and said no.
-fn refused(name: &str, cause: impl std::fmt::Display) -> Error {
+fn refused(name: &str, cause: impl Display) -> Error {
     Error::new(Code::WrongState, format!("{name}: {cause}"))
 }
 

@@ -2,13 +2,19 @@
 
 use std::cmp::Reverse;
 
-/// The least room that an agent is usable in, inside its border.
+use itertools::Itertools;
+
+/// The least space that an agent is usable in, inside its border.
 pub const MIN_COLUMNS: u16 = 40;
 pub const MIN_ROWS: u16 = 10;
+
+/// A divider that is this close to its place is not moved.
+const NEGLIGIBLE_SHARE: f64 = 0.005;
 
 /// Agents read best at about this many columns for each row.
 const IDEAL_ASPECT: f64 = 3.0;
 
+/// Where the second half of a split lies, seen from the first.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
@@ -17,38 +23,42 @@ pub enum Direction {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
-pub struct Rect {
+pub struct TileRect {
     pub x: u16,
     pub y: u16,
     pub width: u16,
     pub height: u16,
 }
 
+/// A part of a tab: one pane, or a split into two further tiles.
 #[derive(Debug, Clone)]
 pub struct Tile {
-    pub rect: Rect,
-    pub content: Content,
+    pub rect: TileRect,
+    pub content: TileContent,
 }
 
 #[derive(Debug, Clone)]
-pub enum Content {
+pub enum TileContent {
     Pane(String),
     Split {
         direction: Direction,
+        /// The first half's share.
         ratio: f64,
         halves: Box<[Tile; 2]>,
     },
 }
 
-/// Moves the divider that runs along `pane`'s right or lower edge (`grow`), or along the opposite one.
+/// Moves the divider that runs along `pane`'s right or lower edge (`forwards`), or along the opposite one.
 #[derive(Debug, PartialEq)]
-pub struct Nudge {
+pub struct DividerMove {
     pub pane: String,
     pub direction: Direction,
-    pub grow: bool,
+    pub forwards: bool,
+    /// How far, as a fraction of the split.
     pub amount: f64,
 }
 
+/// A way to divide a tile's space among its panes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Sharing {
     EqualAreas,
@@ -56,14 +66,27 @@ enum Sharing {
     Grid,
 }
 
-/// A pane's outer size.
-type Size = (f64, f64);
+/// A width and a height, borders included.
+type TileSize = (f64, f64);
+
+/// How good a split is. Ratings compare field by field, and the greater is better.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SplitRating {
+    allows_equal_areas: bool,
+    /// The first cut decides whether three panes, the commonest number, can be equal.
+    suits_three_panes: bool,
+    /// Splitting the shallowest pane keeps the tree balanced, which is what makes it look like a grid.
+    shallowness: Reverse<Option<usize>>,
+    /// The useful width of the pane that has the worst shape.
+    worst_useful_width: u32,
+}
 
 impl Tile {
+    /// The ids of its panes, from left to right and top to bottom.
     pub fn panes(&self) -> Vec<&str> {
         match &self.content {
-            Content::Pane(id) => vec![id],
-            Content::Split { halves, .. } => halves.iter().flat_map(Self::panes).collect(),
+            TileContent::Pane(id) => vec![id],
+            TileContent::Split { halves, .. } => halves.iter().flat_map(Self::panes).collect(),
         }
     }
 
@@ -71,8 +94,8 @@ impl Tile {
     pub fn regions(&self, ours: &impl Fn(&str) -> bool) -> Vec<&Self> {
         match &self.content {
             _ if self.panes().into_iter().all(ours) => vec![self],
-            Content::Pane(_) => Vec::new(),
-            Content::Split { halves, .. } => {
+            TileContent::Pane(_) => Vec::new(),
+            TileContent::Split { halves, .. } => {
                 halves.iter().flat_map(|half| half.regions(ours)).collect()
             }
         }
@@ -83,49 +106,60 @@ impl Tile {
         let candidates = self
             .panes()
             .into_iter()
-            .flat_map(|pane| [(pane, Direction::Down), (pane, Direction::Right)]);
-        let rated = candidates.filter_map(|(pane, direction)| {
-            let after = self.with_split(pane, direction);
-            let sharing = after.best_sharing(least)?;
-            let worst_shape = after
-                .sizes(sharing, self.size())
-                .iter()
-                .map(|(width, height)| width.min(height * IDEAL_ASPECT))
-                .fold(f64::MAX, f64::min);
-            // The first cut decides whether three panes, the commonest number, can be equal.
-            let suits_three = self.panes().len() == 1
-                && after.with_split("", direction).best_sharing(least) == Some(Sharing::EqualAreas);
-            // Splitting the shallowest pane keeps the tree balanced, which is what makes it look like a grid.
-            Some((
-                (
-                    sharing == Sharing::EqualAreas,
-                    suits_three,
-                    Reverse(self.depth_of(pane)),
-                    worst_shape as u32,
-                ),
-                (pane, direction),
-            ))
-        });
-        rated
-            .max_by_key(|(rating, _)| *rating)
-            .map(|(_, split)| split)
+            .cartesian_product([Direction::Down, Direction::Right]);
+        let mut best = None;
+        let mut best_rating = None;
+        for (pane, direction) in candidates {
+            let rating = self.rate_split(pane, direction, least);
+            if rating.is_some() && rating >= best_rating {
+                best = Some((pane, direction));
+                best_rating = rating;
+            }
+        }
+        best
     }
 
-    /// The moves that share the room out as evenly as `least` allows.
-    pub fn evening_out(&self, least: (u16, u16)) -> Vec<Nudge> {
-        self.best_sharing(least)
-            .map(|sharing| self.nudges(sharing))
-            .unwrap_or_default()
+    /// `None` if the split would leave a pane smaller than `least`.
+    fn rate_split(
+        &self,
+        pane: &str,
+        direction: Direction,
+        least: (u16, u16),
+    ) -> Option<SplitRating> {
+        let after = self.with_split(pane, direction);
+        let sharing = after.best_sharing(least)?;
+        let worst_useful_width = after
+            .sizes(sharing, self.size())
+            .iter()
+            .map(|(width, height)| width.min(height * IDEAL_ASPECT))
+            .fold(f64::MAX, f64::min);
+        let is_first_cut = self.panes().len() == 1;
+        let suits_three_panes = is_first_cut
+            && after.with_split("", direction).best_sharing(least) == Some(Sharing::EqualAreas);
+        Some(SplitRating {
+            allows_equal_areas: sharing == Sharing::EqualAreas,
+            suits_three_panes,
+            shallowness: Reverse(self.depth_of(pane)),
+            worst_useful_width: worst_useful_width as u32,
+        })
     }
 
-    fn size(&self) -> Size {
+    /// The moves that share the space out as evenly as `least` allows.
+    pub fn moves_to_even_out(&self, least: (u16, u16)) -> Vec<DividerMove> {
+        match self.best_sharing(least) {
+            Some(sharing) => self.divider_moves(sharing),
+            None => Vec::new(),
+        }
+    }
+
+    fn size(&self) -> TileSize {
         (self.rect.width.into(), self.rect.height.into())
     }
 
     fn depth_of(&self, pane: &str) -> Option<usize> {
         match &self.content {
-            Content::Pane(id) => (id == pane).then_some(0),
-            Content::Split { halves, .. } => {
+            TileContent::Pane(id) => (id == pane).then_some(0),
+            TileContent::Split { halves, .. } => {
                 Some(1 + halves.iter().find_map(|half| half.depth_of(pane))?)
             }
         }
@@ -134,23 +168,23 @@ impl Tile {
     /// The tree with a nameless pane beside `pane`. Only its outermost rectangle is still true.
     fn with_split(&self, pane: &str, direction: Direction) -> Self {
         let content = match &self.content {
-            Content::Pane(id) if id == pane => {
+            TileContent::Pane(id) if id == pane => {
                 let new = Self {
                     rect: self.rect,
-                    content: Content::Pane(String::new()),
+                    content: TileContent::Pane(String::new()),
                 };
-                Content::Split {
+                TileContent::Split {
                     direction,
                     ratio: 0.5,
                     halves: Box::new([self.clone(), new]),
                 }
             }
-            Content::Pane(_) => self.content.clone(),
-            Content::Split {
+            TileContent::Pane(_) => self.content.clone(),
+            TileContent::Split {
                 direction: own,
                 ratio,
                 halves,
-            } => Content::Split {
+            } => TileContent::Split {
                 direction: *own,
                 ratio: *ratio,
                 halves: Box::new(
@@ -166,8 +200,9 @@ impl Tile {
         }
     }
 
+    /// The most even sharing that leaves every pane at least `least`.
     fn best_sharing(&self, least: (u16, u16)) -> Option<Sharing> {
-        let fits = |(width, height): &Size| {
+        let fits = |(width, height): &TileSize| {
             *width + 0.01 >= least.0.into() && *height + 0.01 >= least.1.into()
         };
         [Sharing::EqualAreas, Sharing::Grid]
@@ -175,9 +210,9 @@ impl Tile {
             .find(|sharing| self.sizes(*sharing, self.size()).iter().all(fits))
     }
 
-    /// Its claim on the room along `axis`.
+    /// Its claim on the space along `axis`.
     fn weight(&self, sharing: Sharing, axis: Direction) -> f64 {
-        let Content::Split {
+        let TileContent::Split {
             direction, halves, ..
         } = &self.content
         else {
@@ -191,29 +226,29 @@ impl Tile {
         }
     }
 
-    fn sizes(&self, sharing: Sharing, (width, height): Size) -> Vec<Size> {
-        let Content::Split {
+    /// The size of each of its panes, if it had this size and were shared in this way.
+    fn sizes(&self, sharing: Sharing, (width, height): TileSize) -> Vec<TileSize> {
+        let TileContent::Split {
             direction, halves, ..
         } = &self.content
         else {
             return vec![(width, height)];
         };
-        let sizes_of = |half: &Self| {
-            let part = half.weight(sharing, *direction) / self.weight(sharing, *direction);
-            half.sizes(
-                sharing,
-                if *direction == Direction::Right {
-                    (width * part, height)
-                } else {
-                    (width, height * part)
-                },
-            )
-        };
-        halves.iter().flat_map(sizes_of).collect()
+        let mut sizes = Vec::new();
+        for half in halves.iter() {
+            let share = half.weight(sharing, *direction) / self.weight(sharing, *direction);
+            let size = match direction {
+                Direction::Right => (width * share, height),
+                Direction::Down => (width, height * share),
+            };
+            sizes.extend(half.sizes(sharing, size));
+        }
+        sizes
     }
 
-    fn nudges(&self, sharing: Sharing) -> Vec<Nudge> {
-        let Content::Split {
+    /// The moves that bring its own divider, and then those inside it, to where `sharing` wants them.
+    fn divider_moves(&self, sharing: Sharing) -> Vec<DividerMove> {
+        let TileContent::Split {
             direction,
             ratio,
             halves,
@@ -221,24 +256,30 @@ impl Tile {
         else {
             return Vec::new();
         };
-        let change =
-            halves[0].weight(sharing, *direction) / self.weight(sharing, *direction) - ratio;
+        let [first, second] = &**halves;
+        let wanted_ratio = first.weight(sharing, *direction) / self.weight(sharing, *direction);
+        let change = wanted_ratio - ratio;
+        let forwards = change > 0.0;
         // The last pane of the first half and the first of the second both touch the divider.
-        let neighbour = if change > 0.0 {
-            halves[0].panes().pop()
+        let growing_pane = if forwards {
+            first.panes().last().copied()
         } else {
-            halves[1].panes().first().copied()
+            second.panes().first().copied()
         };
-        let nudge = |pane: &str| Nudge {
-            pane: pane.into(),
-            direction: *direction,
-            grow: change > 0.0,
-            amount: change.abs(),
-        };
-        let own = neighbour.filter(|_| change.abs() > 0.005).map(nudge);
-        own.into_iter()
-            .chain(halves.iter().flat_map(|half| half.nudges(sharing)))
-            .collect()
+        let mut moves = Vec::new();
+        if change.abs() > NEGLIGIBLE_SHARE
+            && let Some(pane) = growing_pane
+        {
+            moves.push(DividerMove {
+                pane: pane.to_owned(),
+                direction: *direction,
+                forwards,
+                amount: change.abs(),
+            });
+        }
+        moves.extend(first.divider_moves(sharing));
+        moves.extend(second.divider_moves(sharing));
+        moves
     }
 }
 
@@ -248,24 +289,24 @@ mod tests {
 
     fn pane(id: &str, width: u16, height: u16) -> Tile {
         Tile {
-            rect: Rect {
+            rect: TileRect {
                 x: 0,
                 y: 0,
                 width,
                 height,
             },
-            content: Content::Pane(id.into()),
+            content: TileContent::Pane(id.into()),
         }
     }
 
     fn side_by_side(left: Tile, right: Tile) -> Tile {
-        let rect = Rect {
+        let rect = TileRect {
             width: left.rect.width + right.rect.width,
             ..left.rect
         };
         Tile {
             rect,
-            content: Content::Split {
+            content: TileContent::Split {
                 direction: Direction::Right,
                 ratio: 0.5,
                 halves: Box::new([left, right]),
@@ -274,7 +315,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pane_is_split_along_the_side_that_has_room() {
+    fn a_pane_is_split_along_the_side_that_has_space() {
         assert_eq!(
             pane("a", 200, 50).best_split((43, 12)),
             Some(("a", Direction::Right))
@@ -296,14 +337,14 @@ mod tests {
             pane("a", 100, 50),
             side_by_side(pane("b", 50, 50), pane("c", 50, 50)),
         );
-        let [nudge] = &tab.evening_out((43, 12))[..] else {
+        let [step] = &tab.moves_to_even_out((43, 12))[..] else {
             panic!("expected one move")
         };
         assert_eq!(
             (
-                nudge.pane.as_str(),
-                nudge.grow,
-                (nudge.amount * 600.0).round()
+                step.pane.as_str(),
+                step.forwards,
+                (step.amount * 600.0).round()
             ),
             ("b", false, 100.0)
         );

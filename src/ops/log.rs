@@ -16,71 +16,72 @@ const SESSION_WINDOW: u64 = 1 << 20;
 const OUTPUT_WINDOW: u64 = 64 << 10;
 
 /// The file that tells what one attempt did.
-struct Origin {
+struct LogFile {
     path: PathBuf,
-    /// `None` for plain output.
+    /// The runner whose session it is, or `None` for plain output.
     runner: Option<RunnerSpec>,
 }
 
-enum Reader {
+/// Reads a [`LogFile`] a line at a time.
+enum LogReader {
     Session(Box<Transcript>),
     Output(Tail),
 }
 
-impl Origin {
+impl LogFile {
     fn of(task: &TaskSpec, attempt: &AttemptDir) -> Self {
-        let runner = task
-            .agent()
-            .map(|agent| agent.runner.clone())
-            .filter(|runner| runner::of(runner).style() != Style::OneShot);
-        Self {
-            path: if runner.is_some() {
-                attempt.session_path()
-            } else {
-                attempt.output_path()
+        match task.agent() {
+            Some(agent) if runner::of(&agent.runner).style() != Style::OneShot => Self {
+                path: attempt.session_path(),
+                runner: Some(agent.runner.clone()),
             },
-            runner,
+            _ => Self {
+                path: attempt.output_path(),
+                runner: None,
+            },
         }
     }
 
-    fn reader(&self, offset: u64) -> Reader {
+    fn reader(&self, offset: u64) -> LogReader {
+        let path = self.path.clone();
         match &self.runner {
-            Some(runner) => Reader::Session(Box::new(Transcript::open(
-                runner,
-                self.path.clone(),
-                offset,
-            ))),
-            None => Reader::Output(Tail::new(self.path.clone(), offset)),
+            Some(runner) => LogReader::Session(Box::new(Transcript::open(runner, path, offset))),
+            None => LogReader::Output(Tail::new(path, offset)),
         }
     }
 }
 
-impl Reader {
-    /// What is new since the last call. Once the attempt `has_ended`, an unfinished last line counts too.
-    fn read(&mut self, has_ended: bool) -> Vec<Entry> {
-        let mut entries = Vec::new();
-        let output = |line: &[u8]| Entry::Output {
-            text: String::from_utf8_lossy(&strip_escapes(line))
-                .trim_end()
-                .into(),
-        };
+impl LogReader {
+    /// Passes on each entry that is new since the last call. Once the attempt `has_ended`, an unfinished last
+    /// line counts too.
+    fn read(&mut self, has_ended: bool, mut each: impl FnMut(Entry)) {
         match self {
-            Self::Session(transcript) => _ = transcript.read(|entry| entries.push(entry)),
-            Self::Output(tail) if has_ended => tail.for_the_rest(|line| entries.push(output(line))),
-            Self::Output(tail) => tail.for_each_new_line(|line| entries.push(output(line))),
+            Self::Session(transcript) => {
+                transcript.read(each);
+            }
+            Self::Output(tail) if has_ended => tail.for_the_rest(|line| each(output_entry(line))),
+            Self::Output(tail) => tail.for_each_new_line(|line| each(output_entry(line))),
         }
-        entries
     }
 }
 
-/// All of it, followed from one attempt to the next.
-pub struct Log {
-    dir: TaskDir,
-    attempt: u32,
-    reader: Option<Reader>,
+fn output_entry(line: &[u8]) -> Entry {
+    let plain = strip_escapes(line);
+    let text = String::from_utf8_lossy(&plain).trim_end().to_owned();
+    Entry::Output { text }
 }
 
-impl Log {
+/// A task's whole log, followed from one attempt to the next.
+///
+/// It holds one line of the file at a time, so its memory depends on the longest line and not on the file's size.
+pub struct TaskLog {
+    dir: TaskDir,
+    /// The number of the attempt that `reader` reads.
+    attempt: u32,
+    reader: Option<LogReader>,
+}
+
+impl TaskLog {
     pub fn of(dir: TaskDir) -> Self {
         Self {
             dir,
@@ -89,78 +90,74 @@ impl Log {
         }
     }
 
-    /// What is new since the last call, and whether nothing more will come.
-    pub fn read(&mut self) -> Result<(Vec<Entry>, bool)> {
+    /// Passes on each entry that is new since the last call, and returns true if no more will come.
+    /// If it fails, it does so before the first entry.
+    pub fn read(&mut self, mut each: impl FnMut(Entry)) -> Result<bool> {
         let task = self.dir.load()?;
         let latest = self.dir.attempt(task.attempts);
-        let is_last =
-            task.outcome().is_some() || !self.dir.run().is_supervised() && !latest.has_wrapper();
-        let mut entries = Vec::new();
-        if std::mem::replace(&mut self.attempt, task.attempts) != task.attempts {
-            // A continued session begins with what has been shown already.
-            let shown = self
-                .reader
-                .as_ref()
-                .and_then(|_| latest.spec().ok())
-                .map_or(0, |spec| spec.session_offset);
-            let earlier = self
-                .reader
-                .replace(Origin::of(&task.spec, &latest).reader(shown));
-            entries.extend(earlier.into_iter().flat_map(|mut reader| reader.read(true)));
+        let has_ended =
+            task.outcome().is_some() || (!self.dir.run().is_supervised() && !latest.has_wrapper());
+        if self.attempt != task.attempts {
+            let mut offset = 0;
+            if let Some(earlier) = &mut self.reader {
+                earlier.read(true, &mut each);
+                // A continued session begins with what has been shown already.
+                offset = latest.spec().map_or(0, |spec| spec.session_offset);
+            }
+            self.attempt = task.attempts;
+            self.reader = Some(LogFile::of(&task.spec, &latest).reader(offset));
         }
-        entries.extend(
-            self.reader
-                .iter_mut()
-                .flat_map(|reader| reader.read(is_last)),
-        );
-        Ok((entries, is_last))
+        if let Some(reader) = &mut self.reader {
+            reader.read(has_ended, each);
+        }
+        Ok(has_ended)
     }
 }
 
-/// The end of the latest attempt's. However large the file, a bounded part of it is read.
+/// The end of the log of a task's latest attempt. However large the file, a bounded part of it is read.
 pub struct LogTail {
-    origin: Origin,
-    /// The offset that reading began at, and the reader.
-    window: Option<(u64, Reader)>,
+    file: LogFile,
+    /// The offset at which `reader` began.
+    start: u64,
+    reader: Option<LogReader>,
 }
 
-pub struct News {
+/// What [`LogTail::read`] found.
+pub struct LogUpdate {
     pub entries: Vec<Entry>,
-    /// The window has moved on: `entries` replace all earlier ones, and do not begin at the beginning.
+    /// True if a part of the file was passed over. Then `entries` replace all earlier ones.
     pub skipped: bool,
 }
 
 impl LogTail {
     pub fn of(task: &FoundTask) -> Result<Self> {
         Ok(Self {
-            origin: Origin::of(&task.record.spec, &task.attempt()?),
-            window: None,
+            file: LogFile::of(&task.record.spec, &task.attempt()?),
+            start: 0,
+            reader: None,
         })
     }
 
-    pub fn read(&mut self, has_ended: bool) -> News {
-        let size = if self.origin.runner.is_some() {
-            SESSION_WINDOW
-        } else {
-            OUTPUT_WINDOW
+    /// Reads what is new since the last call. Once the attempt `has_ended`, an unfinished last line counts too.
+    pub fn read(&mut self, has_ended: bool) -> LogUpdate {
+        let window = match self.file.runner {
+            Some(_) => SESSION_WINDOW,
+            None => OUTPUT_WINDOW,
         };
-        let length = self
-            .origin
-            .path
-            .metadata()
-            .map_or(0, |metadata| metadata.len());
-        self.window
-            .take_if(|(start, _)| length.saturating_sub(*start) > 2 * size);
-        let (skipped, start) = (
-            self.window.is_none() && length > size,
-            length.saturating_sub(size),
-        );
-        let (_, reader) = self
-            .window
-            .get_or_insert_with(|| (start, self.origin.reader(start)));
-        News {
-            entries: reader.read(has_ended),
-            skipped,
+        let length = self.file.path.metadata().map_or(0, |file| file.len());
+        // Reading starts afresh near the end once two windows have built up, so that the caller's copy stays bounded.
+        let starts_afresh = self.reader.is_none() || length.saturating_sub(self.start) > 2 * window;
+        if starts_afresh {
+            self.start = length.saturating_sub(window);
+            self.reader = Some(self.file.reader(self.start));
+        }
+        let mut entries = Vec::new();
+        if let Some(reader) = &mut self.reader {
+            reader.read(has_ended, |entry| entries.push(entry));
+        }
+        LogUpdate {
+            entries,
+            skipped: starts_afresh && self.start > 0,
         }
     }
 }

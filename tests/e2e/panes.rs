@@ -1,7 +1,9 @@
 //! Panes in Herdr and tmux. `HERDR_TEST_BIN` runs the Herdr tests against a real one.
 
 mod herdr;
+mod logs;
 mod shell_launch;
+mod surroundings;
 mod tmux;
 
 use nix::sys::signal::Signal;
@@ -19,7 +21,9 @@ fn held_tasks(count: usize) -> Value {
 }
 
 fn wait_until_all_begun(sandbox: &Sandbox, count: usize) {
-    (1..=count).for_each(|n| sandbox.wait_until_begun(&format!("t{n}")));
+    for n in 1..=count {
+        sandbox.wait_until_begun(&format!("t{n}"));
+    }
 }
 
 fn child_panes(herdr: &Herdr) -> Vec<Value> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// with `=` takes a value (`=a|b` from a list, `=#` an integer, `=%` a fraction); `!` makes it required.
 const USAGES: &[(&str, &str)] = &[
     ("server stop", ""),
+    ("server live-handoff", ""),
     (
         "workspace create",
         "--cwd= --label= --env= --focus --no-focus",
@@ -25,6 +26,7 @@ const USAGES: &[(&str, &str)] = &[
     ("pane list", "--workspace="),
     ("pane get", "<pane>"),
     ("pane current", "--pane= --current"),
+    ("pane process-info", "--pane= --current"),
     ("pane layout", "--pane= --current"),
     (
         "pane split",

@@ -1,10 +1,11 @@
 //! A stand-in for Herdr 0.8.2, for testing where the real one is not installed.
 //!
 //! It runs real processes on real terminals and answers as Herdr does, but only the commands listed in
-//! `grammar`; anything else is an error. It differs on purpose in four ways:
+//! `grammar`; anything else is an error. It differs on purpose in five ways:
 //! - agents are known only through `pane report-agent`, never detected;
 //! - terminals follow the layout, as they do in Herdr only while a client is attached;
 //! - the layout is saved at once, where Herdr waits five seconds;
+//! - a live handoff renews the terminals' ids, but the same process goes on serving;
 //! - notifications are appended to `$HOME/notifications.jsonl`.
 
 mod agent;

@@ -9,6 +9,8 @@ use crate::grammar::Command;
 const COMMAND_LINES: &[(&str, &str)] = &[
     ("pane.get", "pane get /pane_id"),
     ("pane.list", "pane list --workspace=/workspace_id"),
+    ("pane.close", "pane close /pane_id"),
+    ("pane.process_info", "pane process-info --pane=/pane_id"),
     ("pane.layout", "pane layout --pane=/pane_id"),
     (
         "pane.read",
@@ -48,19 +50,22 @@ pub fn as_command(method: &str, mut params: Value) -> Result<Command, Failure> {
     };
     let mut words = Vec::new();
     for part in line.split(' ') {
-        match part.split_once('=') {
-            Some((option, pointer)) => words.extend(
-                given(pointer)
-                    .into_iter()
-                    .flat_map(|value| [option.to_owned(), value]),
-            ),
-            None if part.starts_with('/') => words.push(
-                given(part).ok_or_else(|| Failure::new("invalid_request", format!("no {part}")))?,
-            ),
-            None => words.push(part.to_owned()),
+        if let Some((option, pointer)) = part.split_once('=') {
+            if let Some(value) = given(pointer) {
+                words.extend([option.to_owned(), value]);
+            }
+        } else if part.starts_with('/') {
+            let missing = || Failure::new("invalid_request", format!("no {part}"));
+            words.push(given(part).ok_or_else(missing)?);
+        } else {
+            words.push(part.to_owned());
         }
     }
-    words.extend((params["destination"]["type"] == "new_tab").then(|| "--new-tab".into()));
-    words.extend((params["focus"] == false).then(|| "--no-focus".into()));
+    if params["destination"]["type"] == "new_tab" {
+        words.push("--new-tab".into());
+    }
+    if params["focus"] == false {
+        words.push("--no-focus".into());
+    }
     Command::parse(&words, None).map_err(|fault| Failure::new("invalid_request", fault))
 }

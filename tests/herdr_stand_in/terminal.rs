@@ -50,22 +50,24 @@ impl Terminal {
         let (input, typed) = mpsc::channel::<String>();
         let (open, closed) = UnixStream::pair()?;
         thread::spawn({
-            let (master, screen, input) = (master.clone(), screen.clone(), input.clone());
+            let master = master.clone();
+            let screen = screen.clone();
+            let input = input.clone();
             move || draw_output(&master, &closed, &screen, &input)
         });
         // Its own thread, because a program that does not read would block the server.
         thread::spawn({
             let master = master.clone();
             move || {
-                typed
-                    .iter()
-                    .try_for_each(|text| (&*master).write_all(text.as_bytes()))
+                for text in typed {
+                    if (&*master).write_all(text.as_bytes()).is_err() {
+                        break;
+                    }
+                }
             }
         });
-        let micros = UNIX_EPOCH.elapsed().map_err(io::Error::other)?.as_micros();
-        let id = format!("term_{micros:x}{:x}", leader.pid().as_raw());
         Ok(Self {
-            id,
+            id: new_id(&leader),
             size: (rows, columns),
             screen,
             master,
@@ -73,6 +75,11 @@ impl Terminal {
             _open: open,
             leader,
         })
+    }
+
+    /// A live handoff keeps the terminal and its processes, under a new id.
+    pub fn renew_id(&mut self) {
+        self.id = new_id(&self.leader);
     }
 
     pub fn screen(&self) -> MutexGuard<'_, Screen> {
@@ -89,6 +96,11 @@ impl Terminal {
             set_size(&self.master, rows, columns).ok();
         }
     }
+}
+
+fn new_id(leader: &SessionLeader) -> String {
+    let micros = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+    format!("term_{micros:x}{:x}", leader.pid().as_raw())
 }
 
 fn set_size(master: impl AsFd, rows: u16, columns: u16) -> io::Result<()> {

@@ -19,6 +19,8 @@ pub struct Herdr {
     project: PathBuf,
     /// The caller pane, as Herdr described it when it opened.
     caller: Value,
+    /// After a live handoff, the real Herdr's server is no longer the process that we started.
+    has_handed_off: bool,
 }
 
 /// The program and the throwaway home that it runs in.
@@ -41,6 +43,7 @@ impl Herdr {
             server,
             project: project.to_owned(),
             caller: Value::Null,
+            has_handed_off: false,
         };
         herdr.wait_until_serving();
         herdr.open_caller_pane();
@@ -55,14 +58,7 @@ impl Herdr {
                 "HERDR_BIN_PATH",
                 self.installation.program.display().to_string(),
             ),
-            (
-                "HERDR_SOCKET_PATH",
-                self.installation
-                    .config_dir
-                    .join("herdr.sock")
-                    .display()
-                    .to_string(),
-            ),
+            ("HERDR_SOCKET_PATH", self.socket().display().to_string()),
             ("HERDR_WORKSPACE_ID", self.caller_id("workspace_id")),
             ("HERDR_TAB_ID", self.caller_id("tab_id")),
             ("HERDR_PANE_ID", self.caller_pane()),
@@ -70,6 +66,10 @@ impl Herdr {
         variables
             .map(|(name, value)| (name.to_owned(), value))
             .into()
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.installation.config_dir.join("herdr.sock")
     }
 
     pub fn caller_pane(&self) -> String {
@@ -165,6 +165,13 @@ impl Herdr {
         self.server.wait().expect("the server is our child");
     }
 
+    /// Upgrades the server in place. Panes keep their ids and processes, and get new terminal ids.
+    pub fn hand_off(&mut self) {
+        self.has_handed_off = true;
+        self.call(&["server", "live-handoff"]);
+        assert!(holds_in_time(|| self.try_call(&["pane", "list"]).is_ok()));
+    }
+
     /// Stops the server if it runs, and starts another. Saved panes return as shells on new terminals.
     pub fn restart(&mut self) {
         self.stop();
@@ -206,6 +213,10 @@ impl Herdr {
 
     /// SIGTERM first, so that the server ends its panes' processes.
     fn stop(&mut self) {
+        if std::mem::take(&mut self.has_handed_off) {
+            self.try_call(&["server", "stop"]).ok();
+            holds_in_time(|| !self.socket().exists());
+        }
         // Once it has been reaped, its pid may belong to someone else.
         if self.has_exited() {
             return;

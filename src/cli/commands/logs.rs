@@ -3,10 +3,11 @@ use std::time::Duration;
 use console::Style;
 
 use super::TaskAddress;
-use crate::cli::{Exit, Session, output};
+use crate::cli::output::{self, BufferedStdout};
+use crate::cli::{Exit, Session};
 use crate::model::error::Result;
 use crate::model::text::printable_json;
-use crate::ops::log::Log;
+use crate::ops::log::TaskLog;
 use crate::runner::transcript::Entry;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
@@ -23,27 +24,57 @@ pub struct LogsArgs {
 }
 
 pub fn run(args: LogsArgs, session: &Session) -> Result<Exit> {
-    let mut log = Log::of(args.address.find(session)?.dir);
-    loop {
-        let (entries, is_last) = log.read()?;
-        if session.out.json && !args.follow {
-            session
-                .out
-                .result(&serde_json::json!({ "entries": entries }), |_| {
-                    String::new()
-                });
+    let task = args.address.find(session)?;
+    let mut log = TaskLog::of(task.dir);
+    match (session.out.json, args.follow) {
+        (true, false) => print_document(&mut log)?,
+        (true, true) => print_lines(&mut log, true, json_line)?,
+        (false, follow) => print_lines(&mut log, follow, render)?,
+    }
+    Ok(Exit::Success)
+}
+
+/// Prints `{"entries": [...]}` an entry at a time, so that a long log is never in memory as a whole.
+fn print_document(log: &mut TaskLog) -> Result<()> {
+    let mut stdout = BufferedStdout::default();
+    let mut is_first = true;
+    log.read(|entry| {
+        // The opening waits for an entry, so that a failure to read can still print a document of its own.
+        stdout.write(if is_first {
+            "{\n  \"entries\": [\n"
         } else {
-            let line = |entry: &Entry| match session.out.json {
-                true => printable_json(&serde_json::json!(entry).to_string()) + "\n",
-                false => render(entry) + "\n",
-            };
-            output::write_stdout(entries.iter().map(line).collect::<String>().as_bytes());
-        }
-        if is_last || !args.follow || !output::stdout_is_open() {
-            return Ok(Exit::Success);
+            ",\n"
+        });
+        is_first = false;
+        let json = printable_json(&format!("{:#}", serde_json::json!(entry)));
+        stdout.write(&textwrap::indent(&json, "    "));
+    })?;
+    if is_first {
+        stdout.write("{\n  \"entries\": []\n}\n");
+    } else {
+        stdout.write("\n  ]\n}\n");
+    }
+    Ok(())
+}
+
+/// Prints what `format` makes of each entry. With `follow`, it goes on until the task ends or the reader leaves.
+fn print_lines(log: &mut TaskLog, follow: bool, format: fn(&Entry) -> String) -> Result<()> {
+    let mut stdout = BufferedStdout::default();
+    loop {
+        let has_ended = log.read(|entry| {
+            stdout.write(&format(&entry));
+            stdout.write("\n");
+        })?;
+        stdout.flush();
+        if has_ended || !follow || !output::stdout_is_open() {
+            return Ok(());
         }
         std::thread::sleep(FOLLOW_INTERVAL);
     }
+}
+
+fn json_line(entry: &Entry) -> String {
+    printable_json(&serde_json::json!(entry).to_string())
 }
 
 fn render(entry: &Entry) -> String {
@@ -56,7 +87,6 @@ fn render(entry: &Entry) -> String {
         Entry::ToolResult { is_error: true, .. } | Entry::Error { .. } => Style::new().red(),
         Entry::Assistant { .. } | Entry::Output { .. } => Style::new(),
     };
-    style
-        .apply_to(entry.lines(usize::MAX).join("\n"))
-        .to_string()
+    let text = entry.lines(usize::MAX).join("\n");
+    style.apply_to(text).to_string()
 }

@@ -1,7 +1,6 @@
 //! What we ask of Herdr, each as its socket and as its binary take it.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -11,18 +10,20 @@ use serde_json::{Value, json};
 use super::layout::TabLayout;
 use super::transport::{PANE_NOT_FOUND, Transport, result_of};
 use crate::model::error::Result;
-use crate::model::pane::Server;
 use crate::model::text::one_line;
 use crate::mux::{CALL_DEADLINE, PaneRequest, refused};
 
 const SOURCE: &str = "custom:herdr-subagents";
+const LINES_READ: u32 = 200;
 /// One `agent wait` lasts this long at most, so that none is left behind for long by a killed wrapper.
 const WAIT_ROUND: Duration = Duration::from_secs(60);
 
-pub struct Client {
+/// Makes requests of one Herdr server. Panes are named by their ids, with no check of whose they are.
+pub struct HerdrClient {
     pub transport: Transport,
 }
 
+/// A pane as Herdr describes it.
 #[derive(Debug, Clone, Deserialize)]
 pub struct HerdrPane {
     pub pane_id: String,
@@ -33,176 +34,146 @@ pub struct HerdrPane {
     pub focused: bool,
 }
 
-impl Client {
+impl HerdrClient {
     pub fn new(program: &Path, socket: Option<&Path>) -> Self {
         Self {
-            transport: Transport {
-                program: program.to_owned(),
-                socket: socket.map(Path::to_owned),
-            },
+            transport: Transport::new(program, socket),
         }
     }
 
-    pub fn server(&self) -> Server {
-        Server::Herdr {
-            program: self.transport.program.clone(),
-            socket: self.transport.socket.clone(),
-        }
-    }
-
+    /// `None` if no pane has this id.
     pub fn pane(&self, id: &str) -> Result<Option<HerdrPane>> {
+        let params = json!({ "pane_id": id });
         match self
             .transport
-            .call("pane.get", json!({ "pane_id": id }), &["pane", "get", id])?
+            .call("pane.get", params, &["pane", "get", id])?
         {
+            Ok(result) => field(&result, "/pane").map(Some),
             Err(refusal) if refusal.code == PANE_NOT_FOUND => Ok(None),
-            result => part(&result?, "/pane").map(Some),
+            Err(refusal) => Err(refusal.into()),
         }
     }
 
+    /// The workspace's panes, tab by tab.
     pub fn panes(&self, workspace: &str) -> Result<Vec<HerdrPane>> {
+        let params = json!({ "workspace_id": workspace });
         let args = ["pane", "list", "--workspace", workspace];
-        part(
-            &self
-                .transport
-                .call("pane.list", json!({ "workspace_id": workspace }), &args)??,
-            "/panes",
-        )
+        let result = self.request("pane.list", params, &args)?;
+        field(&result, "/panes")
     }
 
-    pub fn layout(&self, pane: &str) -> Result<TabLayout> {
-        let args = ["pane", "layout", "--pane", pane];
-        part(
-            &self
-                .transport
-                .call("pane.layout", json!({ "pane_id": pane }), &args)??,
-            "/layout",
-        )
-    }
-
-    pub fn read(&self, pane: &str) -> Result<String> {
-        let params = json!({ "pane_id": pane, "source": "recent_unwrapped", "lines": 200 });
-        match self.transport.ask("pane.read", params)? {
-            Some(result) => part(&result?, "/read/text"),
-            None => self.transport.run(&[
-                "pane",
-                "read",
-                pane,
-                "--source",
-                "recent-unwrapped",
-                "--lines",
-                "200",
-            ]),
+    /// The pid of the process that the pane was started with. `None` if Herdr does not tell.
+    pub fn first_pid(&self, pane: &str) -> Result<Option<u32>> {
+        let params = json!({ "pane_id": pane });
+        let args = ["pane", "process-info", "--pane", pane];
+        match self.transport.call("pane.process_info", params, &args)? {
+            Ok(result) => field(&result, "/process_info/shell_pid"),
+            Err(_) => Ok(None),
         }
     }
 
-    /// Starts the argv with no shell in a new tab, and returns its pane's id. Only the socket can.
+    /// The layout of the tab that the pane is in.
+    pub fn layout(&self, pane: &str) -> Result<TabLayout> {
+        let params = json!({ "pane_id": pane });
+        let result = self.request("pane.layout", params, &["pane", "layout", "--pane", pane])?;
+        field(&result, "/layout")
+    }
+
+    /// The last lines that the pane has shown.
+    pub fn read(&self, pane: &str) -> Result<String> {
+        let params = json!({ "pane_id": pane, "source": "recent_unwrapped", "lines": LINES_READ });
+        if let Some(reply) = self.transport.call_socket("pane.read", params)? {
+            return field(&reply?, "/read/text");
+        }
+        // The binary prints the text itself, not JSON.
+        let lines = LINES_READ.to_string();
+        let mut args = vec!["pane", "read", pane];
+        args.extend(["--source", "recent-unwrapped", "--lines", &lines]);
+        self.transport.run(&args)
+    }
+
+    /// Starts the argv with no shell in a new tab, and returns its pane's id. Only the socket can do that, so
+    /// `None` means that it has to be done another way.
     pub fn start_in_new_tab(
         &self,
         workspace: &str,
-        tab: &str,
-        pane: &PaneRequest,
+        tab_label: &str,
+        request: &PaneRequest,
     ) -> Result<Option<String>> {
         // With a `tab_id` this call would replace that tab, so it always makes a new one.
         let params = json!({
             "workspace_id": workspace,
-            "tab_label": tab,
+            "tab_label": tab_label,
             "focus": false,
-            "root": { "type": "pane", "label": pane.pane_label(), "cwd": pane.cwd.to_string_lossy(), "command": pane.argv },
+            "root": {
+                "type": "pane",
+                "label": request.pane_label(),
+                "cwd": request.cwd.to_string_lossy(),
+                "command": request.argv,
+            },
         });
-        Ok(self
-            .transport
-            .ask("layout.apply", params)?
-            .and_then(|result| part(&result.ok()?, "/layout/root/pane_id").ok()))
+        let Some(Ok(result)) = self.transport.call_socket("layout.apply", params)? else {
+            return Ok(None);
+        };
+        Ok(field(&result, "/layout/root/pane_id").ok())
     }
 
+    /// Types `line` into the pane, and presses Enter.
     pub fn type_line(&self, pane: &str, line: &str) -> Result<()> {
-        self.transport.run(&["pane", "run", pane, line]).map(drop)
+        self.transport.run(&["pane", "run", pane, line])?;
+        Ok(())
     }
 
-    /// Moves `pane` into the room of `target`, and says whether Herdr did.
+    /// Splits `target` and moves `pane` into the new half. Returns whether Herdr did.
     pub fn move_beside(&self, pane: &str, tab: &str, target: &str, split: &str) -> Result<bool> {
         let destination =
             json!({ "type": "tab", "tab_id": tab, "target_pane_id": target, "split": split });
         let params = json!({ "pane_id": pane, "destination": destination, "focus": false });
-        let args = [
-            "pane",
-            "move",
-            pane,
-            "--tab",
-            tab,
-            "--split",
-            split,
-            "--target-pane",
-            target,
-            "--no-focus",
-        ];
-        part(
-            &self.transport.call("pane.move", params, &args)??,
-            "/move_result/changed",
-        )
+        let mut args = vec!["pane", "move", pane, "--tab", tab];
+        args.extend(["--split", split, "--target-pane", target, "--no-focus"]);
+        let result = self.request("pane.move", params, &args)?;
+        field(&result, "/move_result/changed")
     }
 
     pub fn move_to_new_tab(&self, pane: &str, label: &str) -> Result<()> {
         let label = as_argument(label);
-        let params = json!({ "pane_id": pane, "destination": { "type": "new_tab", "label": label }, "focus": false });
-        self.order(
-            "pane.move",
-            params,
-            &[
-                "pane",
-                "move",
-                pane,
-                "--new-tab",
-                "--label",
-                &label,
-                "--no-focus",
-            ],
-        )
+        let destination = json!({ "type": "new_tab", "label": label });
+        let params = json!({ "pane_id": pane, "destination": destination, "focus": false });
+        let mut args = vec!["pane", "move", pane];
+        args.extend(["--new-tab", "--label", &label, "--no-focus"]);
+        self.perform("pane.move", params, &args)
     }
 
+    /// Moves the pane's edge on the side `direction` outwards, by a fraction of the split that it is in.
     pub fn resize(&self, pane: &str, direction: &str, amount: f64) -> Result<()> {
         let params = json!({ "pane_id": pane, "direction": direction, "amount": amount });
         let amount = format!("{amount:.4}");
-        let args = [
-            "pane",
-            "resize",
-            "--pane",
-            pane,
-            "--direction",
-            direction,
-            "--amount",
-            &amount,
-        ];
-        self.order("pane.resize", params, &args)
+        let mut args = vec!["pane", "resize", "--pane", pane];
+        args.extend(["--direction", direction, "--amount", &amount]);
+        self.perform("pane.resize", params, &args)
     }
 
     pub fn rename(&self, pane: &str, label: &str) -> Result<()> {
-        self.order(
-            "pane.rename",
-            json!({ "pane_id": pane, "label": label }),
-            &["pane", "rename", pane, label],
-        )
+        let params = json!({ "pane_id": pane, "label": label });
+        self.perform("pane.rename", params, &["pane", "rename", pane, label])
     }
 
     pub fn close(&self, pane: &str) -> Result<()> {
-        self.transport.run(&["pane", "close", pane]).map(drop)
+        let params = json!({ "pane_id": pane });
+        self.perform("pane.close", params, &["pane", "close", pane])
     }
 
     pub fn focus(&self, pane: &HerdrPane) -> Result<()> {
-        // The binary alone can focus an agent's pane, but of any other pane only its tab.
-        self.order(
-            "pane.focus",
-            json!({ "pane_id": pane.pane_id }),
-            &["agent", "focus", &pane.pane_id],
-        )
-        .or_else(|_| {
-            self.transport
-                .run(&["tab", "focus", &pane.tab_id])
-                .map(drop)
-        })
+        let params = json!({ "pane_id": pane.pane_id });
+        let focused = self.perform("pane.focus", params, &["agent", "focus", &pane.pane_id]);
+        if focused.is_err() {
+            // The binary alone can focus an agent's pane, but of any other pane only its tab.
+            self.transport.run(&["tab", "focus", &pane.tab_id])?;
+        }
+        Ok(())
     }
 
+    /// Sets the state that the sidebar shows for the pane's agent.
     pub fn report_state(
         &self,
         pane: &str,
@@ -210,75 +181,71 @@ impl Client {
         state: &str,
         message: Option<&str>,
     ) -> Result<()> {
-        let params = json!({ "pane_id": pane, "source": SOURCE, "agent": agent, "state": state, "message": message });
-        let mut args = vec![
-            "pane",
-            "report-agent",
-            pane,
-            "--source",
-            SOURCE,
-            "--agent",
-            agent,
-            "--state",
-            state,
-        ];
-        args.extend(
-            message
-                .into_iter()
-                .flat_map(|message| ["--message", message]),
-        );
-        self.order("pane.report_agent", params, &args)
+        let params = json!({
+            "pane_id": pane,
+            "source": SOURCE,
+            "agent": agent,
+            "state": state,
+            "message": message,
+        });
+        let mut args = vec!["pane", "report-agent", pane, "--source", SOURCE];
+        args.extend(["--agent", agent, "--state", state]);
+        if let Some(message) = message {
+            args.extend(["--message", message]);
+        }
+        self.perform("pane.report_agent", params, &args)
     }
 
+    /// Sets the name that the sidebar shows for the pane's agent.
     pub fn report_name(&self, pane: &str, name: &str) -> Result<()> {
         let name = as_argument(name);
         let params = json!({ "pane_id": pane, "source": SOURCE, "display_agent": name });
-        let args = [
-            "pane",
-            "report-metadata",
-            pane,
-            "--source",
-            SOURCE,
-            "--display-agent",
-            &name,
-        ];
-        self.order("pane.report_metadata", params, &args)
+        let mut args = vec!["pane", "report-metadata", pane, "--source", SOURCE];
+        args.extend(["--display-agent", &name]);
+        self.perform("pane.report_metadata", params, &args)
     }
 
     /// Blocks until the pane's agent is in one of `states`, and returns which. `None` if there is no agent.
     pub fn wait_for_agent(&self, pane: &str, states: &[&str]) -> Option<String> {
         let timeout = WAIT_ROUND.as_millis().to_string();
         let mut args = vec!["agent", "wait", pane, "--timeout", &timeout];
-        args.extend(states.iter().flat_map(|state| ["--until", state]));
+        for state in states {
+            args.extend(["--until", state]);
+        }
+        let deadline = WAIT_ROUND + CALL_DEADLINE;
         loop {
-            match self
-                .transport
-                .run_into(&args, Stdio::piped(), WAIT_ROUND + CALL_DEADLINE)
-                .ok()?
-            {
+            match self.transport.call_binary(&args, None, deadline).ok()? {
+                Ok(printed) => return field(&result_of(&printed), "/agent/agent_status").ok(),
                 Err(refusal) if refusal.code == "timeout" => {}
-                reply => return part(&result_of(&reply.ok()?), "/agent/agent_status").ok(),
+                Err(_) => return None,
             }
         }
     }
 
     pub fn notify(&self, title: &str, body: &str) -> Result<()> {
         let title = as_argument(title);
+        let params = json!({ "title": title, "body": body });
         let args = ["notification", "show", &title, "--body", body];
-        self.order(
-            "notification.show",
-            json!({ "title": title, "body": body }),
-            &args,
-        )
+        self.perform("notification.show", params, &args)
     }
 
-    fn order(&self, method: &str, params: Value, args: &[&str]) -> Result<()> {
-        Ok(self.transport.call(method, params, args)?.map(drop)?)
+    /// Returns the request's result. A refusal is an error like any other.
+    fn request(&self, method: &str, params: Value, args: &[&str]) -> Result<Value> {
+        let reply = self.transport.call(method, params, args)?;
+        Ok(reply?)
+    }
+
+    /// Makes a request whose result is of no interest.
+    fn perform(&self, method: &str, params: Value, args: &[&str]) -> Result<()> {
+        self.request(method, params, args)?;
+        Ok(())
     }
 }
 
-fn part<T: DeserializeOwned>(result: &Value, pointer: &str) -> Result<T> {
-    T::deserialize(result.pointer(pointer).unwrap_or(&Value::Null))
+/// The part of a result that a JSON pointer names. A missing part reads as null.
+fn field<T: DeserializeOwned>(result: &Value, pointer: &str) -> Result<T> {
+    let value = result.pointer(pointer).unwrap_or(&Value::Null);
+    T::deserialize(value)
         .map_err(|cause| refused("Herdr", format_args!("unexpected reply: {cause}")))
 }
 

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::mux::tiling::{Content, Direction, Rect, Tile};
+use crate::mux::tiling::{Direction, Tile, TileContent, TileRect};
 
+/// A tab's panes and splits, each in a flat list.
 #[derive(Deserialize)]
 pub struct TabLayout {
     pub tab_id: String,
@@ -11,33 +12,34 @@ pub struct TabLayout {
     pub zoomed: bool,
     panes: Vec<PaneRect>,
     #[serde(default)]
-    splits: Vec<Split>,
+    splits: Vec<SplitRect>,
 }
 
 #[derive(Deserialize)]
 struct PaneRect {
     pane_id: String,
-    rect: Rect,
+    rect: TileRect,
 }
 
 #[derive(Deserialize)]
-struct Split {
+struct SplitRect {
     /// `split_0_root`, `split_2_10`: it ends in the path from the root, `0` for a first half and `1` for a second.
     id: String,
     direction: Direction,
     ratio: f64,
-    rect: Rect,
+    rect: TileRect,
 }
 
 impl TabLayout {
     /// `None` if the reply does not add up to a tree; the caller then leaves that tab alone.
     pub fn tree(&self) -> Option<Tile> {
         let mut panes = self.panes.iter();
-        self.subtree("", &mut panes)
-            .filter(|_| panes.next().is_none())
+        let tree = self.subtree("", &mut panes)?;
+        let has_used_all = panes.next().is_none();
+        has_used_all.then_some(tree)
     }
 
-    /// Herdr lists panes in the order of the tree's leaves.
+    /// Builds the part of the tree at `path`. Herdr lists panes in the order of the tree's leaves.
     fn subtree<'a>(
         &self,
         path: &str,
@@ -51,7 +53,7 @@ impl TabLayout {
         else {
             return panes.next().map(|pane| Tile {
                 rect: pane.rect,
-                content: Content::Pane(pane.pane_id.clone()),
+                content: TileContent::Pane(pane.pane_id.clone()),
             });
         };
         let halves = Box::new([
@@ -60,7 +62,7 @@ impl TabLayout {
         ]);
         Some(Tile {
             rect: split.rect,
-            content: Content::Split {
+            content: TileContent::Split {
                 direction: split.direction,
                 ratio: split.ratio,
                 halves,

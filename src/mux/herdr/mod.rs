@@ -1,6 +1,7 @@
 //! Herdr: a tab in the caller's workspace, and each agent's state in the sidebar.
 
 mod client;
+mod identity;
 mod layout;
 mod placement;
 mod receipt;
@@ -9,17 +10,20 @@ mod transport;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use self::client::{Client, HerdrPane};
+use self::client::{HerdrClient, HerdrPane};
+use self::identity::{PaneIdentity, record_of};
 pub use self::receipt::recover_pane;
-use super::{AgentState, Mux, PaneGroup, PaneInfo, PaneRequest, PaneSlot, pane_gone};
+use super::{AgentState, Mux, PaneGroup, PaneInfo, PaneRequest, PaneSlot, pane_gone, unavailable};
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
 
+/// Whether this process runs in a Herdr pane.
 pub fn is_inside() -> bool {
     std::env::var_os("HERDR_ENV").is_some_and(|value| value == "1")
 }
 
+/// Finds the server of the pane that this process runs in, and makes sure that it answers.
 pub fn locate() -> Result<Server> {
     if !is_inside() {
         return Err(
@@ -32,67 +36,67 @@ pub fn locate() -> Result<Server> {
         .filter(|path| path.is_file());
     let program = named
         .or_else(|| which::which("herdr").ok())
-        .ok_or_else(|| super::unavailable("Herdr", "`herdr` is not on the PATH"))?;
-    let herdr = Herdr::new(
-        &program,
-        std::env::var_os("HERDR_SOCKET_PATH")
-            .as_deref()
-            .map(Path::new),
-    );
-    herdr.workspace().map_err(|error| Error {
-        code: Code::MuxUnavailable,
-        ..error
-    })?;
-    Ok(herdr.client.server())
+        .ok_or_else(|| unavailable("Herdr", "`herdr` is not on the PATH"))?;
+    let socket = std::env::var_os("HERDR_SOCKET_PATH").map(PathBuf::from);
+    let herdr = Herdr::new(&program, socket.as_deref());
+    if let Err(mut error) = herdr.workspace() {
+        error.code = Code::MuxUnavailable;
+        return Err(error);
+    }
+    Ok(herdr.client.transport.server())
 }
 
+/// A run's panes in one Herdr server.
 pub struct Herdr {
-    client: Client,
-    /// Our panes by `terminal_id`, and whether each is a standby.
-    standby_by_terminal: HashMap<String, bool>,
-    /// The panes that were started through a shell, by `terminal_id`.
-    typed_into: HashSet<String>,
+    client: HerdrClient,
+    /// Our panes, by id.
+    own_panes: HashMap<String, OwnPane>,
+    /// The identities of the panes that were started through a shell.
+    shell_panes: HashSet<String>,
+}
+
+#[derive(Clone)]
+struct OwnPane {
+    identity: PaneIdentity,
+    standby: bool,
 }
 
 impl Herdr {
     pub fn new(program: &Path, socket: Option<&Path>) -> Self {
         Self {
-            client: Client::new(program, socket),
-            standby_by_terminal: HashMap::new(),
-            typed_into: HashSet::new(),
+            client: HerdrClient::new(program, socket),
+            own_panes: HashMap::new(),
+            shell_panes: HashSet::new(),
         }
     }
 
     fn caller_pane(&self) -> Result<Option<HerdrPane>> {
-        std::env::var("HERDR_PANE_ID").map_or(Ok(None), |id| self.client.pane(&id))
+        match std::env::var("HERDR_PANE_ID") {
+            Ok(id) => self.client.pane(&id),
+            Err(_) => Ok(None),
+        }
     }
 
     /// The caller's workspace, never the focused one. Its pane knows best, as it may have been moved.
     fn workspace(&self) -> Result<String> {
-        let workspace = self
-            .caller_pane()?
-            .map(|pane| pane.workspace_id)
-            .or_else(|| std::env::var("HERDR_WORKSPACE_ID").ok());
-        workspace.ok_or_else(|| super::unavailable("Herdr", "HERDR_WORKSPACE_ID is not set"))
+        if let Some(caller) = self.caller_pane()? {
+            return Ok(caller.workspace_id);
+        }
+        std::env::var("HERDR_WORKSPACE_ID")
+            .map_err(|_| unavailable("Herdr", "HERDR_WORKSPACE_ID is not set"))
     }
 
+    /// What Herdr says of a pane of ours now. `None` if it has closed, even if another has its id.
     fn find(&self, pane: &Pane) -> Result<Option<HerdrPane>> {
-        Ok(self
-            .client
-            .pane(&pane.id)?
-            .filter(|found| found.terminal_id == pane.identity))
+        let Some(found) = self.client.pane(&pane.id)? else {
+            return Ok(None);
+        };
+        let is_ours = PaneIdentity::parse(&pane.identity).matches(&self.client, &found)?;
+        Ok(is_ours.then_some(found))
     }
 
     fn require(&self, pane: &Pane) -> Result<HerdrPane> {
         self.find(pane)?.ok_or_else(pane_gone)
-    }
-
-    fn handle(&self, pane: HerdrPane) -> Pane {
-        Pane {
-            server: self.client.server(),
-            id: pane.pane_id,
-            identity: pane.terminal_id,
-        }
     }
 
     /// The leading space keeps the line out of the shell's history, and `exec` leaves no shell behind.
@@ -105,23 +109,29 @@ impl Herdr {
 impl Mux for Herdr {
     fn open(
         &mut self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         request: &PaneRequest,
         record: &dyn Fn(&Pane),
     ) -> Result<Pane> {
-        let pane = self.open_pane(site, request, record)?;
-        Ok(self.handle(pane))
+        let workspace = self.workspace()?;
+        match self.open_directly(group, request, &workspace, record)? {
+            Some(pane) => Ok(pane),
+            None => self.open_through_shell(group, request, &workspace, record),
+        }
     }
 
     fn inspect(&self, pane: &Pane) -> Result<Option<PaneInfo>> {
-        Ok(self.find(pane)?.map(|found| PaneInfo {
+        let found = self.find(pane)?;
+        Ok(found.map(|found| PaneInfo {
             focused: found.focused,
         }))
     }
 
     fn close(&self, pane: &Pane) -> Result<()> {
-        self.find(pane)?
-            .map_or(Ok(()), |found| self.client.close(&found.pane_id))
+        match self.find(pane)? {
+            Some(found) => self.client.close(&found.pane_id),
+            None => Ok(()),
+        }
     }
 
     fn focus(&self, pane: &Pane) -> Result<()> {
@@ -134,23 +144,22 @@ impl Mux for Herdr {
 
     fn promote(
         &mut self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         pane: &Pane,
         title: &str,
-        room: Option<PaneSlot>,
+        slot: Option<PaneSlot>,
     ) -> Result<()> {
         let found = self.require(pane)?;
         self.client.rename(&found.pane_id, title)?;
-        self.place(site, &found, false, room)
+        self.place(group, pane, &found, false, slot.as_ref())
     }
 
     fn room_of(&self, finished: &Pane) -> Result<Option<PaneSlot>> {
-        Ok(self
-            .find(finished)?
-            .and_then(|found| self.room_among(&[&found])))
+        let found = self.find(finished)?;
+        Ok(found.and_then(|found| self.slot_among(&[found])))
     }
 
-    fn tidy(&mut self, _site: &PaneGroup) -> Result<()> {
+    fn tidy(&mut self, _group: &PaneGroup) -> Result<()> {
         self.even_out_all()
     }
 
@@ -159,16 +168,16 @@ impl Mux for Herdr {
     }
 
     fn adopt(&mut self, pane: &Pane) {
-        self.standby_by_terminal
-            .insert(pane.identity.clone(), false);
+        self.remember(pane, false);
     }
 
     fn resend(&mut self, pane: &Pane, request: &PaneRequest) -> Result<bool> {
-        let typed = self.typed_into.contains(&pane.identity);
-        if typed {
-            self.type_launch_line(&self.require(pane)?.pane_id, request)?;
+        if !self.shell_panes.contains(&pane.identity) {
+            return Ok(false);
         }
-        Ok(typed)
+        let found = self.require(pane)?;
+        self.type_launch_line(&found.pane_id, request)?;
+        Ok(true)
     }
 
     fn show_state(&self, pane: &Pane, agent: &str, state: &AgentState) -> Result<()> {
@@ -188,13 +197,12 @@ impl Mux for Herdr {
             Some(AgentState::Working) => &["blocked", "idle", "done"],
             Some(AgentState::Blocked(_)) => &["working", "idle", "done"],
         };
-        Some(
-            match self.client.wait_for_agent(&pane.id, states)?.as_str() {
-                "working" => AgentState::Working,
-                "blocked" => AgentState::Blocked("its agent is waiting for input".into()),
-                _ => AgentState::Idle,
-            },
-        )
+        let reached = self.client.wait_for_agent(&pane.id, states)?;
+        Some(match reached.as_str() {
+            "working" => AgentState::Working,
+            "blocked" => AgentState::Blocked("its agent is waiting for input".into()),
+            _ => AgentState::Idle,
+        })
     }
 
     fn notify(&self, title: &str, body: &str) -> Result<()> {
@@ -202,9 +210,7 @@ impl Mux for Herdr {
     }
 
     fn caller(&self) -> Option<Pane> {
-        self.caller_pane()
-            .ok()
-            .flatten()
-            .map(|pane| self.handle(pane))
+        let caller = self.caller_pane().ok()??;
+        Some(record_of(&self.client, &caller))
     }
 }

@@ -1,133 +1,205 @@
 //! The two ways to reach Herdr. Its binary can do all that we need; its socket, where we may use it, saves
 //! a process for each call and can start a pane with no shell.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::error::{Error, Result};
-use crate::mux::{CALL_DEADLINE, refused, unavailable};
+use crate::model::pane::Server;
+use crate::mux::{CALL_DEADLINE, current_program, denied, refused, unavailable};
 use crate::process::call::{call_into, no_answer, text};
 use crate::process::environment;
 
 pub const PANE_NOT_FOUND: &str = "pane_not_found";
+/// The error codes which say that no server took the request.
+const NO_SERVER: [&str; 2] = ["server_not_running", "server_unavailable"];
+const USAGE_EXIT_CODE: i32 = 2;
 
-/// A `connect` that takes longer than this gave our processor to someone else.
+/// If `connect` takes longer than this, the process was probably descheduled during it.
 const UNDISTURBED_CONNECT: Duration = Duration::from_micros(150);
 const RECONNECTS: usize = 4;
-/// These change nothing, so one that has not been answered promptly is put again.
-const QUESTIONS: [&str; 4] = ["pane.get", "pane.list", "pane.layout", "pane.read"];
-const QUESTION_PATIENCE: [Duration; 3] = [
+/// These methods change nothing, so a request that is not answered promptly is sent again.
+const QUERIES: [&str; 5] = [
+    "pane.get",
+    "pane.list",
+    "pane.layout",
+    "pane.process_info",
+    "pane.read",
+];
+/// How long each try at a query may take.
+const QUERY_DEADLINES: [Duration; 3] = [
     Duration::from_millis(12),
     Duration::from_millis(24),
     CALL_DEADLINE,
 ];
 
+/// In a live upgrade nobody listens for a moment. A server that stays away for this long has stopped.
+const UPGRADE_GRACE: Duration = Duration::from_secs(3);
+const UPGRADE_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Carries requests to one Herdr server.
 pub struct Transport {
-    pub program: PathBuf,
-    pub socket: Option<PathBuf>,
+    program: PathBuf,
+    socket: Option<PathBuf>,
+    /// True while the server answers. Only the first request to find it gone waits for its successor.
+    is_connected: AtomicBool,
 }
 
-/// Herdr answered with an error.
+/// An error that Herdr answered with.
 #[derive(Debug, Deserialize)]
-pub struct Refusal {
+pub struct HerdrRefusal {
     pub code: String,
     message: String,
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
+impl From<HerdrRefusal> for Error {
+    fn from(refusal: HerdrRefusal) -> Self {
         refused("Herdr", refusal.message)
     }
 }
 
-/// The outer error means that Herdr did not answer.
-pub type Answer<T> = Result<Result<T, Refusal>>;
+/// What Herdr answered. Functions wrap it in a second `Result`, whose error means that it did not answer.
+pub type HerdrReply<T> = Result<T, HerdrRefusal>;
 
 impl Transport {
-    /// The result of one request, put to the socket as `method` or else to the binary as `args`.
-    pub fn call(&self, method: &str, params: Value, args: &[&str]) -> Answer<Value> {
-        match self.ask(method, params)? {
-            Some(answer) => Ok(answer),
-            None => Ok(self
-                .run_into(args, Stdio::piped(), CALL_DEADLINE)?
-                .map(|reply| result_of(&reply))),
+    pub fn new(program: &Path, socket: Option<&Path>) -> Self {
+        Self {
+            program: program.to_owned(),
+            socket: socket.map(Path::to_owned),
+            is_connected: AtomicBool::new(false),
         }
     }
 
-    /// What the binary printed.
+    pub fn server(&self) -> Server {
+        Server::Herdr {
+            program: self.program.clone(),
+            socket: self.socket.clone(),
+        }
+    }
+
+    /// Sends one request, to the socket as `method` or else to the binary as `args`.
+    pub fn call(&self, method: &str, params: Value, args: &[&str]) -> Result<HerdrReply<Value>> {
+        if let Some(reply) = self.call_socket(method, params)? {
+            return Ok(reply);
+        }
+        let reply = self.call_binary(args, None, CALL_DEADLINE)?;
+        Ok(reply.map(|printed| result_of(&printed)))
+    }
+
+    /// Runs the binary and returns what it printed. A refusal is an error like any other.
     pub fn run(&self, args: &[&str]) -> Result<String> {
-        Ok(self.run_into(args, Stdio::piped(), CALL_DEADLINE)??)
+        let reply = self.call_binary(args, None, CALL_DEADLINE)?;
+        Ok(reply?)
     }
 
-    pub fn run_into(&self, args: &[&str], stdout: Stdio, deadline: Duration) -> Answer<String> {
-        let mut command = Command::new(&self.program);
-        command.args(args).envs(
-            self.socket
-                .iter()
-                .map(|socket| ("HERDR_SOCKET_PATH", socket)),
-        );
-        environment::leave_attempt(&mut command);
-        let output = call_into(&mut command, stdout, deadline)
-            .map_err(|cause| unavailable("Herdr", cause))?;
-        if output.status.success() {
-            return Ok(Ok(text(&output.stdout)));
-        }
-        let reply: Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
-        match Refusal::deserialize(&reply["error"]) {
-            Ok(refusal) if refusal.code == "server_not_running" => {
-                Err(unavailable("Herdr", refusal.message))
+    /// Runs the binary, and returns what it printed unless that went into the file `stdout`.
+    /// If the server has only just gone, the call is repeated until an upgraded one has had time to take over.
+    pub fn call_binary(
+        &self,
+        args: &[&str],
+        stdout: Option<&File>,
+        deadline: Duration,
+    ) -> Result<HerdrReply<String>> {
+        let mut give_up_at = None;
+        loop {
+            let output = self
+                .run_binary_once(args, stdout, deadline)
+                .map_err(|cause| unavailable("Herdr", cause))?;
+            let complaint = match read_reply(&output) {
+                Ok(reply) => {
+                    self.is_connected.store(true, Ordering::Relaxed);
+                    return Ok(reply);
+                }
+                Err(complaint) => complaint,
+            };
+            if let Some(error) = self.denial() {
+                return Err(error);
             }
-            Ok(refusal) => Ok(Err(refusal)),
-            Err(_) if output.status.code() == Some(2) => Ok(Err(Refusal {
-                code: "usage".into(),
-                message: text(&output.stderr),
-            })),
-            Err(_) => Err(unavailable("Herdr", text(&output.stderr))),
+            if self.is_connected.swap(false, Ordering::Relaxed) {
+                give_up_at = Some(Instant::now() + UPGRADE_GRACE);
+            }
+            if give_up_at.is_none_or(|limit| Instant::now() >= limit) {
+                return Err(unavailable("Herdr", complaint));
+            }
+            std::thread::sleep(UPGRADE_POLL_INTERVAL);
         }
     }
 
-    /// Asks over the socket. `None` leaves it to the binary, which speaks its server's protocol whatever the version.
-    pub fn ask(&self, method: &str, params: Value) -> Result<Option<Result<Value, Refusal>>> {
+    fn run_binary_once(
+        &self,
+        args: &[&str],
+        stdout: Option<&File>,
+        deadline: Duration,
+    ) -> io::Result<Output> {
+        let mut command = Command::new(current_program(&self.program, "herdr"));
+        command.args(args);
+        if let Some(socket) = &self.socket {
+            command.env("HERDR_SOCKET_PATH", socket);
+        }
+        environment::leave_attempt(&mut command);
+        let stdout = match stdout {
+            Some(file) => file.try_clone()?.into(),
+            None => Stdio::piped(),
+        };
+        call_into(&mut command, stdout, deadline)
+    }
+
+    /// The error to report if this process may not open the socket, which the binary does not say clearly.
+    fn denial(&self) -> Option<Error> {
+        let socket = self.socket.as_ref()?;
+        let cause = UnixStream::connect(socket).err()?;
+        if cause.kind() != io::ErrorKind::PermissionDenied {
+            return None;
+        }
+        let detail = format!("{}: {cause}", socket.display());
+        Some(denied("Herdr", detail))
+    }
+
+    /// Sends a request over the socket. `None` leaves it to the binary, which speaks its server's protocol
+    /// whatever the version.
+    pub fn call_socket(&self, method: &str, params: Value) -> Result<Option<HerdrReply<Value>>> {
         let started = Instant::now();
         let request = json!({ "id": "herdr-subagents", "method": method, "params": params });
-        let deadlines = if QUESTIONS.contains(&method) {
-            &QUESTION_PATIENCE[..]
+        let deadlines: &[Duration] = if QUERIES.contains(&method) {
+            &QUERY_DEADLINES
         } else {
             &[CALL_DEADLINE]
         };
-        let mut tries = deadlines
-            .iter()
-            .map(|deadline| self.exchange(&request, *deadline));
-        let Some(reply) = tries.find(|reply| !reply.as_ref().is_err_and(is_timeout)) else {
-            return Err(unavailable("Herdr", no_answer(CALL_DEADLINE)));
-        };
-        tracing::debug!(method, took = ?started.elapsed(), fault = ?reply.as_ref().err(), "asked Herdr's socket");
-        match reply {
-            Ok(mut reply) if reply.get("result").is_some() => Ok(Some(Ok(reply["result"].take()))),
-            Ok(reply) => Ok(Refusal::deserialize(&reply["error"])
-                .ok()
-                .filter(|no| no.code == PANE_NOT_FOUND)
-                .map(Err)),
-            Err(_) => Ok(None),
+        for deadline in deadlines {
+            let exchanged = self.exchange(&request, *deadline);
+            let fault = exchanged.as_ref().err();
+            tracing::debug!(method, took = ?started.elapsed(), ?fault, "asked Herdr's socket");
+            match exchanged {
+                Ok(response) => {
+                    self.is_connected.store(true, Ordering::Relaxed);
+                    return Ok(read_response(response));
+                }
+                Err(error) if is_timeout(&error) => {}
+                Err(_) => return Ok(None),
+            }
         }
+        Err(unavailable("Herdr", no_answer(CALL_DEADLINE)))
     }
 
     fn exchange(&self, request: &Value, deadline: Duration) -> io::Result<Value> {
-        let mut line = format!("{request}\n");
+        // The text is made first, so that it can be written the moment that the connection is open.
+        let request = format!("{request}\n");
         let mut stream = self.connect()?;
-        // First, since macOS refuses it once Herdr has answered and hung up.
+        // This comes before the write, since macOS refuses it once Herdr has answered and hung up.
         stream.set_read_timeout(Some(deadline))?;
-        // It cannot block: a new connection has room for far more than any request of ours.
-        stream.write_all(line.as_bytes())?;
-        line.clear();
-        BufReader::new(stream).read_line(&mut line)?;
-        Ok(serde_json::from_str(&line)?)
+        // The write cannot block: a new connection buffers far more than any request of ours.
+        stream.write_all(request.as_bytes())?;
+        let mut response = String::new();
+        BufReader::new(stream).read_line(&mut response)?;
+        Ok(serde_json::from_str(&response)?)
     }
 
     /// Herdr looks for a request as it accepts a connection, and then only every 100 ms. On a busy machine it
@@ -145,6 +217,34 @@ impl Transport {
     }
 }
 
+/// Reads what the binary left. The error is its complaint about not reaching a server.
+fn read_reply(output: &Output) -> Result<HerdrReply<String>, String> {
+    if output.status.success() {
+        return Ok(Ok(text(&output.stdout)));
+    }
+    let response: Value = serde_json::from_slice(&output.stderr).unwrap_or_default();
+    match HerdrRefusal::deserialize(&response["error"]) {
+        Ok(refusal) if NO_SERVER.contains(&refusal.code.as_str()) => Err(refusal.message),
+        Ok(refusal) => Ok(Err(refusal)),
+        Err(_) if output.status.code() == Some(USAGE_EXIT_CODE) => Ok(Err(HerdrRefusal {
+            code: "usage".into(),
+            message: text(&output.stderr),
+        })),
+        Err(_) => Err(text(&output.stderr)),
+    }
+}
+
+/// Reads the socket's response. Any refusal but a missing pane may come from a change of protocol, and gives `None`.
+fn read_response(mut response: Value) -> Option<HerdrReply<Value>> {
+    if let Some(result) = response.get_mut("result") {
+        return Some(Ok(result.take()));
+    }
+    match HerdrRefusal::deserialize(&response["error"]) {
+        Ok(refusal) if refusal.code == PANE_NOT_FOUND => Some(Err(refusal)),
+        _ => None,
+    }
+}
+
 fn is_timeout(error: &io::Error) -> bool {
     matches!(
         error.kind(),
@@ -152,10 +252,8 @@ fn is_timeout(error: &io::Error) -> bool {
     )
 }
 
-/// Some successes print nothing.
-pub fn result_of(reply: &str) -> Value {
-    serde_json::from_str::<Value>(reply)
-        .ok()
-        .and_then(|reply| reply.get("result").cloned())
-        .unwrap_or_default()
+/// The `result` in what the binary printed. It is null for the successes that print nothing.
+pub fn result_of(printed: &str) -> Value {
+    let response: Value = serde_json::from_str(printed).unwrap_or_default();
+    response["result"].clone()
 }

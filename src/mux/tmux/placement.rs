@@ -1,392 +1,271 @@
-//! Opens tmux panes and keeps them evenly tiled.
+//! Opens tmux panes, sets their options and keeps them evenly tiled.
 
-use super::{IDENTITY, Tmux, literal};
+use itertools::Itertools;
+
+use super::client::{literal, reply_format};
+use super::destination::{AfterSplit, ListedPane, PaneDestination, PaneSplit, choose_split};
+use super::{IDENTITY, Tmux, own_session};
 use crate::model::error::{Code, Result};
 use crate::model::pane::{Layout, Pane};
-use crate::mux::tiling::{Direction, MIN_COLUMNS, MIN_ROWS};
 use crate::mux::{PaneGroup, PaneRequest, PaneSlot, refused, unavailable};
 
 /// Agents set the pane's own title, so its name is kept in an option.
 const NAME_OPTION: &str = "@herdr_subagents_name";
-
-/// What [`room_in`] needs to know of a pane.
-pub const ROOM_FORMAT: &str =
-    "#{window_id} #{?window_zoomed_flag,zoomed,#{pane_width}} #{pane_height}";
-
-pub fn own_session(short_id: &str) -> String {
-    format!("subagents-{short_id}")
-}
-
-struct Listed {
-    id: String,
-    window: String,
-    size: (u16, u16),
-    window_size: (u16, u16),
-    standby: Option<bool>,
-}
-
-/// The pane whose room a new one will share.
-struct Spot {
-    pane: String,
-    flags: &'static str,
-    tiling: Tiling,
-}
-
-/// What is evened out once the new pane is in.
-enum Tiling {
-    /// The window holds our panes only.
-    Window,
-    Column,
-    Nothing,
-    /// Nothing either, as the pane that was split is closed at once and leaves the new one all of its room.
-    Replacing,
-}
-
-enum Destination {
-    Beside(Spot),
-    NewWindow { session: String },
-    NewSession,
-}
-
-impl Destination {
-    fn tiling(self) -> Tiling {
-        if let Self::Beside(spot) = self {
-            spot.tiling
-        } else {
-            Tiling::Window
-        }
-    }
-}
+/// Panes, windows and the server itself may vanish between our look and our call, so a refusal is not final.
+const OPEN_TRIES: usize = 3;
+/// A format that is true while no session has a client.
+const NOBODY_IS_ATTACHED: &str = "#{==:#{S:#{?session_attached,1,}},}";
 
 impl Tmux {
-    pub(super) fn open_pane(&mut self, site: &PaneGroup, request: &PaneRequest) -> Result<Pane> {
-        // Panes, windows and the server itself may vanish between our look and our call.
-        let (mut tries_left, mut room) = (3, request.room.clone());
+    pub(super) fn open_pane(&mut self, group: &PaneGroup, request: &PaneRequest) -> Result<Pane> {
+        let mut slot = request.room.clone();
+        let mut tries = 0;
         loop {
-            tries_left -= 1;
-            match self.try_to_open(site, request, room.take()) {
-                Err(error) if error.code == Code::WrongState && tries_left > 0 => {}
-                Err(error) if error.code == Code::WrongState => {
-                    return Err(unavailable("tmux", error));
-                }
+            tries += 1;
+            let refusal = match self.try_to_open(group, request, slot.take()) {
+                Err(error) if error.code == Code::WrongState => error,
                 other => return other,
+            };
+            if tries == OPEN_TRIES {
+                return Err(unavailable("tmux", refusal));
             }
         }
     }
 
     fn try_to_open(
         &mut self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         request: &PaneRequest,
-        room: Option<PaneSlot>,
+        slot: Option<PaneSlot>,
     ) -> Result<Pane> {
-        let destination = self.destination(site, request.standby, room)?;
-        let (label, name) = (
-            literal(&site.tab_label(request.standby)),
-            own_session(&site.short_id),
-        );
-        let mut command = match &destination {
-            Destination::Beside(spot) => vec!["split-window", spot.flags, "-t", &spot.pane],
-            Destination::NewWindow { session } => vec!["new-window", "-t", session, "-n", &label],
-            Destination::NewSession => {
-                vec![
-                    "new-session",
-                    "-s",
-                    &name,
-                    "-x",
-                    "200",
-                    "-y",
-                    "50",
-                    "-n",
-                    &label,
-                ]
+        let destination = self.destination(group, request.standby, slot)?;
+        let label = literal(&group.tab_label(request.standby));
+        let cwd = literal(&request.cwd.to_string_lossy());
+        let format = reply_format(&format!("#{{pane_id}} {IDENTITY} #{{socket_path}}"));
+        let mut arguments = vec!["-d", "-c", &cwd, "-P", "-F", &format];
+        arguments.extend(request.argv.iter().map(String::as_str));
+
+        let replies = match &destination {
+            PaneDestination::Split(split) => self.run_split("split-window", split, &arguments)?,
+            PaneDestination::NewWindow { session } => {
+                let mut command = vec!["new-window", "-t", session, "-n", &label];
+                command.extend(arguments);
+                self.client.query(&[&command])?
             }
+            PaneDestination::NewSession => self.create_session(group, &label, &arguments)?,
         };
-        let (cwd, format) = (
-            literal(&request.cwd.to_string_lossy()),
-            format!("#{{pane_id}} {IDENTITY} #{{socket_path}}"),
-        );
-        command.extend(["-d", "-c", &cwd, "-P", "-F", &format]);
-        command.extend(request.argv.iter().map(String::as_str));
-        let printed = self.insert(&command, &destination)?;
-        let [id, identity, socket] = printed.splitn(3, ' ').collect::<Vec<_>>()[..] else {
-            return Err(refused("tmux", format_args!("unexpected reply: {printed}")));
+        let fields = replies
+            .first()
+            .and_then(|reply| reply.splitn(3, ' ').collect_tuple());
+        let Some((id, identity, socket)) = fields else {
+            return Err(refused("tmux", "its reply names no pane"));
         };
-        let pane = self.handle(id, identity, socket);
-        self.dress(
-            &pane,
-            &request.pane_label(),
-            request.standby,
-            destination.tiling(),
-        );
+        let pane = self.record_of(id, identity, socket);
+        self.remember(&pane, request.standby);
+        self.configure(&pane, &request.pane_label(), destination.after_split());
         Ok(pane)
     }
 
-    pub(super) fn move_to_work(
+    /// Makes the run's detached session, and keeps the user's settings from ending it for having no client.
+    fn create_session(
+        &self,
+        group: &PaneGroup,
+        label: &str,
+        arguments: &[&str],
+    ) -> Result<Vec<String>> {
+        let name = own_session(&group.short_id);
+        let target = self.session_target(group);
+        let mut create = vec!["new-session", "-s", &name, "-n", label];
+        create.extend(["-x", "200", "-y", "50"]);
+        create.extend(arguments);
+        let keep_session = ["set-option", "-t", &target, "destroy-unattached", "off"];
+        // This option is the whole server's. If it is on and nobody is attached, the server runs only for us.
+        let stay_up = "set-option -s exit-unattached off";
+        let keep_server = ["if-shell", "-F", NOBODY_IS_ATTACHED, stay_up];
+        // It takes one call, because tmux applies both settings as soon as our client leaves.
+        self.client.query(&[&create, &keep_session, &keep_server])
+    }
+
+    /// Runs `split-window` or `join-pane` with these further arguments, and returns its replies.
+    fn run_split(&self, verb: &str, split: &PaneSplit, arguments: &[&str]) -> Result<Vec<String>> {
+        let old = split.pane.as_str();
+        let mut command = vec![verb, split.flags(), "-t", old];
+        command.extend(arguments);
+        if split.then != AfterSplit::CloseOldPane {
+            return self.client.query(&[&command]);
+        }
+        // The old pane may close by itself while a hook of the user's runs, which must not look like a failed split.
+        let is_open = format!("#{{==:#{{pane_id}},{old}}}");
+        let close = format!("kill-pane -t {old}");
+        let close_if_open = ["if-shell", "-F", "-t", old, &is_open, &close];
+        self.client.query(&[&command, &close_if_open])
+    }
+
+    /// Moves a standby pane in among the working ones, or into a new window if it fits nowhere.
+    pub(super) fn move_among_working(
         &mut self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         pane: &Pane,
         title: &str,
-        room: Option<PaneSlot>,
+        slot: Option<PaneSlot>,
     ) -> Result<()> {
-        let joined = self.join(site, pane, room)?;
-        if joined.is_none() {
-            self.run(&[
-                &[
-                    "break-pane",
-                    "-d",
-                    "-s",
-                    &pane.id,
-                    "-t",
-                    &self.session(site),
-                ],
-                &["rename-window", "-t", &pane.id, "--", &literal(&site.label)],
-            ])?;
-        }
-        self.dress(pane, title, false, joined.unwrap_or(Tiling::Window));
+        let after_split = match self.join(group, pane, slot)? {
+            Some(after_split) => after_split,
+            None => {
+                let session = self.session_target(group);
+                self.client.run(&[
+                    &["break-pane", "-d", "-s", &pane.id, "-t", &session],
+                    &[
+                        "rename-window",
+                        "-t",
+                        &pane.id,
+                        "--",
+                        &literal(&group.label),
+                    ],
+                ])?;
+                AfterSplit::TileWindow
+            }
+        };
+        self.remember(pane, false);
+        self.configure(pane, title, after_split);
         Ok(())
     }
 
-    /// `None` if the pane is still where it was.
+    /// Moves a pane beside a working one. `None` if it is still where it was.
     fn join(
         &self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         pane: &Pane,
-        room: Option<PaneSlot>,
-    ) -> Result<Option<Tiling>> {
-        // A second try, since the pane that we meant to split may close at any moment.
-        for room in [room, None] {
-            let destination = self.destination(site, false, room)?;
-            let Destination::Beside(spot) = &destination else {
+        slot: Option<PaneSlot>,
+    ) -> Result<Option<AfterSplit>> {
+        // There is a second try, since the pane that we mean to split may close at any moment.
+        for slot in [slot, None] {
+            let PaneDestination::Split(split) = self.destination(group, false, slot)? else {
                 break;
             };
-            let join = [
-                "join-pane",
-                "-d",
-                spot.flags,
-                "-s",
-                &pane.id,
-                "-t",
-                &spot.pane,
-            ];
-            if self.insert(&join, &destination).is_ok() {
-                return Ok(Some(destination.tiling()));
+            let joined = self.run_split("join-pane", &split, &["-d", "-s", &pane.id]);
+            if joined.is_ok() {
+                return Ok(Some(split.then));
             }
         }
         Ok(None)
     }
 
-    /// Runs a command that puts a pane at `destination`.
-    fn insert(&self, command: &[&str], destination: &Destination) -> Result<String> {
-        match destination {
-            Destination::Beside(Spot {
-                pane,
-                tiling: Tiling::Replacing,
-                ..
-            }) => {
-                // While a hook of the user's runs it may close by itself, which must not make the split look failed.
-                let (is_there, close) = (
-                    format!("#{{==:#{{pane_id}},{pane}}}"),
-                    format!("kill-pane -t {pane}"),
-                );
-                self.run(&[command, &["if-shell", "-F", "-t", pane, &is_there, &close]])
+    /// Tiles each window that holds only our panes.
+    pub(super) fn tile_own_windows(&self, group: &PaneGroup) -> Result<()> {
+        let panes = self.list_panes(group)?.unwrap_or_default();
+        for window in panes.chunk_by(|a, b| a.window == b.window) {
+            if window.iter().all(|pane| pane.standby.is_some()) {
+                let tile = ["select-layout", "-t", &window[0].id, "tiled"];
+                self.client.run(&[&tile])?;
             }
-            _ => self.run(&[command]),
         }
+        Ok(())
     }
 
-    pub(super) fn tile_own_windows(&mut self, site: &PaneGroup) -> Result<()> {
-        let panes = self.survey(site)?.unwrap_or_default();
-        let mut own_windows = panes
-            .chunk_by(|a, b| a.window == b.window)
-            .filter(|window| window.iter().all(|pane| pane.standby.is_some()));
-        own_windows.try_for_each(|window| {
-            self.run(&[&["select-layout", "-t", &window[0].id, "tiled"]])
-                .map(drop)
-        })
-    }
+    /// Names and tiles a pane, and turns off for it the user's settings that would get in a task's way.
+    /// It never fails: a pane's looks are no reason to fail a task.
+    fn configure(&self, pane: &Pane, name: &str, after_split: AfterSplit) {
+        let id = pane.id.as_str();
+        let title = literal(name);
+        let border = format!(" #{{{NAME_OPTION}}} ");
+        let set_for_pane = |option, value| vec!["set-option", "-p", "-t", id, option, value];
+        let set_for_window = |option, value| vec!["set-option", "-w", "-t", id, option, value];
 
-    /// Names and tiles a pane. Best effort: its looks are no reason to fail a task.
-    fn dress(&mut self, pane: &Pane, name: &str, standby: bool, tiling: Tiling) {
-        self.standby_by_pane
-            .insert((pane.id.clone(), pane.identity.clone()), standby);
-        let (id, title, border) = (
-            pane.id.as_str(),
-            literal(name),
-            format!(" #{{{NAME_OPTION}}} "),
-        );
-        let naming: [&[&str]; 3] = [
-            &["set-option", "-p", "-t", id, "remain-on-exit", "off"],
-            &["set-option", "-p", "-t", id, NAME_OPTION, &title],
-            &["select-pane", "-t", id, "-T", &title],
+        let mut commands = vec![
+            // The pane must close when its wrapper exits, and its program must not rename the window.
+            set_for_pane("remain-on-exit", "off"),
+            set_for_pane("allow-rename", "off"),
+            set_for_pane(NAME_OPTION, &title),
+            vec!["select-pane", "-t", id, "-T", &title],
         ];
-        let tiling: &[&[&str]] = match tiling {
-            Tiling::Nothing | Tiling::Replacing => &[],
-            Tiling::Column => &[&["select-layout", "-E", "-t", id]],
-            Tiling::Window => &[
-                &["set-option", "-w", "-t", id, "pane-border-status", "top"],
-                &["set-option", "-w", "-t", id, "pane-border-format", &border],
-                &["select-layout", "-t", id, "tiled"],
-            ],
-        };
-        let _ = self.run(&[&naming[..], tiling].concat());
+        match after_split {
+            AfterSplit::TileWindow => commands.extend([
+                // What is typed to one agent must not reach the others.
+                set_for_window("synchronize-panes", "off"),
+                set_for_window("pane-border-status", "top"),
+                set_for_window("pane-border-format", &border),
+                vec!["select-layout", "-t", id, "tiled"],
+            ]),
+            AfterSplit::EvenOutColumn => commands.push(vec!["select-layout", "-E", "-t", id]),
+            AfterSplit::Nothing | AfterSplit::CloseOldPane => {}
+        }
+        let commands: Vec<&[&str]> = commands.iter().map(Vec::as_slice).collect();
+        let _ = self.client.run(&commands);
     }
 
     fn destination(
         &self,
-        site: &PaneGroup,
+        group: &PaneGroup,
         standby: bool,
-        room: Option<PaneSlot>,
-    ) -> Result<Destination> {
-        if let Some(PaneSlot { pane, split, .. }) = room {
-            // Before it, since a closing pane leaves its room to the one before.
-            let flags = if split == Direction::Down {
-                "-bv"
-            } else {
-                "-bh"
-            };
-            return Ok(Destination::Beside(Spot {
-                pane,
-                flags,
-                tiling: Tiling::Replacing,
+        slot: Option<PaneSlot>,
+    ) -> Result<PaneDestination> {
+        if let Some(slot) = slot {
+            return Ok(PaneDestination::Split(PaneSplit {
+                pane: slot.pane,
+                direction: slot.split,
+                then: AfterSplit::CloseOldPane,
             }));
         }
-        let Some(panes) = self.survey(site)? else {
-            return Ok(Destination::NewSession);
+        let Some(panes) = self.list_panes(group)? else {
+            return Ok(PaneDestination::NewSession);
         };
-        let spot = find_spot(site, &panes, standby);
-        Ok(spot.map_or_else(
-            || Destination::NewWindow {
-                session: self.session(site),
+        let caller = if group.layout == Layout::Split && !standby {
+            std::env::var("TMUX_PANE").ok()
+        } else {
+            None
+        };
+        Ok(match choose_split(&panes, standby, caller.as_deref()) {
+            Some(split) => PaneDestination::Split(split),
+            None => PaneDestination::NewWindow {
+                session: self.session_target(group),
             },
-            Destination::Beside,
-        ))
+        })
     }
 
-    /// The session to work in, as a target.
-    fn session(&self, site: &PaneGroup) -> String {
-        let current = std::env::var("TMUX").ok().filter(|_| self.socket.is_some());
-        match current.as_deref().and_then(|tmux| tmux.rsplit(',').next()) {
-            Some(number) => format!("${number}:"),
-            None => format!("={}:", own_session(&site.short_id)),
+    /// The session to work in, as an argument for `-t`: the caller's, or else the run's own.
+    fn session_target(&self, group: &PaneGroup) -> String {
+        if self.client.socket.is_some()
+            && let Ok(variable) = std::env::var("TMUX")
+            && let Some(number) = variable.rsplit(',').next()
+        {
+            return format!("${number}:");
         }
+        format!("={}:", own_session(&group.short_id))
     }
 
-    /// The panes of that session. `None` if it has yet to be made.
-    fn survey(&self, site: &PaneGroup) -> Result<Option<Vec<Listed>>> {
-        let format = format!(
+    /// The panes of that session, except in zoomed windows, which are left alone. `None` if it has yet to be made.
+    fn list_panes(&self, group: &PaneGroup) -> Result<Option<Vec<ListedPane>>> {
+        let format = reply_format(&format!(
             "#{{pane_id}} {IDENTITY} #{{?window_zoomed_flag,zoomed,#{{window_id}}}} \
              #{{pane_width}} #{{pane_height}} #{{window_width}} #{{window_height}}"
-        );
-        let listing =
-            match self.run(&[&["list-panes", "-s", "-t", &self.session(site), "-F", &format]]) {
-                Err(error) if error.code == Code::WrongState && self.socket.is_none() => {
-                    return Ok(None);
-                }
-                other => other?,
-            };
-        let parse = |line: &str| {
-            let [
-                id,
-                identity,
-                window,
-                width,
-                height,
-                window_width,
-                window_height,
-            ] = line.split(' ').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            (window != "zoomed").then_some(Listed {
-                id: id.into(),
-                window: window.into(),
-                size: (width.parse().ok()?, height.parse().ok()?),
-                window_size: (window_width.parse().ok()?, window_height.parse().ok()?),
-                standby: self
-                    .standby_by_pane
-                    .get(&(id.into(), identity.into()))
-                    .copied(),
-            })
-        };
-        Ok(Some(listing.lines().filter_map(parse).collect()))
-    }
-}
-
-fn find_spot(site: &PaneGroup, panes: &[Listed], standby: bool) -> Option<Spot> {
-    let is_ours = |pane: &&Listed| pane.standby == Some(standby);
-    let caller = std::env::var("TMUX_PANE")
-        .ok()
-        .filter(|_| site.layout == Layout::Split && !standby);
-    let half_of = |pane: &Listed, choices| {
-        let (flags, tiling) = match halving(pane.size, choices)? {
-            Direction::Down => ("-v", Tiling::Column),
-            Direction::Right => ("-h", Tiling::Nothing),
-        };
-        Some(Spot {
-            pane: pane.id.clone(),
-            flags,
-            tiling,
-        })
-    };
-    panes
-        .chunk_by(|a, b| a.window == b.window)
-        .find_map(|window| {
-            let area = |pane: &&Listed| u32::from(pane.size.0) * u32::from(pane.size.1);
-            let Some(roomiest) = window.iter().filter(is_ours).max_by_key(area) else {
-                return half_of(
-                    window
-                        .iter()
-                        .find(|pane| Some(&pane.id) == caller.as_ref())?,
-                    [Direction::Right, Direction::Down],
-                );
-            };
-            if window.iter().any(|pane| !is_ours(&pane)) {
-                return half_of(roomiest, [Direction::Down, Direction::Right]);
+        ));
+        let session = self.session_target(group);
+        let command = ["list-panes", "-s", "-t", &session, "-F", &format];
+        let lines = match self.client.query(&[&command]) {
+            Ok(lines) => lines,
+            Err(error) if error.code == Code::WrongState && self.client.socket.is_none() => {
+                return Ok(None);
             }
-            let spot = Spot {
-                pane: roomiest.id.clone(),
-                flags: "-v",
-                tiling: Tiling::Window,
-            };
-            tiles_fit(window.len() + 1, roomiest.window_size).then_some(spot)
-        })
-}
-
-pub fn room_in(pane: &Pane, description: &str) -> Option<PaneSlot> {
-    let [window, width, height] = description.split(' ').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let split = halving(
-        (width.parse().ok()?, height.parse().ok()?),
-        [Direction::Down, Direction::Right],
-    )?;
-    Some(PaneSlot {
-        tab: window.into(),
-        pane: pane.id.clone(),
-        split,
-        closes_pane: true,
-    })
-}
-
-/// The first of these splits that leaves both halves usable.
-fn halving((width, height): (u16, u16), choices: [Direction; 2]) -> Option<Direction> {
-    choices.into_iter().find(|split| match split {
-        Direction::Right => width > 2 * MIN_COLUMNS && height >= MIN_ROWS,
-        Direction::Down => width >= MIN_COLUMNS && height > 2 * MIN_ROWS,
-    })
-}
-
-/// tmux's `tiled` layout adds a row, then a column, until the grid holds every pane.
-fn tiles_fit(count: usize, (width, height): (u16, u16)) -> bool {
-    let (mut rows, mut columns) = (1_u16, 1_u16);
-    while usize::from(rows * columns) < count {
-        if rows == columns {
-            rows += 1
-        } else {
-            columns += 1
-        }
+            Err(error) => return Err(error),
+        };
+        let panes = lines.iter().filter_map(|line| self.parse_listed(line));
+        Ok(Some(panes.collect()))
     }
-    // Each pane loses a line to its border, and the top row one more to the names.
-    (width + 1) / columns > MIN_COLUMNS && (height + 1) / rows > MIN_ROWS + 1
+
+    fn parse_listed(&self, line: &str) -> Option<ListedPane> {
+        let (id, identity, window, width, height, window_width, window_height) =
+            line.split(' ').collect_tuple()?;
+        if window == "zoomed" {
+            return None;
+        }
+        let key = (id.to_owned(), identity.to_owned());
+        Some(ListedPane {
+            id: id.to_owned(),
+            window: window.to_owned(),
+            size: (width.parse().ok()?, height.parse().ok()?),
+            window_size: (window_width.parse().ok()?, window_height.parse().ok()?),
+            standby: self.standby_by_pane.get(&key).copied(),
+        })
+    }
 }

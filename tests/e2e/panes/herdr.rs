@@ -58,9 +58,9 @@ fn herdr_gets_a_labelled_tab_of_even_named_panes_and_overflows_to_another() {
             );
         }
         // Of the first tab's six, two stay, and they share what the others leave.
-        [1, 2, 3, 5]
-            .into_iter()
-            .for_each(|n| sandbox.release(&format!("t{n}")));
+        for name in ["t1", "t2", "t3", "t5"] {
+            sandbox.release(name);
+        }
         wait_until("the rest to even out", || {
             let left: Vec<_> = child_panes(&herdr)
                 .into_iter()
@@ -74,7 +74,9 @@ fn herdr_gets_a_labelled_tab_of_even_named_panes_and_overflows_to_another() {
                 .map(|pane| size_of(&herdr, pane))
                 .all(|(width, height)| (width * height).abs_diff(94 * 39 / 2) < 100)
         });
-        (1..=9).for_each(|n| sandbox.release(&format!("t{n}")));
+        for n in 1..=9 {
+            sandbox.release(&format!("t{n}"));
+        }
         run.finish().exits(0);
         assert_eq!(child_panes(&herdr).len(), 1);
     }

@@ -17,6 +17,12 @@ use crate::session::Session;
 
 pub fn run(session: &mut Session, command: &Command) -> Reply {
     match command.name.as_str() {
+        "server live-handoff" => {
+            for terminal in session.terminals.values_mut() {
+                terminal.renew_id();
+            }
+            ok()
+        }
         "workspace create" => workspaces::create(session, command),
         "workspace focus" => workspaces::focus(session, command.target()),
         "tab create" => tabs::create(session, command),
@@ -28,6 +34,7 @@ pub fn run(session: &mut Session, command: &Command) -> Reply {
         "pane list" => panes::list(session, command),
         "pane get" => panes::get(session, command.target()),
         "pane current" => panes::current(session, command),
+        "pane process-info" => panes::process_info(session, command),
         "pane rename" => panes::rename(session, command),
         "pane read" => panes::read(session, command),
         "pane close" => session.close_pane(command.target()).and_then(|()| ok()),

@@ -46,6 +46,12 @@ pub fn current(session: &Session, command: &Command) -> Reply {
     Ok(json!({"type": "pane_current", "pane": views::pane(session, &chosen(session, command)?)?}))
 }
 
+pub fn process_info(session: &Session, command: &Command) -> Reply {
+    let id = chosen(session, command)?;
+    let pid = session.terminal(&id)?.leader.pid().as_raw();
+    Ok(json!({"type": "pane_process_info", "process_info": {"pane_id": id, "shell_pid": pid}}))
+}
+
 pub fn focus(session: &mut Session, id: &str) -> Reply {
     session.focus_pane(id)?;
     get(session, id)
