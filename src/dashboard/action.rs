@@ -1,6 +1,6 @@
 //! What the dashboard does to runs. Each may take seconds, so none runs on the thread that draws.
 
-use super::command::Command;
+use super::command::UiCommand;
 use crate::model::attempt::{Delivery, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::mail::SteerMode;
@@ -13,17 +13,34 @@ use crate::ops::run_list::ListedRun;
 use crate::ops::start::Overrides;
 use crate::ops::{Context, FoundTask, linked, message};
 
-/// Fixed when the user begins, since the roster may reorder while they type.
+/// The run or task that an action is for. It is fixed when the user begins, since the run tree may reorder while they type.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Target {
+pub struct ActionTarget {
+    /// The run's folder name.
     pub run: String,
     /// `None` for the whole run.
     pub task: Option<String>,
     pub title: String,
 }
 
+impl ActionTarget {
+    pub fn of(run: &ListedRun, task: Option<&TaskView>) -> Self {
+        let title = match (task, run.view()) {
+            (Some(task), _) => task.title(),
+            (None, Ok(view)) => &view.summary.label,
+            (None, Err(_)) => "",
+        };
+        Self {
+            run: run.dir.name().to_owned(),
+            task: task.map(|task| task.name.clone()),
+            title: title.to_owned(),
+        }
+    }
+}
+
+/// What an action does.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Verb {
+pub enum ActionKind {
     Focus,
     Answer(Question),
     Steer(SteerMode),
@@ -33,103 +50,99 @@ pub enum Verb {
 }
 
 /// What `command` would do to the selection, or why it does not apply.
-pub fn verb_for(
-    command: Command,
+pub fn action_kind_for(
+    command: UiCommand,
     run: &ListedRun,
     task: Option<&TaskView>,
-) -> Result<Verb, &'static str> {
+) -> Result<ActionKind, &'static str> {
     if run.is_legacy {
         return Err("The Pi extension made this run; control it from Pi.");
     }
     let Some(task) = task else {
         return match run.view() {
             Err(_) => Err("This run's record is damaged."),
-            Ok(_) if command != Command::Stop => Err("Select one of the run's tasks first."),
+            Ok(_) if command != UiCommand::Stop => Err("Select one of the run's tasks first."),
             Ok(view) if view.summary.status.is_settled() => Err("This run has already ended."),
-            Ok(_) => Ok(Verb::Stop),
+            Ok(_) => Ok(ActionKind::Stop),
         };
     };
     let has_ended = task.status.is_settled();
     match command {
-        Command::Stop if has_ended => Err("This task has already ended."),
-        Command::Stop => Ok(Verb::Stop),
+        UiCommand::Stop if has_ended => Err("This task has already ended."),
+        UiCommand::Stop => Ok(ActionKind::Stop),
         _ if task.status == TaskStatus::Queued => Err("This task has not started yet."),
-        Command::Answer(_) => task
-            .question
-            .clone()
-            .map(Verb::Answer)
-            .ok_or("This task has no open question."),
-        Command::Open => Ok(Verb::Focus),
+        UiCommand::Answer(_) => match &task.question {
+            Some(question) => Ok(ActionKind::Answer(question.clone())),
+            None => Err("This task has no open question."),
+        },
+        UiCommand::Open => Ok(ActionKind::Focus),
         _ if task.agent.is_none() => Err("This task is a command, which takes no messages."),
-        Command::Steer if has_ended => Err("This task has ended; c continues its conversation."),
-        Command::Steer => Ok(Verb::Steer(SteerMode::Steer)),
-        Command::Continue if has_ended => Ok(Verb::Continue),
-        Command::Continue => Err("This task has not ended; s sends it a message."),
-        _ => Ok(Verb::Redo),
+        UiCommand::Steer if has_ended => Err("This task has ended; c continues its conversation."),
+        UiCommand::Steer => Ok(ActionKind::Steer(SteerMode::Steer)),
+        UiCommand::Continue if has_ended => Ok(ActionKind::Continue),
+        UiCommand::Continue => Err("This task has not ended; s sends it a message."),
+        _ => Ok(ActionKind::Redo),
     }
 }
 
+/// Something that the user has asked to be done to a run or a task.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Action {
-    pub verb: Verb,
-    pub target: Target,
+pub struct UserAction {
+    pub kind: ActionKind,
+    pub target: ActionTarget,
+    /// The answer, message or guidance. It is empty for the kinds that take none.
     pub text: String,
 }
 
-impl Action {
+impl UserAction {
+    /// What to show while it is being carried out.
     pub fn in_progress(&self) -> String {
-        let doing = match self.verb {
-            Verb::Focus => "going to",
-            Verb::Answer(_) => "answering",
-            Verb::Steer(_) => "steering",
-            Verb::Redo => "redoing",
-            Verb::Continue => "continuing",
-            Verb::Stop => "stopping",
+        let doing = match self.kind {
+            ActionKind::Focus => "going to",
+            ActionKind::Answer(_) => "answering",
+            ActionKind::Steer(_) => "steering",
+            ActionKind::Redo => "redoing",
+            ActionKind::Continue => "continuing",
+            ActionKind::Stop => "stopping",
         };
         format!("{doing} {}…", quoted(&self.target.title))
     }
 
-    /// Says what came of it.
+    /// Carries it out, and returns a line that tells the user what came of it.
     pub fn perform(&self, context: &Context) -> Result<String> {
-        let Target { run, task, title } = &self.target;
-        let (title, text) = (quoted(title), self.text.clone());
-        let find = || context.find_task(run, task.as_deref().unwrap_or_default());
-        match &self.verb {
-            Verb::Focus => find()?
-                .focus()
-                .map(|()| format!("went to the pane of {title}")),
-            Verb::Answer(question) => {
+        let title = quoted(&self.target.title);
+        let text = self.text.clone();
+        match &self.kind {
+            ActionKind::Focus => {
+                self.find_task(context)?.focus()?;
+                Ok(format!("went to the pane of {title}"))
+            }
+            ActionKind::Answer(question) => {
                 // The answer is to the question that was on the screen, not to one asked since.
-                let mut task = find()?;
+                let mut task = self.find_task(context)?;
                 task.view.question = Some(question.clone());
-                message::respond(&task, text).map(|_| format!("answered {title}"))
+                message::respond(&task, text)?;
+                Ok(format!("answered {title}"))
             }
-            Verb::Steer(mode) => {
-                match message::steer(&find()?, text, *mode, message::STEER_PATIENCE)?.status {
-                    Delivery::Delivered => Ok(format!("message to {title} delivered")),
-                    Delivery::Queued => Ok(format!(
-                        "message to {title} queued: it has not been read yet"
-                    )),
-                    Delivery::Missed => Err(Error::new(
-                        Code::WrongState,
-                        format!("message to {title} missed"),
-                    )
-                    .hint("the task ended before it was read; c continues its conversation")),
-                }
+            ActionKind::Steer(mode) => {
+                let task = self.find_task(context)?;
+                let steered = message::steer(&task, text, *mode, message::STEER_PATIENCE)?;
+                describe_delivery(steered.status, &title)
             }
-            Verb::Redo => {
-                let task = find()?;
+            ActionKind::Redo => {
+                let task = self.find_task(context)?;
                 let handle = linked::redo(context, &task, text, &Overrides::default())?;
                 Ok(format!("{title} starts over{}", detach(handle, &task)?))
             }
-            Verb::Continue => {
-                let task = find()?;
+            ActionKind::Continue => {
+                let task = self.find_task(context)?;
                 let handle = linked::continue_task(context, &task, text, &Overrides::default())?;
                 Ok(format!("{title} continues{}", detach(handle, &task)?))
             }
-            Verb::Stop => {
-                let view = cancel(context, run, task.as_deref())?;
-                // It may have ended in another way first.
+            ActionKind::Stop => {
+                let task = self.target.task.as_deref();
+                let view = cancel(context, &self.target.run, task)?;
+                // It may have ended in another way first, so its status is read back.
                 Ok(match task {
                     Some(task) => format!("{title} is {}", view.task(task)?.status),
                     None => format!("run {title} is {}", view.summary.status),
@@ -137,14 +150,28 @@ impl Action {
             }
         }
     }
+
+    fn find_task(&self, context: &Context) -> Result<FoundTask> {
+        let task = self.target.task.as_deref().unwrap_or_default();
+        context.find_task(&self.target.run, task)
+    }
 }
 
-/// Lets the run outlive the dashboard, and names it if it is a new one.
+fn describe_delivery(delivery: Delivery, title: &str) -> Result<String> {
+    let message = format!("message to {title} {delivery}");
+    match delivery {
+        Delivery::Delivered => Ok(message),
+        Delivery::Queued => Ok(format!("{message}: it has not been read yet")),
+        Delivery::Missed => Err(Error::new(Code::WrongState, message)
+            .hint("the task ended before it was read; c continues its conversation")),
+    }
+}
+
+/// Lets the run outlive the dashboard. If it is a new run, this returns words that name it.
 fn detach(handle: RunHandle, origin: &FoundTask) -> Result<String> {
     let dir = handle.detach()?;
-    Ok(if dir == origin.run_dir {
-        String::new()
-    } else {
-        format!(" in run {}", dir.short_id())
-    })
+    if dir == origin.run_dir {
+        return Ok(String::new());
+    }
+    Ok(format!(" in run {}", dir.short_id()))
 }

@@ -4,10 +4,12 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::detail::Tab;
 
+/// What the user asked for, whether with a key or with the mouse.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Command {
+pub enum UiCommand {
+    /// Moves the selection down by this many rows.
     Move(isize),
-    /// A row of the roster as it was last drawn.
+    /// Selects a row of the run tree as it was last drawn.
     Select(usize),
     NextQuestion,
     Fold,
@@ -19,9 +21,9 @@ pub enum Command {
     CycleTab(isize),
     CyclePromptView,
     Zoom,
-    /// A task's pane, or a run's tasks.
+    /// Goes to a task's pane, or folds or unfolds a run.
     Open,
-    /// With this option of the question filled in.
+    /// Begins an answer, with this option of the question filled in.
     Answer(Option<usize>),
     Steer,
     Redo,
@@ -37,6 +39,7 @@ pub enum Command {
     Quit,
 }
 
+/// The keys and their meanings, as the help lists them.
 pub const HELP: &[(&str, &str)] = &[
     ("↑ ↓ j k", "select"),
     ("g G", "first, last row"),
@@ -60,7 +63,7 @@ pub const HELP: &[(&str, &str)] = &[
     ("q Ctrl-C", "quit; runs go on"),
 ];
 
-impl Command {
+impl UiCommand {
     /// What a key means while nothing is being typed or confirmed.
     pub fn of(key: KeyEvent) -> Option<Self> {
         if key

@@ -1,10 +1,14 @@
 //! What is shown of the selection: a task's transcript, result or prompt, or a run's overview.
 
+use std::fmt::Display;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use ratatui::style::Style;
+
 use super::page::Page;
-use super::roster::{Identity, identity};
+use super::run_tree::RowKey;
 use super::theme::{ACTIVE, BAD, PLAIN, QUIET, STRONG, WARNING};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::run::RunStatus;
@@ -17,31 +21,52 @@ use crate::ops::log::LogTail;
 use crate::ops::run_list::ListedRun;
 use crate::runner::transcript::Entry;
 
+/// How many lines of a tool's call or result are shown.
 const TOOL_LINES: usize = 6;
-/// Of a result or a prompt.
+/// One line of minified output could fill the view many times over, so a tool's lines are cut to this width.
+const TOOL_LINE_WIDTH: usize = 400;
+const DAMAGE_SHOWN: usize = 10;
+/// How much of a result or a prompt is shown.
 const BYTES_SHOWN: usize = 128 << 10;
 
 words! {
+    /// The views of a task.
     Tab { Transcript = "Transcript", Result = "Result", Prompt = "Prompt" }
 }
 
+/// The page about the selection, and what it takes to keep that up to date.
 pub struct Detail {
     pub tab: Tab,
     pub prompt_view: PromptView,
     pub page: Page,
-    /// What the page is about. Another subject starts a new page.
-    subject: Option<(Identity, Tab, PromptView, u32)>,
-    /// How far the task had come when its result or prompt was read.
-    read_at: Option<(TaskStatus, bool)>,
+    subject: Option<PageSubject>,
+    /// How far the task had come when the page was last filled.
+    read_at: Option<TaskMilestone>,
+    /// The transcript, while the page follows one.
     log: Option<LogTail>,
+}
+
+/// What a page is about. Another subject starts a new page.
+#[derive(PartialEq)]
+struct PageSubject {
+    row: RowKey,
+    tab: Tab,
+    prompt_view: PromptView,
+    attempts: u32,
+}
+
+/// The facts about a task whose change makes its result and prompt worth reading again.
+#[derive(PartialEq)]
+struct TaskMilestone {
+    status: TaskStatus,
+    has_result: bool,
 }
 
 impl Detail {
     pub fn new() -> Self {
-        let (tab, prompt_view) = (Tab::Transcript, PromptView::Effective);
         Self {
-            tab,
-            prompt_view,
+            tab: Tab::Transcript,
+            prompt_view: PromptView::Effective,
             page: Page::default(),
             subject: None,
             read_at: None,
@@ -51,80 +76,88 @@ impl Detail {
 
     /// Brings the page up to date.
     pub fn read(&mut self, run: &ListedRun, task: Option<&TaskView>) {
-        let attempts = task.map_or(0, |task| task.attempts);
-        let subject = Some((identity(run, task), self.tab, self.prompt_view, attempts));
-        if subject != self.subject {
-            let grows = task.is_some() && self.tab == Tab::Transcript;
-            self.page = if grows {
-                Page::growing()
-            } else {
-                Page::default()
-            };
-            (self.subject, self.read_at, self.log) = (subject, None, None);
+        let subject = PageSubject {
+            row: RowKey::of(run, task),
+            tab: self.tab,
+            prompt_view: self.prompt_view,
+            attempts: task.map_or(0, |task| task.attempts),
+        };
+        if self.subject.as_ref() != Some(&subject) {
+            self.start_page(subject);
         }
         let Some(task) = task else {
             return self.read_overview(run);
         };
-        let stage = Some((task.status, task.result_path.is_some()));
-        if self.log.is_none() && std::mem::replace(&mut self.read_at, stage) != stage {
+        let milestone = Some(TaskMilestone {
+            status: task.status,
+            has_result: task.result_path.is_some(),
+        });
+        if self.log.is_none() && self.read_at != milestone {
+            self.read_at = milestone;
             self.page.clear();
-            let read = match self.tab {
-                Tab::Result => self.read_result(run, task),
-                _ if run.is_legacy => {
-                    self.page.push(
-                        "The Pi extension made this run. Only its results are shown here.",
-                        QUIET,
-                    );
-                    Ok(())
-                }
-                Tab::Prompt => self.read_prompt(run, task),
-                Tab::Transcript if attempts == 0 => Ok(()),
-                Tab::Transcript => {
-                    run.find_task(task)
-                        .and_then(|task| LogTail::of(&task))
-                        .map(|log| {
-                            self.log = Some(log);
-                        })
-                }
-            };
-            read.unwrap_or_else(|error| self.push_error(&error));
+            if let Err(error) = self.read_tab(run, task) {
+                self.push_error(&error);
+            }
         }
         self.follow_log(run, task);
     }
 
-    /// It rests while the user reads further up, so the text does not move under their eyes.
-    fn follow_log(&mut self, run: &ListedRun, task: &TaskView) {
-        let Some(log) = self.log.as_mut().filter(|_| !self.page.is_scrolled_back()) else {
-            return;
+    fn start_page(&mut self, subject: PageSubject) {
+        let is_transcript = subject.row.task.is_some() && subject.tab == Tab::Transcript;
+        self.page = if is_transcript {
+            Page::growing()
+        } else {
+            Page::default()
         };
-        let news = log.read(task.status.is_settled());
-        if news.skipped {
+        self.subject = Some(subject);
+        self.read_at = None;
+        self.log = None;
+    }
+
+    fn read_tab(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
+        match self.tab {
+            Tab::Result => self.read_result(run, task)?,
+            _ if run.is_legacy => {
+                let note = "The Pi extension made this run. Only its results are shown here.";
+                self.page.push(note, QUIET);
+            }
+            Tab::Prompt => self.read_prompt(run, task)?,
+            Tab::Transcript if task.attempts == 0 => {}
+            Tab::Transcript => self.log = Some(LogTail::of(&run.find_task(task)?)?),
+        }
+        Ok(())
+    }
+
+    /// Adds what is new in the transcript. It pauses while the user reads further up, so that the text stays put.
+    fn follow_log(&mut self, run: &ListedRun, task: &TaskView) {
+        if self.page.is_scrolled_back() {
+            return;
+        }
+        let Some(log) = &mut self.log else { return };
+        let update = log.read(task.status.is_settled());
+        if update.skipped {
             self.page.clear();
             self.point_to("logs", run, task);
         }
-        news.entries
-            .iter()
-            .for_each(|entry| push_entry(&mut self.page, entry));
+        for entry in &update.entries {
+            push_entry(&mut self.page, entry);
+        }
     }
 
     fn read_result(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
-        task.summary
-            .iter()
-            .for_each(|summary| self.page.push(summary, STRONG));
-        for document in &task.documents {
-            self.page.push(
-                &format!("{}  {}", document.path.display(), document.description),
-                ACTIVE,
-            );
+        if let Some(summary) = &task.summary {
+            self.page.push(summary, STRONG);
         }
-        if let Some(branch) = task.branch.as_ref().filter(|_| task.status.is_settled()) {
-            self.page.push(
-                &format!(
-                    "{} changed on {branch}",
-                    count(task.changed_files.len(), "file")
-                ),
-                ACTIVE,
-            );
+        for document in &task.documents {
+            let line = format!("{}  {}", document.path.display(), document.description);
+            self.page.push(&line, ACTIVE);
+        }
+        if let Some(branch) = &task.branch
+            && task.status.is_settled()
+        {
+            let files = count(task.changed_files.len(), "file");
+            self.page
+                .push(&format!("{files} changed on {branch}"), ACTIVE);
         }
         if let Some(path) = &task.result_path {
             self.page.gap();
@@ -165,126 +198,117 @@ impl Detail {
             Err(error) => return self.push_error(error),
         };
         let summary = &view.summary;
-        let started = summary
-            .started_at
-            .with_timezone(&chrono::Local)
-            .format("%Y-%m-%d %H:%M:%S");
-        let facts = [
-            ("id", Some(summary.id.to_string())),
-            (
-                "follows",
-                summary
-                    .parent_run_id
-                    .as_ref()
-                    .map(|parent| format!("run {}", parent.short())),
-            ),
-            ("started", Some(started.to_string())),
-            (
-                "tasks",
-                Some(tally(view.tasks.iter().map(|task| task.status))),
-            ),
-            (
-                "usage",
-                Some(
-                    view.usage
-                        .map_or("unknown".into(), |usage| usage.to_string()),
-                ),
-            ),
-            (
-                "made by",
-                run.is_legacy
-                    .then(|| "the Pi extension; control it from Pi".into()),
-            ),
-        ];
-        for (name, fact) in facts {
-            fact.iter()
-                .for_each(|fact| self.page.push(&format!("{name:8} {fact}"), PLAIN));
+        self.push_fact("id", &summary.id);
+        if let Some(parent) = &summary.parent_run_id {
+            self.push_fact("follows", format!("run {}", parent.short()));
+        }
+        let started = summary.started_at.with_timezone(&chrono::Local);
+        self.push_fact("started", started.format("%Y-%m-%d %H:%M:%S"));
+        self.push_fact("tasks", tally(view.tasks.iter().map(|task| task.status)));
+        match view.usage {
+            Some(usage) => self.push_fact("usage", usage),
+            None => self.push_fact("usage", "unknown"),
+        }
+        if run.is_legacy {
+            self.push_fact("made by", "the Pi extension; control it from Pi");
         }
         if summary.status == RunStatus::Interrupted {
             let resume = format!("herdr-subagents resume {}", summary.id.short());
-            self.page.gap();
-            self.page.push(
-                &format!("Its supervisor is gone. `{resume}` sees it to its end."),
-                WARNING,
-            );
+            let advice = format!("Its supervisor is gone. `{resume}` sees it to its end.");
+            self.push_paragraph(&advice, WARNING);
         }
-        for fault in view
-            .error
-            .iter()
-            .chain(view.damaged.iter().take(10).map(|damage| &damage.message))
-        {
-            self.page.gap();
-            self.page.push(fault, BAD);
+        if let Some(error) = &view.error {
+            self.push_paragraph(error, BAD);
+        }
+        for damage in view.damaged.iter().take(DAMAGE_SHOWN) {
+            self.push_paragraph(&damage.message, BAD);
         }
     }
 
+    fn push_fact(&mut self, name: &str, value: impl Display) {
+        self.page.push(&format!("{name:8} {value}"), PLAIN);
+    }
+
+    fn push_paragraph(&mut self, text: &str, style: Style) {
+        self.page.gap();
+        self.page.push(text, style);
+    }
+
+    /// Adds the beginning of `text`, and if there is more, the command that prints it.
     fn push_head(&mut self, text: &str, command: &str, run: &ListedRun, task: &TaskView) {
-        self.page
-            .push(&text[..text.floor_char_boundary(BYTES_SHOWN)], PLAIN);
+        let head = &text[..text.floor_char_boundary(BYTES_SHOWN)];
+        self.page.push(head, PLAIN);
         if text.len() > BYTES_SHOWN {
             self.point_to(command, run, task);
         }
     }
 
     fn point_to(&mut self, command: &str, run: &ListedRun, task: &TaskView) {
-        let address = address(
-            &run.dir.short_id().to_owned().into(),
-            &task.name,
-            task.order,
-        );
-        self.page.push(
-            &format!("… `herdr-subagents {command} {address}` prints all of it"),
-            QUIET,
-        );
+        let run_id = run.dir.short_id().to_owned().into();
+        let address = address(&run_id, &task.name, task.order);
+        let note = format!("… `herdr-subagents {command} {address}` prints all of it");
+        self.page.push(&note, QUIET);
     }
 
     fn push_error(&mut self, error: &Error) {
         self.page.push(&error.message, BAD);
-        error
-            .hint
-            .iter()
-            .for_each(|hint| self.page.push(hint, QUIET));
+        if let Some(hint) = &error.hint {
+            self.page.push(hint, QUIET);
+        }
     }
 }
 
+/// Adds one entry of a transcript to the page.
 pub fn push_entry(page: &mut Page, entry: &Entry) {
-    let (style, begins_a_step) = match entry {
-        Entry::User { .. } => (STRONG, true),
-        Entry::Assistant { .. } => (PLAIN, true),
-        Entry::ToolCall { .. } => (ACTIVE, false),
-        Entry::ToolResult { is_error, .. } => (if *is_error { BAD } else { QUIET }, false),
-        Entry::Error { .. } => (BAD, true),
-        Entry::Output { .. } => (PLAIN, false),
+    let style = match entry {
+        Entry::User { .. } => STRONG,
+        Entry::Assistant { .. } | Entry::Output { .. } => PLAIN,
+        Entry::ToolCall { .. } => ACTIVE,
+        Entry::ToolResult { is_error: true, .. } | Entry::Error { .. } => BAD,
+        Entry::ToolResult { .. } => QUIET,
     };
-    if begins_a_step {
+    if matches!(
+        entry,
+        Entry::User { .. } | Entry::Assistant { .. } | Entry::Error { .. }
+    ) {
         page.gap();
     }
     let is_tool = matches!(entry, Entry::ToolCall { .. } | Entry::ToolResult { .. });
-    for line in abridged(entry).as_ref().unwrap_or(entry).lines(TOOL_LINES) {
-        // One line of minified output could fill the view many times over.
-        page.push(&if is_tool { clip(&line, 400) } else { line }, style);
+    let abridged = abridge(entry);
+    for line in abridged.as_ref().unwrap_or(entry).lines(TOOL_LINES) {
+        if is_tool {
+            page.push(&clip(&line, TOOL_LINE_WIDTH), style);
+        } else {
+            page.push(&line, style);
+        }
     }
 }
 
-/// A call of one of our own tools by its gist, since the options and the result have their own places.
-fn abridged(entry: &Entry) -> Option<Entry> {
+/// Cuts a call of one of our own tools down to its main argument, since the options and the result are shown
+/// elsewhere. `None` for any other entry.
+fn abridge(entry: &Entry) -> Option<Entry> {
     let Entry::ToolCall { name, arguments } = entry else {
         return None;
     };
-    let (_, gist) = [("subagent_ask", "question"), ("subagent_report", "summary")]
-        .into_iter()
-        .find(|(tool, _)| name.ends_with(tool))?;
+    let main_argument = if name.ends_with("subagent_ask") {
+        "question"
+    } else if name.ends_with("subagent_report") {
+        "summary"
+    } else {
+        return None;
+    };
     Some(Entry::ToolCall {
         name: name.clone(),
-        arguments: arguments.get(gist)?.clone(),
+        arguments: arguments.get(main_argument)?.clone(),
     })
 }
 
 /// At most the first `bytes` of a file.
 pub fn read_head(path: &Path, bytes: usize) -> Result<String> {
     let mut head = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(bytes as u64).read_to_end(&mut head))
+    let file = File::open(path).at("read", path)?;
+    file.take(bytes as u64)
+        .read_to_end(&mut head)
         .at("read", path)?;
     Ok(String::from_utf8_lossy(&head).into_owned())
 }

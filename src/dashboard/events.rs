@@ -10,34 +10,43 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::action::Action;
+use super::action::UserAction;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::ops::Context;
 use crate::process::watch::Watcher;
 use crate::process::{background, runtime};
 
-pub enum Event {
+/// A reason for the dashboard to wake.
+pub enum DashboardEvent {
     Input(crossterm::event::Event),
+    /// Something changed in the folder that holds the runs.
     RunsChanged,
-    Finished(Box<Action>, Result<String>),
+    /// An action has ended, with a line for the user or an error.
+    Finished(Box<UserAction>, Result<String>),
+    /// A signal asks the dashboard to end.
     Interrupted,
+    /// The terminal is gone.
     HungUp,
 }
 
-pub struct Events {
-    sender: Sender<Event>,
-    receiver: Receiver<Event>,
+/// The channel, and the sources that feed it.
+pub struct DashboardEvents {
+    sender: Sender<DashboardEvent>,
+    receiver: Receiver<DashboardEvent>,
     watcher: Watcher,
     runs_folder: PathBuf,
     is_watching: bool,
 }
 
-impl Events {
+impl DashboardEvents {
+    /// Starts to listen for signals. The runs and the terminal are added with the methods below.
     pub fn listen(runs_folder: PathBuf) -> Result<Self> {
         let (sender, receiver) = channel();
         forward_signals(&sender)?;
         let changes = sender.clone();
-        let watcher = Watcher::new(move |_| _ = changes.send(Event::RunsChanged));
+        let watcher = Watcher::new(move |_| {
+            let _ = changes.send(DashboardEvent::RunsChanged);
+        });
         Ok(Self {
             sender,
             receiver,
@@ -47,55 +56,66 @@ impl Events {
         })
     }
 
-    /// The folder exists only from the project's first run on.
+    /// Watches the runs' folder if it has appeared. It exists only from the project's first run on.
     pub fn watch_runs(&mut self) {
-        let was_watching = std::mem::replace(&mut self.is_watching, self.runs_folder.is_dir());
-        if self.is_watching && !was_watching {
+        let exists = self.runs_folder.is_dir();
+        if exists && !self.is_watching {
             self.watcher.watch(&self.runs_folder);
         }
+        self.is_watching = exists;
     }
 
+    /// Starts to pass on the terminal's input, and its hanging up.
     pub fn read_terminal(&self) -> Result<()> {
-        let (inputs, hang_up) = (self.sender.clone(), self.sender.clone());
-        background(move || {
-            while crossterm::event::read()
-                .is_ok_and(|input| inputs.send(Event::Input(input)).is_ok())
-            {}
-            let _ = inputs.send(Event::HungUp);
-        })?;
-        // Crossterm reads a closed terminal for ever, and SIGHUP does not reach every process that used it.
-        background(move || {
-            let stdin = std::io::stdin();
-            let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
-            while poll(&mut terminal, PollTimeout::NONE) == Err(Errno::EINTR) {}
-            if terminal[0]
-                .revents()
-                .is_some_and(|seen| seen.contains(PollFlags::POLLHUP))
-            {
-                let _ = hang_up.send(Event::HungUp);
-            }
-        })
+        let sender = self.sender.clone();
+        background(move || forward_input(&sender))?;
+        let sender = self.sender.clone();
+        background(move || forward_hang_up(&sender))
     }
 
-    /// Carries `action` out on a thread of its own. Exactly one [`Event::Finished`] follows.
-    pub fn perform(&self, context: Context, action: Action) {
-        let (sender, own) = (self.sender.clone(), action.clone());
+    /// Carries `action` out on a thread of its own. Exactly one [`DashboardEvent::Finished`] follows.
+    pub fn perform(&self, context: Context, action: UserAction) {
+        let sender = self.sender.clone();
+        let performed = Box::new(action.clone());
         let started = background(move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| own.perform(&context)))
+            let outcome = catch_unwind(AssertUnwindSafe(|| performed.perform(&context)))
                 .unwrap_or_else(|_| Err(Error::new(Code::Io, "the operation crashed")));
-            let _ = sender.send(Event::Finished(own.into(), outcome));
+            let _ = sender.send(DashboardEvent::Finished(performed, outcome));
         });
         if let Err(error) = started {
-            let _ = self.sender.send(Event::Finished(action.into(), Err(error)));
+            let failed = DashboardEvent::Finished(Box::new(action), Err(error));
+            let _ = self.sender.send(failed);
         }
     }
 
-    pub fn next(&self, patience: Duration) -> Option<Event> {
-        self.receiver.recv_timeout(patience).ok()
+    /// The next event, or `None` if there is none within `timeout`.
+    pub fn next(&self, timeout: Duration) -> Option<DashboardEvent> {
+        self.receiver.recv_timeout(timeout).ok()
     }
 }
 
-fn forward_signals(sender: &Sender<Event>) -> Result<()> {
+fn forward_input(sender: &Sender<DashboardEvent>) {
+    while let Ok(input) = crossterm::event::read() {
+        if sender.send(DashboardEvent::Input(input)).is_err() {
+            return;
+        }
+    }
+    let _ = sender.send(DashboardEvent::HungUp);
+}
+
+/// Crossterm reads a closed terminal for ever, and SIGHUP does not reach every process that used it. So this
+/// asks the terminal itself.
+fn forward_hang_up(sender: &Sender<DashboardEvent>) {
+    let stdin = std::io::stdin();
+    let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
+    while poll(&mut terminal, PollTimeout::NONE) == Err(Errno::EINTR) {}
+    let seen = terminal[0].revents().unwrap_or(PollFlags::empty());
+    if seen.contains(PollFlags::POLLHUP) {
+        let _ = sender.send(DashboardEvent::HungUp);
+    }
+}
+
+fn forward_signals(sender: &Sender<DashboardEvent>) -> Result<()> {
     let runtime = runtime()?;
     for kind in [
         SignalKind::interrupt(),
@@ -103,17 +123,20 @@ fn forward_signals(sender: &Sender<Event>) -> Result<()> {
         SignalKind::quit(),
         SignalKind::hangup(),
     ] {
-        let _inside = runtime.enter();
-        let (mut signals, sender) = (signal(kind).during("listen for signals")?, sender.clone());
-        let event = move || {
-            if kind == SignalKind::hangup() {
-                Event::HungUp
-            } else {
-                Event::Interrupted
-            }
-        };
+        let _inside_runtime = runtime.enter();
+        let mut signals = signal(kind).during("listen for signals")?;
+        let sender = sender.clone();
         runtime.spawn(async move {
-            while signals.recv().await.is_some() && sender.send(event()).is_ok() {}
+            while signals.recv().await.is_some() {
+                let event = if kind == SignalKind::hangup() {
+                    DashboardEvent::HungUp
+                } else {
+                    DashboardEvent::Interrupted
+                };
+                if sender.send(event).is_err() {
+                    break;
+                }
+            }
         });
     }
     background(move || runtime.block_on(std::future::pending()))

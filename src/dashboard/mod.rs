@@ -1,4 +1,4 @@
-//! `watch`: a roster of runs and tasks beside the selected task's transcript, result or prompt.
+//! `watch`: a tree of runs and tasks beside the selected task's transcript, result or prompt.
 
 mod action;
 mod app;
@@ -7,7 +7,7 @@ mod composer;
 mod detail;
 mod events;
 mod page;
-mod roster;
+mod run_tree;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -16,92 +16,107 @@ mod view;
 
 use std::time::{Duration, Instant};
 
-use self::app::{App, Effect};
-use self::events::{Event, Events};
-use self::terminal::Screen;
+use self::app::{App, DashboardEffect};
+use self::events::{DashboardEvent, DashboardEvents};
+use self::terminal::DashboardTerminal;
 use crate::model::error::Result;
 use crate::model::text::printable;
 use crate::model::time::now;
 use crate::ops::Context;
 use crate::ops::run_list::RunList;
 
-const LIVE_PACE: Duration = Duration::from_millis(250);
+/// How often the runs are read while one of them is live.
+const LIVE_INTERVAL: Duration = Duration::from_millis(250);
 /// With nothing live, this look at the runs' folder only covers what its watcher misses.
-const IDLE_PACE: Duration = Duration::from_secs(2);
-/// A run list that is slow to read is read less often: for one part of the time in this many.
+const IDLE_INTERVAL: Duration = Duration::from_secs(2);
+/// A run list that is slow to read is read less often: the pause is this many times as long as the read.
 const REST_FACTOR: u32 = 20;
 
 /// Shows the dashboard until the user leaves it. `tell` prints a line once the terminal is restored.
 pub fn run(context: &Context, run_list: RunList, tell: impl Fn(&str)) -> Result<()> {
-    let mut events = Events::listen(context.project.runs_folder())?;
+    let mut events = DashboardEvents::listen(context.project.runs_folder())?;
     let mut app = App::new(run_list);
     let shown = show(context, &mut app, &mut events);
-    // To leave now could strand a half-made run. A further signal insists.
-    app.pending
-        .iter()
-        .for_each(|action| tell(&printable(&action.in_progress())));
-    while !app.pending.is_empty() {
-        match events.next(IDLE_PACE) {
-            Some(Event::Finished(action, outcome)) => {
-                app.finish(*action, outcome);
-                app.notice
-                    .iter()
-                    .for_each(|notice| tell(&printable(&notice.text)));
-            }
-            Some(Event::Interrupted) => break,
-            _ => {}
-        }
-    }
+    finish_pending_actions(&mut app, &events, tell);
     shown
 }
 
-fn show(context: &Context, app: &mut App, events: &mut Events) -> Result<()> {
-    let mut screen = Screen::enter()?;
+/// Waits for the actions that are under way, since leaving now could leave a run half made. A signal ends the wait.
+fn finish_pending_actions(app: &mut App, events: &DashboardEvents, tell: impl Fn(&str)) {
+    for action in &app.pending {
+        tell(&printable(&action.in_progress()));
+    }
+    while !app.pending.is_empty() {
+        match events.next(IDLE_INTERVAL) {
+            Some(DashboardEvent::Finished(action, outcome)) => {
+                app.finish(*action, outcome);
+                if let Some(notice) = &app.notice {
+                    tell(&printable(&notice.text));
+                }
+            }
+            Some(DashboardEvent::Interrupted) => break,
+            _ => {}
+        }
+    }
+}
+
+/// The event loop: reads the runs when that is due, draws if anything changed, and sleeps until an event comes.
+fn show(context: &Context, app: &mut App, events: &mut DashboardEvents) -> Result<()> {
+    let mut terminal = DashboardTerminal::enter()?;
     events.read_terminal()?;
-    let (mut due, mut is_stale) = (Instant::now(), true);
+    let mut next_refresh = Instant::now();
+    let mut needs_drawing = true;
     loop {
         let began = Instant::now();
-        if began >= due {
+        let refreshes = began >= next_refresh;
+        if refreshes {
             events.watch_runs();
-            is_stale |= app.refresh();
+            needs_drawing |= app.refresh();
         }
-        if std::mem::take(&mut is_stale) {
+        if needs_drawing {
             app.read_selected();
-            screen.draw(|frame| view::draw(frame, app, now()))?;
+            terminal.draw(|frame| view::draw(frame, app, now()))?;
+            needs_drawing = false;
         }
-        if began >= due {
-            let least = if app.run_list.is_live() {
-                LIVE_PACE
-            } else {
-                IDLE_PACE
-            };
-            due = Instant::now() + (began.elapsed() * REST_FACTOR).clamp(least, IDLE_PACE);
+        if refreshes {
+            next_refresh = Instant::now() + pause_after_refresh(app, began.elapsed());
         }
         // All that has piled up is handled before the next frame, so a held key never lags.
-        let mut patience = due.saturating_duration_since(Instant::now());
-        while let Some(event) = events.next(std::mem::take(&mut patience)) {
-            is_stale = true;
+        let mut timeout = next_refresh.saturating_duration_since(Instant::now());
+        while let Some(event) = events.next(timeout) {
+            timeout = Duration::ZERO;
+            needs_drawing = true;
             match event {
-                Event::Interrupted | Event::HungUp => return Ok(()),
-                Event::RunsChanged => {
+                DashboardEvent::Interrupted | DashboardEvent::HungUp => return Ok(()),
+                DashboardEvent::RunsChanged => {
                     app.run_list.forget_listing();
-                    due = due.min(Instant::now() + LIVE_PACE);
+                    next_refresh = next_refresh.min(Instant::now() + LIVE_INTERVAL);
                 }
-                Event::Finished(action, outcome) => {
+                DashboardEvent::Finished(action, outcome) => {
                     app.finish(*action, outcome);
-                    due = Instant::now();
+                    next_refresh = Instant::now();
                 }
-                Event::Input(input) => match app.handle(input) {
-                    Some(Effect::Quit) => return Ok(()),
-                    Some(Effect::Perform(action)) => events.perform(context.clone(), action),
-                    Some(Effect::Copy(text)) => screen.copy(&text)?,
-                    Some(Effect::Repaint) => {
-                        screen.repaint()?;
-                        due = Instant::now();
+                DashboardEvent::Input(input) => match app.handle(input) {
+                    Some(DashboardEffect::Quit) => return Ok(()),
+                    Some(DashboardEffect::Perform(action)) => {
+                        events.perform(context.clone(), action)
+                    }
+                    Some(DashboardEffect::Copy(text)) => terminal.copy(&text)?,
+                    Some(DashboardEffect::Repaint) => {
+                        terminal.repaint()?;
+                        next_refresh = Instant::now();
                     }
                     None => {}
                 },
             }
         }
+    }
+}
+
+fn pause_after_refresh(app: &App, took: Duration) -> Duration {
+    if app.run_list.is_live() {
+        (took * REST_FACTOR).clamp(LIVE_INTERVAL, IDLE_INTERVAL)
+    } else {
+        IDLE_INTERVAL
     }
 }

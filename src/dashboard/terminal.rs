@@ -21,15 +21,17 @@ use crate::model::error::{IoContext, Result};
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
+/// True from [`DashboardTerminal::enter`] until the terminal has been restored, which must happen only once.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Screen {
+/// The terminal in raw mode, on its alternate screen. Dropping this restores it.
+pub struct DashboardTerminal {
     /// Never dropped: its `Drop` panics when the terminal has been closed.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     is_colourless: bool,
 }
 
-impl Screen {
+impl DashboardTerminal {
     pub fn enter() -> Result<Self> {
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(stdout())));
         let screen = Self {
@@ -37,7 +39,8 @@ impl Screen {
             is_colourless: std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()),
         };
         // A panic's message is printed before anything is dropped, and would go with the alternate screen.
-        let (report, drawing_thread) = (std::panic::take_hook(), std::thread::current().id());
+        let report = std::panic::take_hook();
+        let drawing_thread = std::thread::current().id();
         std::panic::set_hook(Box::new(move |panic| {
             if std::thread::current().id() == drawing_thread {
                 restore();
@@ -45,16 +48,14 @@ impl Screen {
             report(panic);
         }));
         IS_TAKEN.store(true, Ordering::SeqCst);
-        enable_raw_mode()
-            .and_then(|()| {
-                execute!(
-                    stdout(),
-                    EnterAlternateScreen,
-                    EnableBracketedPaste,
-                    Print(MOUSE_ON)
-                )
-            })
-            .during("set the terminal up")?;
+        enable_raw_mode().during("set the terminal up")?;
+        execute!(
+            stdout(),
+            EnterAlternateScreen,
+            EnableBracketedPaste,
+            Print(MOUSE_ON)
+        )
+        .during("set the terminal up")?;
         Ok(screen)
     }
 
@@ -65,23 +66,25 @@ impl Screen {
                 theme::remove_colour(frame.buffer_mut());
             }
         });
-        drawn.map(drop).during("draw on the terminal")
+        drawn.during("draw on the terminal")?;
+        Ok(())
     }
 
     /// Makes the next frame write every cell.
     pub fn repaint(&mut self) -> Result<()> {
+        let size = self.terminal.size().during("measure the terminal")?;
         self.terminal
-            .size()
-            .and_then(|size| self.terminal.resize(size.into()))
+            .resize(size.into())
             .during("clear the terminal")
     }
 
+    /// Asks the terminal to put `text` on the clipboard.
     pub fn copy(&self, text: &str) -> Result<()> {
         execute!(stdout(), CopyToClipboard::to_clipboard_from(text)).during("write to the terminal")
     }
 }
 
-impl Drop for Screen {
+impl Drop for DashboardTerminal {
     fn drop(&mut self) {
         restore();
     }

@@ -1,4 +1,4 @@
-use crossterm::event::{Event, KeyCode, KeyEvent};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
@@ -6,8 +6,8 @@ use ratatui::style::{Color, Modifier};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use super::action::Verb;
-use super::app::{App, Effect};
+use super::action::ActionKind;
+use super::app::{App, DashboardEffect};
 use super::detail::push_entry;
 use super::page::{Page, wrap};
 use super::{theme, view};
@@ -87,9 +87,9 @@ fn run_list(runs: Vec<RunView>) -> RunList {
 fn showing(runs: Vec<RunView>, entries: &[Entry]) -> App {
     let mut app = App::new(run_list(runs));
     app.detail.page = Page::growing();
-    entries
-        .iter()
-        .for_each(|entry| push_entry(&mut app.detail.page, entry));
+    for entry in entries {
+        push_entry(&mut app.detail.page, entry);
+    }
     app
 }
 
@@ -205,13 +205,14 @@ fn screen(app: &mut App, width: u16, height: u16) -> String {
         .collect()
 }
 
-fn press(app: &mut App, key: KeyCode) -> Option<Effect> {
+fn press(app: &mut App, key: KeyCode) -> Option<DashboardEffect> {
     app.handle(Event::Key(KeyEvent::from(key)))
 }
 
 fn typed(mut app: App, keys: &str) -> App {
-    keys.chars()
-        .for_each(|key| _ = press(&mut app, KeyCode::Char(key)));
+    for key in keys.chars() {
+        press(&mut app, KeyCode::Char(key));
+    }
     app
 }
 
@@ -305,19 +306,19 @@ fn what_is_typed_goes_to_the_task_it_was_begun_for_though_the_rows_move() {
         task(3, "api", TaskStatus::Running),
     ];
     app.run_list = run_list(vec![run("3f2a9c10", "review", RunStatus::Running, tasks)]);
-    app.roster.arrange(&mut app.run_list);
+    app.tree.arrange(&mut app.run_list);
     assert_eq!(
-        app.roster.selection(&app.run_list).unwrap().1.unwrap().name,
+        app.tree.selection(&app.run_list).unwrap().1.unwrap().name,
         "api"
     );
-    let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
+    let Some(DashboardEffect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
         panic!("nothing was sent")
     };
     assert_eq!(
         (action.target.task.as_deref(), action.text.as_str()),
         (Some("api"), "Keep")
     );
-    assert!(matches!(&action.verb, Verb::Answer(question) if question.id.as_str() == "api"));
+    assert!(matches!(&action.kind, ActionKind::Answer(question) if question.id.as_str() == "api"));
 
     app.finish(
         action,
@@ -337,10 +338,26 @@ fn text_is_edited_by_characters_and_a_paste_sends_nothing() {
         press(&mut app, key);
     }
     assert_eq!(app.handle(Event::Paste("\rtwo\x1b[2J".into())), None);
-    let Some(Effect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
+    let Some(DashboardEffect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
         panic!("nothing was sent")
     };
     assert_eq!(action.text, "日本語\ntwo");
+}
+
+#[test]
+fn control_keys_delete_as_the_manual_says() {
+    for (key, left) in [('w', "one three"), ('u', "three"), ('k', "one two ")] {
+        let mut app = typed(review(), "sone two three");
+        for _ in "three".chars() {
+            press(&mut app, KeyCode::Left);
+        }
+        let chord = KeyEvent::new(KeyCode::Char(key), KeyModifiers::CONTROL);
+        app.handle(Event::Key(chord));
+        let Some(DashboardEffect::Perform(action)) = press(&mut app, KeyCode::Enter) else {
+            panic!("nothing was sent")
+        };
+        assert_eq!(action.text, left, "Ctrl-{key}");
+    }
 }
 
 #[test]

@@ -17,6 +17,7 @@ pub const WARNING: Style = Style::new().yellow();
 pub const URGENT: Style = WARNING.bold();
 pub const CHOSEN: Style = STRONG.reversed();
 
+/// The symbol for a task's status, and its style.
 pub fn task_mark(task: &TaskView) -> (&'static str, Style) {
     let style = match task.status {
         TaskStatus::Running if task.needs_a_person() => return ("!", URGENT),

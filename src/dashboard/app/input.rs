@@ -7,19 +7,19 @@ use crossterm::event::{
 };
 use ratatui::layout::Position;
 
-use super::{App, Mode};
-use crate::dashboard::command::Command;
+use super::{App, InputMode};
+use crate::dashboard::command::UiCommand;
 
 const DOUBLE_CLICK: Duration = Duration::from_millis(400);
 const WHEEL_ROWS: isize = 3;
 
 impl App {
     /// `None` for input that means nothing, or that went into the text being typed.
-    pub(super) fn interpret(&mut self, input: Event) -> Option<Command> {
+    pub(super) fn command_for(&mut self, input: Event) -> Option<UiCommand> {
         match (input, &mut self.mode) {
-            (Event::Key(key), _) => self.press(key),
-            (Event::Mouse(mouse), _) => self.point(mouse),
-            (Event::Paste(text), Mode::Composing(composer)) => {
+            (Event::Key(key), _) => self.command_for_key(key),
+            (Event::Mouse(mouse), _) => self.command_for_mouse(mouse),
+            (Event::Paste(text), InputMode::Composing(composer)) => {
                 composer.paste(&text);
                 None
             }
@@ -27,48 +27,51 @@ impl App {
         }
     }
 
-    fn press(&mut self, key: KeyEvent) -> Option<Command> {
+    fn command_for_key(&mut self, key: KeyEvent) -> Option<UiCommand> {
         match (&mut self.mode, key.code) {
             (_, KeyCode::Char('c')) if key.modifiers == KeyModifiers::CONTROL => {
-                Some(Command::Quit)
+                Some(UiCommand::Quit)
             }
-            (Mode::Browsing, _) => Command::of(key),
-            (Mode::Composing(_), KeyCode::Enter)
-            | (Mode::Confirming(_), KeyCode::Char('y' | 'Y')) => Some(Command::Accept),
-            (Mode::Composing(_), KeyCode::Tab) => Some(Command::ToggleSteerMode),
-            (Mode::Composing(_), KeyCode::PageUp | KeyCode::PageDown) => Command::of(key),
-            (Mode::Composing(composer), code) if code != KeyCode::Esc => {
+            (InputMode::Browsing, _) => UiCommand::of(key),
+            (InputMode::Composing(_), KeyCode::Enter)
+            | (InputMode::Confirming(_), KeyCode::Char('y' | 'Y')) => Some(UiCommand::Accept),
+            (InputMode::Composing(_), KeyCode::Tab) => Some(UiCommand::ToggleSteerMode),
+            (InputMode::Composing(_), KeyCode::PageUp | KeyCode::PageDown) => UiCommand::of(key),
+            (InputMode::Composing(composer), code) if code != KeyCode::Esc => {
                 composer.press(key);
                 None
             }
-            _ => Some(Command::Dismiss),
+            _ => Some(UiCommand::Dismiss),
         }
     }
 
-    fn point(&mut self, mouse: MouseEvent) -> Option<Command> {
-        let at = Position::new(mouse.column, mouse.row);
-        let is_over_roster = self.roster_area.contains(at);
-        let wheel = |step| {
-            if is_over_roster {
-                Command::Move(step)
-            } else {
-                Command::Scroll(step * WHEEL_ROWS)
-            }
-        };
+    fn command_for_mouse(&mut self, mouse: MouseEvent) -> Option<UiCommand> {
+        let position = Position::new(mouse.column, mouse.row);
+        let is_over_tree = self.tree_area.contains(position);
         match mouse.kind {
-            MouseEventKind::ScrollUp => Some(wheel(-1)),
-            MouseEventKind::ScrollDown => Some(wheel(1)),
-            MouseEventKind::Down(_) if matches!(self.mode, Mode::Help) => Some(Command::Dismiss),
-            MouseEventKind::Down(MouseButton::Left) => {
-                let (_, command) = *self.buttons.iter().find(|(area, _)| area.contains(at))?;
-                let last = self.last_click.replace((Instant::now(), command));
-                let is_double = command == Command::Select(self.roster.selected)
-                    && last.is_some_and(|(when, same)| {
-                        same == command && when.elapsed() < DOUBLE_CLICK
-                    });
-                Some(if is_double { Command::Open } else { command })
+            MouseEventKind::ScrollUp if is_over_tree => Some(UiCommand::Move(-1)),
+            MouseEventKind::ScrollDown if is_over_tree => Some(UiCommand::Move(1)),
+            MouseEventKind::ScrollUp => Some(UiCommand::Scroll(-WHEEL_ROWS)),
+            MouseEventKind::ScrollDown => Some(UiCommand::Scroll(WHEEL_ROWS)),
+            MouseEventKind::Down(_) if matches!(self.mode, InputMode::Help) => {
+                Some(UiCommand::Dismiss)
             }
+            MouseEventKind::Down(MouseButton::Left) => self.command_for_click(position),
             _ => None,
         }
+    }
+
+    /// The command of the button that was clicked. A double click on a row opens it.
+    fn command_for_click(&mut self, position: Position) -> Option<UiCommand> {
+        let mut buttons = self.buttons.iter();
+        let (_, command) = *buttons.find(|(area, _)| area.contains(position))?;
+        let is_repeated = self
+            .last_click
+            .is_some_and(|(when, last)| last == command && when.elapsed() < DOUBLE_CLICK);
+        self.last_click = Some((Instant::now(), command));
+        if is_repeated && command == UiCommand::Select(self.tree.selected) {
+            return Some(UiCommand::Open);
+        }
+        Some(command)
     }
 }

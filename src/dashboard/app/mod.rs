@@ -8,295 +8,307 @@ use crossterm::event::Event;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::action::{Action, Target, Verb, verb_for};
-use super::command::Command;
+use super::action::{ActionKind, ActionTarget, UserAction, action_kind_for};
+use super::command::UiCommand;
 use super::composer::Composer;
 use super::detail::{Detail, Tab, read_head};
-use super::roster::Roster;
+use super::run_tree::RunTree;
 use super::theme::{BAD, GOOD, WARNING};
 use crate::model::error::{Error, Result};
 use crate::model::limits;
 use crate::model::text::{count, printable};
-use crate::model::view::TaskView;
 use crate::model::words::Word;
 use crate::ops::run_list::RunList;
 
 /// Terminals drop a longer clipboard sequence without a word.
 const MOST_COPIED: usize = 512 << 10;
 
-pub enum Mode {
+/// What the keys are for at the moment.
+pub enum InputMode {
     Browsing,
     Composing(Composer),
-    Confirming(Action),
+    Confirming(UserAction),
     Help,
 }
 
 /// What only the event loop can do.
 #[derive(Debug, PartialEq)]
-pub enum Effect {
-    Perform(Action),
+pub enum DashboardEffect {
+    Perform(UserAction),
     Copy(String),
     Repaint,
     Quit,
 }
 
+/// A line at the foot of the screen that tells what came of the last command.
 pub struct Notice {
     pub text: String,
     pub style: Style,
 }
 
+/// All that the dashboard knows and shows.
 pub struct App {
     pub run_list: RunList,
-    pub roster: Roster,
+    pub tree: RunTree,
     pub detail: Detail,
-    pub mode: Mode,
+    pub mode: InputMode,
+    /// Whether the detail has the whole screen.
     pub is_zoomed: bool,
     /// Stays until the next key or click.
     pub notice: Option<Notice>,
-    pub pending: Vec<Action>,
-    /// What the last frame put where.
-    pub buttons: Vec<(Rect, Command)>,
-    pub roster_area: Rect,
-    last_click: Option<(Instant, Command)>,
-    /// Its text is offered again, so that a refusal does not cost the user their words.
-    failed: Option<Action>,
+    /// The actions that are being carried out.
+    pub pending: Vec<UserAction>,
+    /// The places in the last frame that can be clicked.
+    pub buttons: Vec<(Rect, UiCommand)>,
+    pub tree_area: Rect,
+    last_click: Option<(Instant, UiCommand)>,
+    /// The last action that failed. Its text is offered again, so that a refusal does not cost the user their words.
+    failed: Option<UserAction>,
 }
 
 impl App {
     pub fn new(mut run_list: RunList) -> Self {
-        let mut roster = Roster::default();
-        roster.arrange(&mut run_list);
+        let mut tree = RunTree::default();
+        tree.arrange(&mut run_list);
         Self {
             run_list,
-            roster,
+            tree,
             detail: Detail::new(),
-            mode: Mode::Browsing,
+            mode: InputMode::Browsing,
             is_zoomed: false,
             notice: None,
             pending: Vec::new(),
             buttons: Vec::new(),
-            roster_area: Rect::ZERO,
+            tree_area: Rect::ZERO,
             last_click: None,
             failed: None,
         }
     }
 
-    /// Says whether the screen may need to change.
+    /// Reads the runs again, and returns whether the screen may need to change.
     pub fn refresh(&mut self) -> bool {
-        let changed = self.run_list.refresh().unwrap_or_else(|error| {
-            self.complain(&error);
-            true
-        });
-        if changed {
-            self.roster.arrange(&mut self.run_list);
+        match self.run_list.refresh() {
+            Ok(false) => return false,
+            Ok(true) => {}
+            Err(error) => self.show_error(&error),
         }
-        changed
+        self.tree.arrange(&mut self.run_list);
+        true
     }
 
+    /// Brings the detail up to date with the selection.
     pub fn read_selected(&mut self) {
-        if let Some(run) = self
-            .roster
-            .rows
-            .get(self.roster.selected)
-            .and_then(|row| self.run_list.runs.get_mut(row.run))
+        if let Some(row) = self.tree.rows.get(self.tree.selected)
+            && let Some(run) = self.run_list.runs.get_mut(row.run)
         {
             run.read_tasks();
         }
-        if let Some((run, task)) = self.roster.selection(&self.run_list) {
+        if let Some((run, task)) = self.tree.selection(&self.run_list) {
             self.detail.read(run, task);
         }
     }
 
-    pub fn finish(&mut self, action: Action, outcome: Result<String>) {
+    /// Takes note that a pending action has ended.
+    pub fn finish(&mut self, action: UserAction, outcome: Result<String>) {
         if let Some(at) = self.pending.iter().position(|pending| *pending == action) {
             self.pending.remove(at);
         }
         match outcome {
-            Ok(text) => self.say(format!("✓ {text}"), GOOD),
+            Ok(text) => self.show_notice(format!("✓ {text}"), GOOD),
             Err(error) => {
-                self.complain(&error);
+                self.show_error(&error);
                 self.failed = Some(action);
             }
         }
     }
 
-    pub fn handle(&mut self, input: Event) -> Option<Effect> {
-        let command = self.interpret(input)?;
+    /// Acts on a key, a click or a paste, and returns what is left for the event loop to do.
+    pub fn handle(&mut self, input: Event) -> Option<DashboardEffect> {
+        let command = self.command_for(input)?;
         self.notice = None;
         match self.mode {
-            Mode::Browsing => self.browse(command),
-            _ => self.converse(command),
+            InputMode::Browsing => self.handle_browsing(command),
+            _ => self.handle_in_dialog(command),
         }
     }
 
-    /// A command while something is being typed, confirmed or read.
-    fn converse(&mut self, command: Command) -> Option<Effect> {
+    /// Handles a command while something is being typed, confirmed or read.
+    fn handle_in_dialog(&mut self, command: UiCommand) -> Option<DashboardEffect> {
         match (command, &mut self.mode) {
-            (Command::Accept, Mode::Composing(composer))
-                if composer.action.text.trim().is_empty() => {}
-            (
-                Command::Accept,
-                Mode::Composing(Composer { action, .. }) | Mode::Confirming(action),
-            ) => {
-                let action = action.clone();
-                return self.perform(action);
+            (UiCommand::Accept, InputMode::Composing(composer)) => {
+                let action = composer.to_action()?;
+                return Some(self.perform(action));
             }
-            (Command::Answer(Some(option)), Mode::Composing(composer)) => composer.choose(option),
-            (Command::ToggleSteerMode, Mode::Composing(composer)) => {
-                if let Verb::Steer(mode) = &mut composer.action.verb {
+            (UiCommand::Accept, InputMode::Confirming(action)) => {
+                let action = action.clone();
+                return Some(self.perform(action));
+            }
+            (UiCommand::Answer(Some(option)), InputMode::Composing(composer)) => {
+                composer.choose(option)
+            }
+            (UiCommand::ToggleSteerMode, InputMode::Composing(composer)) => {
+                if let ActionKind::Steer(mode) = &mut composer.kind {
                     *mode = cycle(*mode, 1);
                 }
             }
-            (Command::Dismiss, _) => self.mode = Mode::Browsing,
-            (Command::Scroll(_) | Command::ScrollPages(_) | Command::Quit, _) => {
-                return self.browse(command);
+            (UiCommand::Dismiss, _) => self.mode = InputMode::Browsing,
+            (UiCommand::Scroll(_) | UiCommand::ScrollPages(_) | UiCommand::Quit, _) => {
+                return self.handle_browsing(command);
             }
             _ => {}
         }
         None
     }
 
-    fn browse(&mut self, command: Command) -> Option<Effect> {
-        let is_on_task = matches!(self.roster.identity, Some((_, Some(_))));
-        let Self {
-            roster,
-            run_list,
-            detail,
-            ..
-        } = self;
+    fn handle_browsing(&mut self, command: UiCommand) -> Option<DashboardEffect> {
+        let tree = &mut self.tree;
+        let run_list = &mut self.run_list;
+        let detail = &mut self.detail;
         match command {
-            Command::Move(rows) => {
-                roster.select(roster.selected.saturating_add_signed(rows), run_list)
+            UiCommand::Move(rows) => {
+                tree.select(tree.selected.saturating_add_signed(rows), run_list)
             }
-            Command::Select(row) => roster.select(row, run_list),
-            Command::NextQuestion => {
-                if !roster.select_next_question(run_list) {
-                    self.say("No task needs you.".into(), GOOD);
+            UiCommand::Select(row) => tree.select(row, run_list),
+            UiCommand::NextQuestion => {
+                if !tree.select_next_question(run_list) {
+                    self.show_notice("No task needs you.", GOOD);
                 }
             }
-            Command::Fold | Command::Unfold => {
-                roster.set_unfolded(|_| command == Command::Unfold, run_list)
+            UiCommand::Fold => tree.set_unfolded(false, run_list),
+            UiCommand::Unfold => tree.set_unfolded(true, run_list),
+            UiCommand::Open if tree.is_on_task() => return self.begin_action(command),
+            UiCommand::Open | UiCommand::ToggleFold => tree.toggle_fold(run_list),
+            UiCommand::Scroll(rows) => detail.page.scroll(rows),
+            UiCommand::ScrollPages(pages) => detail.page.scroll_pages(pages),
+            UiCommand::Show(tab) => detail.tab = tab,
+            UiCommand::CycleTab(step) => detail.tab = cycle(detail.tab, step),
+            UiCommand::CyclePromptView if detail.tab != Tab::Prompt => detail.tab = Tab::Prompt,
+            UiCommand::CyclePromptView => detail.prompt_view = cycle(detail.prompt_view, 1),
+            UiCommand::Zoom => self.is_zoomed = !self.is_zoomed,
+            UiCommand::Dismiss => self.is_zoomed = false,
+            UiCommand::Help => self.mode = InputMode::Help,
+            UiCommand::Answer(_)
+            | UiCommand::Steer
+            | UiCommand::Redo
+            | UiCommand::Continue
+            | UiCommand::Stop => return self.begin_action(command),
+            UiCommand::Copy => return self.copy(),
+            UiCommand::Reload => {
+                if let Err(error) = run_list.search() {
+                    self.show_error(&error);
+                }
+                self.tree.arrange(&mut self.run_list);
+                return Some(DashboardEffect::Repaint);
             }
-            Command::Open if is_on_task => return self.begin(command),
-            Command::Open | Command::ToggleFold => {
-                roster.set_unfolded(|unfolded| !unfolded, run_list)
-            }
-            Command::Scroll(rows) => detail.page.scroll(rows),
-            Command::ScrollPages(pages) => detail.page.scroll_pages(pages),
-            Command::Show(tab) => detail.tab = tab,
-            Command::CycleTab(step) => detail.tab = cycle(detail.tab, step),
-            Command::CyclePromptView if detail.tab != Tab::Prompt => detail.tab = Tab::Prompt,
-            Command::CyclePromptView => detail.prompt_view = cycle(detail.prompt_view, 1),
-            Command::Zoom => self.is_zoomed = !self.is_zoomed,
-            Command::Dismiss => self.is_zoomed = false,
-            Command::Help => self.mode = Mode::Help,
-            Command::Answer(_)
-            | Command::Steer
-            | Command::Redo
-            | Command::Continue
-            | Command::Stop => {
-                return self.begin(command);
-            }
-            Command::Copy => return self.copy(),
-            Command::Reload => {
-                let searched = run_list.search();
-                roster.arrange(run_list);
-                searched.unwrap_or_else(|error| self.complain(&error));
-                return Some(Effect::Repaint);
-            }
-            Command::Quit => return Some(Effect::Quit),
-            Command::Accept | Command::ToggleSteerMode => {}
+            UiCommand::Quit => return Some(DashboardEffect::Quit),
+            UiCommand::Accept | UiCommand::ToggleSteerMode => {}
         }
         None
     }
 
-    fn begin(&mut self, command: Command) -> Option<Effect> {
-        let (run, task) = self.roster.selection(&self.run_list)?;
-        let title = task
-            .map(TaskView::title)
-            .or(run.view().ok().map(|view| view.summary.label.as_str()));
-        let target = Target {
-            run: run.dir.name().into(),
-            task: task.map(|task| task.name.clone()),
-            title: title.unwrap_or_default().into(),
+    /// Starts on what `command` does to the selection: at once, or by asking for text or for confirmation.
+    fn begin_action(&mut self, command: UiCommand) -> Option<DashboardEffect> {
+        let (run, task) = self.tree.selection(&self.run_list)?;
+        let target = ActionTarget::of(run, task);
+        let kind = match action_kind_for(command, run, task) {
+            Ok(kind) => kind,
+            Err(reason) => {
+                self.show_notice(reason, WARNING);
+                return None;
+            }
         };
-        let verb = verb_for(command, run, task)
-            .map_err(|reason| self.say(reason.into(), WARNING))
-            .ok()?;
-        let mut action = Action {
-            verb,
+        let mut action = UserAction {
+            kind,
             target,
             text: String::new(),
         };
-        match action.verb {
-            Verb::Focus => return self.perform(action),
-            Verb::Stop => self.mode = Mode::Confirming(action),
+        match action.kind {
+            ActionKind::Focus => return Some(self.perform(action)),
+            ActionKind::Stop => self.mode = InputMode::Confirming(action),
             _ => {
-                let failed = self.failed.take_if(|failed| failed.target == action.target);
-                action.text = failed.map(|failed| failed.text).unwrap_or_default();
-                self.mode = Mode::Composing(Composer::new(action));
-                return self.converse(command);
+                if let Some(failed) = self.failed.take_if(|failed| failed.target == action.target) {
+                    action.text = failed.text;
+                }
+                let mut composer = Composer::new(action);
+                if let UiCommand::Answer(Some(option)) = command {
+                    composer.choose(option);
+                }
+                self.mode = InputMode::Composing(composer);
             }
         }
         None
     }
 
-    fn perform(&mut self, action: Action) -> Option<Effect> {
-        self.mode = Mode::Browsing;
+    fn perform(&mut self, action: UserAction) -> DashboardEffect {
+        self.mode = InputMode::Browsing;
         self.pending.push(action.clone());
-        Some(Effect::Perform(action))
+        DashboardEffect::Perform(action)
     }
 
-    fn copy(&mut self) -> Option<Effect> {
+    fn copy(&mut self) -> Option<DashboardEffect> {
         self.read_selected();
-        let (run, task) = self.roster.selection(&self.run_list)?;
-        let text = match task.map(|task| (self.detail.tab, &task.result_path)) {
-            None => Ok(run
-                .view()
-                .map_or(run.dir.name().into(), |view| view.summary.id.to_string())),
-            Some((Tab::Result, Some(path))) => read_head(path, MOST_COPIED + 1),
-            Some(_) => Ok(self.detail.page.text()),
+        let text = match self.text_to_copy() {
+            Ok(text) => text,
+            Err(error) => {
+                self.show_error(&error);
+                return None;
+            }
         };
-        let what = task.map_or("run's id".into(), |_| self.detail.tab.word().to_lowercase());
-        match text {
-            Err(error) => self.complain(&error),
-            Ok(text) if text.is_empty() => self.say("There is nothing to copy.".into(), WARNING),
-            Ok(text) if text.len() > MOST_COPIED => {
-                self.say(
-                    format!(
-                        "The {what} is over {}, too long to copy.",
-                        limits::size(MOST_COPIED)
-                    ),
-                    WARNING,
-                );
-            }
-            Ok(text) => {
-                let lines = count(text.lines().count(), "line");
-                self.say(
-                    format!("✓ sent the {what} to the clipboard ({lines})"),
-                    GOOD,
-                );
-                return Some(Effect::Copy(printable(&text)));
-            }
+        let what = if self.tree.is_on_task() {
+            self.detail.tab.word().to_lowercase()
+        } else {
+            "run's id".to_owned()
+        };
+        if text.is_empty() {
+            self.show_notice("There is nothing to copy.", WARNING);
+            return None;
         }
-        None
+        if text.len() > MOST_COPIED {
+            let limit = limits::size(MOST_COPIED);
+            let refusal = format!("The {what} is over {limit}, too long to copy.");
+            self.show_notice(refusal, WARNING);
+            return None;
+        }
+        let lines = count(text.lines().count(), "line");
+        let confirmation = format!("✓ sent the {what} to the clipboard ({lines})");
+        self.show_notice(confirmation, GOOD);
+        Some(DashboardEffect::Copy(printable(&text)))
     }
 
-    fn say(&mut self, text: String, style: Style) {
+    /// A run's id, a task's result as it is in its file, or else the text of the page.
+    fn text_to_copy(&self) -> Result<String> {
+        let Some((run, task)) = self.tree.selection(&self.run_list) else {
+            return Ok(String::new());
+        };
+        let Some(task) = task else {
+            return Ok(match run.view() {
+                Ok(view) => view.summary.id.to_string(),
+                Err(_) => run.dir.name().to_owned(),
+            });
+        };
+        match &task.result_path {
+            Some(path) if self.detail.tab == Tab::Result => read_head(path, MOST_COPIED + 1),
+            _ => Ok(self.detail.page.text()),
+        }
+    }
+
+    fn show_notice(&mut self, text: impl Into<String>, style: Style) {
+        let text = text.into();
         self.notice = Some(Notice { text, style });
     }
 
-    fn complain(&mut self, error: &Error) {
-        let hint = error
-            .hint
-            .as_ref()
-            .map(|hint| format!("; {hint}"))
-            .unwrap_or_default();
-        self.say(format!("✗ {}{hint}", error.message), BAD);
+    fn show_error(&mut self, error: &Error) {
+        let text = match &error.hint {
+            Some(hint) => format!("✗ {}; {hint}", error.message),
+            None => format!("✗ {}", error.message),
+        };
+        self.show_notice(text, BAD);
     }
 }
 
+/// The value that is `step` places after `current`, going round at either end.
 fn cycle<T: Word + PartialEq>(current: T, step: isize) -> T {
-    let at = T::ALL.iter().position(|word| *word == current).unwrap_or(0);
-    T::ALL[(at + T::ALL.len()).saturating_add_signed(step) % T::ALL.len()]
+    let count = T::ALL.len();
+    let index = T::ALL.iter().position(|word| *word == current).unwrap_or(0);
+    T::ALL[(index + count).saturating_add_signed(step) % count]
 }

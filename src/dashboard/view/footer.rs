@@ -1,211 +1,232 @@
 //! The foot of the screen: what is being typed or confirmed, what came of it, and the keys that apply now.
 
+use itertools::Itertools;
 use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::{Line, Span};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{Canvas, columns, paragraph};
-use crate::dashboard::action::{Action, Verb, verb_for};
-use crate::dashboard::app::{App, Mode};
-use crate::dashboard::command::Command;
+use super::{FrameWriter, cells, paragraph};
+use crate::dashboard::action::{ActionKind, ActionTarget, UserAction, action_kind_for};
+use crate::dashboard::app::{App, InputMode};
+use crate::dashboard::command::UiCommand;
 use crate::dashboard::composer::Composer;
 use crate::dashboard::detail::Tab;
 use crate::dashboard::theme::{ACTIVE, QUIET, STRONG, URGENT};
 use crate::model::mail::SteerMode;
 use crate::model::text::{clip, one_line, printable, quoted, tail};
 
-type Hint = (&'static str, &'static str, Command);
+/// No more of the text on each side of the cursor is looked at, which is far more than fits in a row.
+const INPUT_BYTES: usize = 4096;
+/// So many columns of the text after the cursor stay in view.
+const LOOKAHEAD: usize = 8;
+const PROMPT_WIDTH: usize = 2;
+const HINT_GAP: &str = "  ";
 
-/// Returns the room that is left above, and where the cursor goes.
-pub fn draw(canvas: &mut Canvas, app: &App, area: Rect) -> (Rect, Option<Position>) {
+/// A key that applies now, and what it does. It can be clicked too.
+struct KeyHint {
+    key: &'static str,
+    label: &'static str,
+    command: UiCommand,
+}
+
+fn hint(key: &'static str, label: &'static str, command: UiCommand) -> KeyHint {
+    KeyHint {
+        key,
+        label,
+        command,
+    }
+}
+
+impl KeyHint {
+    /// Its width, with the gap that follows it.
+    fn width(&self) -> usize {
+        self.key.width() + 1 + self.label.width() + HINT_GAP.len()
+    }
+}
+
+/// Draws at the bottom of `area`. Returns what is left above, and where the cursor goes.
+pub fn draw(writer: &mut FrameWriter, app: &App, area: Rect) -> (Rect, Option<Position>) {
     let inside = area.inner(Margin::new(1, 0));
-    let mut lines = Vec::new();
-    if let Some(notice) = &app.notice {
-        lines.extend(paragraph(&notice.text, notice.style, inside.width, 3));
-    }
-    let pending: Vec<_> = app.pending.iter().map(Action::in_progress).collect();
-    lines.extend(paragraph(&pending.join(" "), ACTIVE, inside.width, 1));
-    let mut cursor_column = None;
-    match &app.mode {
-        Mode::Composing(composer) => {
-            let (input, column) = input(composer, inside.width.into());
-            lines.extend(paragraph(
-                &purpose(&composer.action),
-                URGENT,
-                inside.width,
-                1,
-            ));
-            lines.push(input);
-            cursor_column = Some(inside.x + column);
-        }
-        Mode::Confirming(action) => {
-            lines.extend(paragraph(&purpose(action), URGENT, inside.width, 2))
-        }
-        Mode::Browsing | Mode::Help => {}
-    }
-    let height = area.height.saturating_sub(columns(lines.len()) + 1);
-    let keys = Rect {
+    let hints_row = Rect {
         y: area.bottom() - 1,
         height: 1,
         ..inside
     };
-    canvas.lines(
-        Rect {
-            y: area.y + height,
-            height: area.height - height,
-            ..inside
-        },
-        lines,
-    );
-    draw_hints(canvas, keys, hints(app));
-    (
-        Rect { height, ..area },
-        cursor_column.map(|x| Position::new(x, keys.y - 1)),
-    )
+    let mut lines = Vec::new();
+    if let Some(notice) = &app.notice {
+        lines.extend(paragraph(&notice.text, notice.style, inside.width, 3));
+    }
+    let pending = app.pending.iter().map(UserAction::in_progress).join(" ");
+    lines.extend(paragraph(&pending, ACTIVE, inside.width, 1));
+    let mut cursor = None;
+    match &app.mode {
+        InputMode::Composing(composer) => {
+            let heading = heading(&composer.kind, &composer.target);
+            lines.extend(paragraph(&heading, URGENT, inside.width, 1));
+            let (input, column) = input_line(composer, inside.width.into());
+            lines.push(input);
+            cursor = Some(Position::new(inside.x + column, hints_row.y - 1));
+        }
+        InputMode::Confirming(action) => {
+            let heading = heading(&action.kind, &action.target);
+            lines.extend(paragraph(&heading, URGENT, inside.width, 2));
+        }
+        InputMode::Browsing | InputMode::Help => {}
+    }
+    let above = Rect {
+        height: area.height.saturating_sub(cells(lines.len()) + 1),
+        ..area
+    };
+    let footer = Rect {
+        y: above.bottom(),
+        height: area.height - above.height,
+        ..inside
+    };
+    writer.lines(footer, lines);
+    draw_hints(writer, hints_row, hints(app));
+    (above, cursor)
 }
 
-fn purpose(Action { verb, target, .. }: &Action) -> String {
+/// Says what the text is for, or what is to be confirmed.
+fn heading(kind: &ActionKind, target: &ActionTarget) -> String {
     let title = quoted(&one_line(&target.title, 24));
-    match verb {
-        Verb::Answer(_) => format!("Answer {title}"),
-        Verb::Steer(SteerMode::Steer) => format!("Steer {title} after its current step"),
-        Verb::Steer(SteerMode::FollowUp) => {
+    match kind {
+        ActionKind::Answer(_) => format!("Answer {title}"),
+        ActionKind::Steer(SteerMode::Steer) => format!("Steer {title} after its current step"),
+        ActionKind::Steer(SteerMode::FollowUp) => {
             format!("Follow up with {title} after its current work")
         }
-        Verb::Redo => format!("Start {title} over with this guidance"),
-        Verb::Continue => format!("Continue {title} in a new run"),
-        Verb::Stop if target.task.is_none() => format!("Stop the run {title} and all its tasks?"),
-        Verb::Stop => format!("Stop the task {title}?"),
-        Verb::Focus => format!("Go to {title}"),
+        ActionKind::Redo => format!("Start {title} over with this guidance"),
+        ActionKind::Continue => format!("Continue {title} in a new run"),
+        ActionKind::Stop if target.task.is_none() => {
+            format!("Stop the run {title} and all its tasks?")
+        }
+        ActionKind::Stop => format!("Stop the task {title}?"),
+        ActionKind::Focus => format!("Go to {title}"),
     }
 }
 
 /// The part of the text around the cursor, and the cursor's column.
-fn input(composer: &Composer, width: usize) -> (Line<'static>, u16) {
-    let flat = |text: &str| printable(text).replace('\n', "↵").replace('\t', " ");
-    let (before, after) = composer.halves();
-    let (before, after) = (
-        flat(tail(before, 4096)),
-        flat(&after[..after.floor_char_boundary(4096)]),
-    );
-    let (room, mut used) = (width.saturating_sub(3 + after.width().min(8)), 0);
-    let hidden = before.trim_end_matches(|c: char| {
-        used += c.width().unwrap_or(0);
-        used <= room
-    });
-    let (prompt, before) = (
-        if hidden.is_empty() { "› " } else { "… " },
-        &before[hidden.len()..],
-    );
-    let column = 2 + before.width();
-    let text = format!("{before}{}", clip(&after, width.saturating_sub(column)));
-    (
-        Line::from(vec![Span::styled(prompt, ACTIVE), Span::raw(text)]),
-        columns(column),
-    )
+fn input_line(composer: &Composer, width: usize) -> (Line<'static>, u16) {
+    let (before, after) = composer.split_at_cursor();
+    let before = on_one_row(tail(before, INPUT_BYTES));
+    let after = on_one_row(&after[..after.floor_char_boundary(INPUT_BYTES)]);
+    // The cursor takes a column of its own.
+    let reserved = PROMPT_WIDTH + 1 + after.width().min(LOOKAHEAD);
+    let shown = last_columns(&before, width.saturating_sub(reserved));
+    let prompt = if shown.len() == before.len() {
+        "› "
+    } else {
+        "… "
+    };
+    let column = PROMPT_WIDTH + shown.width();
+    let text = format!("{shown}{}", clip(&after, width.saturating_sub(column)));
+    let line = Line::from(vec![Span::styled(prompt, ACTIVE), Span::raw(text)]);
+    (line, cells(column))
 }
 
-fn hints(app: &App) -> Vec<Hint> {
-    match &app.mode {
-        Mode::Help => vec![("any key", "back", Command::Dismiss)],
-        Mode::Confirming(_) => vec![
-            ("y", "stop it", Command::Accept),
-            ("n", "leave it", Command::Dismiss),
-        ],
-        Mode::Composing(composer) => {
-            let extra = match composer.action.verb {
-                Verb::Steer(SteerMode::Steer) => {
-                    Some(("Tab", "follow up instead", Command::ToggleSteerMode))
-                }
-                Verb::Steer(SteerMode::FollowUp) => {
-                    Some(("Tab", "steer instead", Command::ToggleSteerMode))
-                }
-                _ => (!composer.options().is_empty()).then_some((
-                    "↑↓",
-                    "options",
-                    Command::Answer(Some(0)),
-                )),
-            };
-            [
-                ("Enter", "send", Command::Accept),
-                ("Esc", "cancel", Command::Dismiss),
-            ]
-            .into_iter()
-            .chain(extra)
-            .collect()
+fn on_one_row(text: &str) -> String {
+    printable(text).replace('\n', "↵").replace('\t', " ")
+}
+
+/// The longest end of `text` that fits in `width` columns.
+fn last_columns(text: &str, width: usize) -> &str {
+    let mut used = 0;
+    for (offset, character) in text.char_indices().rev() {
+        used += character.width().unwrap_or(0);
+        if used > width {
+            return &text[offset + character.len_utf8()..];
         }
-        Mode::Browsing => {
+    }
+    text
+}
+
+fn hints(app: &App) -> Vec<KeyHint> {
+    match &app.mode {
+        InputMode::Help => vec![hint("any key", "back", UiCommand::Dismiss)],
+        InputMode::Confirming(_) => vec![
+            hint("y", "stop it", UiCommand::Accept),
+            hint("n", "leave it", UiCommand::Dismiss),
+        ],
+        InputMode::Composing(composer) => composer_hints(composer),
+        InputMode::Browsing => {
             let mut hints = selection_hints(app);
-            hints.extend([("?", "help", Command::Help), ("q", "quit", Command::Quit)]);
+            hints.push(hint("?", "help", UiCommand::Help));
+            hints.push(hint("q", "quit", UiCommand::Quit));
             hints
         }
     }
 }
 
-fn selection_hints(app: &App) -> Vec<Hint> {
-    let Some((run, task)) = app.roster.selection(&app.run_list) else {
-        return Vec::new();
-    };
+fn composer_hints(composer: &Composer) -> Vec<KeyHint> {
     let mut hints = vec![
-        ("a", "answer", Command::Answer(None)),
-        ("f", "focus", Command::Open),
-        ("s", "steer", Command::Steer),
-        ("c", "continue", Command::Continue),
-        ("r", "redo", Command::Redo),
-        ("x", "stop", Command::Stop),
+        hint("Enter", "send", UiCommand::Accept),
+        hint("Esc", "cancel", UiCommand::Dismiss),
     ];
-    hints.retain(|(.., command)| verb_for(*command, run, task).is_ok());
-    match task {
-        Some(task) => {
-            // A task's pane usually closes when it ends.
-            hints.retain(|(.., command)| *command != Command::Open || !task.status.is_settled());
-            hints.extend((app.detail.tab == Tab::Prompt).then_some((
-                "v",
-                "part",
-                Command::CyclePromptView,
-            )));
-            hints.extend([
-                ("Tab", "view", Command::CycleTab(1)),
-                ("y", "copy", Command::Copy),
-            ]);
-            hints.push((
-                "z",
-                if app.is_zoomed { "unzoom" } else { "zoom" },
-                Command::Zoom,
-            ));
-        }
-        None => {
-            let fold = if app.roster.is_unfolded(run) {
-                "fold"
-            } else {
-                "unfold"
-            };
-            hints.extend([
-                ("Space", fold, Command::ToggleFold),
-                ("y", "copy id", Command::Copy),
-            ]);
-        }
+    if let ActionKind::Steer(mode) = composer.kind {
+        let label = match mode {
+            SteerMode::Steer => "follow up instead",
+            SteerMode::FollowUp => "steer instead",
+        };
+        hints.push(hint("Tab", label, UiCommand::ToggleSteerMode));
+    }
+    if !composer.options().is_empty() {
+        hints.push(hint("↑↓", "options", UiCommand::Answer(Some(0))));
     }
     hints
 }
 
-/// Where they do not all fit, the later ones give way, except for help and quit.
-fn draw_hints(canvas: &mut Canvas, mut row: Rect, mut hints: Vec<Hint>) {
-    let width = |hints: &[Hint]| {
-        hints
-            .iter()
-            .map(|(key, label, _)| key.width() + label.width() + 3)
-            .sum::<usize>()
+fn selection_hints(app: &App) -> Vec<KeyHint> {
+    let Some((run, task)) = app.tree.selection(&app.run_list) else {
+        return Vec::new();
     };
-    while hints.len() > 2 && width(&hints) > usize::from(row.width) + 2 {
-        let keeps_help = hints.iter().any(|(.., command)| *command == Command::Help);
-        hints.remove(hints.len() - if keeps_help { 3 } else { 1 });
+    let mut hints = vec![
+        hint("a", "answer", UiCommand::Answer(None)),
+        hint("f", "focus", UiCommand::Open),
+        hint("s", "steer", UiCommand::Steer),
+        hint("c", "continue", UiCommand::Continue),
+        hint("r", "redo", UiCommand::Redo),
+        hint("x", "stop", UiCommand::Stop),
+    ];
+    hints.retain(|hint| action_kind_for(hint.command, run, task).is_ok());
+    let Some(task) = task else {
+        let label = if app.tree.is_unfolded(run) {
+            "fold"
+        } else {
+            "unfold"
+        };
+        hints.push(hint("Space", label, UiCommand::ToggleFold));
+        hints.push(hint("y", "copy id", UiCommand::Copy));
+        return hints;
+    };
+    if task.status.is_settled() {
+        // A task's pane usually closes when it ends.
+        hints.retain(|hint| hint.command != UiCommand::Open);
     }
-    for (key, label, command) in hints {
+    if app.detail.tab == Tab::Prompt {
+        hints.push(hint("v", "part", UiCommand::CyclePromptView));
+    }
+    hints.push(hint("Tab", "view", UiCommand::CycleTab(1)));
+    hints.push(hint("y", "copy", UiCommand::Copy));
+    let label = if app.is_zoomed { "unzoom" } else { "zoom" };
+    hints.push(hint("z", label, UiCommand::Zoom));
+    hints
+}
+
+/// Where they do not all fit, the later ones give way, except for help and quit.
+fn draw_hints(writer: &mut FrameWriter, mut row: Rect, mut hints: Vec<KeyHint>) {
+    // The gap after the last hint may be cut off.
+    let available = usize::from(row.width) + HINT_GAP.len();
+    let ends_in_help_and_quit = hints.iter().any(|hint| hint.command == UiCommand::Help);
+    let kept_at_end = if ends_in_help_and_quit { 2 } else { 0 };
+    while hints.len() > 2 && hints.iter().map(KeyHint::width).sum::<usize>() > available {
+        hints.remove(hints.len() - 1 - kept_at_end);
+    }
+    for hint in hints {
         let label = Line::from(vec![
-            Span::styled(key, STRONG),
-            Span::styled(format!(" {label}  "), QUIET),
+            Span::styled(hint.key, STRONG),
+            Span::styled(format!(" {}{HINT_GAP}", hint.label), QUIET),
         ]);
-        canvas.button(&mut row, label, command);
+        writer.button(&mut row, label, hint.command);
     }
 }

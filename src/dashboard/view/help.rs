@@ -3,18 +3,18 @@
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::{Line, Span};
 
-use super::{Canvas, columns};
+use super::{FrameWriter, cells};
 use crate::dashboard::command::HELP;
 use crate::dashboard::theme::{ACTIVE, QUIET, STRONG};
 use crate::model::text::pad;
 
 const MOUSE: &str = "Click a row, tab, option or key; double-click to focus.";
 
-pub fn draw(canvas: &mut Canvas, body: Rect) {
+pub fn draw(writer: &mut FrameWriter, body: Rect) {
     let rows = HELP.len().div_ceil(2);
-    let area = body.centered(Constraint::Max(60), Constraint::Max(columns(rows) + 4));
-    let inside = canvas.frame(area).inner(Margin::new(1, 0));
-    canvas.lines(
+    let area = body.centered(Constraint::Max(60), Constraint::Max(cells(rows) + 4));
+    let inside = writer.panel(area).inner(Margin::new(1, 0));
+    writer.lines(
         area.inner(Margin::new(2, 0)),
         [Span::styled(" Keys ", STRONG.not_dim()).into()],
     );
@@ -28,9 +28,9 @@ pub fn draw(canvas: &mut Canvas, body: Rect) {
                 Span::raw(*meaning),
             ])
         };
-        canvas.lines(half, keys.iter().map(line));
+        writer.lines(half, keys.iter().map(line));
     }
     if let Some(last) = inside.rows().skip(rows).last() {
-        canvas.lines(last, [Line::styled(MOUSE, QUIET)]);
+        writer.lines(last, [Line::styled(MOUSE, QUIET)]);
     }
 }

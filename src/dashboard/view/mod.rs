@@ -3,8 +3,9 @@
 mod detail;
 mod footer;
 mod help;
-mod roster;
+mod run_tree;
 
+use itertools::Itertools;
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -12,54 +13,58 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget};
 
-use super::app::{App, Mode};
-use super::command::Command;
+use super::app::{App, InputMode};
+use super::command::UiCommand;
 use super::page::wrap;
 use super::theme::{ACTIVE, PLAIN, QUIET, STRONG, URGENT};
 use crate::model::task::TaskStatus;
 use crate::model::text::{clip, one_line, printable};
-use crate::model::time::{Millis, Time};
+use crate::model::time::Time;
 use crate::model::usage::Usage;
 use crate::model::view::TaskView;
 use crate::ops::run_list::{ListedRun, RunList};
 
-const SMALLEST: (u16, u16) = (40, 10);
-/// Any narrower, and the roster goes above the detail.
+const MIN_WIDTH: u16 = 40;
+const MIN_HEIGHT: u16 = 10;
+/// No more of a text than this is wrapped, which is far more than fits in a panel.
+const PARAGRAPH_BYTES: usize = 16 << 10;
+/// Any narrower, and the run tree goes above the detail.
 const SIDE_BY_SIDE: u16 = 90;
 
 /// The frame being drawn, and the places in it that can be clicked.
-struct Canvas<'a> {
+struct FrameWriter<'a> {
     buffer: &'a mut Buffer,
-    buttons: Vec<(Rect, Command)>,
+    buttons: Vec<(Rect, UiCommand)>,
     now: Time,
 }
 
-impl Canvas<'_> {
+impl FrameWriter<'_> {
+    /// Draws one line on each row of `area`, for as many as fit.
     fn lines<'a>(&mut self, area: Rect, lines: impl IntoIterator<Item = Line<'a>>) {
-        lines
-            .into_iter()
-            .zip(area.rows())
-            .for_each(|(line, row)| line.render(row, self.buffer));
+        for (line, row) in lines.into_iter().zip(area.rows()) {
+            line.render(row, self.buffer);
+        }
     }
 
-    /// `right` gets its room first; `left` is told how much remains.
-    fn spread<'a>(&mut self, row: Rect, left: impl FnOnce(usize) -> Line<'a>, right: Line) {
-        let room = usize::from(row.width).saturating_sub(right.width() + 1);
-        self.lines(row, [left(room)]);
+    /// Draws at both ends of a row. `right` gets its columns first, and `left` is told how many remain.
+    fn left_and_right<'a>(&mut self, row: Rect, left: impl FnOnce(usize) -> Line<'a>, right: Line) {
+        let remaining = usize::from(row.width).saturating_sub(right.width() + 1);
+        self.lines(row, [left(remaining)]);
         self.lines(row, [right.right_aligned()]);
     }
 
-    /// Draws at the start of `row`, which is left with what remains.
-    fn button(&mut self, row: &mut Rect, label: Line, command: Command) {
-        let width = columns(label.width()).min(row.width);
+    /// Draws a label that can be clicked at the start of `row`, and shrinks `row` to what remains.
+    fn button(&mut self, row: &mut Rect, label: Line, command: UiCommand) {
+        let width = cells(label.width()).min(row.width);
         let area = Rect { width, ..*row };
         self.lines(area, [label]);
         self.buttons.push((area, command));
-        (row.x, row.width) = (row.x + width, row.width - width);
+        row.x += width;
+        row.width -= width;
     }
 
-    /// Draws a border, and returns its inside.
-    fn frame(&mut self, area: Rect) -> Rect {
+    /// Draws a panel's border, and returns its inside.
+    fn panel(&mut self, area: Rect) -> Rect {
         Block::bordered()
             .border_type(BorderType::Rounded)
             .border_style(QUIET)
@@ -67,183 +72,168 @@ impl Canvas<'_> {
         area.inner(Margin::new(1, 1))
     }
 
-    /// Writes on the right of a frame's lower border.
-    fn footnote(&mut self, frame: Rect, text: &str) {
-        let edge = Rect {
-            y: frame.bottom().saturating_sub(1),
+    /// Writes on the right of a panel's lower border.
+    fn footnote(&mut self, panel: Rect, text: &str) {
+        let border = Rect {
+            y: panel.bottom().saturating_sub(1),
             height: 1,
-            ..frame
-        }
-        .inner(Margin::new(2, 0));
-        self.lines(edge, [Line::from(format!(" {text} ")).right_aligned()]);
+            ..panel
+        };
+        let note = Line::from(format!(" {text} ")).right_aligned();
+        self.lines(border.inner(Margin::new(2, 0)), [note]);
     }
 }
 
+/// Draws the whole screen, and notes in `app` where things were put, for the mouse.
 pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
     let area = frame.area();
-    let mut canvas = Canvas {
+    let mut writer = FrameWriter {
         buffer: frame.buffer_mut(),
         buttons: Vec::new(),
         now,
     };
-    (app.buttons, app.roster_area) = Default::default();
-    if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
-        let plea = format!(
-            "The dashboard needs {}x{} or more. q quits.",
-            SMALLEST.0, SMALLEST.1
-        );
-        return canvas.lines(area, paragraph(&plea, PLAIN, area.width, usize::MAX));
+    app.buttons.clear();
+    app.tree_area = Rect::ZERO;
+    if area.width < MIN_WIDTH || area.height < MIN_HEIGHT {
+        let message = format!("The dashboard needs {MIN_WIDTH}x{MIN_HEIGHT} or more. q quits.");
+        return writer.lines(area, paragraph(&message, PLAIN, area.width, usize::MAX));
     }
-    let (above, cursor) = footer::draw(&mut canvas, app, area);
-    let [top, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(above);
-    draw_header(&mut canvas, &app.run_list, top.inner(Margin::new(1, 0)));
-    if matches!(app.mode, Mode::Help) {
-        help::draw(&mut canvas, body);
-    } else if app.roster.rows.is_empty() {
-        draw_welcome(&mut canvas, body);
+    let (above_footer, cursor) = footer::draw(&mut writer, app, area);
+    let [header, body] =
+        Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(above_footer);
+    draw_header(&mut writer, &app.run_list, header.inner(Margin::new(1, 0)));
+    if matches!(app.mode, InputMode::Help) {
+        help::draw(&mut writer, body);
+    } else if app.tree.rows.is_empty() {
+        draw_welcome(&mut writer, body);
     } else {
-        draw_panels(&mut canvas, app, body);
+        draw_panels(&mut writer, app, body);
     }
-    app.buttons = canvas.buttons;
-    cursor
-        .into_iter()
-        .for_each(|cursor| frame.set_cursor_position(cursor));
+    app.buttons = writer.buttons;
+    if let Some(cursor) = cursor {
+        frame.set_cursor_position(cursor);
+    }
 }
 
-fn draw_panels(canvas: &mut Canvas, app: &mut App, body: Rect) {
+fn draw_panels(writer: &mut FrameWriter, app: &mut App, body: Rect) {
     let is_wide = body.width >= SIDE_BY_SIDE;
-    let is_cramped = !is_wide
-        && (body.height < 10 || body.height < 16 && matches!(app.mode, Mode::Composing(_)));
-    if app.is_zoomed || is_cramped && !matches!(app.mode, Mode::Browsing) {
-        return detail::draw(canvas, app, body, true);
+    // On a small screen, the run tree gives way while the user types or confirms.
+    let height_for_both = match app.mode {
+        InputMode::Browsing => 0,
+        InputMode::Composing(_) => 16,
+        InputMode::Confirming(_) | InputMode::Help => 10,
+    };
+    if app.is_zoomed || (!is_wide && body.height < height_for_both) {
+        return detail::draw(writer, app, body, true);
     }
-    let [roster, detail] = if is_wide {
-        Layout::horizontal([
-            Constraint::Length((body.width.min(160) * 9 / 20).max(44)),
-            Constraint::Fill(1),
-        ])
-        .areas(body)
+    let layout = if is_wide {
+        let tree_width = (body.width.min(160) * 9 / 20).max(44);
+        Layout::horizontal([Constraint::Length(tree_width), Constraint::Fill(1)])
     } else {
-        let height = columns(app.roster.rows.len() + 1).min(body.height * 2 / 5);
-        Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(body)
+        let tree_height = cells(app.tree.rows.len() + 1).min(body.height * 2 / 5);
+        Layout::vertical([Constraint::Length(tree_height), Constraint::Fill(1)])
     };
-    app.roster_area = roster;
-    roster::draw(canvas, app, roster, is_wide);
-    detail::draw(canvas, app, detail, is_wide || detail.height >= 12);
+    let [tree_area, detail_area] = layout.areas(body);
+    app.tree_area = tree_area;
+    run_tree::draw(writer, app, tree_area, is_wide);
+    let shows_facts = is_wide || detail_area.height >= 12;
+    detail::draw(writer, app, detail_area, shows_facts);
 }
 
-fn draw_header(canvas: &mut Canvas, run_list: &RunList, row: Rect) {
-    let live = || {
-        run_list
-            .runs
-            .iter()
-            .filter(|run| run.is_live())
-            .flat_map(ListedRun::tasks)
+/// The program's and the project's names on the left, and totals over the live runs on the right.
+fn draw_header(writer: &mut FrameWriter, run_list: &RunList, row: Rect) {
+    let root = run_list.project().root();
+    let project = root.file_name().unwrap_or_default().to_string_lossy();
+    let title = |width: usize| {
+        let project = one_line(&project, width.saturating_sub(18));
+        Line::from(vec![
+            Span::styled(clip("herdr-subagents", width), STRONG),
+            Span::styled(format!("  {project}"), QUIET),
+        ])
     };
-    let with = |status| {
-        live()
-            .filter(|task| task.status == status && !task.needs_a_person())
-            .count()
-    };
-    let waiting = live().filter(|task| task.needs_a_person()).count();
-    let counts = [
-        (
-            waiting,
-            if waiting == 1 {
-                "needs you"
-            } else {
-                "need you"
-            },
-            URGENT,
-        ),
-        (with(TaskStatus::Running), "running", ACTIVE),
-        (with(TaskStatus::Queued), "queued", PLAIN),
-    ];
-    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
-    let mut facts: Vec<_> = counts
-        .map(|(count, what, style)| Span::styled(format!("{count} {what}"), style))
-        .collect();
+    let totals = live_totals(run_list, row.width >= SIDE_BY_SIDE);
+    writer.left_and_right(row, title, join_with_dots(totals));
+    writer.buttons.push((row, UiCommand::NextQuestion));
+}
+
+fn live_totals(run_list: &RunList, shows_usage: bool) -> Vec<Span<'static>> {
     if !run_list.is_live() {
-        facts.push(Span::styled("nothing is running", QUIET));
-    } else if row.width >= SIDE_BY_SIDE {
-        let usage = Usage::total(
-            live()
-                .filter(|task| task.carried_from.is_none())
-                .map(|task| task.usage),
-        );
-        facts.extend(usage.map(|usage| Span::raw(usage.to_string())));
+        return vec![Span::styled("nothing is running", QUIET)];
     }
-    let project = run_list
-        .project()
-        .root()
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let title = |room: usize| {
-        let name = clip("herdr-subagents", room);
-        let project = Span::styled(
-            format!("  {}", one_line(&project, room.saturating_sub(18))),
-            QUIET,
-        );
-        Line::from(vec![Span::styled(name, STRONG), project])
-    };
-    canvas.spread(row, title, dotted(facts));
-    canvas.buttons.push((row, Command::NextQuestion));
+    let live_runs = run_list.runs.iter().filter(|run| run.is_live());
+    let tasks: Vec<&TaskView> = live_runs.flat_map(ListedRun::tasks).collect();
+    let mut totals = Vec::new();
+    match tasks.iter().filter(|task| task.needs_a_person()).count() {
+        0 => {}
+        1 => totals.push(Span::styled("1 needs you", URGENT)),
+        count => totals.push(Span::styled(format!("{count} need you"), URGENT)),
+    }
+    for (status, style) in [(TaskStatus::Running, ACTIVE), (TaskStatus::Queued, PLAIN)] {
+        let count = tasks
+            .iter()
+            .filter(|task| task.status == status && !task.needs_a_person())
+            .count();
+        if count > 0 {
+            totals.push(Span::styled(format!("{count} {status}"), style));
+        }
+    }
+    // A task that was carried over from an earlier run spent its tokens there.
+    let own_tasks = tasks.iter().filter(|task| task.carried_from.is_none());
+    if shows_usage && let Some(usage) = Usage::total(own_tasks.map(|task| task.usage)) {
+        totals.push(Span::raw(usage.to_string()));
+    }
+    totals
 }
 
-fn draw_welcome(canvas: &mut Canvas, body: Rect) {
+fn draw_welcome(writer: &mut FrameWriter, body: Rect) {
     let lines = [
         Line::styled("No runs yet", STRONG),
         Line::styled("They appear here as they start.", QUIET),
         Line::default(),
         Line::styled("herdr-subagents run --prompt '…'", ACTIVE),
     ];
-    let inside = canvas.frame(body);
-    canvas.lines(
+    let inside = writer.panel(body);
+    writer.lines(
         inside.centered_vertically(Constraint::Length(4)),
         lines.map(Line::centered),
     );
 }
 
-fn dotted<'a>(facts: impl IntoIterator<Item = Span<'a>>) -> Line<'a> {
-    facts
-        .into_iter()
-        .flat_map(|fact| [Span::styled(" · ", QUIET), fact])
-        .skip(1)
-        .collect()
+fn join_with_dots<'a>(facts: impl IntoIterator<Item = Span<'a>>) -> Line<'a> {
+    Itertools::intersperse(facts.into_iter(), Span::styled(" · ", QUIET)).collect()
 }
 
-/// Anyone's text, wrapped to at most `most` rows.
-fn paragraph(text: &str, style: Style, width: u16, most: usize) -> Vec<Line<'static>> {
-    let (width, text) = (
-        usize::from(width),
-        printable(&text[..text.floor_char_boundary(16 << 10)]),
-    );
-    let mut rows: Vec<_> = text
-        .trim_end()
-        .lines()
-        .flat_map(|line| wrap(line, width))
-        .collect();
-    if rows.len() > most {
-        rows.truncate(most);
-        rows.last_mut()
-            .into_iter()
-            .for_each(|last| *last = clip(&format!("{}…", last.trim_end()), width));
+/// Anyone's text, wrapped. If it takes more than `max_rows`, the last row ends in an ellipsis.
+fn paragraph(text: &str, style: Style, width: u16, max_rows: usize) -> Vec<Line<'static>> {
+    let width = usize::from(width);
+    let text = printable(&text[..text.floor_char_boundary(PARAGRAPH_BYTES)]);
+    let lines = text.trim_end().lines();
+    let mut rows: Vec<String> = lines.flat_map(|line| wrap(line, width)).collect();
+    if rows.len() > max_rows {
+        rows.truncate(max_rows);
+        if let Some(last) = rows.last_mut() {
+            *last = clip(&format!("{}…", last.trim_end()), width);
+        }
     }
     rows.into_iter()
         .map(|row| Line::styled(row, style))
         .collect()
 }
 
-/// Whole seconds for what still runs, since tenths would only flicker.
+/// How long the task has run. While it still runs this is in whole seconds, since tenths would only flicker.
 fn elapsed(task: &TaskView, now: Time) -> String {
-    let text = |elapsed: Millis| match elapsed.duration().as_secs() {
-        seconds @ 0..10 if task.completed_at.is_none() => format!("{seconds}s"),
-        _ => elapsed.brief(),
+    let Some(elapsed) = task.elapsed(now) else {
+        return String::new();
     };
-    task.elapsed(now).map(text).unwrap_or_default()
+    let seconds = elapsed.duration().as_secs();
+    if seconds < 10 && task.completed_at.is_none() {
+        format!("{seconds}s")
+    } else {
+        elapsed.brief()
+    }
 }
 
-fn columns(count: usize) -> u16 {
+/// A number of columns or rows, in the type that a [`Rect`] takes.
+fn cells(count: usize) -> u16 {
     u16::try_from(count).unwrap_or(u16::MAX)
 }
