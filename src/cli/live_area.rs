@@ -14,6 +14,7 @@ const ERASE: &str = "\r \x1b[J\r";
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 
+/// The redrawn lines on stderr. Dropping this erases them.
 pub struct LiveArea;
 
 impl LiveArea {
@@ -27,15 +28,18 @@ impl LiveArea {
         ));
     }
 
-    /// For a process that Ctrl-C ends at once: leaves `last_words` in place of the lines. Call it before starting threads.
-    pub fn erase_on_interrupt(&self, last_words: String) {
+    /// For a process that Ctrl-C ends at once: leaves `message` in place of the lines. Call it before starting threads.
+    pub fn erase_on_interrupt(&self, message: String) {
         let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
         let listen = move || {
             let Ok(signal) = signals.wait() else { return };
             // Held to the end, so that no frame comes after.
             let _stderr = std::io::stderr().lock();
-            write(&format!("{ERASE}{last_words}\n"));
-            let _ = signals.thread_unblock().and_then(|()| raise(signal));
+            write(&format!("{ERASE}{message}\n"));
+            // The signal is raised again, unblocked, so that the process ends as it would have.
+            if signals.thread_unblock().is_ok() {
+                let _ = raise(signal);
+            }
         };
         if signals.thread_block().is_ok() && background(listen).is_err() {
             let _ = signals.thread_unblock();

@@ -17,193 +17,202 @@ use crate::model::view::{RunView, TaskView, address};
 const FRAME: Duration = Duration::from_millis(250);
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 
-pub struct Progress {
+pub use self::ProgressDisplay as Progress;
+
+/// Shows a run's events as they come.
+pub struct ProgressDisplay {
     out: Output,
+    /// `None` where lines cannot be redrawn, or are not wanted.
     live: Option<LiveArea>,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new(out: Output) -> Self {
         let is_live = !out.quiet
             && std::io::stderr().is_terminal()
             && !console::is_dumb()
             && !tracing::enabled!(tracing::Level::DEBUG);
-        Self {
-            out,
-            live: if is_live { Some(LiveArea) } else { None },
-        }
+        // A `LiveArea` writes to the terminal when it is dropped, so none is made unless it is needed.
+        let live = if is_live { Some(LiveArea) } else { None };
+        Self { out, live }
     }
 
-    /// For one who only looks on, so that Ctrl-C ends the looking and not the run.
+    /// For a process that only waits for the run, so that Ctrl-C ends the waiting and not the run.
     pub fn of_onlooker(out: Output, run: &RunView) -> Self {
-        let progress = Self::new(out);
-        let last_words = format!(
-            "stopped waiting; `herdr-subagents cancel {}` stops the run",
-            run.summary.id.short()
-        );
-        progress
-            .live
-            .as_ref()
-            .inspect(|live| live.erase_on_interrupt(last_words));
-        progress
-    }
-
-    pub fn pace(&self) -> Option<Duration> {
-        self.live.as_ref().map(|_| FRAME)
-    }
-
-    pub fn show(&self, run: &RunView, events: &[Event]) {
-        let lines = events
-            .iter()
-            .filter_map(|event| Some((&event.kind, self.line(run, event)?)));
-        if let Some(live) = &self.live {
-            return live.draw(
-                &lines.map(|(_, line)| line).collect::<Vec<_>>(),
-                &live_lines(run),
-            );
+        let display = Self::new(out);
+        if let Some(live) = &display.live {
+            let id = run.summary.id.short();
+            live.erase_on_interrupt(format!(
+                "stopped waiting; `herdr-subagents cancel {id}` stops the run"
+            ));
         }
-        for (kind, line) in lines {
-            match kind {
-                // Nothing goes on until these are seen, so they are no mere progress.
+        display
+    }
+
+    /// How often [`Self::show`] should be called when nothing happens. `None` if there is no need.
+    pub fn pace(&self) -> Option<Duration> {
+        self.live.is_some().then_some(FRAME)
+    }
+
+    /// Prints these new events, and redraws the live lines.
+    pub fn show(&self, run: &RunView, events: &[Event]) {
+        if let Some(live) = &self.live {
+            let lasting: Vec<_> = events
+                .iter()
+                .filter_map(|event| self.line(run, event))
+                .collect();
+            return live.draw(&lasting, &live_lines(run));
+        }
+        for event in events {
+            let Some(line) = self.line(run, event) else {
+                continue;
+            };
+            match event.kind {
+                // Nothing goes on until these are seen, so even `--quiet` prints them.
                 EventKind::Asked { .. } | EventKind::Attention { .. } => self.out.aside(&line),
                 _ => self.out.progress(&line),
             }
         }
     }
 
+    /// `None` for an event that gets no line.
     fn line(&self, run: &RunView, event: &Event) -> Option<String> {
-        let paint = |style: Style, text: &str| style.for_stderr().apply_to(text).to_string();
         let Some(task) = &event.task else {
-            return match &event.kind {
-                EventKind::Notice { text } => Some(format!(
-                    "{} {}",
-                    paint(Style::new().yellow(), "note:"),
-                    printable(text)
-                )),
-                EventKind::Log { text } => Some(printable(text)),
-                EventKind::Emitted { value } => Some(printable(&value.to_string())),
-                _ => None,
-            };
+            return run_event_line(&event.kind);
         };
-        let address = address(&run.summary.id, &task.name, task.order);
-        let (status, text) = match &event.kind {
-            // The live lines show these.
+        let is_in_live_lines = matches!(
+            event.kind,
             EventKind::Started { .. } | EventKind::Waiting { .. } | EventKind::Progress { .. }
-                if self.live.is_some() =>
-            {
-                return None;
-            }
-            EventKind::Started { attempt, pane_id } => {
-                let pane = pane_id
-                    .as_ref()
-                    .map(|pane| format!(" in pane {pane}"))
-                    .unwrap_or_default();
-                (
-                    TaskStatus::Running,
-                    if *attempt > 1 {
-                        format!("started attempt {attempt}{pane}")
-                    } else {
-                        format!("started{pane}")
-                    },
-                )
-            }
-            EventKind::Waiting { reason } => (TaskStatus::Queued, format!("waiting for {reason}")),
-            EventKind::Progress { text } => (TaskStatus::Running, text.clone()),
-            EventKind::Attention {
-                reason,
-                pane_id: Some(pane),
-            } => (
-                TaskStatus::Blocked,
-                format!("needs you in pane {pane}: {reason} (herdr-subagents focus {address})"),
-            ),
-            EventKind::Attention {
-                reason,
-                pane_id: None,
-            } => (TaskStatus::Blocked, format!("needs you: {reason}")),
-            EventKind::Stalled => (
-                TaskStatus::Blocked,
-                "warning: it has been silent for a long time, and may have stalled".into(),
-            ),
-            EventKind::Asked { question } => (
-                TaskStatus::Blocked,
-                render::question_text(&question.text, &question.options, &address),
-            ),
-            EventKind::Answered { text } => (
-                TaskStatus::Running,
-                format!("was answered: {}", one_line(text, 200)),
-            ),
-            EventKind::Requeued { reason } => (TaskStatus::Queued, reason.clone()),
-            EventKind::Settled { status, detail } => (*status, format!("{status}: {detail}")),
-            _ => return None,
-        };
-        let title = run
+        );
+        if is_in_live_lines && self.live.is_some() {
+            return None;
+        }
+        let address = address(&run.summary.id, &task.name, task.order);
+        let (status, text) = describe_task_event(&event.kind, &address)?;
+        let title = match run
             .tasks
             .binary_search_by_key(&task.order, |view| view.order)
-            .map_or(task.name.as_str(), |at| run.tasks[at].title());
+        {
+            Ok(index) => run.tasks[index].title(),
+            Err(_) => &task.name,
+        };
         let name = render::pad_like(title, run.tasks.iter().map(TaskView::title));
-        let text = printable(&text).replace('\n', if self.live.is_some() { "\n    " } else { " " });
-        Some(format!(
-            "{} {name}  {text}",
-            paint(render::task_style(status), status.symbol())
-        ))
+        // In a pipe or a file, each event keeps to one line.
+        let line_break = if self.live.is_some() { "\n    " } else { " " };
+        let text = printable(&text).replace('\n', line_break);
+        let symbol = paint(render::task_style(status), status.symbol());
+        Some(format!("{symbol} {name}  {text}"))
     }
 }
 
+fn run_event_line(kind: &EventKind) -> Option<String> {
+    match kind {
+        EventKind::Notice { text } => {
+            let label = paint(Style::new().yellow(), "note:");
+            Some(format!("{label} {}", printable(text)))
+        }
+        EventKind::Log { text } => Some(printable(text)),
+        EventKind::Emitted { value } => Some(printable(&value.to_string())),
+        _ => None,
+    }
+}
+
+/// The status whose symbol marks a task's event, and the words for it.
+fn describe_task_event(kind: &EventKind, address: &str) -> Option<(TaskStatus, String)> {
+    let described = match kind {
+        EventKind::Started { attempt, pane_id } => {
+            let mut text = "started".to_owned();
+            if *attempt > 1 {
+                text += &format!(" attempt {attempt}");
+            }
+            if let Some(pane) = pane_id {
+                text += &format!(" in pane {pane}");
+            }
+            (TaskStatus::Running, text)
+        }
+        EventKind::Waiting { reason } => (TaskStatus::Queued, format!("waiting for {reason}")),
+        EventKind::Progress { text } => (TaskStatus::Running, text.clone()),
+        EventKind::Attention { reason, pane_id } => {
+            let text = match pane_id {
+                Some(pane) => {
+                    format!("needs you in pane {pane}: {reason} (herdr-subagents focus {address})")
+                }
+                None => format!("needs you: {reason}"),
+            };
+            (TaskStatus::Blocked, text)
+        }
+        EventKind::Stalled => {
+            let text = "warning: it has been silent for a long time, and may have stalled";
+            (TaskStatus::Blocked, text.to_owned())
+        }
+        EventKind::Asked { question } => {
+            let text = render::question_text(&question.text, &question.options, address);
+            (TaskStatus::Blocked, text)
+        }
+        EventKind::Answered { text } => {
+            let answer = one_line(text, 200);
+            (TaskStatus::Running, format!("was answered: {answer}"))
+        }
+        EventKind::Requeued { reason } => (TaskStatus::Queued, reason.clone()),
+        EventKind::Settled { status, detail } => (*status, format!("{status}: {detail}")),
+        _ => return None,
+    };
+    Some(described)
+}
+
+/// A line for each active task that fits on the terminal, and one of totals.
 fn live_lines(run: &RunView) -> Vec<String> {
-    let (rows, columns) = console::Term::stderr().size();
-    let frame = SPINNER[(now().timestamp_subsec_millis() as usize / 250) % SPINNER.len()];
-    let waits_on_others = |task: &TaskView| {
-        task.waiting_for
-            .as_ref()
-            .is_some_and(|reason| !reason.starts_with('"'))
-    };
-    let active = run.tasks.iter().filter(|task| {
-        !task.status.is_settled() && (task.status != TaskStatus::Queued || waits_on_others(task))
-    });
-    let row = |task: &TaskView| {
-        let status = if task.needs_a_person() {
-            TaskStatus::Blocked
-        } else {
-            task.status
-        };
-        let symbol =
-            render::task_style(status)
-                .for_stderr()
-                .apply_to(if status == TaskStatus::Running {
-                    frame
-                } else {
-                    status.symbol()
-                });
-        let time = task.elapsed(now()).map(Millis::brief).unwrap_or_default();
-        let usage = task
-            .usage
-            .map(|usage| usage.to_string())
-            .unwrap_or_default();
-        vec![
-            format!("{symbol} {}", render::name_cell(task)),
-            one_line(task.agent.as_deref().unwrap_or("command"), 16),
-            time,
-            usage,
-            one_line(&task.headline(), 200),
-        ]
-    };
-    let mut lines = render::table(
-        &active
-            .take(usize::from(rows).saturating_sub(3))
-            .map(row)
-            .collect::<Vec<_>>(),
-    );
-    lines.push(
-        Style::new()
-            .dim()
-            .for_stderr()
-            .apply_to(render::totals(run))
-            .to_string(),
-    );
+    let (height, width) = console::Term::stderr().size();
+    let max_rows = usize::from(height).saturating_sub(3);
+    let max_width = usize::from(width).saturating_sub(1);
+    let active = run.tasks.iter().filter(|task| has_live_line(task));
+    let rows: Vec<_> = active.take(max_rows).map(live_row).collect();
+    let mut lines = render::table(&rows);
+    lines.push(paint(Style::new().dim(), &render::totals(run)));
     lines
         .iter()
-        .map(|line| {
-            console::truncate_str(line, usize::from(columns).saturating_sub(1), "…").into_owned()
-        })
+        .map(|line| console::truncate_str(line, max_width, "…").into_owned())
         .collect()
+}
+
+/// A queued task has one only while it waits for something outside its run.
+fn has_live_line(task: &TaskView) -> bool {
+    if task.status != TaskStatus::Queued {
+        return !task.status.is_settled();
+    }
+    // A reason that begins with a quoted name is another task of this run.
+    let reason = task.waiting_for.as_ref();
+    reason.is_some_and(|reason| !reason.starts_with('"'))
+}
+
+fn live_row(task: &TaskView) -> Vec<String> {
+    let status = if task.needs_a_person() {
+        TaskStatus::Blocked
+    } else {
+        task.status
+    };
+    let symbol = if status == TaskStatus::Running {
+        spinner()
+    } else {
+        status.symbol()
+    };
+    let symbol = paint(render::task_style(status), symbol);
+    vec![
+        format!("{symbol} {}", render::name_cell(task)),
+        one_line(task.agent.as_deref().unwrap_or("command"), 16),
+        task.elapsed(now()).map(Millis::brief).unwrap_or_default(),
+        task.usage
+            .map(|usage| usage.to_string())
+            .unwrap_or_default(),
+        one_line(&task.headline(), 200),
+    ]
+}
+
+fn spinner() -> &'static str {
+    let frame = u128::from(now().timestamp_subsec_millis()) / FRAME.as_millis();
+    SPINNER[frame as usize % SPINNER.len()]
+}
+
+fn paint(style: Style, text: &str) -> String {
+    style.for_stderr().apply_to(text).to_string()
 }

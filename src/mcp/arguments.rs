@@ -1,9 +1,9 @@
-//! The arguments of a parent's tools. They are read as task files are, so a slip gets the same help.
+//! The arguments of a parent's tools. They are read as task files are, so a mistake gets the same help.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::config::document::Node;
 use crate::config::fields::{At, FromNode, Reader, fields, value};
@@ -18,9 +18,9 @@ use crate::model::time::Millis;
 pub const ORIGIN: &str = "arguments";
 
 fields! {
-    Start {
+    StartArguments {
         /// They start in this order, as slots free up. Each has `prompt` or `command`.
-        tasks: Unread<Vec<TaskFields>> = "tasks",
+        tasks: Unparsed<Vec<TaskFields>> = "tasks",
         /// A JavaScript workflow, in place of `tasks`.
         script: String = "script",
         /// A saved workflow, in place of `tasks`. `review` and `review-loop` (implements, then reviews) are built in, and take `args.task`.
@@ -34,7 +34,7 @@ fields! {
         /// Task fields for every one of `tasks` that they apply to.
         defaults: BTreeMap<String, Value> = "defaults",
         /// Once spent, no more of `tasks` start.
-        budget: Unread<BudgetFields> = "budget",
+        budget: Unparsed<BudgetFields> = "budget",
         /// Cancel the rest when a task fails.
         fail_fast: bool = "failFast",
         /// Go on to wait this long, as the tool `wait` does: seconds, or a duration such as "45s".
@@ -43,7 +43,7 @@ fields! {
 }
 
 fields! {
-    Wait {
+    WaitArguments {
         /// The run's id, or a unique prefix of it.
         run: String = "run" | "runId",
         /// Seconds, or a duration such as "30s". The default is the longest that this server allows.
@@ -52,14 +52,14 @@ fields! {
 }
 
 fields! {
-    Status {
+    StatusArguments {
         /// The run's id, or a unique prefix of it; the newest run by default.
         run: String = "run" | "runId",
     }
 }
 
 fields! {
-    Read {
+    ResultArguments {
         /// The run's id, or a unique prefix of it.
         run: String = "run" | "runId",
         /// A task's name or number; all tasks by default.
@@ -70,7 +70,7 @@ fields! {
 }
 
 fields! {
-    Respond {
+    RespondArguments {
         /// The run's id, or a unique prefix of it.
         run: String = "run" | "runId",
         /// The name or number of the task that asks.
@@ -81,7 +81,7 @@ fields! {
 }
 
 fields! {
-    Steer {
+    SteerArguments {
         /// The run's id, or a unique prefix of it.
         run: String = "run" | "runId",
         /// The task's name or number.
@@ -94,7 +94,7 @@ fields! {
 }
 
 fields! {
-    Cancel {
+    CancelArguments {
         /// The run's id, or a unique prefix of it.
         run: String = "run" | "runId",
         /// Only this task, by name or number.
@@ -103,7 +103,7 @@ fields! {
 }
 
 fields! {
-    History {
+    HistoryArguments {
         /// How many runs to list; 10 by default.
         limit: NonZeroUsize = "limit",
         /// The `nextCursor` of the page before.
@@ -115,9 +115,9 @@ fields! {
 
 /// Has the schema of `T`, and is left for the planner to read, which reports all of its problems together.
 #[derive(Debug, Clone)]
-pub struct Unread<T>(pub Value, std::marker::PhantomData<T>);
+pub struct Unparsed<T>(pub Value, std::marker::PhantomData<T>);
 
-impl<T: FromNode> FromNode for Unread<T> {
+impl<T: FromNode> FromNode for Unparsed<T> {
     fn read(node: &Node, _field: &str, _reader: &mut Reader) -> Option<Self> {
         Some(Self(node.to_json(), std::marker::PhantomData))
     }
@@ -127,16 +127,20 @@ impl<T: FromNode> FromNode for Unread<T> {
     }
 }
 
+/// Reads a tool's arguments, and reports all of their problems together.
 pub fn read<T: FromNode + Default>(arguments: &Value) -> Result<T> {
     let mut reader = Reader::strict(ORIGIN);
     let fields = T::read(&Node::from_json(arguments, 1), ORIGIN, &mut reader);
-    reader.check().map(|()| fields.unwrap_or_default())
+    reader.check()?;
+    Ok(fields.unwrap_or_default())
 }
 
+/// The value of an argument that must be given.
 pub fn required(field: &Option<At<String>>, name: &str) -> Result<String> {
     value(field).ok_or_else(|| refusal(format!("{} is missing", quoted(name))))
 }
 
+/// An error about the arguments as a whole.
 pub fn refusal(message: impl Into<String>) -> Error {
     Problem::new(ORIGIN, None, message).into()
 }
@@ -153,14 +157,25 @@ pub fn schema<T: FromNode>(required: &[&str]) -> Value {
 fn trim(schema: &mut Value) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         // An alias is a copy of its field, and comes just before it.
-        let all: Vec<_> = std::mem::take(properties).into_iter().collect();
-        let is_alias = |at: usize| all.get(at + 1).is_some_and(|next| next.1 == all[at].1);
-        let kept = (0..all.len()).filter(|at| all[*at].0 != "$schema" && !is_alias(*at));
-        *properties = kept.map(|at| all[at].clone()).collect::<Map<_, _>>();
+        let mut all = std::mem::take(properties).into_iter().peekable();
+        while let Some((name, property)) = all.next() {
+            let is_alias = all.peek().is_some_and(|(_, next)| *next == property);
+            if !is_alias && name != "$schema" {
+                properties.insert(name, property);
+            }
+        }
     }
     match schema {
-        Value::Object(members) => members.values_mut().for_each(trim),
-        Value::Array(items) => items.iter_mut().for_each(trim),
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                trim(member);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                trim(item);
+            }
+        }
         _ => {}
     }
 }

@@ -3,13 +3,14 @@
 use rmcp::model::Tool;
 use serde_json::{Map, Value};
 
-use super::server::{self, Call, Toolbox};
+use super::server::{self, ToolCall, Toolbox};
 use crate::attempt::child::{self, Child};
 use crate::model::error::Result;
 use crate::model::words::Word;
 use crate::runner::CHILD_TOOLS;
 use crate::store::files;
 
+/// Serves the attempt that this process belongs to, until its agent hangs up.
 pub fn serve() -> Result<()> {
     server::serve(Child::current()?)
 }
@@ -26,7 +27,7 @@ impl Toolbox for Child {
         tools.values().filter_map(describe).collect()
     }
 
-    fn call(&self, call: Call<'_>) -> Result<String, String> {
+    fn call(&self, call: ToolCall<'_>) -> Result<String, String> {
         let tool = call
             .tool
             .strip_prefix("subagent_")

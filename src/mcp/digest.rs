@@ -16,6 +16,7 @@ const ITEMS_SHOWN: usize = 20;
 const FIELD_WIDTH: usize = 1000;
 const PAGE_BYTES: usize = 24_000;
 
+/// A run with its tasks. Of a large run, the tasks shown are those that need a person, have failed or are running.
 pub fn run(run: &RunView) -> Value {
     let mut shown: Vec<_> = run.tasks.iter().collect();
     shown.sort_by_key(|task| {
@@ -27,6 +28,10 @@ pub fn run(run: &RunView) -> Value {
     });
     shown.truncate(TASKS_SHOWN);
     shown.sort_by_key(|task| task.order);
+    let tasks: Vec<_> = shown.into_iter().map(task).collect();
+    let left_out = run.tasks.len() - tasks.len();
+    let damaged = run.damaged.iter().take(ITEMS_SHOWN);
+    let damaged: Vec<_> = damaged.map(|damage| &damage.message).collect();
     without_blanks(json!({
         "id": run.summary.id,
         "label": run.summary.label,
@@ -36,9 +41,9 @@ pub fn run(run: &RunView) -> Value {
         "usage": run.usage,
         "error": run.error.as_deref().map(brief),
         "value": run.value.as_ref().map(brief_json),
-        "tasks": shown.into_iter().map(task).collect::<Vec<_>>(),
-        "tasksLeftOut": run.tasks.len().checked_sub(TASKS_SHOWN).filter(|count| *count > 0),
-        "damaged": run.damaged.iter().take(ITEMS_SHOWN).map(|damage| &damage.message).collect::<Vec<_>>(),
+        "tasks": tasks,
+        "tasksLeftOut": (left_out > 0).then_some(left_out),
+        "damaged": damaged,
         "next": next_step(run),
     }))
 }
@@ -63,30 +68,34 @@ fn task(task: &TaskView) -> Value {
     }))
 }
 
+/// What the model should do next. `None` once the run has ended.
 fn next_step(run: &RunView) -> Option<String> {
-    let any = |holds: fn(&TaskView) -> bool| run.tasks.iter().any(holds);
-    Some(match run.summary.status {
-        status if status.is_settled() => return None,
-        _ if any(|task| task.question.is_some()) => "answer with `respond`, then `wait`".into(),
-        _ if any(|task| task.attention.is_some()) => {
-            "only a person can help, in that task's pane: tell the user, and `wait` once they have"
-                .into()
-        }
-        RunStatus::Interrupted => format!(
-            "its supervisor is gone: run `herdr-subagents resume {} --detach` in a shell, or `cancel`",
-            run.summary.id.short()
-        ),
-        _ => "`wait`".into(),
-    })
+    if run.summary.status.is_settled() {
+        return None;
+    }
+    let step = if run.tasks.iter().any(|task| task.question.is_some()) {
+        "answer with `respond`, then `wait`".to_owned()
+    } else if run.tasks.iter().any(|task| task.attention.is_some()) {
+        "only a person can help, in that task's pane: tell the user, and `wait` once they have"
+            .to_owned()
+    } else if run.summary.status == RunStatus::Interrupted {
+        let id = run.summary.id.short();
+        format!(
+            "its supervisor is gone: run `herdr-subagents resume {id} --detach` in a shell, or `cancel`"
+        )
+    } else {
+        "`wait`".to_owned()
+    };
+    Some(step)
 }
 
 fn brief(text: &str) -> String {
-    clip(
-        &text[..text.floor_char_boundary(8 * FIELD_WIDTH)],
-        FIELD_WIDTH,
-    )
+    // Cutting by bytes first saves measuring all of a long text.
+    let head = &text[..text.floor_char_boundary(8 * FIELD_WIDTH)];
+    clip(head, FIELD_WIDTH)
 }
 
+/// The value itself, or if it is large, a note that says where to get it.
 fn brief_json(value: &Value) -> Value {
     match value.to_string().len() {
         ..=FIELD_WIDTH => value.clone(),
@@ -94,6 +103,7 @@ fn brief_json(value: &Value) -> Value {
     }
 }
 
+/// Drops the members that are null, empty text or an empty list, which would only cost tokens.
 pub fn without_blanks(mut object: Value) -> Value {
     if let Value::Object(members) = &mut object {
         members.retain(|_, value| !(value.is_null() || value == "" || *value == json!([])));
@@ -103,28 +113,10 @@ pub fn without_blanks(mut object: Value) -> Value {
 
 /// A page of one task's result, or of all of a run's under headings.
 pub fn result(run: &RunView, task: Option<&str>, offset: usize) -> Result<Value> {
-    let mut text = String::new();
-    if let Some(task) = task {
-        text = body(&TaskResult::required(run.task(task)?)?);
-    } else {
-        text.extend(
-            run.value
-                .iter()
-                .map(|value| format!("## Value\n\n{value}\n\n")),
-        );
-        for task in &run.tasks {
-            if text.len() > offset.saturating_add(PAGE_BYTES) {
-                break;
-            }
-            let body = body(&TaskResult::of(task)?);
-            text += &format!(
-                "## {} ({})\n\n{}\n\n",
-                task.name,
-                task.status,
-                body.trim_end()
-            );
-        }
-    }
+    let text = match task {
+        Some(task) => result_text(&TaskResult::required(run.task(task)?)?),
+        None => all_results(run, offset.saturating_add(PAGE_BYTES))?,
+    };
     let start = text.floor_char_boundary(offset);
     let end = text.floor_char_boundary(start + PAGE_BYTES);
     let mut page = json!({ "text": text[start..end] });
@@ -134,31 +126,58 @@ pub fn result(run: &RunView, task: Option<&str>, offset: usize) -> Result<Value>
     Ok(page)
 }
 
-fn body(TaskResult { task, result }: &TaskResult) -> String {
-    let mut body = match result {
+/// The run's value and its tasks' results under headings. No more are read once the text is over `bytes_needed`.
+fn all_results(run: &RunView, bytes_needed: usize) -> Result<String> {
+    let mut text = String::new();
+    if let Some(value) = &run.value {
+        text += &format!("## Value\n\n{value}\n\n");
+    }
+    for task in &run.tasks {
+        if text.len() > bytes_needed {
+            break;
+        }
+        let body = result_text(&TaskResult::of(task)?);
+        text += &format!("## {} ({})\n\n", task.name, task.status);
+        text += body.trim_end();
+        text += "\n\n";
+    }
+    Ok(text)
+}
+
+fn result_text(TaskResult { task, result }: &TaskResult) -> String {
+    let mut text = match result {
         Some(result) => String::from_utf8_lossy(result).into_owned(),
         None => format!("(no result) {}", task.headline()),
     };
-    body.extend(task.data.iter().map(|data| format!("\n\ndata: {data}")));
-    body
+    if let Some(data) = &task.data {
+        text += &format!("\n\ndata: {data}");
+    }
+    text
 }
 
+/// An error with its hint, or with the first of its several problems and their hints.
 pub fn error(error: &Error) -> Value {
+    let mut digest = json!({ "code": error.code, "message": error.message });
+    match error.problems.as_slice() {
+        [] => digest["hint"] = json!(error.hint),
+        [only] => {
+            digest["message"] = problem_text(only).into();
+            digest["hint"] = json!(error.hint);
+        }
+        several => digest["problems"] = several.iter().take(ITEMS_SHOWN).map(problem).collect(),
+    }
+    json!({ "error": without_blanks(digest) })
+}
+
+fn problem(problem: &Problem) -> Value {
+    without_blanks(json!({ "message": problem_text(problem), "hint": problem.hint }))
+}
+
+fn problem_text(problem: &Problem) -> String {
     // Arguments have no lines, so their place says nothing.
-    let words = |problem: &Problem| match problem.file == ORIGIN {
-        true => problem.message.clone(),
-        false => problem.to_string(),
-    };
-    let (message, problems) = match error.problems.as_slice() {
-        [only] => (words(only), &[][..]),
-        all => (error.message.clone(), all),
-    };
-    let problem =
-        |problem| without_blanks(json!({ "message": words(problem), "hint": problem.hint }));
-    json!({ "error": without_blanks(json!({
-        "code": error.code,
-        "message": message,
-        "hint": error.hint.as_ref().filter(|_| problems.is_empty()),
-        "problems": problems.iter().take(ITEMS_SHOWN).map(problem).collect::<Vec<_>>(),
-    })) })
+    if problem.file == ORIGIN {
+        problem.message.clone()
+    } else {
+        problem.to_string()
+    }
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::model::error::{Code, Error, Result};
 use crate::model::text::quoted;
 
+/// A set of tools to serve.
 pub trait Toolbox: Send + Sync + 'static {
     /// What the client's model is told about the tools as a whole.
     fn instructions(&self) -> &str;
@@ -20,33 +21,21 @@ pub trait Toolbox: Send + Sync + 'static {
     fn tools(&self) -> Vec<Tool>;
 
     /// Runs one of [`Self::tools`] on a thread of its own. Either text goes to the model.
-    fn call(&self, call: Call<'_>) -> Result<String, String>;
+    fn call(&self, call: ToolCall<'_>) -> Result<String, String>;
 }
 
-pub struct Call<'a> {
+/// A client's request to run one tool.
+pub struct ToolCall<'a> {
     pub tool: &'a str,
     pub arguments: Value,
     /// Whether the client has stopped waiting for the reply.
     pub is_abandoned: &'a dyn Fn() -> bool,
 }
 
-/// Returns when the client hangs up.
+/// Serves `toolbox`, and returns when the client hangs up.
 pub fn serve(toolbox: impl Toolbox) -> Result<()> {
     let runtime = crate::process::runtime()?;
-    let served = runtime.block_on(async {
-        match Server(Arc::new(toolbox))
-            .serve(rmcp::transport::stdio())
-            .await
-        {
-            Ok(session) => session
-                .waiting()
-                .await
-                .map(drop)
-                .map_err(|fault| fault.to_string()),
-            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(fault) => Err(fault.to_string()),
-        }
-    });
+    let served = runtime.block_on(run_session(toolbox));
     // A call that still waits has nobody left to answer.
     runtime.shutdown_background();
     served.map_err(|fault| {
@@ -55,9 +44,22 @@ pub fn serve(toolbox: impl Toolbox) -> Result<()> {
     })
 }
 
-struct Server<T>(Arc<T>);
+async fn run_session(toolbox: impl Toolbox) -> Result<(), String> {
+    let server = ToolServer(Arc::new(toolbox));
+    let session = match server.serve(rmcp::transport::stdio()).await {
+        Ok(session) => session,
+        // A client may leave before it has said anything.
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        Err(fault) => return Err(fault.to_string()),
+    };
+    session.waiting().await.map_err(|fault| fault.to_string())?;
+    Ok(())
+}
 
-impl<T: Toolbox> ServerHandler for Server<T> {
+/// Adapts a [`Toolbox`] to the MCP library.
+struct ToolServer<T>(Arc<T>);
+
+impl<T: Toolbox> ServerHandler for ToolServer<T> {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new(
@@ -87,21 +89,20 @@ impl<T: Toolbox> ServerHandler for Server<T> {
             ));
         }
         let toolbox = Arc::clone(&self.0);
-        let reply = tokio::task::spawn_blocking(move || {
-            toolbox.call(Call {
+        let running = tokio::task::spawn_blocking(move || {
+            toolbox.call(ToolCall {
                 tool: &request.name,
                 arguments: request.arguments.unwrap_or_default().into(),
                 is_abandoned: &|| context.ct.is_cancelled(),
             })
         });
-        Ok(
-            match reply
-                .await
-                .map_err(|fault| ErrorData::internal_error(fault.to_string(), None))?
-            {
-                Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
-                Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
-            },
-        )
+        let reply = running
+            .await
+            .map_err(|fault| ErrorData::internal_error(fault.to_string(), None))?;
+        let result = match reply {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
+        };
+        Ok(result.into())
     }
 }

@@ -34,6 +34,12 @@ pub trait Mux: Send {
     /// Closes the pane. One that has closed already is no error.
     fn close(&self, pane: &Pane) -> Result<()>;
 
+    /// For the pane's own first process, as its last act: closes the pane if it would not close by itself.
+    /// The caller may be ended before this returns.
+    fn leave(&self, _pane: &Pane) -> Result<()> {
+        Ok(())
+    }
+
     /// Brings the pane into the user's view.
     fn focus(&self, pane: &Pane) -> Result<()>;
 

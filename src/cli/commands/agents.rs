@@ -1,3 +1,5 @@
+use itertools::Itertools;
+
 use crate::cli::{Exit, Session, render};
 use crate::model::error::Result;
 use crate::model::text::{one_line, printable};
@@ -9,46 +11,40 @@ use crate::ops::setup::{PersonaList, personas};
 pub struct AgentsArgs {}
 
 pub fn run(AgentsArgs {}: AgentsArgs, session: &Session) -> Result<Exit> {
-    let roster = personas(&session.context()?)?;
-    roster
-        .problems
-        .iter()
-        .for_each(|problem| session.out.warning(&problem.to_string()));
-    session.out.result(&roster, render_roster);
+    let list = personas(&session.context()?)?;
+    for problem in &list.problems {
+        session.out.warning(&problem.to_string());
+    }
+    session.out.result(&list, render_list);
     Ok(Exit::Success)
 }
 
-fn render_roster(roster: &PersonaList) -> String {
-    let rows = roster.agents.iter().map(|persona| {
-        let tuning = [
-            persona.runner.clone(),
-            persona.tuning.model.clone(),
-            persona.tuning.thinking.map(|level| level.to_string()),
-        ];
-        let tuning = tuning.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        vec![
-            console::style(one_line(&persona.name, 40))
-                .bold()
-                .to_string(),
+/// A table with a row for each persona, and its notes on lines of their own below that.
+fn render_list(list: &PersonaList) -> String {
+    let mut rows = Vec::new();
+    for persona in &list.agents {
+        let name = console::style(one_line(&persona.name, 40)).bold();
+        let thinking = persona.tuning.thinking.map(|level| level.to_string());
+        let tuning = [&persona.runner, &persona.tuning.model, &thinking];
+        let tuning = tuning.into_iter().flatten().join(" ");
+        rows.push(vec![
+            name.to_string(),
             persona.access.to_string(),
             one_line(&tuning, 60),
             printable(&persona.source),
-        ]
-    });
-    let entries = roster
-        .agents
-        .iter()
-        .zip(render::table(&rows.collect::<Vec<_>>()))
-        .map(|(persona, heading)| {
-            let ignored = (!persona.ignored_fields.is_empty())
-                .then(|| format!("ignored fields: {}", persona.ignored_fields.join(", ")));
-            let notes = [Some(persona.description.clone()), ignored]
-                .into_iter()
-                .flatten()
-                .filter(|note| !note.is_empty());
-            notes.fold(heading, |entry, note| {
-                format!("{entry}\n  {}", one_line(&note, 200))
-            })
-        });
-    entries.collect::<Vec<_>>().join("\n")
+        ]);
+    }
+    let note = |text: &str| format!("  {}", one_line(text, 200));
+    let mut lines = Vec::new();
+    for (persona, heading) in list.agents.iter().zip(render::table(&rows)) {
+        lines.push(heading);
+        if !persona.description.is_empty() {
+            lines.push(note(&persona.description));
+        }
+        if !persona.ignored_fields.is_empty() {
+            let fields = persona.ignored_fields.join(", ");
+            lines.push(note(&format!("ignored fields: {fields}")));
+        }
+    }
+    lines.join("\n")
 }

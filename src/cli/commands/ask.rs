@@ -1,3 +1,4 @@
+use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, Write};
 
 use super::text_or_stdin;
@@ -25,11 +26,9 @@ pub struct AskArgs {
 }
 
 pub fn run(args: AskArgs, session: &Session) -> Result<Exit> {
-    let (child, id, question) = (
-        Child::current()?,
-        Id::random(),
-        text_or_stdin(args.question)?,
-    );
+    let child = Child::current()?;
+    let id = Id::random();
+    let question = text_or_stdin(args.question)?;
     offer_in_pane(&child, &id, &question, &args.options)?;
     let answer = child.ask(id, question, args.options)?;
     session
@@ -40,36 +39,31 @@ pub fn run(args: AskArgs, session: &Session) -> Result<Exit> {
 
 /// Lets a person answer in this very pane. It bypasses stderr, which would end up in the task's result.
 fn offer_in_pane(child: &Child, id: &Id, question: &str, options: &[String]) -> Result<()> {
-    let terminal = std::fs::File::options()
-        .read(true)
-        .write(true)
-        .open("/dev/tty");
-    let Some(mut terminal) = terminal.ok().filter(|_| std::io::stdin().is_terminal()) else {
+    if !std::io::stdin().is_terminal() {
+        return Ok(());
+    }
+    let Ok(mut terminal) = File::options().read(true).write(true).open("/dev/tty") else {
         return Ok(());
     };
-    let options: String = options
-        .iter()
-        .map(|option| format!("\n  - {option}"))
-        .collect();
-    let _ = write!(
-        terminal,
-        "\n{}\nanswer: ",
-        printable(&format!("{question}{options}"))
-    );
-    let (inbox, question_id) = (child.dir.controls(), id.clone());
+    let mut prompt = question.to_owned();
+    for option in options {
+        prompt += &format!("\n  - {option}");
+    }
+    let _ = write!(terminal, "\n{}\nanswer: ", printable(&prompt));
+    let inbox = child.dir.controls();
+    let question_id = id.clone();
     background(move || {
-        if let Some(text) = BufReader::new(terminal)
-            .lines()
-            .map_while(Result::ok)
-            .find(|line| !line.trim().is_empty())
-        {
-            let _ = inbox.post(&Control::Answer {
-                question_id,
-                answer: Answer {
-                    id: Id::random(),
-                    text,
-                },
-            });
-        }
+        let mut lines = BufReader::new(terminal).lines().map_while(Result::ok);
+        let Some(text) = lines.find(|line| !line.trim().is_empty()) else {
+            return;
+        };
+        let answer = Answer {
+            id: Id::random(),
+            text,
+        };
+        let _ = inbox.post(&Control::Answer {
+            question_id,
+            answer,
+        });
     })
 }

@@ -15,9 +15,7 @@ pub struct CancelArgs {
 }
 
 pub fn run(args: CancelArgs, session: &Session) -> Result<Exit> {
-    foreground::show(
-        &cancel(&session.context()?, &args.run, args.task.as_deref())?,
-        session.out,
-    );
+    let run = cancel(&session.context()?, &args.run, args.task.as_deref())?;
+    foreground::show(&run, session.out);
     Ok(Exit::Success)
 }

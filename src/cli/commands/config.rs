@@ -1,5 +1,5 @@
 use crate::cli::{Exit, Session, render};
-use crate::config::settings::{InEffect, Settings};
+use crate::config::settings::Settings;
 use crate::model::error::Result;
 use crate::model::text::printable;
 
@@ -11,24 +11,23 @@ pub struct ConfigArgs {}
 pub fn run(ConfigArgs {}: ConfigArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let settings = Settings::load(context.project.root())?;
-    settings.warnings.iter().for_each(|warning| {
-        session.out.warning(&format!(
-            "{warning}, which is ignored. {}",
-            warning.hint.clone().unwrap_or_default()
-        ))
-    });
-    let row = |(key, setting): (&String, &InEffect)| {
-        [key, &setting.value.to_string(), &setting.source]
-            .map(|cell| printable(cell))
-            .to_vec()
-    };
+    for warning in &settings.warnings {
+        let hint = warning.hint.as_deref().unwrap_or_default();
+        let text = format!("{warning}, which is ignored. {hint}");
+        session.out.warning(&text);
+    }
+    let mut rows = Vec::new();
+    for (key, setting) in &settings.in_effect {
+        let value = printable(&setting.value.to_string());
+        rows.push(vec![printable(key), value, printable(&setting.source)]);
+    }
     let reply = serde_json::json!({
         "project": context.project.root(),
         "settings": settings.in_effect,
         "warnings": settings.warnings,
     });
-    session.out.result(&reply, |_| {
-        render::table(&settings.in_effect.iter().map(row).collect::<Vec<_>>()).join("\n")
-    });
+    session
+        .out
+        .result(&reply, |_| render::table(&rows).join("\n"));
     Ok(Exit::Success)
 }

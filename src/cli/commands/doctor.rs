@@ -13,35 +13,25 @@ const SUBJECT_WIDTH: usize = 12;
 pub struct DoctorArgs {}
 
 pub fn run(DoctorArgs {}: DoctorArgs, session: &Session) -> Result<Exit> {
-    let checkup = examine(&session.context()?);
-    session.out.result(&checkup, render_checkup);
-    Ok(if checkup.ok {
+    let report = examine(&session.context()?);
+    session.out.result(&report, render_report);
+    Ok(if report.ok {
         Exit::Success
     } else {
         Exit::Failure
     })
 }
 
-fn render_checkup(checkup: &DoctorReport) -> String {
+fn render_report(report: &DoctorReport) -> String {
     let total = |health| {
-        checkup
-            .checks
-            .iter()
-            .filter(|check| check.status == health)
-            .count()
+        let checks = report.checks.iter();
+        checks.filter(|check| check.status == health).count()
     };
-    let totals = format!(
-        "{}, {}",
-        count(total(Health::Error), "error"),
-        count(total(Health::Warning), "warning")
-    );
-    checkup
-        .checks
-        .iter()
-        .map(render_check)
-        .chain([totals])
-        .collect::<Vec<_>>()
-        .join("\n")
+    let errors = count(total(Health::Error), "error");
+    let warnings = count(total(Health::Warning), "warning");
+    let mut lines: Vec<_> = report.checks.iter().map(render_check).collect();
+    lines.push(format!("{errors}, {warnings}"));
+    lines.join("\n")
 }
 
 fn render_check(check: &Check) -> String {
@@ -51,18 +41,12 @@ fn render_check(check: &Check) -> String {
         Health::Warning => style("!").yellow(),
         Health::Error => style("✗").red(),
     };
-    let mut text = format!(
-        "{symbol} {} {}",
-        pad(check.subject, SUBJECT_WIDTH),
-        one_line(&check.message, 400)
-    );
-    text.extend(check.fix.iter().map(|fix| {
-        format!(
-            "\n  {:SUBJECT_WIDTH$} {} {}",
-            "",
-            style("fix:").cyan(),
-            one_line(fix, 400)
-        )
-    }));
+    let subject = pad(check.subject, SUBJECT_WIDTH);
+    let mut text = format!("{symbol} {subject} {}", one_line(&check.message, 400));
+    if let Some(fix) = &check.fix {
+        let indent = " ".repeat(SUBJECT_WIDTH);
+        let label = style("fix:").cyan();
+        text += &format!("\n  {indent} {label} {}", one_line(fix, 400));
+    }
     text
 }

@@ -15,10 +15,7 @@ pub struct FocusArgs {
 pub fn run(args: FocusArgs, session: &Session) -> Result<Exit> {
     let task = args.address.find(session)?;
     task.focus()?;
-    session
-        .out
-        .result(&serde_json::json!({ "paneId": task.view.pane_id }), |_| {
-            String::new()
-        });
+    let reply = serde_json::json!({ "paneId": task.view.pane_id });
+    session.out.json_only(&reply);
     Ok(Exit::Success)
 }

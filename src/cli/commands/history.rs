@@ -24,26 +24,21 @@ pub struct HistoryArgs {
 }
 
 pub fn run(args: HistoryArgs, session: &Session) -> Result<Exit> {
-    let page = history(
-        &session.context()?,
-        args.limit,
-        args.cursor.as_deref(),
-        args.status,
-    )?;
-    page.damaged
-        .iter()
-        .for_each(|damage| session.out.warning(&damage.message));
+    let context = session.context()?;
+    let page = history(&context, args.limit, args.cursor.as_deref(), args.status)?;
+    for damage in &page.damaged {
+        session.out.warning(&damage.message);
+    }
     session.out.result(&page, render_page);
     Ok(Exit::Success)
 }
 
 fn render_page(page: &History) -> String {
-    let mut lines = render::table(&page.runs.iter().map(row).collect::<Vec<_>>());
-    lines.extend(
-        page.next_cursor
-            .iter()
-            .map(|cursor| format!("more with: --cursor {cursor}")),
-    );
+    let rows: Vec<_> = page.runs.iter().map(row).collect();
+    let mut lines = render::table(&rows);
+    if let Some(cursor) = &page.next_cursor {
+        lines.push(format!("more with: --cursor {cursor}"));
+    }
     if lines.is_empty() {
         "no runs".into()
     } else {
@@ -51,22 +46,24 @@ fn render_page(page: &History) -> String {
     }
 }
 
+/// The cells of a run's line in a table of runs.
 pub fn row(run: &RunSummary) -> Vec<String> {
+    let started = run.started_at.with_timezone(&chrono::Local);
+    let duration = match run.completed_at {
+        Some(ended) => Millis::between(run.started_at, ended).brief(),
+        None => String::new(),
+    };
+    let parent = match &run.parent_run_id {
+        Some(parent) => format!("← {}", parent.short()),
+        None => String::new(),
+    };
     vec![
         one_line(run.id.short(), 8),
-        run.started_at
-            .with_timezone(&chrono::Local)
-            .format("%Y-%m-%d %H:%M")
-            .to_string(),
+        started.format("%Y-%m-%d %H:%M").to_string(),
         render::run_status(run.status).to_string(),
         count(run.task_count, "task"),
-        run.completed_at
-            .map(|ended| Millis::between(run.started_at, ended).brief())
-            .unwrap_or_default(),
+        duration,
         one_line(&run.label, 60),
-        run.parent_run_id
-            .iter()
-            .map(|parent| format!("← {}", parent.short()))
-            .collect(),
+        parent,
     ]
 }

@@ -20,34 +20,32 @@ pub fn run(InitArgs {}: InitArgs, session: &Session) -> Result<Exit> {
 
 fn render_files(installed: &Installed, cwd: &Path) -> String {
     let shown = |path: &Path| printable(&path.strip_prefix(cwd).unwrap_or(path).to_string_lossy());
-    let files = installed.files.iter().map(|file| {
+    let mut files = Vec::new();
+    for file in &installed.files {
         let note = if file.status == InstallStatus::Kept {
             "differs from the template"
         } else {
             ""
         };
-        vec![file.status.to_string(), shown(&file.path), note.into()]
-    });
+        files.push(vec![
+            file.status.to_string(),
+            shown(&file.path),
+            note.into(),
+        ]);
+    }
+    let sample = shell_word(&shown(&installed.sample_tasks)).to_string();
+    let run_sample = format!("herdr-subagents run {sample}");
+    let step = |command: &str, effect: &str| vec![format!("  {command}"), format!("# {effect}")];
     let steps = [
-        (
-            "herdr-subagents doctor".into(),
+        step(
+            "herdr-subagents doctor",
             "checks the agents and their logins",
         ),
-        (
-            format!(
-                "herdr-subagents run {}",
-                shell_word(&shown(&installed.sample_tasks))
-            ),
-            "reads the project",
-        ),
-        ("pi".into(), "can delegate, once you trust the project"),
+        step(&run_sample, "reads the project"),
+        step("pi", "can delegate, once you trust the project"),
     ];
-    let steps = steps.map(|(command, effect)| vec![format!("  {command}"), format!("# {effect}")]);
-    [
-        render::table(&files.collect::<Vec<_>>()),
-        vec!["\nnext:".into()],
-        render::table(&steps),
-    ]
-    .concat()
-    .join("\n")
+    let mut lines = render::table(&files);
+    lines.push("\nnext:".into());
+    lines.extend(render::table(&steps));
+    lines.join("\n")
 }

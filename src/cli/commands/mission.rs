@@ -10,11 +10,11 @@ use crate::ops::mission::{self, MissionView};
 )]
 pub struct MissionArgs {
     #[command(subcommand)]
-    action: Action,
+    action: MissionCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum MissionCommand {
     /// List the project's missions
     #[command(after_help = "Example:\n  herdr-subagents mission list")]
     List,
@@ -27,11 +27,14 @@ enum Action {
 }
 
 pub fn run(args: MissionArgs, session: &Session) -> Result<Exit> {
-    let (context, out) = (session.context()?, session.out);
+    let context = session.context()?;
+    let out = session.out;
     match args.action {
-        Action::List => {
+        MissionCommand::List => {
             let list = mission::list(&context)?;
-            list.damaged.iter().for_each(|damage| out.warning(damage));
+            for damage in &list.damaged {
+                out.warning(damage);
+            }
             let rows: Vec<_> = list.missions.iter().map(heading).collect();
             out.result(&list, |_| {
                 if rows.is_empty() {
@@ -41,8 +44,8 @@ pub fn run(args: MissionArgs, session: &Session) -> Result<Exit> {
                 }
             });
         }
-        Action::Show { name } => out.result(&mission::show(&context, &name)?, describe),
-        Action::Close { name } => out.result(&mission::close(&context, &name)?, describe),
+        MissionCommand::Show { name } => out.result(&mission::show(&context, &name)?, describe),
+        MissionCommand::Close { name } => out.result(&mission::close(&context, &name)?, describe),
     }
     Ok(Exit::Success)
 }
@@ -56,20 +59,11 @@ fn heading(mission: &MissionView) -> Vec<String> {
 }
 
 fn describe(mission: &MissionView) -> String {
-    let runs = render::table(
-        &mission
-            .runs
-            .iter()
-            .map(super::history::row)
-            .collect::<Vec<_>>(),
-    );
-    let state = mission
-        .state
-        .iter()
-        .map(|(key, value)| printable(&format!("{key} = {value}")));
-    std::iter::once(heading(mission).join("  "))
-        .chain(runs)
-        .chain(state)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut lines = vec![heading(mission).join("  ")];
+    let runs: Vec<_> = mission.runs.iter().map(super::history::row).collect();
+    lines.extend(render::table(&runs));
+    for (key, value) in &mission.state {
+        lines.push(printable(&format!("{key} = {value}")));
+    }
+    lines.join("\n")
 }

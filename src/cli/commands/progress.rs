@@ -14,8 +14,7 @@ pub struct ProgressArgs {
 
 pub fn run(args: ProgressArgs, session: &Session) -> Result<Exit> {
     Child::current()?.progress(&text_or_stdin(args.text)?)?;
-    session
-        .out
-        .result(&serde_json::json!({ "accepted": true }), |_| String::new());
+    let reply = serde_json::json!({ "accepted": true });
+    session.out.json_only(&reply);
     Ok(Exit::Success)
 }

@@ -17,9 +17,9 @@ pub struct PromptArgs {
 pub fn run(args: PromptArgs, session: &Session) -> Result<Exit> {
     let audit = prompt(&args.address.find(session)?, args.view)?;
     if session.out.json {
-        session.out.result(&audit, |_| String::new())
+        session.out.json_only(&audit);
     } else {
-        session.out.verbatim(audit.to_string().as_bytes())
+        session.out.verbatim(audit.to_string().as_bytes());
     }
     Ok(Exit::Success)
 }

@@ -40,60 +40,63 @@ pub struct ReportArgs {
 pub fn run(args: ReportArgs, session: &Session) -> Result<Exit> {
     let child = Child::current()?;
     child.report(args.into_draft())?;
-    session.out.result(
-        &serde_json::json!({ "accepted": true, "reportPath": child.dir.report_path() }),
-        |_| String::new(),
-    );
+    let reply = serde_json::json!({ "accepted": true, "reportPath": child.dir.report_path() });
+    session.out.json_only(&reply);
     Ok(Exit::Success)
 }
 
 impl ReportArgs {
     fn into_draft(self) -> Result<ReportDraft> {
-        let document = |written: &String| {
-            let (path, description) = written.split_once('=').unwrap_or((written, ""));
-            Document {
-                path: std::path::absolute(path).unwrap_or_default(),
-                description: description.into(),
-            }
-        };
         let result = match (self.result.as_deref(), &self.result_file) {
             (Some("-"), _) => read_result(Path::new("-"))?,
             (_, Some(file)) => read_result(file)?,
             (text, None) => text.unwrap_or_default().into(),
         };
-        let data = self.data.map(|json| {
-            serde_json::from_str(&json)
-                .map_err(|fault| invalid(format_args!("\"data\" is not JSON: {fault}")))
-        });
+        let data = self.data.as_deref().map(parse_data).transpose()?;
         Ok(ReportDraft {
             status: self.status,
             summary: self.summary,
             result,
             error: self.error,
-            documents: self.documents.iter().map(document).collect(),
-            data: data.transpose()?,
+            documents: self
+                .documents
+                .iter()
+                .map(|text| parse_document(text))
+                .collect(),
+            data,
         })
     }
 }
 
-/// Reads one byte past the limit at most, which is enough for the report to be refused.
-fn read_result(file: &Path) -> Result<Vec<u8>> {
-    let read = || -> std::io::Result<Vec<u8>> {
-        let source: Box<dyn Read> = if file.as_os_str() == "-" {
-            Box::new(std::io::stdin())
-        } else {
-            Box::new(std::fs::File::open(file)?)
-        };
-        let mut bytes = Vec::new();
-        source
-            .take(limits::RESULT as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-    };
-    read().map_err(|cause| {
+/// Reads `PATH=DESCRIPTION`, or a path alone.
+fn parse_document(text: &str) -> Document {
+    let (path, description) = text.split_once('=').unwrap_or((text, ""));
+    Document {
+        path: std::path::absolute(path).unwrap_or_default(),
+        description: description.into(),
+    }
+}
+
+fn parse_data(json: &str) -> Result<serde_json::Value> {
+    serde_json::from_str(json)
+        .map_err(|fault| invalid(format_args!("\"data\" is not JSON: {fault}")))
+}
+
+/// Reads one byte past the limit at most, which is enough for the report to be refused. `-` is stdin.
+fn read_result(path: &Path) -> Result<Vec<u8>> {
+    let unreadable = |cause: std::io::Error| {
+        let path = path.display();
         invalid(format_args!(
-            "the \"result\" file {} cannot be read: {cause}",
-            file.display()
+            "the \"result\" file {path} cannot be read: {cause}"
         ))
-    })
+    };
+    let source: Box<dyn Read> = if path.as_os_str() == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path).map_err(unreadable)?)
+    };
+    let mut bytes = Vec::new();
+    let mut head = source.take(limits::RESULT as u64 + 1);
+    head.read_to_end(&mut bytes).map_err(unreadable)?;
+    Ok(bytes)
 }

@@ -1,3 +1,4 @@
+use crate::cli::output::Output;
 use crate::cli::{Exit, Session};
 use crate::model::error::Result;
 use crate::model::text::one_line;
@@ -14,49 +15,39 @@ pub struct ResultArgs {
 }
 
 pub fn run(args: ResultArgs, session: &Session) -> Result<Exit> {
-    let (run, out) = (session.context()?.status(&args.run)?, session.out);
+    let run = session.context()?.status(&args.run)?;
+    let out = session.out;
     if let Some(task) = args.task {
         let found = TaskResult::required(run.task(&task)?)?;
         if out.json {
-            out.result(&found, |_| String::new())
+            out.json_only(&found);
         } else {
-            out.verbatim(&found.result.unwrap_or_default())
+            out.verbatim(&found.result.unwrap_or_default());
         }
         return Ok(Exit::Success);
     }
-    run.damaged
-        .iter()
-        .for_each(|damage| out.warning(&damage.message));
+    for damage in &run.damaged {
+        out.warning(&damage.message);
+    }
     let results = run.tasks.iter().map(TaskResult::of);
     if out.json {
-        out.result(
-            &serde_json::json!({ "id": run.summary.id, "tasks": results.collect::<Result<Vec<_>>>()? }),
-            |_| String::new(),
-        );
+        let results = results.collect::<Result<Vec<_>>>()?;
+        out.json_only(&serde_json::json!({ "id": run.summary.id, "tasks": results }));
     } else {
         for found in results {
-            let TaskResult { task, result } = found?;
-            let body =
-                result.unwrap_or_else(|| format!("(no result) {}", task.headline()).into_bytes());
-            let gap = if task.order > 1 { "\n" } else { "" };
-            out.verbatim(
-                &[
-                    format!(
-                        "{gap}## {} ({})\n\n",
-                        one_line(&task.name, 200),
-                        task.status
-                    )
-                    .as_bytes(),
-                    body.trim_ascii_end(),
-                    b"\n",
-                ]
-                .concat(),
-            );
+            print_under_heading(found?, out);
         }
     }
-    Ok(if run.tasks.iter().any(|task| task.result_path.is_some()) {
-        Exit::Success
-    } else {
-        Exit::Failure
-    })
+    if run.tasks.iter().all(|task| task.result_path.is_none()) {
+        return Ok(Exit::Failure);
+    }
+    Ok(Exit::Success)
+}
+
+fn print_under_heading(TaskResult { task, result }: TaskResult, out: Output) {
+    let gap = if task.order > 1 { "\n" } else { "" };
+    let name = one_line(&task.name, 200);
+    let heading = format!("{gap}## {name} ({})\n\n", task.status);
+    let body = result.unwrap_or_else(|| format!("(no result) {}", task.headline()).into_bytes());
+    out.verbatim(&[heading.as_bytes(), body.trim_ascii_end(), b"\n"].concat());
 }

@@ -15,8 +15,6 @@ pub struct ResumeArgs {
 }
 
 pub fn run(args: ResumeArgs, session: &Session) -> Result<Exit> {
-    args.flags.run_to_completion(
-        resume(&session.context()?, &args.run, &args.flags.overrides())?,
-        session.out,
-    )
+    let handle = resume(&session.context()?, &args.run, &args.flags.overrides())?;
+    args.flags.run_to_completion(handle, session.out)
 }

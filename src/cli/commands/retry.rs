@@ -21,14 +21,8 @@ pub struct RetryArgs {
 }
 
 pub fn run(args: RetryArgs, session: &Session) -> Result<Exit> {
-    args.flags.run_to_completion(
-        retry(
-            &session.context()?,
-            &args.run,
-            &args.tasks,
-            args.fresh,
-            &args.flags.overrides(),
-        )?,
-        session.out,
-    )
+    let context = session.context()?;
+    let overrides = args.flags.overrides();
+    let handle = retry(&context, &args.run, &args.tasks, args.fresh, &overrides)?;
+    args.flags.run_to_completion(handle, session.out)
 }

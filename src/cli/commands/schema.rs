@@ -17,6 +17,7 @@ pub fn run(SchemaArgs {}: SchemaArgs, session: &Session) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// A task file is an object with `tasks`, a list of tasks, or one task. The task fields are defined once, under `$defs`.
 fn schema() -> Value {
     let link = |name: &str| json!({ "$ref": format!("#/$defs/{name}") });
     let mut file = TaskFile::schema();

@@ -25,12 +25,9 @@ pub struct SteerArgs {
 
 pub fn run(args: SteerArgs, session: &Session) -> Result<Exit> {
     let text = text_or_stdin(args.text)?;
-    let steered = steer(
-        &args.address.find(session)?,
-        text,
-        args.mode,
-        args.wait.map_or(STEER_PATIENCE, Millis::duration),
-    )?;
+    let task = args.address.find(session)?;
+    let timeout = args.wait.map_or(STEER_PATIENCE, Millis::duration);
+    let steered = steer(&task, text, args.mode, timeout)?;
     session
         .out
         .result(&steered, |steered| steered.status.explain().into());

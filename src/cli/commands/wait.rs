@@ -16,14 +16,11 @@ pub struct WaitArgs {
 }
 
 pub fn run(args: WaitArgs, session: &Session) -> Result<Exit> {
-    let tracker = Tracker::open(&session.context()?.project.find_run(&args.run)?)?;
-    let run = foreground::follow(
-        tracker,
-        WaitOptions {
-            timeout: args.timeout,
-            ..WaitOptions::default()
-        },
-        session.out,
-    )?;
+    let dir = session.context()?.project.find_run(&args.run)?;
+    let options = WaitOptions {
+        timeout: args.timeout,
+        ..WaitOptions::default()
+    };
+    let run = foreground::follow(Tracker::open(&dir)?, options, session.out)?;
     Ok(foreground::conclude(&run, session.out))
 }

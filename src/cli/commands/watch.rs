@@ -20,7 +20,7 @@ pub fn run(args: WatchArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let mut run_list = RunList::open(&context, args.run.as_deref())?;
     if session.out.json {
-        session.out.result(&run_list.snapshot(), |_| String::new());
+        session.out.json_only(&run_list.snapshot());
         return Ok(Exit::Success);
     }
     if !stdin().is_terminal()

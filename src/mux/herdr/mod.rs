@@ -134,6 +134,15 @@ impl Mux for Herdr {
         }
     }
 
+    /// In a pane that has been through a live upgrade, Herdr starts a shell when the first process exits.
+    fn leave(&self, pane: &Pane) -> Result<()> {
+        let first_terminal = PaneIdentity::parse(&pane.identity).terminal_id;
+        match self.find(pane)? {
+            Some(found) if found.terminal_id != first_terminal => self.client.close(&found.pane_id),
+            _ => Ok(()),
+        }
+    }
+
     fn focus(&self, pane: &Pane) -> Result<()> {
         self.client.focus(&self.require(pane)?)
     }
