@@ -55,7 +55,8 @@ impl Direction {
 impl Rect {
     fn divide(self, direction: Direction, ratio: f32) -> [Self; 2] {
         let share = |length: u16| (f32::from(length) * ratio).round() as u16;
-        let (width, height) = (share(self.width), share(self.height));
+        let width = share(self.width);
+        let height = share(self.height);
         match direction {
             Direction::Right => [
                 Self { width, ..self },
@@ -135,9 +136,9 @@ impl Tree {
             }
             Self::Pane(_) => {}
             Self::Split { halves, .. } => {
-                halves
-                    .iter_mut()
-                    .for_each(|half| half.split(target, new_pane, direction, ratio));
+                for half in halves.iter_mut() {
+                    half.split(target, new_pane, direction, ratio);
+                }
             }
         }
     }
@@ -152,7 +153,11 @@ impl Tree {
             .position(|half| matches!(half, Self::Pane(id) if id == pane))
         {
             Some(gone) => *self = halves[1 - gone].clone(),
-            None => halves.iter_mut().for_each(|half| half.remove(pane)),
+            None => {
+                for half in halves.iter_mut() {
+                    half.remove(pane);
+                }
+            }
         }
     }
 

@@ -109,7 +109,8 @@ fn most_urgent_status(session: &Session, panes: &[String]) -> &'static str {
 }
 
 pub fn layout(tab: &Tab) -> Value {
-    let (mut panes, mut splits) = (Vec::new(), Vec::new());
+    let mut panes = Vec::new();
+    let mut splits = Vec::new();
     for placed in tab.tree.placed() {
         let path = if placed.path.is_empty() {
             "root"

@@ -21,7 +21,8 @@ impl Tmux {
         (columns, rows): (u16, u16),
     ) -> Self {
         let tmux = Self::at(socket, env);
-        let (columns, rows) = (columns.to_string(), rows.to_string());
+        let columns = columns.to_string();
+        let rows = rows.to_string();
         tmux.call(&[
             "new-session",
             "-d",

@@ -11,7 +11,8 @@ use crate::views;
 
 pub fn report(session: &mut Session, command: &Command) -> Reply {
     let pane = command.target();
-    let (source, state) = (command.required("--source"), command.required("--state"));
+    let source = command.required("--source");
+    let state = command.required("--state");
     let kind = command.required("--agent").trim();
     let is_in_view = session
         .focused_tab()

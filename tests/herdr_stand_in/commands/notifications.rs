@@ -10,7 +10,8 @@ use crate::grammar::Command;
 use crate::paths;
 
 pub fn show(command: &Command) -> Reply {
-    let (body, sound) = (command.value("--body"), command.value("--sound"));
+    let body = command.value("--body");
+    let sound = command.value("--sound");
     let entry = json!({"title": command.target(), "body": body, "sound": sound});
     let log = File::options()
         .create(true)

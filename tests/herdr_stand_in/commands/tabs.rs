@@ -68,7 +68,8 @@ pub fn create(session: &mut Session, command: &Command) -> Reply {
     if command.has("--focus") {
         session.focus_tab(&tab)?;
     }
-    let (tab, pane) = (views::tab(session, &tab)?, views::pane(session, &pane)?);
+    let tab = views::tab(session, &tab)?;
+    let pane = views::pane(session, &pane)?;
     Ok(json!({"type": "tab_created", "tab": tab, "root_pane": pane}))
 }
 
