@@ -1,7 +1,5 @@
 //! Hands out slots.
 
-use std::collections::HashSet;
-
 use super::{Occupancy, Phase, Scheduler, SchedulerEffect, TaskIndex};
 use crate::model::time::Time;
 
@@ -9,17 +7,16 @@ impl Scheduler {
     pub(super) fn dispatch(&mut self, now: Time) {
         while let Some(&(_, index)) = self.backing_off.first().filter(|(due, _)| *due <= now) {
             self.backing_off.pop_first();
-            self.ready.insert(index);
+            self.make_ready(index);
         }
         if self.held {
-            self.standby
-                .clone()
-                .into_iter()
-                .for_each(|index| self.discard_standby(index));
+            for index in self.standby.clone() {
+                self.discard_standby(index);
+            }
             return;
         }
         while let Some(index) = self.next_to_start() {
-            self.ready.remove(&index);
+            self.ready.remove(index, &self.tasks[index].job.checkout);
             self.occupy(index);
             let was_waiting = self.standby.remove(&index);
             self.effects.push(if was_waiting {
@@ -37,14 +34,11 @@ impl Scheduler {
         if self.active >= self.concurrency {
             return None;
         }
-        let mut reserved = HashSet::new();
-        self.ready.iter().copied().find(|index| {
-            let (job, occupancy) = (&self.tasks[*index].job, self.occupancy(*index));
-            let clashes = occupancy.writing || job.writes && occupancy.active > 0;
-            if clashes || self.leaving.contains(index) {
-                reserved.insert(&job.checkout);
-            }
-            !reserved.contains(&job.checkout)
+        self.ready.firsts().find(|index| {
+            let occupancy = self.occupancy(*index);
+            let writes = self.tasks[*index].job.writes;
+            let clashes = occupancy.writing || writes && occupancy.active > 0;
+            !clashes && !self.leaving.contains(index)
         })
     }
 
@@ -56,10 +50,10 @@ impl Scheduler {
             .copied()
             .filter(|index| self.writer_goes_first(*index))
             .collect();
-        stale
-            .into_iter()
-            .for_each(|index| self.discard_standby(index));
-        let next_in_line: Vec<_> = self.ready.iter().copied().take(self.concurrency).collect();
+        for index in stale {
+            self.discard_standby(index);
+        }
+        let next_in_line: Vec<_> = self.ready.iter().take(self.concurrency).collect();
         for index in next_in_line {
             let job = &self.tasks[index].job;
             let has_room = self.standby.len() + self.leaving.len()
@@ -119,7 +113,9 @@ impl Scheduler {
         let writes = self.tasks[index].job.writes;
         let occupancy = self.occupancy_mut(index);
         occupancy.active -= 1;
-        occupancy.writing &= !writes;
+        if writes {
+            occupancy.writing = false;
+        }
     }
 
     fn occupancy(&self, index: TaskIndex) -> &Occupancy {

@@ -78,10 +78,11 @@ impl Scheduler {
         if self.budget_spent {
             return self.settle(index, over_budget());
         }
-        match again {
-            RequeueReason::Retry { after } => self.backing_off.insert((after.after(now), index)),
-            _ => self.ready.insert(index),
-        };
+        if let RequeueReason::Retry { after } = again {
+            self.backing_off.insert((after.after(now), index));
+        } else {
+            self.make_ready(index);
+        }
         self.effects.push(SchedulerEffect::Requeue(index, again));
     }
 
@@ -106,30 +107,27 @@ impl Scheduler {
                 self.tasks[index].phase = Phase::Active {
                     stopping: Some(cause),
                 };
-                self.effects.extend(
-                    earlier
-                        .is_none()
-                        .then_some(SchedulerEffect::Stop(index, cause)),
-                );
+                if earlier.is_none() {
+                    self.effects.push(SchedulerEffect::Stop(index, cause));
+                }
             }
             _ => {}
         }
     }
 
     pub(super) fn spend_budget(&mut self) {
-        if !std::mem::replace(&mut self.budget_spent, true) {
+        if !self.budget_spent {
+            self.budget_spent = true;
             self.clear_queue_if_over(0);
         }
     }
 
     /// Settles the queued tasks from `first` on, if the run is to start nothing more.
     pub(super) fn clear_queue_if_over(&mut self, first: TaskIndex) {
-        let Some(outcome) = self
-            .stopping
-            .map(cancelled)
-            .or_else(|| self.budget_spent.then(over_budget))
-        else {
-            return;
+        let outcome = match self.stopping {
+            Some(cause) => cancelled(cause),
+            None if self.budget_spent => over_budget(),
+            None => return,
         };
         for index in first..self.tasks.len() {
             if self.tasks[index].phase == Phase::Queued {
@@ -162,8 +160,9 @@ impl Scheduler {
                 }
                 if self.tasks[need].phase == (Phase::Settled { completed: true }) {
                     self.tasks[dependant].unmet_needs -= 1;
-                    self.ready
-                        .extend((self.tasks[dependant].unmet_needs == 0).then_some(dependant));
+                    if self.tasks[dependant].unmet_needs == 0 {
+                        self.make_ready(dependant);
+                    }
                 } else {
                     self.record(dependant, self.skipped_for(need));
                     just_settled.push(dependant);
@@ -177,7 +176,7 @@ impl Scheduler {
 
     fn record(&mut self, index: TaskIndex, outcome: Outcome) {
         self.discard_standby(index);
-        self.ready.remove(&index);
+        self.ready.remove(index, &self.tasks[index].job.checkout);
         self.backing_off.retain(|(_, waiting)| *waiting != index);
         self.occupancy_mut(index).unsettled_writers.remove(&index);
         self.tasks[index].phase = Phase::Settled {

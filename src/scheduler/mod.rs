@@ -2,12 +2,14 @@
 
 mod dispatch;
 mod endings;
+mod ready_queue;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use self::ready_queue::ReadyQueue;
 use crate::model::attempt::{Ending, StopCause};
 use crate::model::task::Outcome;
 use crate::model::time::{Millis, Time};
@@ -29,10 +31,11 @@ pub struct Job {
     pub arrival: Arrival,
 }
 
-/// Where a task stood when it was admitted; a resumed run brings all three.
+/// Where a task stood when it was admitted. A new task is queued; a resumed or linked run brings the others too.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Arrival {
     Queued,
+    /// An earlier supervisor left an attempt of it, which holds a slot until its end is told.
     Active,
     Completed,
     Failed,
@@ -40,6 +43,7 @@ pub enum Arrival {
     Dropped,
 }
 
+/// Something that the scheduler is told.
 #[derive(Debug, Clone)]
 pub enum SchedulerEvent {
     Admit(Vec<Job>),
@@ -61,6 +65,7 @@ pub enum SchedulerEvent {
     Tick,
 }
 
+/// Something that the scheduler has decided. Effects are to be carried out in the order given.
 #[derive(Debug, Clone, PartialEq)]
 pub enum SchedulerEffect {
     /// Prepare an attempt, and give it the go as soon as it is ready.
@@ -69,10 +74,12 @@ pub enum SchedulerEffect {
     Prestart(TaskIndex),
     /// Give a waiting attempt the go.
     Promote(TaskIndex),
+    /// End a waiting attempt. [`SchedulerEvent::StandbyGone`] must follow.
     Discard(TaskIndex),
     Stop(TaskIndex, StopCause),
     Requeue(TaskIndex, RequeueReason),
     Settle(TaskIndex, Outcome),
+    /// Every task has settled, and no more will come.
     Finish,
 }
 
@@ -93,7 +100,7 @@ enum Phase {
 }
 
 #[derive(Debug)]
-struct Task {
+struct ScheduledTask {
     job: Job,
     phase: Phase,
     unmet_needs: usize,
@@ -113,9 +120,9 @@ struct Occupancy {
 pub struct Scheduler {
     concurrency: usize,
     fail_fast: bool,
-    tasks: Vec<Task>,
-    /// Queued tasks that wait only for a slot or their checkout.
-    ready: BTreeSet<TaskIndex>,
+    tasks: Vec<ScheduledTask>,
+    ready: ReadyQueue,
+    /// Queued tasks that wait out the pause before a retry, each with the time at which that ends.
     backing_off: BTreeSet<(Time, TaskIndex)>,
     under_way: BTreeSet<TaskIndex>,
     standby: BTreeSet<TaskIndex>,
@@ -141,6 +148,7 @@ impl Scheduler {
         }
     }
 
+    /// Takes in one event, and returns all that follows from it.
     pub fn step(&mut self, event: SchedulerEvent, now: Time) -> Vec<SchedulerEffect> {
         match event {
             SchedulerEvent::Admit(jobs) => self.admit(jobs),
@@ -172,19 +180,19 @@ impl Scheduler {
         let first = self.tasks.len();
         for (index, job) in (first..).zip(jobs) {
             let phase = match job.arrival {
+                // `link` gives an active one its slot.
                 Arrival::Queued | Arrival::Active => Phase::Queued,
-                settled => Phase::Settled {
-                    completed: settled == Arrival::Completed,
-                },
+                Arrival::Completed => Phase::Settled { completed: true },
+                Arrival::Failed | Arrival::Dropped => Phase::Settled { completed: false },
             };
             if phase == Phase::Queued {
                 self.unsettled += 1;
                 let occupancy = self.checkouts.entry(job.checkout.clone()).or_default();
-                occupancy
-                    .unsettled_writers
-                    .extend(job.writes.then_some(index));
+                if job.writes {
+                    occupancy.unsettled_writers.insert(index);
+                }
             }
-            self.tasks.push(Task {
+            self.tasks.push(ScheduledTask {
                 job,
                 phase,
                 unmet_needs: 0,
@@ -192,31 +200,38 @@ impl Scheduler {
                 retries_made: 0,
             });
         }
-        let admitted = first..self.tasks.len();
-        admitted.clone().for_each(|index| self.link(index));
-        admitted
-            .clone()
-            .for_each(|index| self.skip_if_need_failed(index));
-        if self.fail_fast
-            && self.tasks[admitted]
-                .iter()
-                .any(|task| task.job.arrival == Arrival::Failed)
-        {
+        // A task may need a later one of its batch, so all are linked before any is skipped.
+        for index in first..self.tasks.len() {
+            self.link(index);
+        }
+        for index in first..self.tasks.len() {
+            self.skip_if_need_failed(index);
+        }
+        let brings_failure = self.tasks[first..]
+            .iter()
+            .any(|task| task.job.arrival == Arrival::Failed);
+        if self.fail_fast && brings_failure {
             self.stop_run(StopCause::FailFast);
         }
         self.clear_queue_if_over(first);
     }
 
+    /// Connects a new task with those that it needs, and gives it its slot or its place in the queue.
     fn link(&mut self, index: TaskIndex) {
         for need in self.tasks[index].job.needs.clone() {
             self.tasks[need].dependants.push(index);
-            self.tasks[index].unmet_needs +=
-                usize::from(self.tasks[need].phase != Phase::Settled { completed: true });
+            if self.tasks[need].phase != (Phase::Settled { completed: true }) {
+                self.tasks[index].unmet_needs += 1;
+            }
         }
         match self.tasks[index].job.arrival {
             Arrival::Active => self.occupy(index),
-            Arrival::Queued if self.tasks[index].unmet_needs == 0 => drop(self.ready.insert(index)),
+            Arrival::Queued if self.tasks[index].unmet_needs == 0 => self.make_ready(index),
             _ => {}
         }
+    }
+
+    fn make_ready(&mut self, index: TaskIndex) {
+        self.ready.insert(index, &self.tasks[index].job.checkout);
     }
 }

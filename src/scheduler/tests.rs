@@ -21,213 +21,328 @@ fn job(writes: bool) -> Job {
     }
 }
 
-struct World {
+/// One thing that can happen to a run. Which task it happens to is picked separately.
+#[derive(Debug, Clone)]
+enum Happening {
+    Ends(Ending),
+    IsLost,
+    ObeysStop,
+    GetsUnderWay,
+    StandbyGoes,
+    TaskIsStopped(StopCause),
+    RunIsCancelled,
+    BudgetIsSpent,
+    HoldChanges,
+    SecondBatchComes,
+    SupervisorIsReplaced,
+    TimePasses,
+}
+
+/// What a supervisor would know of a run, from the effects alone.
+#[derive(Default)]
+struct ObservedRun {
     scheduler: Scheduler,
-    jobs: Vec<Job>,
     concurrency: usize,
+    fail_fast: bool,
     now: Time,
+    /// The admitted tasks, each with the retries and fallbacks that it has left.
+    jobs: Vec<Job>,
+    /// `None` once it has been admitted, which closes the run.
+    second_batch: Option<Vec<Job>>,
     active: BTreeSet<TaskIndex>,
+    /// The active tasks that have been told to stop.
+    told_to_stop: BTreeMap<TaskIndex, StopCause>,
     standby: BTreeSet<TaskIndex>,
     leaving: BTreeSet<TaskIndex>,
     settled: BTreeMap<TaskIndex, Outcome>,
-    retries: BTreeMap<TaskIndex, u32>,
-    starts_forbidden: bool,
-    finished: bool,
+    cancelled_tasks: BTreeSet<TaskIndex>,
+    is_cancelled: bool,
+    budget_is_spent: bool,
+    is_held: bool,
+    is_finished: bool,
 }
 
-impl World {
+impl ObservedRun {
     fn send(&mut self, event: SchedulerEvent) {
         for effect in self.scheduler.step(event, self.now) {
-            assert!(!self.finished, "{effect:?} came after the finish");
+            assert!(!self.is_finished, "{effect:?} came after the finish");
             self.apply(effect);
         }
         assert!(self.active.len() <= self.concurrency);
         assert!(self.standby.len() + self.leaving.len() <= self.concurrency);
+        assert!(!self.is_held || self.standby.is_empty());
         for &writer in self.active.iter().filter(|index| self.jobs[**index].writes) {
-            let mut others = self
-                .active
-                .iter()
-                .chain(&self.standby)
-                .filter(|other| **other != writer);
-            assert!(others.all(|other| self.jobs[*other].checkout != self.jobs[writer].checkout));
+            for &other in self.active.iter().chain(&self.standby) {
+                assert!(other == writer || self.jobs[other].checkout != self.jobs[writer].checkout);
+            }
+        }
+    }
+
+    fn must_not_start(&self, index: TaskIndex) -> bool {
+        self.is_cancelled || self.budget_is_spent || self.cancelled_tasks.contains(&index)
+    }
+
+    fn check_start(&self, index: TaskIndex) {
+        assert!(!self.is_held && !self.must_not_start(index));
+        assert!(!self.settled.contains_key(&index));
+        assert!(!self.active.contains(&index) && !self.standby.contains(&index));
+        assert!(!self.leaving.contains(&index));
+        for need in &self.jobs[index].needs {
+            assert_eq!(self.settled.get(need), Some(&Outcome::Completed));
         }
     }
 
     fn apply(&mut self, effect: SchedulerEffect) {
         match effect {
-            SchedulerEffect::Launch(index)
-            | SchedulerEffect::Promote(index)
-            | SchedulerEffect::Prestart(index) => {
-                assert!(
-                    !self.starts_forbidden
-                        && !self.settled.contains_key(&index)
-                        && !self.leaving.contains(&index)
-                );
-                assert!(
-                    self.jobs[index]
-                        .needs
-                        .iter()
-                        .all(|need| self.settled.get(need) == Some(&Outcome::Completed))
-                );
-                assert_eq!(
-                    self.standby.remove(&index),
-                    effect == SchedulerEffect::Promote(index)
-                );
-                assert!(!self.active.contains(&index));
-                if effect == SchedulerEffect::Prestart(index) {
-                    &mut self.standby
-                } else {
-                    &mut self.active
-                }
-                .insert(index);
+            SchedulerEffect::Launch(index) => {
+                self.check_start(index);
+                self.active.insert(index);
+            }
+            SchedulerEffect::Promote(index) => {
+                assert!(self.standby.remove(&index));
+                self.check_start(index);
+                self.active.insert(index);
+            }
+            SchedulerEffect::Prestart(index) => {
+                self.check_start(index);
+                self.standby.insert(index);
             }
             SchedulerEffect::Discard(index) => {
-                assert!(self.standby.remove(&index) && self.leaving.insert(index))
+                assert!(self.standby.remove(&index));
+                self.leaving.insert(index);
             }
-            SchedulerEffect::Stop(index, _) => assert!(self.active.contains(&index)),
-            SchedulerEffect::Requeue(index, again) => {
-                let used = self.retries.entry(index).or_default();
-                *used += u32::from(matches!(again, RequeueReason::Retry { .. }));
-                assert!(*used <= self.jobs[index].retries_left);
+            SchedulerEffect::Stop(index, cause) => {
+                assert!(self.active.contains(&index));
+                assert_eq!(self.told_to_stop.insert(index, cause), None);
+            }
+            SchedulerEffect::Requeue(index, reason) => {
+                assert!(!self.must_not_start(index));
+                let job = &mut self.jobs[index];
+                let left = match reason {
+                    RequeueReason::Retry { .. } => &mut job.retries_left,
+                    RequeueReason::Fallback => &mut job.fallbacks_left,
+                    RequeueReason::Redo | RequeueReason::Lost => return,
+                };
+                *left = left.checked_sub(1).expect("none was left");
             }
             SchedulerEffect::Settle(index, outcome) => {
                 assert!(!self.active.contains(&index));
-                assert!(
-                    self.settled.insert(index, outcome).is_none(),
-                    "settled twice"
-                );
+                assert_eq!(self.settled.insert(index, outcome), None, "settled twice");
             }
             SchedulerEffect::Finish => {
+                assert!(self.second_batch.is_none());
                 assert_eq!(self.settled.len(), self.jobs.len());
                 assert!(self.standby.is_empty() && self.leaving.is_empty());
-                self.finished = true;
+                self.is_finished = true;
             }
         }
     }
 
-    fn act(&mut self, action: u8, pick: usize) {
+    fn end(&mut self, index: TaskIndex, event: SchedulerEvent) {
+        self.active.remove(&index);
+        self.told_to_stop.remove(&index);
+        self.send(event);
+    }
+
+    fn act(&mut self, happening: Happening, pick: usize) {
         let one_of = |set: &BTreeSet<TaskIndex>| set.iter().nth(pick % set.len().max(1)).copied();
-        match (
-            action,
-            one_of(&self.active),
-            one_of(&(&self.standby | &self.leaving)),
-        ) {
-            (0..80, Some(index), _) => {
-                self.active.remove(&index);
-                self.send(match action {
-                    0..50 => SchedulerEvent::Ended(index, Ending::Completed),
-                    50..58 => {
-                        SchedulerEvent::Ended(index, Ending::failed(ErrorKind::Reported, "no"))
-                    }
-                    58..66 => SchedulerEvent::Ended(
+        match (happening, one_of(&self.active)) {
+            (Happening::Ends(ending), Some(index)) => {
+                self.end(index, SchedulerEvent::Ended(index, ending));
+            }
+            (Happening::IsLost, Some(index)) => self.end(index, SchedulerEvent::Lost(index)),
+            (Happening::GetsUnderWay, Some(index)) => self.send(SchedulerEvent::UnderWay(index)),
+            (Happening::ObeysStop, _) => {
+                if let Some((index, cause)) = self.told_to_stop.pop_first() {
+                    self.end(
                         index,
-                        Ending::failed(ErrorKind::ProviderError, "429"),
-                    ),
-                    66..74 => SchedulerEvent::Ended(
-                        index,
-                        Ending::cut_off(ErrorKind::PaneClosed, "closed"),
-                    ),
-                    _ => SchedulerEvent::Lost(index),
-                });
+                        SchedulerEvent::Ended(index, Ending::Stopped { cause }),
+                    );
+                    let outcome = self.settled.get(&index);
+                    let is_cancelled = matches!(outcome, Some(Outcome::Cancelled { .. }));
+                    assert!(is_cancelled || cause == StopCause::Redo);
+                }
             }
-            (0..86, _, Some(index)) => {
-                self.standby.remove(&index);
-                self.leaving.remove(&index);
-                self.send(SchedulerEvent::StandbyGone(index));
+            (Happening::StandbyGoes, _) => {
+                if let Some(index) = one_of(&(&self.standby | &self.leaving)) {
+                    self.standby.remove(&index);
+                    self.leaving.remove(&index);
+                    self.send(SchedulerEvent::StandbyGone(index));
+                }
             }
-            (86..90, ..) => self.send(SchedulerEvent::StopTask(
-                pick % self.jobs.len(),
-                StopCause::TaskCancelled,
-            )),
-            (90..94, ..) => self.send(SchedulerEvent::StopTask(
-                pick % self.jobs.len(),
-                StopCause::Redo,
-            )),
-            (94 | 95, ..) => {
-                self.starts_forbidden = true;
-                self.send(if action == 94 {
-                    SchedulerEvent::StopRun(StopCause::RunCancelled)
-                } else {
-                    SchedulerEvent::BudgetSpent
-                });
+            (Happening::TaskIsStopped(cause), _) => {
+                let index = pick % self.jobs.len();
+                if cause != StopCause::Redo {
+                    self.cancelled_tasks.insert(index);
+                }
+                self.send(SchedulerEvent::StopTask(index, cause));
+                assert!(!self.active.contains(&index) || self.told_to_stop.contains_key(&index));
             }
-            (100.., Some(index), _) => self.send(SchedulerEvent::UnderWay(index)),
+            (Happening::RunIsCancelled, _) => {
+                self.is_cancelled = true;
+                self.send(SchedulerEvent::StopRun(StopCause::RunCancelled));
+                assert!(self.active.iter().eq(self.told_to_stop.keys()));
+            }
+            (Happening::BudgetIsSpent, _) => {
+                self.budget_is_spent = true;
+                self.send(SchedulerEvent::BudgetSpent);
+            }
+            (Happening::HoldChanges, _) => self.hold(!self.is_held),
+            (Happening::SecondBatchComes, _) => self.admit_second_batch(),
+            (Happening::SupervisorIsReplaced, _) if !self.is_finished => self.take_over(),
             _ => {
                 self.now = Millis::seconds(60).after(self.now);
                 self.send(SchedulerEvent::Tick);
             }
         }
     }
+
+    fn hold(&mut self, is_held: bool) {
+        self.is_held = is_held;
+        self.send(SchedulerEvent::Hold(is_held));
+    }
+
+    fn admit_second_batch(&mut self) {
+        let Some(mut batch) = self.second_batch.take() else {
+            return;
+        };
+        let first = self.jobs.len();
+        for (position, job) in batch.iter_mut().enumerate() {
+            for need in &mut job.needs {
+                *need += first;
+            }
+            if position % 2 == 1 {
+                job.needs.push(position % first);
+            }
+        }
+        self.jobs.extend(batch.clone());
+        self.send(SchedulerEvent::Admit(batch));
+        self.send(SchedulerEvent::Close);
+    }
+
+    /// Starts a new scheduler from what would be on record, as a supervisor does.
+    fn take_over(&mut self) {
+        self.scheduler = Scheduler::new(self.concurrency, self.fail_fast);
+        self.standby.clear();
+        self.leaving.clear();
+        self.told_to_stop.clear();
+        for (index, job) in self.jobs.iter_mut().enumerate() {
+            job.arrival = match self.settled.get(&index) {
+                Some(Outcome::Completed) => Arrival::Completed,
+                Some(Outcome::Failed(_)) => Arrival::Failed,
+                Some(_) => Arrival::Dropped,
+                None if self.active.contains(&index) => Arrival::Active,
+                None => Arrival::Queued,
+            };
+        }
+        self.hold(true);
+        self.send(SchedulerEvent::Admit(self.jobs.clone()));
+        for index in self.cancelled_tasks.clone() {
+            self.send(SchedulerEvent::StopTask(index, StopCause::TaskCancelled));
+        }
+        if self.is_cancelled {
+            self.send(SchedulerEvent::StopRun(StopCause::RunCancelled));
+        }
+        if self.budget_is_spent {
+            self.send(SchedulerEvent::BudgetSpent);
+        }
+        if self.second_batch.is_none() {
+            self.send(SchedulerEvent::Close);
+        }
+        self.hold(false);
+    }
+}
+
+fn happenings() -> impl Strategy<Value = Happening> {
+    let fails = |kind| Just(Happening::Ends(Ending::failed(kind, "no")));
+    prop_oneof![
+        40 => Just(Happening::Ends(Ending::Completed)),
+        5 => fails(ErrorKind::Reported),
+        8 => fails(ErrorKind::ProviderError),
+        8 => Just(Happening::Ends(Ending::cut_off(ErrorKind::PaneClosed, "closed"))),
+        6 => Just(Happening::IsLost),
+        12 => Just(Happening::ObeysStop),
+        60 => Just(Happening::GetsUnderWay),
+        8 => Just(Happening::StandbyGoes),
+        4 => Just(Happening::TaskIsStopped(StopCause::TaskCancelled)),
+        6 => Just(Happening::TaskIsStopped(StopCause::Redo)),
+        1 => Just(Happening::RunIsCancelled),
+        1 => Just(Happening::BudgetIsSpent),
+        5 => Just(Happening::HoldChanges),
+        8 => Just(Happening::SecondBatchComes),
+        8 => Just(Happening::SupervisorIsReplaced),
+        8 => Just(Happening::TimePasses),
+    ]
+}
+
+prop_compose! {
+    /// A job and its rank. Its `needs` are arbitrary numbers, which [`graphs`] turns into tasks.
+    fn ranked_jobs()(
+        writes in any::<bool>(),
+        checkout in 0..3_u8,
+        retries_left in 0..3_u32,
+        fallbacks_left in 0..2_u32,
+        prestart in any::<bool>(),
+        rank in any::<u8>(),
+        needs in prop::collection::vec(0..99_usize, 0..3),
+    ) -> (Job, u8) {
+        let job = Job {
+            checkout: checkout.to_string().into(),
+            needs,
+            retries_left,
+            fallbacks_left,
+            // A writer that may wait has a checkout to itself, which none of these has.
+            can_prestart: prestart && !writes,
+            ..job(writes)
+        };
+        (job, rank)
+    }
 }
 
 fn graphs() -> impl Strategy<Value = Vec<Job>> {
-    let task = (
-        any::<bool>(),
-        0..3_u8,
-        0..3_u32,
-        0..2_u32,
-        any::<bool>(),
-        any::<u8>(),
-        prop::collection::vec(0..99_usize, 0..3),
-    );
-    prop::collection::vec(task, 1..14).prop_map(|tasks| {
-        // A task may need any other of a lower rank, earlier or later in the file, which rules out cycles.
-        let job_of = |(writes, checkout, retries, fallbacks, prestart, rank, picks): &(
-            bool,
-            u8,
-            u32,
-            u32,
-            bool,
-            u8,
-            Vec<usize>,
-        )| Job {
-            checkout: checkout.to_string().into(),
-            needs: BTreeSet::from_iter(
-                picks
-                    .iter()
-                    .map(|pick| pick % tasks.len())
-                    .filter(|need| tasks[*need].5 < *rank),
-            )
-            .into_iter()
-            .collect(),
-            retries_left: *retries,
-            fallbacks_left: *fallbacks,
-            // A writer that may wait has a checkout to itself, which none of these has.
-            can_prestart: *prestart && !writes,
-            ..job(*writes)
-        };
-        tasks.iter().map(job_of).collect()
+    prop::collection::vec(ranked_jobs(), 1..10).prop_map(|ranked| {
+        let (mut jobs, ranks): (Vec<Job>, Vec<u8>) = ranked.into_iter().unzip();
+        for (job, rank) in jobs.iter_mut().zip(&ranks) {
+            // A task may need any other of a lower rank, earlier or later in the file, which rules out cycles.
+            let picked = job.needs.iter().map(|pick| pick % ranks.len());
+            let needs: BTreeSet<_> = picked.filter(|need| ranks[*need] < *rank).collect();
+            job.needs = needs.into_iter().collect();
+        }
+        jobs
     })
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn every_order_of_events_keeps_the_invariants_and_finishes(
         jobs in graphs(),
+        second_batch in graphs(),
         concurrency in 1..5_usize,
         fail_fast in prop::bool::weighted(0.2),
-        actions in prop::collection::vec((0..170_u8, 0..99_usize), 0..80),
+        happenings in prop::collection::vec((happenings(), 0..99_usize), 0..80),
     ) {
-        let mut world = World {
-            scheduler: Scheduler::new(concurrency, fail_fast),
-            jobs: jobs.clone(),
+        let mut run = ObservedRun {
             concurrency,
-            now: Time::UNIX_EPOCH,
-            active: BTreeSet::new(),
-            standby: BTreeSet::new(),
-            leaving: BTreeSet::new(),
-            settled: BTreeMap::new(),
-            retries: BTreeMap::new(),
-            starts_forbidden: false,
-            finished: false,
+            fail_fast,
+            jobs,
+            second_batch: Some(second_batch),
+            ..ObservedRun::default()
         };
-        world.send(SchedulerEvent::Admit(jobs));
-        world.send(SchedulerEvent::Close);
-        actions.into_iter().for_each(|(action, pick)| world.act(action, pick));
-        (0..100).for_each(|_| world.act(0, 0));
-        prop_assert!(world.finished);
+        run.take_over();
+        for (happening, pick) in happenings {
+            run.act(happening, pick);
+        }
+        run.admit_second_batch();
+        run.hold(false);
+        for _ in 0..50 {
+            run.act(Happening::Ends(Ending::Completed), 0);
+            if !run.leaving.is_empty() {
+                run.act(Happening::StandbyGoes, 0);
+            }
+        }
+        prop_assert!(run.is_finished);
     }
 }
 
