@@ -64,22 +64,23 @@ impl RunFlags {
             fail_fast: self.fail_fast,
             deadline: self.deadline,
             mission: self.mission.clone(),
+            ..Overrides::default()
         }
     }
 
     pub fn run_to_completion(&self, handle: RunHandle, out: Output) -> Result<Exit> {
         let tracker = Tracker::open(&handle.dir)?;
-        let (id, notices, directions) = (
-            handle.run.id.clone(),
-            handle.notices.clone(),
-            handle.directions(),
-        );
+        let id = handle.run.id.clone();
+        let notices = handle.notices.clone();
+        let directions = handle.directions();
         let announce = move || {
             out.aside(id.as_str());
-            notices.iter().for_each(|notice| out.warning(notice));
-            directions
-                .iter()
-                .for_each(|directions| out.progress(directions));
+            for notice in &notices {
+                out.warning(notice);
+            }
+            if let Some(directions) = &directions {
+                out.progress(directions);
+            }
         };
         let in_background = self.detach || self.wait.is_some();
         let options = WaitOptions {
@@ -148,8 +149,8 @@ pub fn conclude(run: &RunView, out: Output) -> Exit {
 }
 
 pub fn show(run: &RunView, out: Output) {
-    run.damaged
-        .iter()
-        .for_each(|damage| out.warning(&damage.message));
+    for damage in &run.damaged {
+        out.warning(&damage.message);
+    }
     out.result(run, render::run);
 }

@@ -3,6 +3,7 @@
 use console::{Style, StyledObject};
 use unicode_width::UnicodeWidthStr;
 
+use crate::model::paths::path_list;
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
 use crate::model::text::{count, one_line, pad, printable, tally};
@@ -94,7 +95,8 @@ pub fn usage_cell(task: &TaskView) -> String {
 }
 
 pub fn run(run: &RunView) -> String {
-    let (summary, bold) = (&run.summary, Style::new().bold());
+    let summary = &run.summary;
+    let bold = Style::new().bold();
     let mut lines = vec![format!(
         "{} {}  {}  {}",
         bold.apply_to(one_line(&summary.label, 60)),
@@ -175,6 +177,11 @@ fn details(run: &RunView, task: &TaskView) -> Vec<String> {
             (Some(reason), Some(worktree)) => {
                 format!("changes are still in {}: {reason}", worktree.display())
             }
+            _ if !task.commit_first.is_empty() => format!(
+                "{} changed; to merge that, first commit your {}",
+                count(task.changed_files.len(), "file"),
+                path_list(&task.commit_first)
+            ),
             _ => format!(
                 "{} changed on {branch}",
                 count(task.changed_files.len(), "file")
@@ -190,6 +197,14 @@ fn details(run: &RunView, task: &TaskView) -> Vec<String> {
             "uncommitted in its checkout: {}",
             one_line(&files.join(", "), 200)
         )));
+    }
+    if let Some(warning) = task.warning.as_ref().filter(|_| task.status.is_settled()) {
+        details.push(
+            Style::new()
+                .yellow()
+                .apply_to(printable(warning))
+                .to_string(),
+        );
     }
     if task.status == TaskStatus::Failed {
         let kept = [

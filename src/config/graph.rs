@@ -1,8 +1,10 @@
-//! What follows from the tasks' needs: an order, cycles, and writers that could overlap.
+//! What follows from the tasks' needs: an order, cycles, and tasks that could overlap.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use crate::model::spec::{Access, TaskSpec};
+use fixedbitset::FixedBitSet;
+
+use crate::model::spec::TaskSpec;
 
 /// Each task's needs as indexes. Needs outside `specs` are left out.
 fn edges(specs: &[TaskSpec]) -> Vec<Vec<usize>> {
@@ -31,7 +33,8 @@ pub fn order(specs: &[TaskSpec]) -> Result<Vec<usize>, Vec<usize>> {
         Done,
     }
     let edges = edges(specs);
-    let (mut marks, mut order) = (vec![Mark::New; specs.len()], Vec::new());
+    let mut marks = vec![Mark::New; specs.len()];
+    let mut order = Vec::new();
     for start in 0..specs.len() {
         // A stack of our own, since a chain may be 10,000 tasks long.
         let mut path = if marks[start] == Mark::New {
@@ -62,64 +65,50 @@ pub fn order(specs: &[TaskSpec]) -> Result<Vec<usize>, Vec<usize>> {
     Ok(order)
 }
 
-/// Pairs of a writer and another task in its checkout, of which neither needs the other.
-pub fn overlaps(specs: &[TaskSpec], at_most: usize) -> Vec<(usize, usize)> {
-    let (edges, order) = (edges(specs), order(specs).unwrap_or_default());
-    let mut rank = vec![0; specs.len()];
-    order
-        .iter()
-        .enumerate()
-        .for_each(|(position, task)| rank[*task] = position);
-    // Being ordered is transitive, so it is enough to look back as far as the checkout's last writer.
-    let mut since_last_writer: HashMap<_, Vec<usize>> = HashMap::new();
-    let mut pairs = Vec::new();
-    for &task in &order {
-        let writes = |task: usize| specs[task].access == Access::Write;
-        let recent = since_last_writer.entry(&specs[task].checkout).or_default();
-        let rivals = if writes(task) {
-            &recent[..]
-        } else {
-            recent
-                .get(..1)
-                .filter(|first| writes(first[0]))
-                .unwrap_or_default()
-        };
-        if let Some(&oldest) = rivals.first() {
-            let needed = ancestors(&edges, task, |ancestor| rank[ancestor] >= rank[oldest]);
-            pairs.extend(
-                rivals
-                    .iter()
-                    .filter(|rival| !needed.contains(rival))
-                    .map(|&rival| {
-                        if writes(rival) {
-                            (rival, task)
-                        } else {
-                            (task, rival)
-                        }
-                    }),
-            );
-        }
-        if pairs.len() >= at_most {
-            break;
-        }
-        if writes(task) {
-            recent.clear();
-        }
-        recent.push(task);
-    }
-    pairs.truncate(at_most);
-    pairs
+/// Which tasks are ordered by their needs, directly or through others.
+pub struct Ordering {
+    /// For each task, itself and all that come before it or after it.
+    ordered_with: Vec<FixedBitSet>,
 }
 
-fn ancestors(edges: &[Vec<usize>], task: usize, within: impl Fn(usize) -> bool) -> HashSet<usize> {
-    let (mut found, mut frontier) = (HashSet::new(), vec![task]);
-    while let Some(next) = frontier.pop() {
-        frontier.extend(
-            edges[next]
-                .iter()
-                .copied()
-                .filter(|need| within(*need) && found.insert(*need)),
-        );
+impl Ordering {
+    /// `order` is what [`order`] gave for `specs`.
+    pub fn of(specs: &[TaskSpec], order: &[usize]) -> Self {
+        let needs = edges(specs);
+        let mut dependants = vec![Vec::new(); specs.len()];
+        for (task, needs) in needs.iter().enumerate() {
+            for need in needs {
+                dependants[*need].push(task);
+            }
+        }
+        let mut ordered_with = reachable(&needs, order.iter().copied());
+        let later = reachable(&dependants, order.iter().rev().copied());
+        for (earlier, later) in ordered_with.iter_mut().zip(&later) {
+            earlier.union_with(later);
+        }
+        Self { ordered_with }
     }
-    found
+
+    /// Those of `others` that could run at the same time as `task`.
+    pub fn could_overlap<'a>(
+        &'a self,
+        task: usize,
+        others: &'a FixedBitSet,
+    ) -> impl Iterator<Item = usize> + 'a {
+        others.difference(&self.ordered_with[task])
+    }
+}
+
+/// For each task, itself and all that `edges` lead to. `order` has each task after those.
+fn reachable(edges: &[Vec<usize>], order: impl Iterator<Item = usize>) -> Vec<FixedBitSet> {
+    let mut reached = vec![FixedBitSet::new(); edges.len()];
+    for task in order {
+        let mut set = FixedBitSet::with_capacity(edges.len());
+        set.insert(task);
+        for next in &edges[task] {
+            set.union_with(&reached[*next]);
+        }
+        reached[task] = set;
+    }
+    reached
 }

@@ -1,17 +1,15 @@
 //! A whole task file, checked and resolved, with its concurrency settled.
 
+use std::collections::HashMap;
+
 use super::document::Node;
 use super::fields::{Reader, value};
-use super::graph;
-use super::resolve::Resolver;
+use super::resolve::{Isolation, Resolver};
 use super::settings::Settings;
 use super::task_file::TaskFile;
 use crate::model::error::Result;
-use crate::model::spec::{Access, TaskSpec};
-use crate::model::text::quoted;
+use crate::model::spec::{Access, DefaultFlags, TaskSpec};
 use crate::model::usage::Budget;
-
-const OVERLAPS_SHOWN: usize = 10;
 
 pub struct Plan {
     pub label: Option<String>,
@@ -42,68 +40,67 @@ impl Concurrency {
     }
 }
 
+/// What the command line says of a task file.
+pub struct PlanFlags<'a> {
+    pub concurrency: Option<usize>,
+    pub defaults: &'a DefaultFlags,
+}
+
 impl Plan {
     pub fn new(
         file_name: &str,
         document: &Node,
         resolver: &Resolver<'_>,
-        concurrency_flag: Option<usize>,
+        flags: &PlanFlags<'_>,
     ) -> Result<Self> {
         let mut reader = Reader::strict(file_name);
         let file = TaskFile::from_document(document, &mut reader);
         let defaults = value(&file.defaults).unwrap_or_default();
         defaults.check_as_defaults(&mut reader);
+
+        let settings = resolver.settings;
+        let asked = flags
+            .concurrency
+            .or(value(&file.concurrency).map(Into::into));
+        let requested = asked.or(settings.default_concurrency).unwrap_or(1);
+        let mut notices = Vec::new();
+        let mut concurrency = Concurrency::within(settings, requested, &mut notices);
+        // A concurrency from the settings is no wish to run these very writers side by side.
+        let isolation = if asked.is_some() && concurrency.effective > 1 {
+            Isolation::WhereWritersOverlap
+        } else {
+            Isolation::None
+        };
+
+        let tasks = file.tasks.map(|tasks| tasks.value).unwrap_or_default();
         let batch = resolver.batch(
-            file.tasks.map(|tasks| tasks.value).unwrap_or_default(),
-            &defaults,
+            tasks,
+            &defaults.with_flags(flags.defaults),
+            isolation,
             &mut reader,
         );
-        let (tasks, mut notices) = (batch.specs, batch.notices);
-
-        let asked = concurrency_flag.or(value(&file.concurrency).map(Into::into));
-        let mut concurrency = Concurrency::within(
-            resolver.settings,
-            asked.or(resolver.settings.default_concurrency).unwrap_or(1),
-            &mut notices,
-        );
-        if asked.is_some() && concurrency.effective > 1 {
-            refuse_overlaps(&tasks, &batch.lines, &mut reader);
-        }
         reader.check()?;
-        concurrency.effective = concurrency.effective.min(most_at_once(&tasks));
-
-        let budget = value(&file.budget).map_or_else(Budget::default, |budget| Budget {
-            tokens: value(&budget.tokens),
-            cost: value(&budget.cost),
-        });
+        notices.extend(batch.notices);
+        concurrency.effective = concurrency.effective.min(most_at_once(&batch.specs));
+        let budget = value(&file.budget).unwrap_or_default();
         Ok(Self {
             label: value(&file.label),
             concurrency,
-            budget,
-            tasks,
+            budget: Budget {
+                tokens: value(&budget.tokens),
+                cost: value(&budget.cost),
+            },
+            tasks: batch.specs,
             notices,
         })
     }
 }
 
-fn refuse_overlaps(tasks: &[TaskSpec], lines: &[usize], reader: &mut Reader) {
-    for (writer, other) in graph::overlaps(tasks, OVERLAPS_SHOWN) {
-        let message = format!(
-            "task {} writes, and would run beside {} in one checkout",
-            quoted(&tasks[writer].name),
-            quoted(&tasks[other].name)
-        );
-        reader.problem(lines[writer], message).hint(
-            "use `--concurrency 1`, order them with \"needs\", give the writer \"worktree\": true, or make it \"access\": \"read\"",
-        );
-    }
-}
-
 /// Each checkout holds all of its readers at once, or one writer.
 fn most_at_once(tasks: &[TaskSpec]) -> usize {
-    let mut readers = std::collections::HashMap::<_, usize>::new();
-    tasks.iter().for_each(|task| {
-        *readers.entry(&task.checkout).or_default() += usize::from(task.access == Access::Read)
-    });
+    let mut readers = HashMap::<_, usize>::new();
+    for task in tasks {
+        *readers.entry(&task.checkout).or_default() += usize::from(task.access == Access::Read);
+    }
     readers.values().map(|count| *count.max(&1)).sum()
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 
-use super::document::{self, Value};
+use super::document::{self, Node, Value};
 use super::fields::{At, FromNode, Names, Reader, fields};
 use super::persona::AgentOptions;
 use super::runners::{self, RunnerFields};
@@ -14,7 +14,7 @@ use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::model::pane::{LaunchMode, Layout, MuxChoice};
 use crate::model::run::{Ceilings, Timeouts};
-use crate::model::spec::{Access, CommandLine, RunnerSpec, Thinking};
+use crate::model::spec::{Access, CommandLine, RunnerSpec, Thinking, Worktree};
 use crate::model::time::Millis;
 
 fields! {
@@ -34,6 +34,7 @@ fields! {
         launch: LaunchMode = "launch",
         prestart: bool = "prestart",
         worktree_setup: CommandLine = "worktreeSetup",
+        worktree_link: Vec<LinkPath> = "worktreeLink",
         allowed_agents: Names = "allowedAgents",
         max_access: Access = "maxAccess",
         max_thinking: Thinking = "maxThinking",
@@ -51,6 +52,34 @@ fields! {
     }
 }
 
+/// An entry of `worktreeLink`: a path inside the repository, from its top.
+#[derive(Debug, Clone, Serialize)]
+pub struct LinkPath(PathBuf);
+
+impl FromNode for LinkPath {
+    fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
+        let written = String::read(node, field, reader)?;
+        let parts = Path::new(written.trim())
+            .components()
+            .filter(|part| *part != Component::CurDir);
+        let path: PathBuf = parts.collect();
+        let is_plain = |part: Component<'_>| matches!(part, Component::Normal(name) if name != ".git" && name != "~");
+        if path.as_os_str().is_empty() || !path.components().all(is_plain) {
+            return reader.wrong_type(
+                node,
+                field,
+                "a path inside the repository, such as node_modules",
+            );
+        }
+        Some(Self(path))
+    }
+
+    fn schema() -> serde_json::Value {
+        String::schema()
+    }
+}
+
+/// The settings in effect for one project.
 pub struct Settings {
     /// `None` when no file sets it: a task file then gets 1, and a script more.
     pub default_concurrency: Option<usize>,
@@ -64,6 +93,7 @@ pub struct Settings {
     pub launch: LaunchMode,
     pub prestart: bool,
     pub worktree_setup: Option<CommandLine>,
+    pub worktree_links: Vec<PathBuf>,
     /// For each persona, the project's overrides and then the user's.
     pub personas: BTreeMap<String, Vec<AgentOptions>>,
     pub runners: BTreeMap<String, RunnerSpec>,
@@ -79,6 +109,12 @@ pub struct InEffect {
 }
 
 impl Settings {
+    /// Gives a worktree the settings that say how it is furnished.
+    pub fn apply_to_worktree(&self, worktree: &mut Worktree) {
+        worktree.setup.clone_from(&self.worktree_setup);
+        worktree.links.clone_from(&self.worktree_links);
+    }
+
     pub fn load(project: &Path) -> Result<Self> {
         let folders = [Some(project.join(".pi")), super::user_folder()];
         let mut layers = Layers::default();
@@ -131,7 +167,7 @@ struct Layers {
     in_effect: BTreeMap<String, InEffect>,
 }
 
-type Field<T> = fn(&SettingsFile) -> &Option<At<T>>;
+type Setting<T> = fn(&SettingsFile) -> &Option<At<T>>;
 
 impl Layers {
     fn into_settings(mut self, warnings: Vec<Problem>) -> Settings {
@@ -187,6 +223,11 @@ impl Layers {
             launch: self.or("launch", |file| &file.launch, LaunchMode::Direct),
             prestart: self.or("prestart", |file| &file.prestart, true),
             worktree_setup: self.optional("worktreeSetup", |file| &file.worktree_setup),
+            worktree_links: self
+                .or("worktreeLink", |file| &file.worktree_link, Vec::new())
+                .into_iter()
+                .map(|link| link.0)
+                .collect(),
             personas: self.personas(),
             runners: runners::built_in()
                 .into_iter()
@@ -197,7 +238,7 @@ impl Layers {
         }
     }
 
-    fn first<T: Clone>(&self, field: Field<T>) -> Option<(&Path, T)> {
+    fn first<T: Clone>(&self, field: Setting<T>) -> Option<(&Path, T)> {
         self.files
             .iter()
             .find_map(|(path, file)| Some((path.as_path(), field(file).as_ref()?.value.clone())))
@@ -207,7 +248,7 @@ impl Layers {
     fn pick<T: Clone>(
         &mut self,
         key: &str,
-        field: Field<T>,
+        field: Setting<T>,
         shown: impl FnOnce(Option<&T>) -> serde_json::Value,
     ) -> Option<T> {
         let (path, value) = self.first(field).unzip();
@@ -222,18 +263,18 @@ impl Layers {
         value
     }
 
-    fn optional<T: Clone + Serialize>(&mut self, key: &str, field: Field<T>) -> Option<T> {
+    fn optional<T: Clone + Serialize>(&mut self, key: &str, field: Setting<T>) -> Option<T> {
         self.pick(key, field, |value| serde_json::json!(value))
     }
 
-    fn or<T: Clone + Serialize>(&mut self, key: &str, field: Field<T>, default: T) -> T {
+    fn or<T: Clone + Serialize>(&mut self, key: &str, field: Setting<T>, default: T) -> T {
         self.pick(key, field, |value| {
             serde_json::json!(value.unwrap_or(&default))
         })
         .unwrap_or(default)
     }
 
-    fn seconds(&mut self, key: &str, field: Field<Millis>, default: u32) -> Millis {
+    fn seconds(&mut self, key: &str, field: Setting<Millis>, default: u32) -> Millis {
         let default = Millis::seconds(default);
         let shown = |value: Option<&Millis>| match value.unwrap_or(&default).duration() {
             whole if whole.subsec_millis() == 0 => whole.as_secs().into(),

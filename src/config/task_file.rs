@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use super::document::{Node, Value};
 use super::fields::{At, FromNode, Names, Reader, fields, parse_flag, same_key, value};
-use crate::model::spec::{Access, CommandLine, Gate, Thinking};
+use crate::model::spec::{Access, CommandLine, DefaultFlags, Gate, Thinking};
 use crate::model::text::quoted;
 use crate::model::time::Millis;
 use crate::model::words::words;
@@ -86,7 +86,7 @@ fields! {
         output: String = "output",
         /// A command that must pass after a completed report.
         gate: Gate = "gate",
-        /// `true` for a checkout and branch of its own, or the name of the task whose worktree to use.
+        /// `true` for a checkout and branch of its own, the name of the task whose worktree to use, or a list of tasks whose work to start from.
         worktree: WorktreeChoice = "worktree",
         /// Where its worktree branches from; HEAD by default.
         base_ref: String = "baseRef",
@@ -176,41 +176,88 @@ impl TaskFields {
         }
     }
 
-    /// Fills the gaps from `defaults`. Model and thinking are left out: `--model` ranks between the two.
-    pub fn with_defaults(mut self, defaults: &Self) -> Self {
-        macro_rules! inherit {
-            ($($field:ident),+) => {{ $(self.$field = self.$field.or_else(|| defaults.$field.clone());)+ }};
+    /// These defaults, with the flags of `run` laid over them.
+    pub fn with_flags(mut self, flags: &DefaultFlags) -> Self {
+        fn flag<T>(value: T) -> Option<At<T>> {
+            Some(At { value, line: 1 })
         }
-        inherit!(
-            label,
-            phase,
-            cwd,
-            access,
-            timeout,
-            ask_timeout,
-            retries,
-            gate,
-            worktree
-        );
-        if self.command.is_none() {
-            inherit!(agent, runner, fallback_models, context, output_schema);
+        if flags.worktree {
+            self.worktree = flag(WorktreeChoice::ByFlag);
         }
-        if value(&self.worktree) == Some(WorktreeChoice::Own) {
-            inherit!(base_ref);
+        if flags.read_only {
+            self.access = flag(Access::Read);
         }
-        if self.needs.is_none() {
-            inherit!(needs);
-            let own_name = value(&self.name);
-            self.needs
-                .iter_mut()
-                .for_each(|needs| needs.value.retain(|need| Some(need) != own_name.as_ref()));
-        }
-        if let Some(mut env) = defaults.env.clone() {
-            env.value.extend(value(&self.env).unwrap_or_default());
-            self.env = Some(env);
-        }
+        self.agent = flags.agent.clone().and_then(flag).or(self.agent);
+        self.runner = flags.runner.clone().and_then(flag).or(self.runner);
         self
     }
+
+    /// Fills the gaps from `defaults`. Every field is named here, so a new one cannot be accepted as
+    /// a default and then forgotten.
+    pub fn with_defaults(self, defaults: &Self) -> Self {
+        fn or<T: Clone>(own: Option<T>, default: &Option<T>) -> Option<T> {
+            own.or_else(|| default.clone())
+        }
+        let none = Self::default();
+        let for_agents = if self.command.is_none() {
+            defaults
+        } else {
+            &none
+        };
+        let worktree = or(self.worktree, &defaults.worktree);
+        let for_own_worktree = if value(&worktree).is_some_and(|choice| choice.takes_base_ref()) {
+            defaults
+        } else {
+            &none
+        };
+        Self {
+            label: or(self.label, &defaults.label),
+            phase: or(self.phase, &defaults.phase),
+            cwd: or(self.cwd, &defaults.cwd),
+            access: or(self.access, &defaults.access),
+            timeout: or(self.timeout, &defaults.timeout),
+            ask_timeout: or(self.ask_timeout, &defaults.ask_timeout),
+            retries: or(self.retries, &defaults.retries),
+            gate: or(self.gate, &defaults.gate),
+            agent: or(self.agent, &for_agents.agent),
+            runner: or(self.runner, &for_agents.runner),
+            fallback_models: or(self.fallback_models, &for_agents.fallback_models),
+            context: or(self.context, &for_agents.context),
+            output_schema: or(self.output_schema, &for_agents.output_schema),
+            base_ref: or(self.base_ref, &for_own_worktree.base_ref),
+            worktree,
+            needs: self
+                .needs
+                .or_else(|| defaults.needs_other_than(value(&self.name))),
+            env: merge_env(self.env, &defaults.env),
+            // The resolver applies these defaults itself, since `--model` ranks between the two.
+            model: self.model,
+            thinking: self.thinking,
+            // `check_as_defaults` refuses these as defaults.
+            name: self.name,
+            prompt: self.prompt,
+            prompt_file: self.prompt_file,
+            command: self.command,
+            output: self.output,
+        }
+    }
+
+    /// A task that the defaults make every task need does not need itself.
+    fn needs_other_than(&self, name: Option<String>) -> Option<At<Vec<String>>> {
+        let mut needs = self.needs.clone()?;
+        needs.value.retain(|need| Some(need) != name.as_ref());
+        Some(needs)
+    }
+}
+
+type Env = At<BTreeMap<String, String>>;
+
+fn merge_env(own: Option<Env>, defaults: &Option<Env>) -> Option<Env> {
+    let Some(mut merged) = defaults.clone() else {
+        return own;
+    };
+    merged.value.extend(value(&own).unwrap_or_default());
+    Some(merged)
 }
 
 fn line<T>(field: &Option<At<T>>) -> Option<usize> {
@@ -225,26 +272,61 @@ fn given<const N: usize>(
         .filter_map(|(name, line)| Some((name, line?)))
 }
 
+/// What a task says of its worktree.
 #[derive(Debug, Clone, PartialEq)]
 pub enum WorktreeChoice {
+    /// It stays in the checkout, and is refused where it would overlap another task there.
     No,
     Own,
+    /// One of its own by `--worktree`, which starts from the work of the tasks that it needs.
+    ByFlag,
+    /// That of the named task.
     Of(String),
+    /// One of its own, which starts from the work of the named tasks.
+    StartingFrom(Vec<String>),
+}
+
+impl WorktreeChoice {
+    pub fn takes_base_ref(&self) -> bool {
+        matches!(self, Self::Own | Self::ByFlag)
+    }
+
+    /// The tasks that it names, which are then needed.
+    pub fn named_tasks(&self) -> &[String] {
+        match self {
+            Self::No | Self::Own | Self::ByFlag => &[],
+            Self::Of(owner) => std::slice::from_ref(owner),
+            Self::StartingFrom(names) => names,
+        }
+    }
 }
 
 impl FromNode for WorktreeChoice {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        let text = node
-            .scalar()
-            .or_else(|| reader.wrong_type(node, field, "true, false or a task's name"))?;
-        Some(parse_flag(text).map_or_else(
-            || Self::Of(text.into()),
-            |own| if own { Self::Own } else { Self::No },
-        ))
+        if matches!(&node.value, Value::List(items) if !items.is_empty()) {
+            return Some(Self::StartingFrom(
+                Vec::<String>::read(node, field, reader)?
+                    .iter()
+                    .map(|name| name.trim().to_owned())
+                    .collect(),
+            ));
+        }
+        let Some(text) = node.scalar() else {
+            return reader.wrong_type(
+                node,
+                field,
+                "true, false, a task's name or a list of at least one name",
+            );
+        };
+        Some(match parse_flag(text) {
+            Some(true) => Self::Own,
+            Some(false) => Self::No,
+            None => Self::Of(text.trim().into()),
+        })
     }
 
     fn schema() -> serde_json::Value {
-        serde_json::json!({ "type": ["boolean", "string"] })
+        serde_json::json!({ "type": ["boolean", "string", "array"], "items": { "type": "string" } })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::attempt::session::SessionFollower;
 use crate::model::attempt::AttemptSpec;
 use crate::model::limits;
 use crate::model::report::Report;
-use crate::model::spec::{Access, AgentSpec, TaskSpec};
+use crate::model::spec::{Access, AgentSpec, TaskSpec, Worktree};
 use crate::model::task::{Handover, TaskRecord};
 use crate::model::template::{self, Placeholder, ResultField};
 use crate::model::text::quoted;
@@ -53,11 +53,9 @@ pub struct Upstream {
 impl Upstream {
     pub fn of(dir: &TaskDir, task: &TaskRecord) -> Self {
         let attempt = dir.attempt(task.attempts);
-        let branch = task
-            .spec
-            .worktree
-            .as_ref()
-            .map(|worktree| worktree.branch.clone());
+        // A worktree that left no branch still has a commit, at which another can start.
+        let base = task.pinned_worktree().map(|worktree| worktree.base);
+        let branch = task.branch().map(str::to_owned).or(base);
         Self {
             name: task.spec.name.clone(),
             report: attempt.report(),
@@ -179,13 +177,7 @@ fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
         Style::Plain => format!("{PROTOCOL}\n\n{AS_COMMANDS}"),
         Style::OneShot => ONE_SHOT.to_owned(),
     };
-    let worktree = task.worktree.as_ref().map(|worktree| {
-        format!(
-            "You work in a Git worktree on the branch `{}`; `git diff {}` shows all that was changed in it. Stay in this \
-             folder and on this branch. Changes are committed for you when you finish.",
-            worktree.branch, worktree.base
-        )
-    });
+    let worktree = task.worktree.as_ref().map(worktree_instructions);
     let schema = task.output_schema.as_ref().map(|schema| {
         format!("A `completed` report must carry `data` that matches this JSON Schema:\n\n```json\n{schema:#}\n```")
     });
@@ -206,6 +198,19 @@ fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
         .into_iter()
         .flatten(),
     )
+}
+
+fn worktree_instructions(worktree: &Worktree) -> String {
+    let mut text = format!(
+        "You work in a Git worktree on the branch `{}`; `git diff {}` shows all that was changed in it. Stay in this \
+     folder and on this branch. Changes are committed for you when you finish. Other tasks may run at the same time, \
+     so listen only on the ten ports from $HERDR_SUBAGENTS_PORT up.",
+        worktree.branch, worktree.base
+    );
+    if worktree.automatic {
+        text += " Uncommitted changes that were here when you began are the user's. Leave them uncommitted; only your own are saved.";
+    }
+    text
 }
 
 /// What follows the prompt, or stands in for it when the conversation has it already.

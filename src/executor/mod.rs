@@ -4,7 +4,7 @@
 //! depends on where the attempt runs: Git, panes, processes and the user's `output` files.
 
 pub mod briefing;
-mod cancellation;
+
 pub mod local;
 mod output;
 mod prepare;
@@ -34,6 +34,9 @@ pub trait Executor {
 
     /// Removes those of the worktrees whose branches hold all of their work. One [`ExecutorEvent::Retired`] answers.
     fn retire(&mut self, worktrees: Vec<Worktree>);
+
+    /// Gives the removal of worktrees, now and from here on, only a few more seconds.
+    fn cancel_retirements(&mut self) {}
 
     /// Tells the user, where there is a place for that.
     fn announce(&mut self, title: String, body: String);

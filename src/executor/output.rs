@@ -6,14 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::cancellation::Cancellation;
 use crate::model::task::{ErrorKind, Failure};
+use crate::process::cancel::CancelToken;
 
 /// How long an output may block, as a pipe does that nobody reads.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// If this fails, a file that was at `output` is as it was.
-pub fn deliver(result: &Path, output: &Path, cancellation: &Cancellation) -> Result<(), Failure> {
+pub fn deliver(result: &Path, output: &Path, cancellation: &CancelToken) -> Result<(), Failure> {
     let from = result.to_owned();
     let to = output.to_owned();
     let cause = match cancellation.wait_for(PATIENCE, move || copy(&from, &to)) {
@@ -90,7 +90,7 @@ mod tests {
         let (_folder, path) = folder();
         let out = path.join("out");
         fs::set_permissions(&out, Permissions::from_mode(0o750)).unwrap();
-        deliver(&path.join("result"), &out, &Cancellation::default()).unwrap();
+        deliver(&path.join("result"), &out, &CancelToken::default()).unwrap();
         assert_eq!(fs::read_to_string(&out).unwrap(), "new");
         assert_eq!(out.metadata().unwrap().permissions().mode() & 0o777, 0o750);
     }
@@ -103,7 +103,7 @@ mod tests {
             ("missing", "out", "cannot be read"),
             ("result", "late/out", "has become a symbolic link"),
         ] {
-            let cancellation = Cancellation::default();
+            let cancellation = CancelToken::default();
             let failure = deliver(&path.join(result), &path.join(output), &cancellation);
             let failure = failure.unwrap_err();
             assert_eq!(failure.error_kind, ErrorKind::OutputFailed);

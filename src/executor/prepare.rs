@@ -1,7 +1,5 @@
 //! Writes an attempt's folder: everything that its wrapper and its agent will read.
 
-use std::path::PathBuf;
-
 use super::AttemptPlan;
 use super::briefing::{self, Upstream};
 use crate::model::attempt::AttemptSpec;
@@ -51,6 +49,7 @@ impl<'a> AttemptDraft<'a> {
     }
 
     pub fn fill_placeholders(&mut self) -> Result<(), Failure> {
+        self.task.mark_ports();
         briefing::fill_placeholders(&mut self.task, &self.upstream, &self.plan.options.args)
             .map_err(|message| Failure::new(ErrorKind::LaunchFailed, message))
     }
@@ -84,9 +83,11 @@ impl<'a> AttemptDraft<'a> {
             keep_pane: options.keep_panes,
             ceilings: options.ceilings.clone(),
             depth: options.depth,
+            slot: Some(self.plan.slot),
             task: self.task,
+            task_without_port: None,
         };
-        write_folder(&self.plan.dir(), &attempt, conversation, self.plan.slot)?;
+        write_folder(&self.plan.dir(), &attempt, conversation)?;
         Ok(attempt)
     }
 
@@ -122,21 +123,16 @@ impl<'a> AttemptDraft<'a> {
 
 /// The [`AttemptPlan::slot`] that an attempt was started with. Earlier releases recorded none.
 pub fn recorded_slot(dir: &AttemptDir) -> Option<usize> {
-    files::read_json(&slot_path(dir)).ok().flatten()
-}
-
-fn slot_path(dir: &AttemptDir) -> PathBuf {
-    dir.path().join("slot")
+    dir.spec().ok()?.slot
 }
 
 fn write_folder(
     dir: &AttemptDir,
     attempt: &AttemptSpec,
     conversation: Option<Conversation>,
-    slot: usize,
 ) -> Result<()> {
     dir.create()?;
-    files::write_json(&slot_path(dir), &slot, Durability::Cached)?;
+
     if let Some(agent) = attempt.task.agent() {
         files::write(
             &dir.system_prompt_path(),

@@ -1,115 +1,135 @@
-//! Merges a branch into the user's checkout, or leaves the checkout as it was.
+//! Changes to the user's own checkout, which either happen whole or leave it as it was.
 
 use std::collections::HashSet;
+use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
-use super::Git;
+use super::{Git, ScratchIndex, is_checkout};
 use crate::model::error::{Code, Error, Result};
-use crate::model::text::one_line;
-use crate::process::call::text;
+use crate::model::paths::path_list;
 
-pub enum Trial {
-    /// The commit that the merge would lead to; no branch points at it.
-    Clean(String),
-    Conflict(Vec<PathBuf>),
-}
+/// The files in Git's folder that mark an unfinished operation, each with its name.
+const OPERATIONS: [(&str, &str); 5] = [
+    ("MERGE_HEAD", "merge"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
 
-pub fn contains(git: Git<'_>, commit: &str, ancestor: &str) -> bool {
-    git.succeeds(&["merge-base", "--is-ancestor", ancestor, commit])
-}
+impl Git {
+    /// The name of the operation that has begun in this checkout and is not finished, if any.
+    pub fn operation_under_way(&self) -> Result<Option<&'static str>> {
+        let folder = self.own_folder()?;
+        let found = OPERATIONS
+            .iter()
+            .find(|(marker, _)| folder.join(marker).exists());
+        Ok(found.map(|(_, name)| *name))
+    }
 
-/// Merges `theirs` into the commit `ours` in Git's object store alone.
-pub fn try_out(git: Git<'_>, ours: &str, theirs: &str) -> Result<Trial> {
-    let output = git.output(&mut git.command(&[
-        "merge-tree",
-        "--write-tree",
-        "--name-only",
-        "--no-messages",
-        "-z",
-        ours,
-        theirs,
-    ]))?;
-    let mut fields = output
-        .stdout
-        .split(|byte| *byte == 0)
-        .filter(|field| !field.is_empty())
-        .map(text);
-    match (output.status.code(), fields.next()) {
-        (Some(0), Some(tree)) => git
-            .committing(&[
-                "commit-tree",
-                "--no-gpg-sign",
-                "-p",
-                ours,
-                "-p",
-                theirs,
+    /// Refuses to go from HEAD to `commit` if that would write over the user's own files.
+    /// Git itself would not spare the ignored ones.
+    pub fn check_way_is_clear(&self, commit: &str) -> Result<()> {
+        let mut own: HashSet<PathBuf> = self.uncommitted()?.into_iter().collect();
+        own.extend(self.ignored()?);
+        let staged: HashSet<PathBuf> = self.staged()?.into_iter().collect();
+        let mut in_the_way = self.changed_between("HEAD", commit)?;
+        in_the_way.retain(|path| {
+            let on_disk = self.folder.join(path);
+            let is_own = path.ancestors().any(|place| own.contains(place));
+            // A merge changes no file in a submodule.
+            staged.contains(path)
+                || is_own && on_disk.symlink_metadata().is_ok() && !is_checkout(&on_disk)
+        });
+        if in_the_way.is_empty() {
+            return Ok(());
+        }
+        let message = format!("it would write over your own {}", path_list(&in_the_way));
+        Err(Error::new(Code::WrongState, message)
+            .hint("commit, stash or move your version, then try again"))
+    }
+
+    /// Merges `branch` with the user's hooks, signing and `merge.ff`.
+    /// Call it only once the merge is known to be clean, and after [`Self::check_way_is_clear`].
+    pub fn merge_branch(&self, branch: &str) -> Result<()> {
+        let before = self.text(&["rev-parse", "HEAD"])?;
+        if self.staged()?.is_empty() {
+            self.run_merge(branch)?;
+        } else {
+            // Git makes no merge commit while changes are staged. It is given an index without them, and
+            // the user's own index then follows the merge and keeps them.
+            let index = ScratchIndex::copy_of(self)?;
+            index.reset_to(&before)?;
+            index.git().run_merge(branch)?;
+            self.run(&[
+                "read-tree",
                 "-m",
-                "Trial merge",
-                &tree,
-            ])
-            .map(Trial::Clean),
-        (Some(1), Some(_)) => Ok(Trial::Conflict(fields.map(PathBuf::from).collect())),
-        _ => Err(Error::new(
-            Code::GitFailed,
-            format!("cannot try the merge: {}", text(&output.stderr)),
-        )
-        .hint("`merge` needs Git 2.38 or newer")),
+                "-i",
+                "--no-recurse-submodules",
+                &before,
+                "HEAD",
+            ])?;
+        }
+        self.follow_submodules(&before)
     }
-}
 
-/// Refuses a way from HEAD to `commit` that leads over the user's own files. Git would not spare the ignored ones.
-pub fn check_way_is_clear(git: Git<'_>, commit: &str) -> Result<()> {
-    let ignored = git.paths(
-        &[
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-        ],
-        0,
-    )?;
-    let own: HashSet<PathBuf> = git.uncommitted()?.into_iter().chain(ignored).collect();
-    let is_in_the_way = |path: &&PathBuf| {
-        path.ancestors().any(|place| own.contains(place))
-            && git.0.join(path).symlink_metadata().is_ok()
-    };
-    let changed = git.changed_between("HEAD", commit)?;
-    let files: Vec<_> = changed
-        .iter()
-        .filter(is_in_the_way)
-        .map(|path| path.to_string_lossy())
-        .collect();
-    match files.is_empty() {
-        true => Ok(()),
-        false => Err(Error::new(
-            Code::WrongState,
-            format!(
-                "it would write over your own {}",
-                one_line(&files.join(", "), 400)
-            ),
-        )
-        .hint("commit, stash or move your version, then merge again")),
+    fn run_merge(&self, branch: &str) -> Result<()> {
+        let mut command = self.command(&[
+            "merge",
+            "--no-edit",
+            "--no-autostash",
+            "--commit",
+            "--no-squash",
+            "--",
+            branch,
+        ]);
+        self.supply_missing_identity(&mut command);
+        let Err(error) = self.run_on_terminal(&mut command) else {
+            return Ok(());
+        };
+        // A hook or a signer may have refused the commit after the files were merged.
+        if self.commit("MERGE_HEAD")?.is_some() {
+            let _ = self.run(&["merge", "--abort"]);
+        }
+        Err(error.hint("mend that, then merge again"))
     }
-}
 
-/// Call only after a clean [`try_out`] and [`check_way_is_clear`].
-pub fn merge(git: Git<'_>, branch: &str) -> Result<()> {
-    if git.commit("MERGE_HEAD").is_some() {
-        return Err(Error::new(
-            Code::WrongState,
-            "a merge is already under way in this checkout",
-        )
-        .hint("conclude or abort it first"));
-    }
-    git.committing(&["merge", "--no-edit", "--no-autostash", "--ff", "--", branch])
-        .map(drop)
-        .map_err(|error| {
-            // A hook may have refused the commit after the files were merged.
-            if git.commit("MERGE_HEAD").is_some() {
-                let _ = git.text(&["merge", "--abort"]);
+    /// Moves each submodule that stood at the commit which `before` records to the one that HEAD
+    /// records. Left behind, it would show as a change that undoes the merged work.
+    pub fn follow_submodules(&self, before: &str) -> Result<()> {
+        let now = self.gitlinks_of("HEAD")?;
+        for old in self.gitlinks_of(before)? {
+            let moved = now
+                .iter()
+                .find(|new| new.path == old.path && new.commit != old.commit);
+            let submodule = self.in_folder(&old.path);
+            if let Some(new) = moved
+                && is_checkout(submodule.folder())
+                && submodule.commit("HEAD")?.as_ref() == Some(&old.commit)
+                // Git refuses if the user's own edits there are in the way, and they then stay.
+                && submodule.run(&["checkout", "--quiet", "--detach", &new.commit]).is_ok()
+            {
+                submodule.follow_submodules(&old.commit)?;
             }
-            error.hint("mend that, then merge again")
-        })
+        }
+        Ok(())
+    }
+
+    /// Runs a command that may ask the user something, such as a passphrase. On a terminal it stays
+    /// in the foreground and has no deadline, since Ctrl-C reaches it there.
+    pub(super) fn run_on_terminal(&self, command: &mut Command) -> Result<Vec<u8>> {
+        let terminal = std::fs::File::open("/dev/tty").ok();
+        let is_in_foreground = terminal
+            .is_some_and(|terminal| nix::unistd::tcgetpgrp(terminal) == Ok(nix::unistd::getpgrp()));
+        if !is_in_foreground {
+            return self.require_success(self.output(command, Vec::new())?);
+        }
+        command.env_remove("GIT_TERMINAL_PROMPT");
+        if std::io::stdin().is_terminal() {
+            command.stdin(Stdio::inherit());
+        }
+        let output = command.output().map_err(|cause| self.failure(cause))?;
+        self.require_success(output)
+    }
 }

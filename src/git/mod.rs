@@ -1,69 +1,167 @@
-//! Checkouts, worktrees and merges, through the `git` program.
+//! Git, through the `git` program. This file runs it; the others each cover one part of it.
 
+mod commits;
+mod files;
+mod index;
 pub mod merge;
-pub mod worktree;
+mod refs;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::files::Gitlink;
+pub use self::index::ScratchIndex;
 use crate::model::error::{Code, Error, Result};
-use crate::process::call::{call, text};
+use crate::process::call::{call_cancellable, text};
+use crate::process::cancel::CancelToken;
+use crate::process::environment::Environment;
 
 /// Long enough to check out a very large tree.
 const DEADLINE: Duration = Duration::from_secs(600);
 
+/// The variables that tell Git where a repository is. A hook or an alias that runs us has them set,
+/// and they would beat both `-C` and the current folder.
+pub const LOCATION_VARIABLES: [&str; 11] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
+    "GIT_GRAFT_FILE",
+    "GIT_SHALLOW_FILE",
+    "GIT_PREFIX",
+];
+
 /// The top of the working tree that holds `folder`. It starts no process, since every command asks.
 pub fn top_level(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|ancestor| {
-        let marker = ancestor.join(".git");
-        marker.is_file() || marker.join("HEAD").exists()
-    })
+    folder.ancestors().find(|ancestor| is_checkout(ancestor))
 }
 
-/// Git, run in one checkout.
-#[derive(Clone, Copy)]
-pub struct Git<'a>(pub &'a Path);
+/// Whether `folder` is the top of a working tree.
+pub fn is_checkout(folder: &Path) -> bool {
+    let marker = folder.join(".git");
+    marker.is_file() || marker.join("HEAD").exists()
+}
 
-impl Git<'_> {
-    fn command<S: AsRef<OsStr>>(self, args: &[S]) -> Command {
+/// Git, run at the top of one checkout.
+#[derive(Clone)]
+pub struct Git {
+    folder: PathBuf,
+    cancel: CancelToken,
+    /// What Git, its hooks and its filters get in place of this process's environment.
+    environment: Option<Arc<Environment>>,
+    /// An index to use in place of the checkout's own.
+    index: Option<PathBuf>,
+}
+
+impl Git {
+    pub fn at(folder: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            cancel: CancelToken::default(),
+            environment: None,
+            index: None,
+        }
+    }
+
+    /// From here on, `cancel` ends the call in progress and fails the later ones.
+    pub fn cancelled_by(mut self, cancel: &CancelToken) -> Self {
+        self.cancel = cancel.clone();
+        self
+    }
+
+    pub fn with_environment(mut self, environment: Environment) -> Self {
+        self.environment = Some(Arc::new(environment));
+        self
+    }
+
+    /// Git in another checkout, with the same cancellation and environment. A relative `folder`
+    /// lies in this checkout, as a submodule does.
+    pub fn in_folder(&self, folder: &Path) -> Self {
+        Self {
+            folder: self.folder.join(folder),
+            index: None,
+            ..self.clone()
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn cancel_token(&self) -> &CancelToken {
+        &self.cancel
+    }
+
+    /// Runs a command that must succeed, and returns what it printed.
+    pub fn run<S: AsRef<OsStr>>(&self, args: &[S]) -> Result<Vec<u8>> {
+        self.run_with_input(args, Vec::new())
+    }
+
+    /// Like [`Self::run`], for a command that prints text.
+    pub fn text(&self, args: &[&str]) -> Result<String> {
+        Ok(text(&self.run(args)?))
+    }
+
+    fn run_with_input<S: AsRef<OsStr>>(&self, args: &[S], input: Vec<u8>) -> Result<Vec<u8>> {
+        let output = self.output(&mut self.command(args), input)?;
+        self.require_success(output)
+    }
+
+    /// Runs a command that answers "no" with exit code 1, which gives `None`.
+    fn query(&self, args: &[&str]) -> Result<Option<String>> {
+        let output = self.output(&mut self.command(args), Vec::new())?;
+        if output.status.code() == Some(1) {
+            return Ok(None);
+        }
+        Ok(Some(text(&self.require_success(output)?)))
+    }
+
+    /// Runs a command that prints paths, each ended by a NUL.
+    fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>> {
+        Ok(records(&self.run(args)?).map(to_path).collect())
+    }
+
+    fn command<S: AsRef<OsStr>>(&self, args: &[S]) -> Command {
         let mut command = Command::new("git");
-        command.arg("-C").arg(self.0).args(args);
-        // A hook or an alias that runs us sets these, and they would beat `-C`.
-        command
-            .env_remove("GIT_DIR")
-            .env_remove("GIT_WORK_TREE")
-            .env_remove("GIT_INDEX_FILE");
-        command
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("GIT_OPTIONAL_LOCKS", "0");
+        if let Some(environment) = &self.environment {
+            command.env_clear().envs(environment.iter());
+        }
+        for name in LOCATION_VARIABLES {
+            command.env_remove(name);
+        }
+        command.env("GIT_TERMINAL_PROMPT", "0");
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+        command.arg("-C").arg(&self.folder);
+        // A file monitor would start a daemon for each worktree.
+        command.args(["-c", "core.fsmonitor=false"]);
+        if let Some(index) = &self.index {
+            command.env("GIT_INDEX_FILE", index);
+            // A split index would write a shared part, and may expire the one that is in use.
+            command.args(["-c", "core.splitIndex=false"]);
+        }
+        command.args(args);
         command
     }
 
-    fn output(self, command: &mut Command) -> Result<Output> {
-        call(command, DEADLINE).map_err(|cause| match cause.kind() {
-            std::io::ErrorKind::NotFound => {
-                Error::new(Code::ProgramMissing, "git is not on the PATH").hint("install Git")
+    fn output(&self, command: &mut Command, input: Vec<u8>) -> Result<Output> {
+        call_cancellable(command, input, DEADLINE, &self.cancel).map_err(|cause| {
+            if cause.kind() == std::io::ErrorKind::NotFound {
+                return Error::new(Code::ProgramMissing, "git is not on the PATH")
+                    .hint("install Git");
             }
-            _ => Error::new(
-                Code::GitFailed,
-                format!("git failed in {}: {cause}", self.0.display()),
-            ),
+            self.failure(cause)
         })
     }
 
-    fn bytes<S: AsRef<OsStr>>(self, args: &[S]) -> Result<Vec<u8>> {
-        self.stdout(&mut self.command(args))
-    }
-
-    fn with_index<S: AsRef<OsStr>>(self, index: &Path, args: &[S]) -> Result<Vec<u8>> {
-        self.stdout(self.command(args).env("GIT_INDEX_FILE", index))
-    }
-
-    fn stdout(self, command: &mut Command) -> Result<Vec<u8>> {
-        let output = self.output(command)?;
+    fn require_success(&self, output: Output) -> Result<Vec<u8>> {
         if output.status.success() {
             return Ok(output.stdout);
         }
@@ -72,106 +170,46 @@ impl Git<'_> {
         } else {
             &output.stderr
         };
-        Err(Error::new(
-            Code::GitFailed,
-            format!("git failed in {}: {}", self.0.display(), text(said)),
-        ))
+        Err(self.failure(text(said)))
     }
 
-    fn text(self, args: &[&str]) -> Result<String> {
-        self.bytes(args).map(|bytes| text(&bytes))
-    }
-
-    fn succeeds(self, args: &[&str]) -> bool {
-        self.bytes(args).is_ok()
-    }
-
-    /// For commands that print NUL-ended paths, each after `prefix` bytes of status.
-    fn paths(self, args: &[&str], prefix: usize) -> Result<Vec<PathBuf>> {
-        let listing = self.bytes(args)?;
-        let names = listing
-            .split(|byte| *byte == 0)
-            .filter_map(|entry| entry.get(prefix..))
-            .filter(|name| !name.is_empty());
-        Ok(names
-            .map(|name| String::from_utf8_lossy(name).into_owned().into())
-            .collect())
-    }
-
-    /// The commit that `reference` names, if it names one.
-    pub fn commit(self, reference: &str) -> Option<String> {
-        self.text(&[
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            &format!("{reference}^{{commit}}"),
-        ])
-        .ok()
-    }
-
-    pub fn current_branch(self) -> Option<String> {
-        Some(
-            self.text(&["symbolic-ref", "--quiet", "HEAD"])
-                .ok()?
-                .strip_prefix("refs/heads/")?
-                .to_owned(),
-        )
-    }
-
-    /// Files that differ from the last commit, untracked ones too.
-    pub fn uncommitted(self) -> Result<Vec<PathBuf>> {
-        self.paths(
-            &[
-                "status",
-                "--porcelain",
-                "-z",
-                "--no-renames",
-                "--untracked-files=normal",
-            ],
-            3,
-        )
-    }
-
-    pub fn changed_between(self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        self.paths(
-            &["diff", "--name-only", "-z", "--no-renames", from, to, "--"],
-            0,
-        )
-    }
-
-    fn conflicted(self) -> Result<Vec<PathBuf>> {
-        self.paths(&["diff", "--name-only", "-z", "--diff-filter=U"], 0)
+    fn failure(&self, cause: impl std::fmt::Display) -> Error {
+        let message = format!("git failed in {}: {cause}", self.folder.display());
+        Error::new(Code::GitFailed, message)
     }
 
     /// Git's folder for this working tree alone.
-    pub fn own_folder(self) -> Result<PathBuf> {
-        let usual = self.0.join(".git");
-        if usual.join("HEAD").exists() {
-            Ok(usual)
-        } else {
-            self.folder("--git-dir")
+    pub fn own_folder(&self) -> Result<PathBuf> {
+        let marker = self.folder.join(".git");
+        if marker.join("HEAD").exists() {
+            return Ok(marker);
         }
+        // In a linked worktree or a submodule, the marker is a file that names the folder.
+        let content = std::fs::read(&marker).map_err(|cause| self.failure(cause))?;
+        let named = content.trim_ascii_end().strip_prefix(b"gitdir: ");
+        let named = named.ok_or_else(|| self.failure("its .git file names no folder"))?;
+        let folder = self.folder.join(OsStr::from_bytes(named));
+        folder.canonicalize().map_err(|cause| self.failure(cause))
     }
 
-    fn folder(self, which: &str) -> Result<PathBuf> {
-        let printed = self.bytes(&["rev-parse", which])?;
-        Ok(self.0.join(OsStr::from_bytes(
-            printed.strip_suffix(b"\n").unwrap_or(&printed),
-        )))
-    }
-
-    /// Runs a command that makes a commit, as the user if Git knows who that is.
-    fn committing(self, args: &[&str]) -> Result<String> {
-        let identity: &[&str] = match self.succeeds(&["var", "GIT_COMMITTER_IDENT"]) {
-            true => &[],
-            false => &[
-                "-c",
-                "user.name=herdr-subagents",
-                "-c",
-                "user.email=herdr-subagents@localhost",
-            ],
+    /// Git's folder that all working trees of the repository share.
+    pub fn common_folder(&self) -> Result<PathBuf> {
+        let own = self.own_folder()?;
+        let common = match std::fs::read(own.join("commondir")) {
+            Ok(named) => own.join(OsStr::from_bytes(named.trim_ascii_end())),
+            Err(_) => own,
         };
-        self.text(&[identity, args].concat())
+        common.canonicalize().map_err(|cause| self.failure(cause))
     }
+}
+
+/// The records of a listing that was printed with `-z`.
+fn records(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+    listing
+        .split(|byte| *byte == 0)
+        .filter(|record| !record.is_empty())
+}
+
+fn to_path(bytes: &[u8]) -> PathBuf {
+    OsString::from_vec(bytes.to_vec()).into()
 }

@@ -25,6 +25,12 @@ pub struct AttemptSpec {
     pub project: PathBuf,
     /// With its placeholders filled in and this attempt's model.
     pub task: TaskSpec,
+    /// The task before the wrapper put its port in, if it uses one. A later launch starts from this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_without_port: Option<Box<TaskSpec>>,
+    /// A number from 0 that no other live attempt of the run has.
+    #[serde(default)]
+    pub slot: Option<usize>,
     /// What the runtime added to the prompt, or sent in its place.
     pub note: String,
     /// How the attempt before this one ended.

@@ -7,6 +7,7 @@ pub mod id;
 pub mod limits;
 pub mod mail;
 pub mod pane;
+pub mod paths;
 pub mod report;
 pub mod run;
 pub mod runners;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Code, Error, Result};
 use super::id::Id;
 use super::pane::{LaunchMode, Layout, MuxChoice};
-use super::spec::{Access, AgentSpec, TaskSpec, Thinking};
+use super::spec::{Access, AgentSpec, DefaultFlags, TaskSpec, Thinking};
 use super::task::TaskStatus;
 use super::text::quoted;
 use super::time::{Millis, Time};
@@ -77,6 +77,8 @@ pub struct ScriptRecord {
     /// The user chose it, so it may run commands.
     pub trusted: bool,
     pub max_tasks: usize,
+    #[serde(default)]
+    pub defaults: DefaultFlags,
     pub model: Option<String>,
     pub parent: Parent,
     /// In a retry: failed tasks start new conversations.

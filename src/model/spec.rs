@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::text;
+use super::id::Id;
 use super::time::Millis;
 use super::words::{Word, words};
+use super::{template, text};
 
 words! {
     /// Whether a task changes files. A writer never overlaps another task in its checkout.
@@ -29,12 +30,19 @@ pub struct TaskSpec {
     pub phase: Option<String>,
     pub work: Work,
     pub access: Access,
+    /// Whether the task or its defaults gave `access`. A command is `read` without having said so.
+    #[serde(default)]
+    pub declares_access: bool,
     pub cwd: PathBuf,
     /// The working tree that holds `cwd`: the unit in which writers take turns.
     pub checkout: PathBuf,
     pub env: BTreeMap<String, String>,
     /// Whether `{{…}}` placeholders are filled in. Text that a program composed stays as it is.
     pub templated: bool,
+    /// What stands for `{{task.port}}` once the other placeholders are filled in. Only the wrapper
+    /// knows the port, and no text that was filled in can hold this marker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port_marker: Option<String>,
     pub timeout: Option<Millis>,
     pub ask_timeout: Option<Millis>,
     pub retries: u32,
@@ -48,6 +56,11 @@ pub struct TaskSpec {
 impl TaskSpec {
     pub fn title(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Whether it was declared to change nothing, so that what it does change is not saved.
+    pub fn is_reader(&self) -> bool {
+        self.access == Access::Read && (self.declares_access || self.agent().is_some())
     }
 
     pub fn agent(&self) -> Option<&AgentSpec> {
@@ -69,26 +82,51 @@ impl TaskSpec {
         if !self.templated {
             return Vec::new();
         }
-        let mut texts: Vec<&mut String> = match &mut self.work {
+        let mut texts = match &mut self.work {
             Work::Agent(agent) => vec![&mut agent.prompt],
-            Work::Command(CommandLine::Argv(items)) => items.iter_mut().collect(),
-            Work::Command(CommandLine::Shell(_)) => Vec::new(),
+            Work::Command(command) => command.arguments_mut(),
         };
-        if let Some(Gate {
-            command: CommandLine::Argv(items),
-            ..
-        }) = &mut self.gate
-        {
-            texts.extend(items);
+        if let Some(gate) = &mut self.gate {
+            texts.extend(gate.command.arguments_mut());
         }
         texts.extend(self.env.values_mut());
-        texts.extend(
-            self.worktree
-                .as_mut()
-                .filter(|worktree| worktree.owner == self.name)
-                .map(|worktree| &mut worktree.base),
-        );
+        if let Some(worktree) = &mut self.worktree
+            && worktree.owner == self.name
+        {
+            texts.push(&mut worktree.base);
+        }
         texts
+    }
+
+    /// The texts in which `{{task.port}}` may stand. A number is safe in a shell line too.
+    pub fn port_texts_mut(&mut self) -> Vec<&mut String> {
+        let mut texts = match &mut self.work {
+            Work::Agent(agent) => vec![&mut agent.prompt],
+            Work::Command(command) => command.texts_mut(),
+        };
+        if let Some(gate) = &mut self.gate {
+            texts.extend(gate.command.texts_mut());
+        }
+        texts.extend(self.env.values_mut());
+        texts
+    }
+
+    /// Puts a marker wherever the author wrote `{{task.port}}`. Call it before anything is filled in.
+    pub fn mark_ports(&mut self) {
+        let marker = self
+            .port_marker
+            .clone()
+            .unwrap_or_else(|| format!("port-{}", Id::random()));
+        let mut is_used = false;
+        for text in self.port_texts_mut() {
+            if let Some(marked) = template::replace_port(text, &marker) {
+                *text = marked;
+                is_used = true;
+            }
+        }
+        if is_used {
+            self.port_marker = Some(marker);
+        }
     }
 }
 
@@ -172,6 +210,20 @@ pub enum CommandLine {
 }
 
 impl CommandLine {
+    fn arguments_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Argv(items) => items.iter_mut().collect(),
+            Self::Shell(_) => Vec::new(),
+        }
+    }
+
+    fn texts_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Argv(items) => items.iter_mut().collect(),
+            Self::Shell(line) => vec![line],
+        }
+    }
+
     pub fn argv(&self) -> Vec<String> {
         match self {
             Self::Argv(items) => items.clone(),
@@ -201,6 +253,7 @@ pub struct Gate {
     pub timeout: Millis,
 }
 
+/// A checkout of a task's own, on a branch of its own. Other tasks may share it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Worktree {
@@ -213,6 +266,28 @@ pub struct Worktree {
     /// A commit, or a text with placeholders that will name one.
     pub base: String,
     pub setup: Option<CommandLine>,
+    /// The paths that are linked to the checkout's own.
+    #[serde(default)]
+    pub links: Vec<PathBuf>,
+    /// The user did not ask for it, so it leaves no branch if nothing changes in it.
+    #[serde(default)]
+    pub automatic: bool,
+    /// The ref of the snapshot of the checkout that it starts from, in place of `base`.
+    #[serde(default)]
+    pub snapshot: Option<String>,
+    /// The tasks whose work it starts from, in place of `base` and `snapshot`.
+    #[serde(default)]
+    pub starts_from: Vec<String>,
+}
+
+/// The flags of `run` that give a default to every task of a file or a script.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DefaultFlags {
+    pub worktree: bool,
+    pub read_only: bool,
+    pub agent: Option<String>,
+    pub runner: Option<String>,
 }
 
 /// Splits a thinking level off a model's name: `gpt:high`. Any other suffix, as in `llama:8b`, is part of the name.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::id::Id;
-use super::spec::TaskSpec;
+use super::paths::storable_paths;
+use super::spec::{TaskSpec, Worktree};
 use super::time::Time;
 use super::usage::Usage;
 use super::words::words;
@@ -193,6 +194,37 @@ impl TaskRecord {
         })
     }
 
+    /// Its worktree, with the commit that it started from as its base once that is known.
+    pub fn pinned_worktree(&self) -> Option<Worktree> {
+        let mut worktree = self.spec.worktree.clone()?;
+        if let Some(Changes {
+            base_commit: Some(base),
+            ..
+        }) = &self.changes
+        {
+            worktree.base.clone_from(base);
+        }
+        Some(worktree)
+    }
+
+    /// The branch that holds its work. There is none before it has started, and a worktree that the
+    /// user did not ask for leaves none if nothing changed in it.
+    pub fn branch(&self) -> Option<&str> {
+        let worktree = self.spec.worktree.as_ref()?;
+        let changes = self
+            .changes
+            .as_ref()
+            .filter(|changes| changes.base_commit.is_some())?;
+        let is_empty =
+            self.outcome().is_some() && changes.files.is_empty() && changes.unsaved.is_none();
+        (!(worktree.automatic && is_empty)).then_some(&worktree.branch)
+    }
+
+    /// Why some of its work is in its worktree alone.
+    pub fn unsaved(&self) -> Option<&str> {
+        self.changes.as_ref()?.unsaved.as_deref()
+    }
+
     pub fn is_running(&self) -> bool {
         self.state == TaskState::Running
     }
@@ -239,16 +271,25 @@ pub struct Changes {
     pub base_commit: Option<String>,
     /// Why they are still in its worktree and not on its branch.
     pub unsaved: Option<String>,
+    /// The user's uncommitted files, without which the changes cannot go on the branch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commit_first: Vec<PathBuf>,
+    /// What the user should know of what was saved and what was not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl Changes {
     const FILES_KEPT: usize = 200;
 
-    pub fn of_files(mut files: Vec<PathBuf>) -> Self {
+    pub fn of_files(files: Vec<PathBuf>) -> Self {
+        let mut changes = Self::default();
+        changes.set_files(files);
+        changes
+    }
+
+    pub fn set_files(&mut self, mut files: Vec<PathBuf>) {
         files.truncate(Self::FILES_KEPT);
-        Self {
-            files,
-            ..Self::default()
-        }
+        self.files = storable_paths(files);
     }
 }

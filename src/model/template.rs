@@ -1,4 +1,5 @@
-//! The `{{tasks.NAME.field}}` and `{{args.KEY}}` placeholders. All other braces are plain text.
+//! The `{{tasks.NAME.field}}`, `{{args.KEY}}` and `{{task.port}}` placeholders.
+//! All other braces are plain text.
 
 use std::ops::Range;
 
@@ -20,14 +21,33 @@ pub enum ResultField<'a> {
     Data(&'a str),
 }
 
-/// Every placeholder in `text`, with the bytes that it covers.
+/// Every placeholder in `text` but `{{task.port}}`, with the bytes that it covers.
 pub fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, Placeholder<'_>)> {
+    double_braces(text).filter_map(|(range, inner)| Some((range, parse(inner)?)))
+}
+
+/// Each `{{…}}` in `text`: the bytes that it covers, and what is inside without spaces around it.
+fn double_braces(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     text.match_indices('{').filter_map(|(start, _)| {
         let rest = text[start..].strip_prefix("{{")?;
-        let inner = &rest[..rest.find(['{', '}', '\n'])?];
-        rest[inner.len()..].starts_with("}}").then_some(())?;
-        Some((start..start + inner.len() + 4, parse(inner.trim())?))
+        let (inner, after) = rest.split_at(rest.find(['{', '}', '\n'])?);
+        let end = start + "{{".len() + inner.len() + "}}".len();
+        after
+            .starts_with("}}")
+            .then_some((start..end, inner.trim()))
     })
+}
+
+/// `text` with `value` for each `{{task.port}}`, or `None` if it has none.
+pub fn replace_port(text: &str, value: &str) -> Option<String> {
+    let mut replaced = String::new();
+    let mut copied = 0;
+    for (range, _) in double_braces(text).filter(|(_, inner)| *inner == "task.port") {
+        replaced.push_str(&text[copied..range.start]);
+        replaced.push_str(value);
+        copied = range.end;
+    }
+    (copied > 0).then(|| replaced + &text[copied..])
 }
 
 fn parse(inner: &str) -> Option<Placeholder<'_>> {
@@ -54,7 +74,8 @@ pub fn fill<E>(
     text: &str,
     mut value: impl FnMut(Placeholder<'_>) -> Result<String, E>,
 ) -> Result<String, E> {
-    let (mut filled, mut copied) = (String::new(), 0);
+    let mut filled = String::new();
+    let mut copied = 0;
     for (range, placeholder) in placeholders(text) {
         filled.push_str(&text[copied..range.start]);
         filled.push_str(&value(placeholder)?);
@@ -75,6 +96,16 @@ mod tests {
             filled.unwrap(),
             "{{args.a}} {{other}} {{{args.a}}} ${{ x }} {{args.c"
         );
+    }
+
+    #[test]
+    fn the_port_is_replaced_by_itself() {
+        let text = "{{task.port}} {{ task.port }} {{task.ports}} {{args.a}}";
+        assert_eq!(
+            replace_port(text, "80").unwrap(),
+            "80 80 {{task.ports}} {{args.a}}"
+        );
+        assert_eq!(replace_port("{{args.a}}", "80"), None);
     }
 
     #[test]

@@ -11,3 +11,12 @@ pub const PREVIOUS: &str = "HERDR_SUBAGENTS_PREVIOUS";
 pub const LINEAGE: &str = "HERDR_SUBAGENTS_LINEAGE";
 /// For a Pi in a worktree: the folder whose trust decision holds for it.
 pub const TRUST_AS: &str = "HERDR_SUBAGENTS_TRUST_AS";
+/// The task's name.
+pub const TASK: &str = "HERDR_SUBAGENTS_TASK";
+/// A number that no other live task of the run has.
+pub const SLOT: &str = "HERDR_SUBAGENTS_SLOT";
+/// The first of the task's ten ports.
+pub const PORT: &str = "HERDR_SUBAGENTS_PORT";
+
+/// These are true of one attempt alone, and not of the runs that it starts.
+pub const OF_ONE_ATTEMPT: [&str; 3] = [PREVIOUS, TRUST_AS, PORT];

@@ -156,6 +156,9 @@ pub struct TaskView {
     pub worktree: Option<PathBuf>,
     /// Why changes are still in `worktree` and not on `branch`.
     pub unsaved: Option<String>,
+    /// The user's uncommitted files, which must be committed before the changes can be merged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commit_first: Vec<PathBuf>,
     pub carried_from: Option<Id>,
     pub pane_id: Option<String>,
     pub started_at: Option<Time>,
@@ -196,6 +199,7 @@ impl TaskView {
             branch: None,
             worktree: None,
             unsaved: None,
+            commit_first: Vec::new(),
             carried_from: None,
             pane_id: None,
             started_at: None,
@@ -229,24 +233,16 @@ impl TaskView {
             (Some(tool), Some(progress)) => Some(format!("{progress} · {tool}")),
             (tool, progress) => progress.clone().or_else(|| tool.clone()),
         };
-        None.or_else(|| {
-            self.question
-                .as_ref()
-                .map(|question| format!("asks: {}", question.text))
-        })
-        .or_else(|| {
-            self.attention
-                .as_ref()
-                .map(|reason| format!("needs you: {reason}"))
-        })
-        .or_else(|| {
-            self.waiting_for
-                .as_ref()
-                .map(|reason| format!("waiting for {reason}"))
-        })
-        .or_else(|| self.summary.clone())
-        .or_else(|| self.warning.clone())
-        .or(doing)
-        .unwrap_or_default()
+        if let Some(question) = &self.question {
+            return format!("asks: {}", question.text);
+        }
+        if let Some(reason) = &self.attention {
+            return format!("needs you: {reason}");
+        }
+        if let Some(reason) = &self.waiting_for {
+            return format!("waiting for {reason}");
+        }
+        let known = self.summary.clone().or_else(|| self.warning.clone());
+        known.or(doing).unwrap_or_default()
     }
 }

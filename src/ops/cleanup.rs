@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Serialize;
 
 use super::Context;
-use crate::git::worktree;
+use crate::git::is_checkout;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::spec::Worktree;
 use crate::model::time::{Millis, now};
 use crate::store::{RunDir, Stored, files, snapshot};
+use crate::workspace::Workspace;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cleanup {
@@ -33,13 +34,13 @@ pub fn remove_runs(context: &Context, names: &[String], force: bool) -> Result<C
     runs.sort_by(|a, b| b.name().cmp(a.name()));
     runs.dedup();
     let needed = branches_of_others(context, &runs)?;
-    let cleared = runs
+    let checked = runs
         .iter()
-        .map(|run| clear(run, &needed, force))
+        .map(|run| check_removable(run, &needed, force))
         .collect::<Result<Vec<_>>>()?;
-    runs.iter()
-        .zip(cleared)
-        .try_for_each(|(run, worktrees)| remove(run, &worktrees))?;
+    for (run, worktrees) in runs.iter().zip(checked) {
+        remove(run, &worktrees)?;
+    }
     Ok(Cleanup {
         removed: runs.iter().map(|run| run.name().to_owned()).collect(),
         kept: Vec::new(),
@@ -60,7 +61,7 @@ pub fn remove_older(context: &Context, age: Millis, force: bool) -> Result<Clean
     let mut cleanup = Cleanup::default();
     // Newest first: a linked run that is kept goes on needing its parent's branches.
     for run in &runs {
-        match clear(run, &needed, force).and_then(|worktrees| remove(run, &worktrees)) {
+        match check_removable(run, &needed, force).and_then(|worktrees| remove(run, &worktrees)) {
             Ok(()) => cleanup.removed.push(run.name().into()),
             Err(error) => {
                 needed.extend(worktrees_of(run).unwrap_or_default().into_keys());
@@ -78,25 +79,29 @@ fn worktrees_of(run: &RunDir) -> Result<BTreeMap<String, Worktree>> {
     let Stored::Ours(record) = run.load_any()? else {
         return Ok(BTreeMap::new());
     };
-    Ok(run
-        .load_tasks(&record)?
-        .into_iter()
-        .filter_map(|task| task.spec.worktree)
-        .map(|worktree| (worktree.branch.clone(), worktree))
-        .collect())
+    let mut worktrees = BTreeMap::new();
+    for task in run.load_tasks(&record)? {
+        // Of the tasks that share a worktree, only those that started know its base.
+        if let Some(worktree) = task.pinned_worktree()
+            && (task.pinned_base().is_some() || !worktrees.contains_key(&worktree.branch))
+        {
+            worktrees.insert(worktree.branch.clone(), worktree);
+        }
+    }
+    Ok(worktrees)
 }
 
 /// Linked runs share branches, and a branch stays for as long as any run that is kept has it.
-fn branches_of_others(context: &Context, doomed: &[RunDir]) -> Result<HashSet<String>> {
-    let at_stake: Vec<String> = doomed
+fn branches_of_others(context: &Context, to_remove: &[RunDir]) -> Result<HashSet<String>> {
+    let branches: Vec<String> = to_remove
         .iter()
         .flat_map(|run| worktrees_of(run).unwrap_or_default().into_keys())
         .collect();
-    if at_stake.is_empty() {
+    if branches.is_empty() {
         return Ok(HashSet::new());
     }
     let may_share = |run: &RunDir| {
-        at_stake
+        branches
             .iter()
             .any(|branch| branch.contains(run.short_id()))
             || run
@@ -106,14 +111,14 @@ fn branches_of_others(context: &Context, doomed: &[RunDir]) -> Result<HashSet<St
     let others = context
         .project
         .runs()?
-        .filter(|run| !doomed.contains(run) && may_share(run));
+        .filter(|run| !to_remove.contains(run) && may_share(run));
     Ok(others
         .flat_map(|run| worktrees_of(&run).unwrap_or_default().into_keys())
         .collect())
 }
 
 /// Checks that a run may go, and returns the worktrees that go with it.
-fn clear(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Worktree>> {
+fn check_removable(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Worktree>> {
     let id = run.short_id();
     let live = |state: String| {
         Error::new(Code::WrongState, format!("run {id} is {state}"))
@@ -146,7 +151,8 @@ fn clear(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Work
         .filter(|worktree| !needed.contains(&worktree.branch))
         .collect();
     for worktree in worktrees.iter().filter(|_| !force) {
-        if worktree::holds_unsaved_work(worktree) || worktree::is_unmerged(worktree)? {
+        let workspace = Workspace::of(worktree);
+        if workspace.holds_unsaved_work() || workspace.is_unmerged()? {
             return Err(Error::new(
                 Code::UnmergedWork,
                 format!("run {id} has unmerged work on {}", worktree.branch),
@@ -162,19 +168,10 @@ fn clear(run: &RunDir, needed: &HashSet<String>, force: bool) -> Result<Vec<Work
 fn remove(run: &RunDir, worktrees: &[Worktree]) -> Result<()> {
     for worktree in worktrees
         .iter()
-        .filter(|worktree| worktree::tip(worktree).is_some())
+        .filter(|worktree| is_checkout(&worktree.repository))
     {
-        // Even with `--force` a worktree is never removed by force: what Git cannot commit stays for the user.
-        let saved = worktree::save(worktree, "Work that was left in the worktree");
-        saved
-            .and_then(|()| worktree::remove_if_saved(worktree))
-            .map_err(|error| {
-                error.hint(format!(
-                    "look into {}, then remove it with `git worktree remove`",
-                    worktree.path.display()
-                ))
-            })?;
-        worktree::delete_branch(worktree)?;
+        // Even with `--force`, what Git cannot commit stays for the user.
+        Workspace::of(worktree).delete()?;
     }
     // Hidden first, so that nobody ever sees half a run.
     let hidden = run

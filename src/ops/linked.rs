@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use super::launch::{self, NewRun, RunHandle};
 use super::message::check_text;
 use super::start::{self, Overrides};
@@ -15,6 +17,7 @@ use crate::model::text::quoted;
 use crate::runner::{self, Feature};
 use crate::store::{RunDir, Tracker, files};
 use crate::supervisor::inherit::NewTask;
+use crate::workspace::furnish;
 
 /// Runs again what did not complete: the named tasks with their skipped dependants, or else all of it.
 pub fn retry(
@@ -25,7 +28,8 @@ pub fn retry(
     overrides: &Overrides,
 ) -> Result<RunHandle> {
     let dir = context.project.find_run(run)?;
-    let (parent, view) = (dir.load()?, Tracker::open(&dir)?.view);
+    let parent = dir.load()?;
+    let view = Tracker::open(&dir)?.view;
     let id = parent.id.short();
     if !parent.status.is_settled() {
         return Err(Error::new(
@@ -146,11 +150,14 @@ pub fn continue_task(
             .hint("`retry` starts it again")
     })?;
     // The attempt's own spec has its placeholders filled in, and the model that it ended with.
-    let mut spec = attempt.spec()?.task;
-    spec.agent_mut()
-        .into_iter()
-        .for_each(|agent| agent.prompt = prompt.clone());
-    (spec.needs, spec.output_schema, spec.output) = (Vec::new(), None, None);
+    let earlier = attempt.spec()?;
+    let mut spec = earlier.task_without_port.map_or(earlier.task, |task| *task);
+    if let Some(agent) = spec.agent_mut() {
+        agent.prompt = prompt;
+    }
+    spec.needs.clear();
+    spec.output_schema = None;
+    spec.output = None;
     let record = TaskRecord {
         changes: task.record.pinned_base(),
         ..TaskRecord::new(&task.run.id, 1, spec)
@@ -273,11 +280,9 @@ fn successor(context: &Context, parent: &RunRecord, overrides: &Overrides) -> Re
         args,
         ..run.options
     };
-    (run.label, run.mission, run.parent_run_id) = (
-        parent.label.clone(),
-        parent.mission.clone(),
-        Some(parent.id.clone()),
-    );
+    run.label = parent.label.clone();
+    run.mission = parent.mission.clone();
+    run.parent_run_id = Some(parent.id.clone());
     overrides.apply(&mut run);
     let mut notices = Vec::new();
     let requested = overrides
@@ -309,18 +314,28 @@ fn link(
             .filter(|task| task.record.outcome().is_none())
             .count(),
     );
+    let settings = Settings::load(context.project.root())?;
     for (NewTask { record, .. }, order) in tasks.iter_mut().zip(1..) {
-        (record.run_id, record.order) = (run.id.clone(), order);
-        if record.outcome().is_none() {
-            run.options.ceilings.check(&record.spec)?;
-            if let Some(agent) = record.spec.agent_mut() {
-                overrides
-                    .model
-                    .iter()
-                    .for_each(|model| agent.use_model(model));
-                run.options.ceilings.bound_thinking(agent);
-            }
+        record.run_id = run.id.clone();
+        record.order = order;
+        if record.outcome().is_some() {
+            continue;
         }
+        run.options.ceilings.check(&record.spec)?;
+        if let Some(agent) = record.spec.agent_mut() {
+            if let Some(model) = &overrides.model {
+                agent.use_model(model);
+            }
+            run.options.ceilings.bound_thinking(agent);
+        }
+        if let Some(worktree) = &mut record.spec.worktree {
+            settings.apply_to_worktree(worktree);
+        }
+    }
+    let queued = tasks.iter().filter(|task| task.record.outcome().is_none());
+    let worktrees = queued.filter_map(|task| task.record.spec.worktree.as_ref());
+    for worktree in worktrees.unique_by(|worktree| &worktree.repository) {
+        new.notices.extend(furnish::notices(worktree)?);
     }
     launch::create(context, NewRun { tasks, ..new })
 }

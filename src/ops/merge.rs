@@ -1,22 +1,20 @@
 //! Merges a run's branches into the user's current branch, in order.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::Context;
+use super::branches::{self, Objection, RunBranch};
 use crate::attempt::child::Child;
-use crate::git::merge::{self, Trial};
-use crate::git::{Git, worktree};
+use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
-use crate::model::spec::Worktree;
-use crate::model::task::TaskRecord;
-use crate::model::text::quoted;
-use crate::model::view::RunView;
+use crate::model::paths::storable_paths;
 use crate::model::words::words;
 use crate::process::environment::Environment;
 use crate::store::Tracker;
+use crate::workspace::branch::has_changes_of;
 use crate::workspace::checkout_lock::CheckoutLock;
 
 words! {
@@ -26,11 +24,15 @@ words! {
     }
 }
 
+/// What `merge` did, or with `dry_run` would do.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Merges {
     pub dry_run: bool,
     pub branches: Vec<BranchMerge>,
+    /// A branch was passed over because it lacks some of its tasks' work.
+    #[serde(skip)]
+    left_unsaved_work: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -45,212 +47,156 @@ pub struct BranchMerge {
 }
 
 impl Merges {
-    pub fn stopped(&self) -> bool {
+    fn has_stopped(&self) -> bool {
         self.branches
             .iter()
             .any(|branch| matches!(branch.status, MergeStatus::Conflict | MergeStatus::Failed))
     }
+
+    /// Whether all finished work is, or would be, on the user's branch.
+    pub fn succeeded(&self) -> bool {
+        !self.has_stopped() && !self.left_unsaved_work
+    }
 }
 
+/// Stops at the first branch that conflicts or fails, and leaves the checkout as it was before it.
 pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> Result<Merges> {
     let dir = context.project.find_run(run)?;
-    let (tasks, view) = (dir.load_tasks(&dir.load()?)?, Tracker::open(&dir)?.view);
+    let tasks = dir.load_tasks(&dir.load()?)?;
+    let view = Tracker::open(&dir)?.view;
+    let mut merger = Merger {
+        context,
+        dry_run,
+        trial_heads: HashMap::new(),
+    };
     let mut merges = Merges {
         dry_run,
         branches: Vec::new(),
+        left_unsaved_work: false,
     };
-    let mut trial_heads = HashMap::new();
-    let worktrees = chosen_worktrees(&tasks, &view, names)?;
-    let users_of = |worktree: &Worktree| -> Vec<_> {
-        tasks
-            .iter()
-            .filter(|task| task.spec.checkout == worktree.path)
-            .collect()
-    };
-    let objections: Vec<_> = worktrees
-        .iter()
-        .map(|worktree| objection(&users_of(worktree), &view, worktree, !names.is_empty()))
-        .collect();
-    let held_back: Vec<_> = worktrees
-        .iter()
-        .zip(&objections)
-        .filter(|(worktree, objection)| {
-            names.is_empty()
-                && objection.is_some()
-                && is_merged(worktree, &users_of(worktree)) == Some(false)
-        })
-        .map(|(worktree, _)| *worktree)
-        .collect();
-    for (worktree, objection) in worktrees.into_iter().zip(objections) {
-        let users = users_of(worktree);
-        let (mut conflicts, mut reason) = (Vec::new(), None);
-        let status = if merges.stopped() {
-            MergeStatus::NotReached
-        } else if let Some(objection) = objection.or_else(|| builds_on(worktree, &held_back)) {
-            reason = Some(objection);
-            if names.is_empty() {
+    for branch in branches::select(&tasks, &view, names, "HEAD")? {
+        let mut entry = BranchMerge {
+            branch: branch.worktree.branch.clone(),
+            tasks: branch.task_names(),
+            status: MergeStatus::NotReached,
+            reason: None,
+            conflicts: Vec::new(),
+        };
+        if merges.has_stopped() {
+            merges.branches.push(entry);
+            continue;
+        }
+        if let Some(objection) = &branch.objection {
+            entry.status = if names.is_empty() {
                 MergeStatus::Skipped
             } else {
                 MergeStatus::Failed
-            }
-        } else {
-            match merge_branch(context, worktree, dry_run.then_some(&mut trial_heads)) {
-                Ok(Ok(status)) => status,
-                Ok(Err(files)) => {
-                    conflicts = files;
-                    MergeStatus::Conflict
-                }
-                Err(error) => {
-                    reason = Some(
-                        error
-                            .hint
-                            .iter()
-                            .fold(error.message, |message, hint| format!("{message}; {hint}")),
-                    );
-                    MergeStatus::Failed
-                }
-            }
-        };
-        let tasks = users.iter().map(|task| task.spec.name.clone()).collect();
-        merges.branches.push(BranchMerge {
-            branch: worktree.branch.clone(),
-            tasks,
-            status,
-            reason,
-            conflicts,
-        });
+            };
+            entry.reason = Some(objection.reason().to_owned());
+            merges.left_unsaved_work |= matches!(objection, Objection::Unsaved(_));
+        } else if let Err(error) = merger.merge(&branch, &mut entry) {
+            entry.status = MergeStatus::Failed;
+            entry.reason = Some(with_hint(&error));
+        }
+        merges.branches.push(entry);
     }
     Ok(merges)
 }
 
-fn chosen_worktrees<'a>(
-    tasks: &'a [TaskRecord],
-    view: &RunView,
-    names: &[String],
-) -> Result<Vec<&'a Worktree>> {
-    let mut worktrees: Vec<&Worktree> = tasks
-        .iter()
-        .filter(|_| names.is_empty())
-        .filter_map(|task| task.spec.worktree.as_ref())
-        .collect();
-    for name in names {
-        let order = view.task(name)?.order;
-        let worktree = tasks
-            .iter()
-            .find(|task| task.order == order)
-            .and_then(|task| task.spec.worktree.as_ref());
-        worktrees.push(worktree.ok_or_else(|| {
-            Error::new(Code::Usage, format!("task {} has no branch", quoted(name)))
-        })?);
+/// An error and its hint on one line.
+pub(super) fn with_hint(error: &Error) -> String {
+    match &error.hint {
+        Some(hint) => format!("{}; {hint}", error.message),
+        None => error.message.clone(),
     }
-    let mut seen = std::collections::HashSet::new();
-    worktrees.retain(|worktree| seen.insert(&worktree.branch));
-    if worktrees.is_empty() {
-        return Err(
-            Error::new(Code::WrongState, "this run has no branches to merge")
-                .hint("a task gets one with \"worktree\": true"),
+}
+
+struct Merger<'a> {
+    context: &'a Context,
+    dry_run: bool,
+    /// Where each checkout's HEAD would be by now. With these a dry run foresees conflicts between
+    /// the branches too.
+    trial_heads: HashMap<PathBuf, String>,
+}
+
+impl Merger<'_> {
+    /// A dry run makes every check that the real thing makes, and stops just short of the merge.
+    fn merge(&mut self, branch: &RunBranch, entry: &mut BranchMerge) -> Result<()> {
+        let checkout = &branch.worktree.repository;
+        let git = Git::at(checkout);
+        let head = match self.trial_heads.get(checkout) {
+            Some(head) => head.clone(),
+            None => git.text(&["rev-parse", "HEAD"])?,
+        };
+        let workspace = branch.workspace();
+        let tip =
+            workspace.commit_for(&head, &format!("The work of {}\n", entry.tasks.join(", ")))?;
+        if workspace.tip()?.is_none() || has_changes_of(&git, &head, &tip)? {
+            entry.status = MergeStatus::UpToDate;
+            return if self.dry_run {
+                Ok(())
+            } else {
+                workspace.publish(&tip)
+            };
+        }
+        let merged = git.merge_commits(&head, &tip)?;
+        if !merged.conflicts.is_empty() {
+            entry.status = MergeStatus::Conflict;
+            entry.conflicts = storable_paths(merged.conflicts);
+            return Ok(());
+        }
+        let new_head = predict_merge(&git, &head, &tip, &merged.tree)?;
+        check_checkout_is_free(self.context, checkout)?;
+        git.check_way_is_clear(&new_head)?;
+        if self.dry_run {
+            self.trial_heads.insert(checkout.clone(), new_head);
+            entry.status = MergeStatus::WouldMerge;
+        } else {
+            workspace.publish(&tip)?;
+            git.merge_branch(&branch.worktree.branch)?;
+            entry.status = MergeStatus::Merged;
+        }
+        Ok(())
+    }
+}
+
+/// A commit like the one that `git merge` would lead to, or the reason for which it would refuse.
+fn predict_merge(git: &Git, head: &str, tip: &str, tree: &str) -> Result<String> {
+    let setting = git
+        .text(&["config", "--type=bool-or-str", "merge.ff"])
+        .unwrap_or_default();
+    if setting != "false" && git.contains(tip, head)? {
+        return Ok(tip.to_owned());
+    }
+    if setting == "only" {
+        let error = Error::new(
+            Code::WrongState,
+            "it is no fast-forward, and your merge.ff setting is \"only\"",
         );
+        return Err(error.hint("`land` needs no merge commit"));
     }
-    Ok(worktrees)
+    git.private_commit(tree, &[head, tip])
 }
 
-/// Why a branch should not be merged. Naming it, now or earlier, overrules failures and verdicts, but not work in progress.
-fn objection(
-    users: &[&TaskRecord],
-    view: &RunView,
-    worktree: &Worktree,
-    named: bool,
-) -> Option<String> {
-    let overruled = named || is_merged(worktree, users) == Some(true);
-    if let Some(task) = users
-        .iter()
-        .find(|task| task.outcome().is_none() || !overruled && !task.is_completed())
-    {
-        return Some(format!(
-            "task {} is {}",
-            quoted(&task.spec.name),
-            view.task(&task.spec.name).ok()?.status
-        ));
-    } else if worktree::tip(worktree).is_none() {
-        return Some("the branch does not exist".into());
-    } else if !named && worktree::holds_unsaved_work(worktree) {
-        return Some(format!(
-            "{} holds changes that are not on the branch",
-            worktree.path.display()
-        ));
-    } else if overruled {
-        return None;
+/// Refuses a checkout in which a task is writing, or in which the user has a merge or the like open.
+pub(super) fn check_checkout_is_free(context: &Context, checkout: &Path) -> Result<()> {
+    if let Some(operation) = Git::at(checkout).operation_under_way()? {
+        let error = Error::new(
+            Code::WrongState,
+            format!("a {operation} is already under way in this checkout"),
+        );
+        return Err(error.hint("conclude or abort it first"));
     }
-    let verdicts = users.iter().filter_map(|task| {
-        let verdict = view.task(&task.spec.name).ok()?.data.as_ref()?["verdict"].as_str()?;
-        Some((task.settlement_number(), verdict, &task.spec.name))
-    });
-    let (_, verdict, judge) = verdicts.max()?;
-    verdict
-        .trim()
-        .eq_ignore_ascii_case("blocked")
-        .then(|| format!("the verdict of {} is blocked", quoted(judge)))
-}
-
-/// Whether the user's branch has what these tasks committed; `None` if they committed nothing.
-fn is_merged(worktree: &Worktree, users: &[&TaskRecord]) -> Option<bool> {
-    let base = users
-        .iter()
-        .find_map(|task| task.changes.as_ref()?.base_commit.as_ref());
-    let tip = worktree::tip(worktree).filter(|tip| Some(tip) != base)?;
-    Some(merge::contains(Git(&worktree.repository), "HEAD", &tip))
-}
-
-/// A branch that starts from one that is held back would bring that one's work along.
-fn builds_on(worktree: &Worktree, held_back: &[&Worktree]) -> Option<String> {
-    let git = Git(&worktree.repository);
-    let base = held_back
-        .iter()
-        .find(|other| merge::contains(git, &worktree.branch, &other.branch))?;
-    Some(format!("it builds on {}, which is not merged", base.branch))
-}
-
-/// The inner error lists the conflicts. A dry run moves `trial_heads` in place of the branch,
-/// so it foresees conflicts between branches too.
-fn merge_branch(
-    context: &Context,
-    worktree: &Worktree,
-    trial_heads: Option<&mut HashMap<PathBuf, String>>,
-) -> Result<Result<MergeStatus, Vec<PathBuf>>> {
-    let (git, branch) = (
-        Git(&worktree.repository),
-        format!("refs/heads/{}", worktree.branch),
-    );
-    let head = trial_heads
-        .as_ref()
-        .and_then(|heads| heads.get(&worktree.repository).cloned())
-        .unwrap_or("HEAD".into());
-    if merge::contains(git, &head, &branch) {
-        return Ok(Ok(MergeStatus::UpToDate));
-    }
-    let commit = match merge::try_out(git, &head, &branch)? {
-        Trial::Conflict(files) => return Ok(Err(files)),
-        Trial::Clean(commit) => commit,
+    // A task may merge into the checkout that it holds itself.
+    let ancestors = match Child::enclosing()? {
+        Some(_) => Environment::of_caller().lineage(),
+        None => Vec::new(),
     };
-    merge::check_way_is_clear(git, &commit)?;
-    match trial_heads {
-        Some(heads) => {
-            heads.insert(worktree.repository.clone(), commit);
-            Ok(Ok(MergeStatus::WouldMerge))
-        }
-        None => {
-            let ancestors = Child::enclosing()?
-                .map(|_| Environment::of_caller().lineage())
-                .unwrap_or_default();
-            if let Some(holder) =
-                CheckoutLock::of(&worktree.repository, &context.project).holder(&ancestors)
-            {
-                return Err(Error::new(
-                    Code::WrongState,
-                    format!("the checkout is in use by {holder}"),
-                ));
-            }
-            merge::merge(git, &worktree.branch).map(|()| Ok(MergeStatus::Merged))
-        }
+    match CheckoutLock::of(checkout, &context.project).holder(&ancestors) {
+        Some(holder) => Err(Error::new(
+            Code::WrongState,
+            format!("the checkout is in use by {holder}"),
+        )),
+        None => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! One function for each thing that a user can do. They return data; front ends print it.
 
 pub mod audit;
+mod branches;
 pub mod cancel;
 pub mod cleanup;
 pub mod doctor;

@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::FoundTask;
-use crate::git::worktree;
+use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::store::files;
+use crate::workspace::Workspace;
 
 #[derive(Serialize)]
 pub struct TaskResult {
@@ -65,17 +66,13 @@ impl TaskResult {
 
 /// The change in the task's worktree, as a patch.
 pub fn diff(task: &FoundTask) -> Result<Vec<u8>> {
-    let worktree = task.record.spec.worktree.as_ref().ok_or_else(|| {
-        task.wrong_state("has no worktree")
-            .hint("it worked in your own checkout, where `git diff` shows the change")
-    })?;
-    let base = task
-        .record
-        .changes
-        .as_ref()
-        .and_then(|changes| changes.base_commit.as_ref());
-    worktree::diff(
-        worktree,
-        base.ok_or_else(|| task.wrong_state("has not started"))?,
-    )
+    let Some(worktree) = task.record.pinned_worktree() else {
+        let hint = "it worked in your own checkout, where `git diff` shows the change";
+        return Err(task.wrong_state("has no worktree").hint(hint));
+    };
+    if task.record.pinned_base().is_none() {
+        return Err(task.wrong_state("has not started"));
+    }
+    let (from, to) = Workspace::of(&worktree).change_so_far()?;
+    Git::at(&worktree.repository).patch(&from, &to)
 }

@@ -28,10 +28,8 @@ pub(super) enum Content {
 
 impl Source {
     pub fn file(path: &Path) -> Result<Self> {
-        let (name, text) = (
-            path.display().to_string(),
-            document::read_file(path, limits::TASK_FILE)?,
-        );
+        let name = path.display().to_string();
+        let text = document::read_file(path, limits::TASK_FILE)?;
         let is_script = path.extension().is_some_and(|extension| {
             extension.eq_ignore_ascii_case("js") || extension.eq_ignore_ascii_case("mjs")
         });

@@ -9,7 +9,7 @@ use super::source::Content;
 pub use super::source::Source;
 use crate::attempt::child::Child;
 use crate::config::persona::Personas;
-use crate::config::plan::{Concurrency, Plan};
+use crate::config::plan::{Concurrency, Plan, PlanFlags};
 use crate::config::resolve::Resolver;
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
@@ -18,7 +18,7 @@ use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::{
     Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord,
 };
-use crate::model::spec::TaskSpec;
+use crate::model::spec::{DefaultFlags, TaskSpec};
 use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
 use crate::model::time::{Millis, now};
@@ -42,6 +42,8 @@ pub struct Overrides {
     pub fail_fast: bool,
     pub deadline: Option<Millis>,
     pub mission: Option<String>,
+    /// Only a new run takes these.
+    pub defaults: DefaultFlags,
 }
 
 impl Overrides {
@@ -88,13 +90,11 @@ pub fn plan(
 ) -> Result<Planned> {
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
-    overrides.mission.as_ref().map_or(Ok(()), |name| {
-        Missions::of(&context.project).check_takes_runs(name)
-    })?;
-    let (folder, concurrency) = (
-        context.cwd.join(source.folder.unwrap_or_default()),
-        overrides.concurrency.map(Into::into),
-    );
+    if let Some(name) = &overrides.mission {
+        Missions::of(&context.project).check_takes_runs(name)?;
+    }
+    let folder = context.cwd.join(source.folder.unwrap_or_default());
+    let concurrency = overrides.concurrency.map(Into::into);
     let mut script = None;
     let plan = match source.content {
         Content::Tasks {
@@ -114,17 +114,22 @@ pub fn plan(
                 parent: &parent,
                 earlier: &[],
             };
-            Plan::new(&source.name, &document, &resolver, concurrency)?
+            let flags = PlanFlags {
+                concurrency,
+                defaults: &overrides.defaults,
+            };
+            Plan::new(&source.name, &document, &resolver, &flags)?
         }
         Content::Script { text, trusted } => {
             script::check_syntax(&source.name, script.insert(text))?;
-            let (max_tasks, model) = (settings.max_tasks_per_script, overrides.model.clone());
+
             run.script = Some(ScriptRecord {
                 name: source.name,
                 folder,
                 trusted,
-                max_tasks,
-                model,
+                max_tasks: settings.max_tasks_per_script,
+                model: overrides.model.clone(),
+                defaults: overrides.defaults.clone(),
                 parent: parent.clone(),
                 fresh: false,
             });
@@ -149,7 +154,8 @@ pub fn plan(
         .or(first_task)
         .unwrap_or("script".into());
     set_concurrency(&mut run, plan.concurrency);
-    (run.options.budget, run.options.args) = (plan.budget, args);
+    run.options.budget = plan.budget;
+    run.options.args = args;
     overrides.apply(&mut run);
     let warnings = settings
         .warnings
@@ -191,8 +197,8 @@ pub fn start(
 }
 
 pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency) {
-    (run.requested_concurrency, run.effective_concurrency) =
-        (concurrency.requested, concurrency.effective);
+    run.requested_concurrency = concurrency.requested;
+    run.effective_concurrency = concurrency.effective;
 }
 
 /// A run with no tasks yet, as the settings and the enclosing attempt would have it.

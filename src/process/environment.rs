@@ -71,9 +71,7 @@ impl Environment {
         let passes = |name: &OsStr| {
             !describes_a_terminal(name)
                 && !is_agents_own_variable(&name.to_string_lossy())
-                // These two are true of one attempt alone, and not of the runs that it starts.
-                && name != vars::PREVIOUS
-                && name != vars::TRUST_AS
+                && !vars::OF_ONE_ATTEMPT.iter().any(|own| name == *own)
         };
         Self(
             std::env::vars_os()
@@ -91,6 +89,10 @@ impl Environment {
 
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(OsStr::new(name));
     }
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {

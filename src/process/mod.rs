@@ -1,6 +1,7 @@
 //! Locks, terminals, deadlines, and ending a process tree.
 
 pub mod call;
+pub mod cancel;
 pub mod descendants;
 pub mod environment;
 pub mod lock;

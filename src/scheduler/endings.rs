@@ -138,11 +138,12 @@ impl Scheduler {
 
     pub(super) fn skip_if_need_failed(&mut self, index: TaskIndex) {
         let task = &self.tasks[index];
-        let failed_need = task
-            .job
-            .needs
-            .iter()
-            .find(|need| self.tasks[**need].phase == Phase::Settled { completed: false });
+        let failed_need = task.job.needs.iter().find(|need| {
+            self.tasks[**need].phase
+                == Phase::Settled {
+                    feeds_dependants: false,
+                }
+        });
         if let (Phase::Queued, Some(&need)) = (task.phase, failed_need) {
             self.settle(index, self.skipped_for(need));
         }
@@ -158,7 +159,11 @@ impl Scheduler {
                 if self.tasks[dependant].phase != Phase::Queued {
                     continue;
                 }
-                if self.tasks[need].phase == (Phase::Settled { completed: true }) {
+                if self.tasks[need].phase
+                    == (Phase::Settled {
+                        feeds_dependants: true,
+                    })
+                {
                     self.tasks[dependant].unmet_needs -= 1;
                     if self.tasks[dependant].unmet_needs == 0 {
                         self.make_ready(dependant);
@@ -180,17 +185,19 @@ impl Scheduler {
         self.backing_off.retain(|(_, waiting)| *waiting != index);
         self.occupancy_mut(index).unsettled_writers.remove(&index);
         self.tasks[index].phase = Phase::Settled {
-            completed: outcome == Outcome::Completed,
+            feeds_dependants: outcome == Outcome::Completed && !self.unsaved.contains(&index),
         };
         self.unsettled -= 1;
         self.effects.push(SchedulerEffect::Settle(index, outcome));
     }
 
     fn skipped_for(&self, need: TaskIndex) -> Outcome {
-        let message = format!(
-            "it needs {}, which did not complete",
-            quoted(&self.tasks[need].job.name)
-        );
+        let fault = if self.unsaved.contains(&need) {
+            "whose work could not be saved"
+        } else {
+            "which did not complete"
+        };
+        let message = format!("it needs {}, {fault}", quoted(&self.tasks[need].job.name));
         Outcome::Skipped(Failure::new(ErrorKind::DependencyFailed, message))
     }
 }

@@ -59,6 +59,9 @@ pub enum SchedulerEvent {
     Lost(TaskIndex),
     /// A pre-started agent is gone, whether it was discarded or died.
     StandbyGone(TaskIndex),
+    /// Some of the task's work could not be saved, so the tasks that need it are skipped even if it completes.
+    /// This comes before the task is admitted as completed, or before its attempt ends.
+    Unsaved(TaskIndex),
     StopRun(StopCause),
     StopTask(TaskIndex, StopCause),
     BudgetSpent,
@@ -96,7 +99,7 @@ pub enum RequeueReason {
 enum Phase {
     Queued,
     Active { stopping: Option<StopCause> },
-    Settled { completed: bool },
+    Settled { feeds_dependants: bool },
 }
 
 #[derive(Debug)]
@@ -125,6 +128,7 @@ pub struct Scheduler {
     /// Queued tasks that wait out the pause before a retry, each with the time at which that ends.
     backing_off: BTreeSet<(Time, TaskIndex)>,
     under_way: BTreeSet<TaskIndex>,
+    unsaved: BTreeSet<TaskIndex>,
     standby: BTreeSet<TaskIndex>,
     /// Discarded standbys that are not gone yet.
     leaving: BTreeSet<TaskIndex>,
@@ -161,6 +165,9 @@ impl Scheduler {
             SchedulerEvent::StopRun(cause) => self.stop_run(cause),
             SchedulerEvent::StopTask(index, cause) => self.stop_task(index, cause),
             SchedulerEvent::BudgetSpent => self.spend_budget(),
+            SchedulerEvent::Unsaved(index) => {
+                self.unsaved.insert(index);
+            }
             SchedulerEvent::Tick => {}
         }
         self.dispatch(now);
@@ -182,8 +189,12 @@ impl Scheduler {
             let phase = match job.arrival {
                 // `link` gives an active one its slot.
                 Arrival::Queued | Arrival::Active => Phase::Queued,
-                Arrival::Completed => Phase::Settled { completed: true },
-                Arrival::Failed | Arrival::Dropped => Phase::Settled { completed: false },
+                Arrival::Completed => Phase::Settled {
+                    feeds_dependants: !self.unsaved.contains(&index),
+                },
+                Arrival::Failed | Arrival::Dropped => Phase::Settled {
+                    feeds_dependants: false,
+                },
             };
             if phase == Phase::Queued {
                 self.unsettled += 1;
@@ -220,7 +231,11 @@ impl Scheduler {
     fn link(&mut self, index: TaskIndex) {
         for need in self.tasks[index].job.needs.clone() {
             self.tasks[need].dependants.push(index);
-            if self.tasks[need].phase != (Phase::Settled { completed: true }) {
+            if self.tasks[need].phase
+                != (Phase::Settled {
+                    feeds_dependants: true,
+                })
+            {
                 self.tasks[index].unmet_needs += 1;
             }
         }

@@ -45,7 +45,8 @@ pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
 }
 
 pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView {
-    let (spec, agent) = (&task.spec, task.spec.agent());
+    let spec = &task.spec;
+    let agent = spec.agent();
     let changes = task.changes.clone().unwrap_or_default();
     let worktree = spec
         .worktree
@@ -60,9 +61,11 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
         attempts: task.attempts,
         usage: task.usage,
         changed_files: changes.files,
-        branch: worktree.map(|worktree| worktree.branch.clone()),
+        branch: task.branch().map(str::to_owned),
         worktree: worktree.and_then(|worktree| existing(worktree.path.clone())),
         unsaved: changes.unsaved,
+        commit_first: changes.commit_first,
+        warning: (!changes.warnings.is_empty()).then(|| changes.warnings.join("; ")),
         carried_from: task.carried_from.clone(),
         started_at: task.started_at,
         ..TaskView::new(task.order, spec.name.clone(), TaskStatus::Queued)
@@ -87,11 +90,8 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
             add_outcome(&mut view, outcome);
             view.completed_at = Some(*completed_at);
             view.report_path = existing(dir.report_path());
-            for document in view
-                .documents
-                .iter_mut()
-                .filter(|document| !document.path.exists())
-            {
+            // A copy outlives the worktree, and stays as it was reported.
+            for document in view.documents.iter_mut() {
                 let copy = worktree
                     .and_then(|worktree| attempt.document_copy(&document.path, worktree))
                     .and_then(existing);

@@ -125,9 +125,23 @@ impl Supervisor {
 
     /// The only way for tasks to enter the run.
     fn admit(&mut self, batch: TaskBatch) -> Result<()> {
+        let first = self.ledger.tasks().len();
         let jobs = self.ledger.admit(batch)?;
+        for index in first..self.ledger.tasks().len() {
+            if self.ledger.tasks()[index].is_completed() {
+                self.note_unsaved_work(index);
+            }
+        }
         self.pending_events.push_back(SchedulerEvent::Admit(jobs));
         Ok(())
+    }
+
+    /// Call it before the scheduler hears that the task has completed.
+    fn note_unsaved_work(&mut self, index: TaskIndex) {
+        if self.ledger.tasks()[index].unsaved().is_some() {
+            self.pending_events
+                .push_back(SchedulerEvent::Unsaved(index));
+        }
     }
 
     /// Hands the executor whatever attempt of this task an earlier supervisor left.
@@ -403,6 +417,9 @@ impl Supervisor {
             attempt.phase = AttemptPhase::Ended;
         }
         self.ledger.keep_changes(index, changes);
+        if ending == Some(Ending::Completed) {
+            self.note_unsaved_work(index);
+        }
         self.ledger.count_attempt(index, ending.clone(), usage);
         self.check_budget();
         self.pending_events.push_back(match ending {
@@ -500,6 +517,7 @@ impl Supervisor {
         for request in self.requests.accept_new(self.ledger.tasks()) {
             let (order, cause) = match request {
                 Request::CancelRun => {
+                    self.executor.cancel_retirements();
                     self.stop_run(StopCause::RunCancelled);
                     continue;
                 }

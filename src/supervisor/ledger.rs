@@ -2,9 +2,11 @@
 //!
 //! Sums and counts over the tasks are kept up to date as the tasks change, so that no event costs a pass over them all.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
+
+use itertools::Itertools;
 
 use super::SupervisorSender;
 use super::admission::{TaskBatch, TaskOrigin};
@@ -349,20 +351,34 @@ impl RunLedger {
         // The driver hears last, so that whatever it logs in answer comes after the settlement.
         self.tell_driver_of(index);
 
-        let spec = &self.tasks[index].spec;
-        let checkout = self.checkouts.entry(spec.checkout.clone()).or_default();
+        let task = &self.tasks[index];
+        let checkout = self
+            .checkouts
+            .entry(task.spec.checkout.clone())
+            .or_default();
         checkout.unsettled = checkout.unsettled.saturating_sub(1);
-        Ok(spec.worktree.clone().filter(|_| checkout.unsettled == 0))
+        if checkout.unsettled > 0 {
+            return Ok(None);
+        }
+        Ok(self.worktree_of(task))
+    }
+
+    /// The task's worktree, with the commit that it started from once any task has started there.
+    fn worktree_of(&self, task: &TaskRecord) -> Option<Worktree> {
+        let mut worktree = task.spec.worktree.clone()?;
+        if let Some(base) = &self.checkouts.get(&task.spec.checkout)?.base_commit {
+            worktree.base.clone_from(base);
+        }
+        Some(worktree)
     }
 
     /// Each worktree in which this run's own tasks worked.
     pub fn worktrees(&self) -> Vec<Worktree> {
         let own_tasks = self.tasks.iter().filter(|task| task.carried_from.is_none());
-        let by_path: BTreeMap<_, _> = own_tasks
-            .filter_map(|task| task.spec.worktree.as_ref())
-            .map(|worktree| (&worktree.path, worktree))
-            .collect();
-        by_path.into_values().cloned().collect()
+        own_tasks
+            .filter_map(|task| self.worktree_of(task))
+            .unique_by(|worktree| worktree.path.clone())
+            .collect()
     }
 
     pub fn statuses(&self) -> impl Iterator<Item = TaskStatus> + Clone {

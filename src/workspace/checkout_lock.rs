@@ -20,6 +20,7 @@ struct Holder {
     description: String,
 }
 
+/// The checkout is this attempt's for as long as this exists.
 pub struct CheckoutGuard {
     _lock: Lock,
     note: PathBuf,
@@ -31,16 +32,17 @@ impl Drop for CheckoutGuard {
     }
 }
 
-/// The place where a checkout's writers queue.
+/// The lock that lets one writer at a time into a checkout, whichever run it belongs to.
 pub struct CheckoutLock(PathBuf);
 
-/// A time in which no writer has had the checkout.
+/// A moment at which no writer had the checkout.
 pub struct NoWriterSince {
     checkout_lock: CheckoutLock,
     last_writer: Option<Vec<u8>>,
 }
 
 impl NoWriterSince {
+    /// Whether no writer has had it since.
     pub fn has_lasted(&self) -> bool {
         !lock::is_held(&self.checkout_lock.lock_path())
             && self.checkout_lock.last_writer() == self.last_writer
@@ -53,7 +55,7 @@ impl CheckoutLock {
         let in_git = checkout
             .join(".git")
             .exists()
-            .then(|| Git(checkout).own_folder().ok())
+            .then(|| Git::at(checkout).own_folder().ok())
             .flatten();
         let is_writable =
             |folder: &PathBuf| nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok();
@@ -71,13 +73,13 @@ impl CheckoutLock {
 
     /// Who holds the checkout, unless nobody does or one of `ancestors` does.
     pub fn holder(mut self, ancestors: &[Id]) -> Option<String> {
-        self.step_inside(ancestors);
+        self.nest_in_ancestors(ancestors);
         lock::is_held(&self.lock_path()).then(|| self.describe_holder())
     }
 
-    /// The no_writer_since that begins now, unless a writer other than `ancestors` has the checkout.
+    /// Starts watching for writers. `None` if one other than `ancestors` has the checkout now.
     pub fn no_writer_since(mut self, ancestors: &[Id]) -> Option<NoWriterSince> {
-        self.step_inside(ancestors);
+        self.nest_in_ancestors(ancestors);
         Some(NoWriterSince {
             last_writer: self.last_writer(),
             checkout_lock: self,
@@ -91,7 +93,7 @@ impl CheckoutLock {
         spec: &AttemptSpec,
         ancestors: &[Id],
     ) -> Result<Result<CheckoutGuard, String>> {
-        self.step_inside(ancestors);
+        self.nest_in_ancestors(ancestors);
         let Some(lock) = Lock::try_take(&self.lock_path())? else {
             return Ok(Err(self.describe_holder()));
         };
@@ -121,7 +123,7 @@ impl CheckoutLock {
     }
 
     /// A nested run must not wait for its own ancestor. Its writers queue inside that ancestor's hold instead.
-    fn step_inside(&mut self, ancestors: &[Id]) {
+    fn nest_in_ancestors(&mut self, ancestors: &[Id]) {
         while let Some(holder) = self
             .read_holder()
             .filter(|holder| ancestors.contains(&holder.attempt))

@@ -174,10 +174,13 @@ fn tasks_start_in_file_order_as_slots_free_up() {
 }
 
 #[test]
-fn writers_take_turns_unless_an_overlap_is_asked_for_which_is_refused() {
+fn writers_in_the_checkout_take_turns_and_an_overlap_that_is_asked_for_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.settings(json!({ "defaultConcurrency": 4 }));
-    let writer = with(held_task("writer"), json!({ "access": "write" }));
+    let writer = with(
+        held_task("writer"),
+        json!({ "access": "write", "worktree": false }),
+    );
     let tasks = json!([held_task("a"), held_task("b"), writer, held_task("c")]);
     let refusal = sandbox
         .cli(&["run", &sandbox.tasks(tasks.clone()), "--concurrency", "2"])

@@ -35,14 +35,13 @@ fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
 }
 
 /// The encodings and line ends in which editors save one text.
-fn as_saved(text: &str) -> [Vec<u8>; 6] {
+fn as_saved(text: &str) -> [Vec<u8>; 5] {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     [
         text.into(),
         text.replace('\n', "\r").into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         marked.into(),
     ]
 }

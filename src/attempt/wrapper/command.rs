@@ -17,6 +17,7 @@ use crate::model::report::ReportStatus;
 use crate::model::spec::{CommandLine, Gate};
 use crate::model::task::ErrorKind;
 use crate::model::text::{last_lines, one_line, printable, strip_escapes, tail};
+use crate::workspace::Activity;
 
 /// A program that has run, and the plain text of its output.
 pub(super) struct Finished {
@@ -77,17 +78,22 @@ impl Wrapper {
 
     pub(super) async fn run_gate(&mut self, gate: &Gate) -> Result<Ending, Interruption> {
         self.machine.gating();
+        // The work is saved first, so that nothing which the gate makes is taken for it.
+        self.begin(Activity::Gating).await?;
         self.terminal.say(&format!("Gate: {}", gate.command));
-        let ran = async {
-            self.run_tapped(
-                self.command_of(&gate.command, &self.spec.task.cwd)?,
-                Streams::Both,
-                self.dir.gate_output_path(),
-                Some(gate),
-            )
-            .await
+        let ran = match self.command_of(&gate.command, &self.spec.task.cwd) {
+            Ok(command) => {
+                self.run_tapped(
+                    command,
+                    Streams::Both,
+                    self.dir.gate_output_path(),
+                    Some(gate),
+                )
+                .await
+            }
+            Err(error) => Err(error.into()),
         };
-        match ran.await {
+        match ran {
             Ok(finished) if finished.status.success() => Ok(Ending::Completed),
             Ok(finished) => Ok(finished.failure(ErrorKind::GateFailed, "the gate")),
             Err(Interruption::Over(Ending::Failed(failure))) => {

@@ -2,6 +2,8 @@
 
 mod agent;
 mod capture;
+mod checkout;
+mod child_environment;
 mod command;
 mod event_loop;
 mod linger;
@@ -24,19 +26,26 @@ use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::task::ErrorKind;
-use crate::model::vars;
+
 use crate::process::environment::Environment;
 use crate::process::lock::Lock;
 use crate::process::pid_snapshot::PidSnapshot;
 use crate::process::sweep::{self, ProcessMatcher};
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
+use crate::workspace::WorktreeUse;
 use crate::workspace::checkout_lock::{CheckoutGuard, NoWriterSince};
+use crate::workspace::ports::PortLease;
 
 struct Wrapper {
     dir: AttemptDir,
     spec: AttemptSpec,
+    /// The caller's environment, which Git and the project's hooks get.
+    inherited: Environment,
+    /// The child's environment.
     environment: Environment,
+    ports: Option<PortLease>,
+    worktree_use: Option<WorktreeUse>,
     terminal: Terminal,
     sidebar: Sidebar,
     sources: EventSources,
@@ -100,6 +109,9 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
                 );
             })?;
         let ending = wrapper.run_to_completion(welcome.gate_only).await;
+        // A pane that is kept open holds on to neither.
+        wrapper.worktree_use = None;
+        wrapper.ports = None;
         wrapper.leave(lock, ending?).await;
         Ok(())
     })
@@ -108,7 +120,7 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
 impl Wrapper {
     fn new(
         dir: AttemptDir,
-        spec: AttemptSpec,
+        mut spec: AttemptSpec,
         welcome: &Welcome,
         supervisor: UnixStream,
         replies: BufReader<UnixStream>,
@@ -121,8 +133,16 @@ impl Wrapper {
             lingering: false,
             ..dir.state()
         };
+        let ports = PortLease::take((&spec.task.checkout, &spec.task.name));
+        let port = ports.as_ref().map(|lease| lease.first);
+        child_environment::fill_port(&dir, &mut spec, port)?;
+        let caller = terminal.describe_in(Environment::from_bytes(&welcome.environment));
+        let inherited = child_environment::inherited(caller, &spec);
         Ok(Self {
-            environment: child_environment(&dir, &spec, welcome, &terminal),
+            environment: child_environment::for_child(&inherited, &dir, &spec, welcome, port),
+            inherited,
+            ports,
+            worktree_use: None,
             sidebar: Sidebar::new(&welcome.pane, &spec),
             machine: AttemptMachine::new(&spec, state, terminal.is_open_pane()),
             session: SessionFollower::of(&dir, &spec),
@@ -142,7 +162,7 @@ impl Wrapper {
 
     /// Runs the attempt and then its gate. Whatever happens, no process of theirs is left.
     async fn run_to_completion(&mut self, gate_only: bool) -> Result<Ending> {
-        let prepared = self.prepare_checkout().await;
+        let prepared = self.prepare_checkout(gate_only).await;
         let mut ending = match (prepared, gate_only) {
             (Ok(()), true) => self
                 .wait_for_go()
@@ -218,34 +238,4 @@ impl Interruption {
             ),
         }
     }
-}
-
-fn child_environment(
-    dir: &AttemptDir,
-    spec: &AttemptSpec,
-    welcome: &Welcome,
-    terminal: &Terminal,
-) -> Environment {
-    let mut environment = terminal.describe_in(Environment::from_bytes(&welcome.environment));
-    let lineage: Vec<_> = environment
-        .lineage()
-        .iter()
-        .chain([&spec.id])
-        .map(ToString::to_string)
-        .collect();
-    environment.set("PWD", &spec.task.cwd);
-    spec.task
-        .env
-        .iter()
-        .for_each(|(name, value)| environment.set(name, value));
-    environment.set(vars::BIN, &welcome.program);
-    environment.set(vars::RUN_ID, spec.run_id.as_str());
-    environment.set(vars::ATTEMPT, spec.number.to_string());
-    environment.set(vars::ATTEMPT_DIR, dir.path());
-    environment.set(vars::PROJECT, &spec.project);
-    environment.set(vars::LINEAGE, lineage.join(":"));
-    spec.previous
-        .iter()
-        .for_each(|ended| environment.set(vars::PREVIOUS, ended.replace('\0', "")));
-    environment
 }

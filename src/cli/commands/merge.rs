@@ -37,7 +37,7 @@ pub fn run(args: MergeArgs, session: &Session) -> Result<Exit> {
             "Your checkout is as it was before that branch. {advice}"
         ));
     }
-    Ok(if merges.stopped() {
+    Ok(if !merges.succeeded() {
         Exit::Failure
     } else {
         Exit::Success

@@ -8,6 +8,7 @@ use crate::config::document;
 use crate::model::error::Result;
 use crate::model::limits;
 use crate::model::run::Parent;
+use crate::model::spec::DefaultFlags;
 use crate::ops::start::{self, Source, StartRequest};
 
 /// Run a task file, a script or one prompt, and wait for the outcome
@@ -33,9 +34,18 @@ pub struct RunArgs {
     /// Run a named workflow: your own, or the built-in review or review-loop
     #[arg(long, group = "source", value_name = "NAME")]
     workflow: Option<String>,
-    /// The persona for --prompt [default: worker]
-    #[arg(long, conflicts_with_all = ["file", "workflow"])]
+    /// The persona of tasks that name none [default: worker]
+    #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// The agent program of tasks that name none [default: pi]
+    #[arg(long, value_name = "NAME")]
+    runner: Option<String>,
+    /// Give each task a worktree and a branch of its own, unless it says otherwise
+    #[arg(long)]
+    worktree: bool,
+    /// Make each task a reader, unless it says otherwise
+    #[arg(long)]
+    read_only: bool,
     /// A value for {{args.KEY}}, or for a script's `args`
     #[arg(long = "arg", value_name = "KEY=VALUE")]
     args: Vec<String>,
@@ -53,7 +63,15 @@ pub struct RunArgs {
 }
 
 pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
-    let (context, values) = (session.context()?, parse_args(&args.args)?);
+    let context = session.context()?;
+    let values = parse_args(&args.args)?;
+    let mut overrides = args.flags.overrides();
+    overrides.defaults = DefaultFlags {
+        worktree: args.worktree,
+        read_only: args.read_only,
+        agent: args.agent.clone(),
+        runner: args.runner,
+    };
     let source = match (args.file, args.prompt) {
         (Some(file), _) if file.as_os_str() == "-" => Source::text(
             "stdin",
@@ -75,16 +93,15 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
         &context,
         StartRequest {
             source,
-            overrides: args.flags.overrides(),
+            overrides,
             args: values,
             parent,
         },
     )?;
     if args.dry_run {
-        planned
-            .notices
-            .iter()
-            .for_each(|notice| session.out.warning(notice));
+        for notice in &planned.notices {
+            session.out.warning(notice);
+        }
         session.out.result(&DryRun::of(&planned), DryRun::render);
         return Ok(Exit::Success);
     }

@@ -1,22 +1,30 @@
 //! Turns a batch of tasks as written into specs that depend on nothing else.
 
 mod agent;
+mod isolation;
 mod names;
 mod needs;
 mod places;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+pub use self::isolation::Isolation;
 use super::fields::{At, Reader, value};
 use super::graph;
 use super::persona::{Persona, Personas};
 use super::settings::Settings;
 use super::task_file::TaskFields;
 use crate::model::id::Id;
+use crate::model::limits;
 use crate::model::run::{Ceilings, Parent};
 use crate::model::spec::{Access, CommandLine, TaskSpec, Work};
 use crate::model::text::{did_you_mean, quoted};
+
+/// The most that a batch's tasks may hold together. A prompt file, a persona or a default counts
+/// once for each task that gets it, since each task's record has its own copy.
+const BATCH_LIMIT: usize = 256 * 1024 * 1024;
 
 /// Everything outside a batch that its tasks depend on.
 pub struct Resolver<'a> {
@@ -39,8 +47,7 @@ pub struct Resolver<'a> {
 
 pub struct Batch {
     pub specs: Vec<TaskSpec>,
-    /// The line of each task.
-    pub lines: Vec<usize>,
+
     pub notices: Vec<String>,
 }
 
@@ -81,69 +88,59 @@ impl Resolver<'_> {
         &self,
         tasks: Vec<At<TaskFields>>,
         defaults: &TaskFields,
+        isolation: Isolation,
         reader: &mut Reader,
     ) -> Batch {
-        // A task's lines run up to the next task's first.
-        let starts: BTreeSet<usize> = tasks.iter().map(|task| task.line).collect();
-        let misread: HashSet<usize> = reader
-            .problems
-            .iter()
-            .filter_map(|problem| starts.range(..=problem.line?).next_back().copied())
-            .collect();
+        let misread = lines_of_misread_tasks(&tasks, reader);
         let mut findings = Findings {
             reader,
             notices: Vec::new(),
         };
-        let drafts = names::name_tasks(tasks, self.earlier, &mut findings);
-        let drafts: Vec<_> = drafts
-            .into_iter()
-            .map(|draft| TaskDraft {
-                fields: draft.fields.with_defaults(defaults),
-                ..draft
-            })
-            .collect();
-        let mut specs: Vec<_> = drafts
-            .iter()
-            .map(|draft| {
-                self.spec(
-                    draft,
-                    defaults,
-                    !misread.contains(&draft.line),
-                    &mut findings,
-                )
-            })
-            .collect();
-        let known: HashSet<&str> = drafts
-            .iter()
-            .map(|draft| draft.name.as_str())
-            .chain(self.earlier.iter().map(|spec| spec.name.as_str()))
-            .collect();
+        let mut drafts = Vec::new();
+        let mut specs = Vec::new();
+        let mut size = 0;
+        for mut draft in names::name_tasks(tasks, self.earlier, &mut findings) {
+            draft.fields = draft.fields.with_defaults(defaults);
+            let spec = self.spec(
+                &draft,
+                defaults,
+                !misread.contains(&draft.line),
+                &mut findings,
+            );
+            size += approximate_size(&spec, &draft);
+            if size > BATCH_LIMIT {
+                let message = format!(
+                    "takes the tasks' prompts and other fields over the limit of {} in all",
+                    limits::size(BATCH_LIMIT)
+                );
+                findings.problem(&draft, draft.line, message).hint(
+                    "put the material that they share in a file, and name it in their prompts",
+                );
+                return Batch {
+                    specs: Vec::new(),
+                    notices: Vec::new(),
+                };
+            }
+            drafts.push(draft);
+            specs.push(spec);
+        }
+
+        let mut known: HashSet<&str> = drafts.iter().map(|draft| draft.name.as_str()).collect();
+        known.extend(self.earlier.iter().map(|spec| spec.name.as_str()));
         for (draft, spec) in drafts.iter().zip(&mut specs) {
             spec.needs = self.needs(draft, spec, &known, &mut findings);
         }
         match graph::order(&specs) {
-            Ok(order) => self.place_in_worktrees(&drafts, &mut specs, &order, &mut findings),
-            Err(cycle) => {
-                let path: Vec<_> = cycle
-                    .iter()
-                    .chain(cycle.first())
-                    .map(|index| quoted(&specs[*index].name))
-                    .collect();
-                let line = cycle.first().map_or(1, |first| drafts[*first].line);
-                findings
-                    .reader
-                    .problem(
-                        line,
-                        format!("tasks need each other in a cycle: {}", path.join(" -> ")),
-                    )
-                    .hint("remove one of these needs");
+            Ok(order) => {
+                let isolated = isolation.writers(&drafts, &specs, &order, &mut findings);
+                self.place_in_worktrees(&drafts, &mut specs, &order, &isolated, &mut findings);
             }
+            Err(cycle) => report_cycle(&cycle, &drafts, findings.reader),
         }
         self.check_claims_on_outputs(&drafts, &specs, &mut findings);
         needs::check_branch_placeholders(&drafts, &mut specs, &mut findings);
         Batch {
             specs,
-            lines: drafts.iter().map(|draft| draft.line).collect(),
             notices: findings.notices,
         }
     }
@@ -205,6 +202,8 @@ impl Resolver<'_> {
             phase: value(&fields.phase),
             work,
             access,
+            declares_access: fields.access.is_some(),
+            port_marker: None,
             checkout: self.checkout_of(&cwd),
             cwd,
             env: value(&fields.env).unwrap_or_default(),
@@ -245,10 +244,9 @@ impl Resolver<'_> {
         }
         match self.personas.0.get(name) {
             Some(Ok(persona)) => {
-                persona
-                    .warnings
-                    .iter()
-                    .for_each(|warning| findings.notice(format!("{warning}, which is ignored")));
+                for warning in &persona.warnings {
+                    findings.notice(format!("{warning}, which is ignored"));
+                }
                 return Some(persona);
             }
             Some(Err(broken)) => findings.reader.problems.extend(broken.problems.clone()),
@@ -292,6 +290,48 @@ impl Resolver<'_> {
             }
         }
     }
+}
+
+/// The first lines of the tasks in which the reader has already found a problem.
+fn lines_of_misread_tasks(tasks: &[At<TaskFields>], reader: &Reader) -> HashSet<usize> {
+    // A task's lines run up to the next task's first.
+    let starts: BTreeSet<usize> = tasks.iter().map(|task| task.line).collect();
+    let lines = reader.problems.iter().filter_map(|problem| problem.line);
+    lines
+        .filter_map(|line| starts.range(..=line).next_back().copied())
+        .collect()
+}
+
+/// The bytes that a task takes. Its prompts, which may be long, are not encoded to find that out.
+fn approximate_size(spec: &TaskSpec, draft: &TaskDraft) -> usize {
+    let prompts = spec
+        .agent()
+        .map_or(0, |agent| agent.prompt.len() + agent.persona_prompt.len());
+    let needs = value(&draft.fields.needs);
+    let others = (
+        &spec.label,
+        &spec.phase,
+        &spec.env,
+        &spec.gate,
+        &spec.output_schema,
+        needs,
+    );
+    prompts + serde_json::to_vec(&others).map_or(0, |encoded| encoded.len())
+}
+
+fn report_cycle(cycle: &[usize], drafts: &[TaskDraft], reader: &mut Reader) {
+    let names = cycle
+        .iter()
+        .chain(cycle.first())
+        .map(|index| quoted(&drafts[*index].name));
+    let message = format!(
+        "tasks need each other in a cycle: {}",
+        itertools::join(names, " -> ")
+    );
+    let line = cycle.first().map_or(1, |first| drafts[*first].line);
+    reader
+        .problem(line, message)
+        .hint("remove one of these needs");
 }
 
 fn check_values(draft: &TaskDraft, findings: &mut Findings<'_>) {

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Findings, Resolver, TaskDraft};
-use crate::config::fields::{At, value};
-use crate::config::task_file::WorktreeChoice;
+
 use crate::model::spec::{CommandLine, TaskSpec};
 use crate::model::template::{self, Placeholder};
 use crate::model::text::{did_you_mean, quoted};
@@ -24,12 +23,14 @@ impl Resolver<'_> {
             .iter()
             .flat_map(|at| at.value.iter().map(|name| (name.trim().into(), at.line)))
             .collect();
-        if let Some(At {
-            value: WorktreeChoice::Of(owner),
-            line,
-        }) = &fields.worktree
-        {
-            named.push((owner.clone(), *line));
+        if let Some(choice) = &fields.worktree {
+            named.extend(
+                choice
+                    .value
+                    .named_tasks()
+                    .iter()
+                    .map(|name| (name.clone(), choice.line)),
+            );
         }
         let line = fields
             .work_fields()
@@ -113,13 +114,9 @@ pub(super) fn check_branch_placeholders(
 ) {
     let branchless: HashSet<&str> = drafts
         .iter()
-        .filter(|draft| {
-            matches!(
-                value(&draft.fields.worktree),
-                None | Some(WorktreeChoice::No)
-            )
-        })
-        .map(|draft| draft.name.as_str())
+        .zip(&*specs)
+        .filter(|(_, spec)| spec.worktree.is_none())
+        .map(|(draft, _)| draft.name.as_str())
         .collect();
     for (draft, spec) in drafts.iter().zip(specs) {
         for (_, placeholder) in spec

@@ -9,7 +9,6 @@ use super::launch::{FinalOutcome, Mishap};
 use super::worktrees;
 use crate::attempt::session::SessionFollower;
 use crate::attempt::{report, teardown};
-use crate::executor::cancellation::Cancellation;
 use crate::executor::output;
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Result;
@@ -17,6 +16,7 @@ use crate::model::pane::{Pane, Server};
 use crate::model::task::ErrorKind;
 use crate::model::text::{last_lines, printable};
 use crate::mux;
+use crate::process::cancel::CancelToken;
 use crate::process::lock;
 use crate::process::sweep::ProcessMatcher;
 use crate::store::files::{self, Durability};
@@ -32,7 +32,7 @@ pub struct Finalization {
     pub called_off: Option<Ending>,
     /// No attempt has worked in the task's worktree, so it may be taken back.
     pub withdraws_worktree: bool,
-    pub cancellation: Cancellation,
+    pub cancellation: CancelToken,
 }
 
 impl Finalization {
@@ -56,10 +56,11 @@ impl Finalization {
         } else {
             None
         };
-        if self.withdraws_worktree {
-            worktrees::withdraw(dir, &spec);
+        let mut changes = worktrees::save(dir, &spec, &ending, &self.cancellation);
+        if self.withdraws_worktree && worktrees::withdraw(&spec, &self.cancellation) {
+            changes = None;
         }
-        let (mut ending, changes) = worktrees::save(dir, &spec, ending);
+        let mut ending = ending;
         if ending == Ending::Completed
             && let Some(path) = &spec.task.output
             && let Err(failure) = output::deliver(&dir.result_path(), path, &self.cancellation)

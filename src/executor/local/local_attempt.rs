@@ -8,7 +8,6 @@ use super::launcher::Launcher;
 use super::panes::{PaneJob, Panes, Vacancy};
 use super::wrapper_socket::{LaunchToken, WrapperLink};
 use crate::attempt::handshake::Welcome;
-use crate::executor::cancellation::Cancellation;
 use crate::executor::{AttemptKey, ReadyAttempt};
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::Result;
@@ -20,6 +19,7 @@ use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
 use crate::mux::PaneRequest;
 use crate::process::background;
+use crate::process::cancel::CancelToken;
 use crate::process::environment::Environment;
 use crate::process::sweep::ProcessMatcher;
 use crate::runner::{self, Style};
@@ -28,7 +28,7 @@ use crate::store::{AttemptDir, Verdict};
 pub struct LocalAttempt {
     pub launch: Launch,
     pub dir: AttemptDir,
-    pub cancellation: Cancellation,
+    pub cancellation: CancelToken,
     task: TaskFacts,
     /// Known once its folder is written.
     pub id: Option<Id>,
@@ -80,7 +80,7 @@ impl LocalAttempt {
         Self {
             launch,
             dir,
-            cancellation: Cancellation::default(),
+            cancellation: CancelToken::default(),
             task: TaskFacts::of(task),
             id: None,
             base_commit: None,

@@ -33,6 +33,7 @@ use crate::model::run::{Request, RunRecord};
 use crate::model::spec::Worktree;
 use crate::model::task::TaskRecord;
 use crate::process::background;
+use crate::process::cancel::CancelToken;
 use crate::store::RunDir;
 
 /// Everything that the launch loop hears: from the supervisor, and from its own helper threads.
@@ -52,6 +53,7 @@ enum LocalMessage {
 type LocalSender = mpsc::Sender<LocalMessage>;
 
 pub struct LocalExecutor {
+    retirements: CancelToken,
     run: RunDir,
     messages: LocalSender,
     events: EventSink,
@@ -77,6 +79,7 @@ impl LocalExecutor {
             .spawn(move || launch_loop.run(&inbox))
             .during("start a thread")?;
         Ok(Self {
+            retirements: CancelToken::default(),
             run: dir.clone(),
             messages,
             events,
@@ -112,15 +115,19 @@ impl Executor for LocalExecutor {
     }
 
     fn retire(&mut self, worktrees: Vec<Worktree>) {
-        let project = self.run.project();
+        let cancel = self.retirements.clone();
         let events = self.events.clone();
         let started = background(move || {
-            let kept = worktrees::retire(&worktrees, &project);
+            let kept = worktrees::retire(&worktrees, &cancel);
             events(ExecutorEvent::Retired(kept));
         });
         if let Err(error) = started {
             (self.events)(ExecutorEvent::Retired(vec![error]));
         }
+    }
+
+    fn cancel_retirements(&mut self) {
+        self.retirements.cancel();
     }
 
     fn announce(&mut self, title: String, body: String) {

@@ -4,13 +4,13 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::{LocalMessage, LocalSender, worktrees};
-use crate::executor::cancellation::Cancellation;
 use crate::executor::prepare::AttemptDraft;
 use crate::executor::{AttemptKey, AttemptPlan};
 use crate::model::error::Result;
 use crate::model::id::Id;
 use crate::model::task::Failure;
 use crate::process::background;
+use crate::process::cancel::CancelToken;
 
 /// How long a prepared attempt waits for the one that was started before it.
 const ORDER_PATIENCE: Duration = Duration::from_millis(500);
@@ -40,7 +40,7 @@ impl Preparations {
         &mut self,
         key: AttemptKey,
         plan: AttemptPlan,
-        cancellation: Cancellation,
+        cancellation: CancelToken,
         messages: LocalSender,
     ) -> Result<()> {
         let (unanswered, answered) = mpsc::channel();
@@ -56,7 +56,7 @@ impl Preparations {
     }
 }
 
-fn prepare(plan: &AttemptPlan, cancellation: &Cancellation) -> Result<Prepared> {
+fn prepare(plan: &AttemptPlan, cancellation: &CancelToken) -> Result<Prepared> {
     let mut draft = AttemptDraft::new(plan);
     let failure = draft
         .fill_placeholders()

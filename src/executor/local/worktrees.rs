@@ -2,23 +2,28 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::executor::AttemptPlan;
-use crate::executor::cancellation::Cancellation;
-use crate::git::Git;
+use crate::git::{Git, is_checkout};
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Error;
 use crate::model::spec::{Access, TaskSpec, Worktree};
-use crate::model::task::{Changes, ErrorKind, Failure};
-use crate::model::text::quoted;
-use crate::store::{AttemptDir, Project};
-use crate::workspace;
+use crate::model::task::{Changes, Failure, TaskRecord};
+use crate::process::cancel::CancelToken;
+use crate::store::AttemptDir;
+use crate::workspace::Workspace;
+
+/// How long saving or removing a worktree may go on after a stop. What is not done by then stays
+/// in the worktree.
+const GRACE: Duration = Duration::from_secs(4);
 
 /// Turns the base of the task's worktree into a commit, the same one for every task that shares the worktree.
 /// After a stop it may return early, and its outcome is then not used.
 pub fn pin_base(
     task: &mut TaskSpec,
     plan: &AttemptPlan,
-    cancellation: &Cancellation,
+    cancel: &CancelToken,
 ) -> Result<(), Failure> {
     let Some(worktree) = &mut task.worktree else {
         return Ok(());
@@ -27,47 +32,58 @@ pub fn pin_base(
         worktree.base = commit.clone();
         return Ok(());
     }
-    let repository = worktree.repository.clone();
-    let base = worktree.base.clone();
-    let commit = cancellation
-        .wait_for(Duration::MAX, move || Git(&repository).commit(&base))
-        .map_err(|error| Failure::new(ErrorKind::LaunchFailed, error.message))?;
-    let Some(commit) = commit.flatten() else {
-        let message = format!("its baseRef {} is not a commit", quoted(&worktree.base));
-        return Err(Failure::new(ErrorKind::LaunchFailed, message));
-    };
-    worktree.base = commit;
+    let sources: Vec<Worktree> = plan
+        .upstream
+        .iter()
+        .filter(|need| worktree.starts_from.contains(&need.spec.name))
+        .filter_map(TaskRecord::pinned_worktree)
+        .unique_by(|source| source.branch.clone())
+        .collect();
+    worktree.base = Workspace::of(worktree)
+        .cancelled_by(cancel)
+        .pin_base(&sources)?;
     Ok(())
 }
 
-/// Takes back the worktree that was made for an attempt which never began.
-pub fn withdraw(dir: &AttemptDir, spec: &AttemptSpec) {
-    if let Some(worktree) = &spec.task.worktree
-        && worktree.owner == spec.task.name
-    {
-        workspace::withdraw(worktree, &dir.task().run().project());
-    }
-}
-
-/// Saves what an attempt changed. Returns how the attempt ends in the light of that, and where its changes are.
-pub fn save(dir: &AttemptDir, spec: &AttemptSpec, ending: Ending) -> (Ending, Option<Changes>) {
+/// Saves what an attempt changed, and tells where its changes are.
+pub fn save(
+    dir: &AttemptDir,
+    spec: &AttemptSpec,
+    ending: &Ending,
+    cancel: &CancelToken,
+) -> Option<Changes> {
     let task = &spec.task;
+    let cancel = cancel.with_grace(GRACE);
     if let Some(worktree) = &task.worktree {
-        return (ending, workspace::save(dir, spec, worktree));
+        return Workspace::of(worktree)
+            .cancelled_by(&cancel)
+            .finish_attempt(dir, spec);
     }
     // What a writer left half done in a shared checkout is worth pointing to.
-    let is_unfinished_writer = task.access == Access::Write && ending != Ending::Completed;
-    if is_unfinished_writer && task.checkout.join(".git").exists() {
-        let files = Git(&task.checkout).uncommitted().unwrap_or_default();
-        return (ending, Some(Changes::of_files(files)));
+    if task.access == Access::Write && *ending != Ending::Completed && is_checkout(&task.checkout) {
+        let files = Git::at(&task.checkout).cancelled_by(&cancel).uncommitted();
+        return Some(Changes::of_files(files.unwrap_or_default()));
     }
-    (ending, None)
+    None
 }
 
-/// Removes the worktrees whose branches hold all of their work, and returns why each of the others is kept.
-pub fn retire(worktrees: &[Worktree], project: &Project) -> Vec<Error> {
-    worktrees
-        .iter()
-        .filter_map(|worktree| workspace::retire(worktree, project).err())
-        .collect()
+/// Takes back the worktree that was made for an attempt which never began, and says whether it did.
+pub fn withdraw(spec: &AttemptSpec, cancel: &CancelToken) -> bool {
+    let Some(worktree) = spec
+        .task
+        .worktree
+        .as_ref()
+        .filter(|worktree| worktree.owner == spec.task.name)
+    else {
+        return false;
+    };
+    let workspace = Workspace::of(worktree).cancelled_by(&cancel.with_grace(GRACE));
+    workspace.withdraw().is_ok() && matches!(workspace.tip(), Ok(None))
+}
+
+/// Removes the worktrees whose branches hold all of their work, and returns what went wrong.
+pub fn retire(worktrees: &[Worktree], cancel: &CancelToken) -> Vec<Error> {
+    let cancel = cancel.with_grace(GRACE);
+    let retire = |worktree| Workspace::of(worktree).cancelled_by(&cancel).retire().err();
+    worktrees.iter().filter_map(retire).collect()
 }

@@ -10,7 +10,7 @@ use super::predecessor::Predecessor;
 use crate::config::document::Node;
 use crate::config::fields::{At, FromNode, Reader, same_key};
 use crate::config::persona::Personas;
-use crate::config::resolve::Resolver;
+use crate::config::resolve::{Isolation, Resolver};
 use crate::config::settings::Settings;
 use crate::config::task_file::TaskFields;
 use crate::model::error::{Code, Error, Result};
@@ -100,7 +100,8 @@ impl BatchResolver {
             parent: &script.parent,
             earlier: &self.earlier,
         };
-        let resolved = resolver.batch(fields, &TaskFields::default(), &mut reader);
+        let defaults = TaskFields::default().with_flags(&script.defaults);
+        let resolved = resolver.batch(fields, &defaults, Isolation::None, &mut reader);
         reader.check()?;
 
         let mut tasks = Vec::new();
@@ -119,6 +120,11 @@ impl BatchResolver {
                 },
             };
             task.record.script_call = Some(call.clone());
+            if task.record.outcome().is_none()
+                && let Some(worktree) = &mut task.record.spec.worktree
+            {
+                settings.apply_to_worktree(worktree);
+            }
             tasks.push(task);
         }
         Ok((tasks, resolved.notices))

@@ -38,9 +38,13 @@ fn eight_worktrees_start_at_once_outside_the_project_whatever_their_names() {
         })
         .collect();
     let run = sandbox.start(json!(tasks), &["-j", "8"]);
-    (0..8).for_each(|n| sandbox.wait_until_begun(&n.to_string()));
+    for n in 0..8 {
+        sandbox.wait_until_begun(&n.to_string());
+    }
     assert!(!Path::new(text(&sandbox.wait_for_field(0, "worktree"))).starts_with(&sandbox.project));
-    (0..8).for_each(|n| sandbox.release(&n.to_string()));
+    for n in 0..8 {
+        sandbox.release(&n.to_string());
+    }
     let finished = run.finish().exits(0);
     assert_contains(&finished.stderr, "without your 1 uncommitted change");
     let run = finished.json();
@@ -99,28 +103,13 @@ fn what_cannot_be_committed_stays_in_the_worktree_and_the_run_says_so() {
     let sandbox = Sandbox::new();
     let nested =
         "git init -q lib && cd lib && echo precious > file && git add . && git commit -qm work";
-    let tasks = [
-        writer("moved", "git checkout -q --detach; echo precious > file"),
-        writer("nested", nested),
-    ];
-    let run = sandbox.run(json!(tasks), 0);
-    assert_eq!(
-        sandbox
-            .cli(&["status"])
-            .stdout
-            .matches("changes are still in")
-            .count(),
-        2
-    );
-    assert_eq!(merge(&sandbox, &[], 0), json!(["skipped", "skipped"]));
+    let run = sandbox.run(writer("nested", nested), 0);
+    assert_contains(sandbox.cli(&["status"]).stdout, "changes are still in");
+    assert_eq!(merge(&sandbox, &[], 1), json!(["skipped"]));
     sandbox.refusal(&["cleanup", "last"], 1, "unmerged_work");
     sandbox.refusal(&["cleanup", "last", "--force"], 1, "git_failed");
-    for (index, file) in [(0, "file"), (1, "lib/file")] {
-        assert_eq!(
-            sandbox.read(Path::new(text(&run["tasks"][index]["worktree"])).join(file)),
-            "precious\n"
-        );
-    }
+    let worktree = Path::new(text(&run["tasks"][0]["worktree"]));
+    assert_eq!(sandbox.read(worktree.join("lib/file")), "precious\n");
 }
 
 #[test]

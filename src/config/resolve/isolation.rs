@@ -1,0 +1,126 @@
+//! Decides which writers get a worktree that their author did not ask for.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use fixedbitset::FixedBitSet;
+
+use super::{Findings, TaskDraft};
+use crate::config::fields::value;
+use crate::config::graph::Ordering;
+use crate::config::task_file::WorktreeChoice;
+use crate::git::{self, Git};
+use crate::model::spec::{Access, TaskSpec};
+use crate::model::text::quoted;
+
+const OVERLAPS_SHOWN: usize = 10;
+
+/// Which writers are kept out of the user's checkout.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Isolation {
+    /// Writers take turns in it.
+    None,
+    /// Those that could run beside another task there.
+    WhereWritersOverlap,
+}
+
+/// Where a task would work if nothing were isolated.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum WorkPlace<'a> {
+    Checkout(&'a Path),
+    WorktreeOf(&'a str),
+}
+
+impl Isolation {
+    /// The indexes of the writers to isolate. An overlap that the author has ruled out mending is
+    /// a problem, and one that cannot be mended is a notice.
+    pub(super) fn writers(
+        self,
+        drafts: &[TaskDraft],
+        specs: &[TaskSpec],
+        order: &[usize],
+        findings: &mut Findings<'_>,
+    ) -> BTreeSet<usize> {
+        let mut isolated = BTreeSet::new();
+        if self == Self::None || specs.iter().all(|spec| spec.access == Access::Read) {
+            return isolated;
+        }
+        let places = work_places(drafts, specs, order);
+        let mut tasks_in: HashMap<WorkPlace<'_>, FixedBitSet> = HashMap::new();
+        for (task, place) in places.iter().enumerate() {
+            tasks_in.entry(*place).or_default().grow_and_insert(task);
+        }
+        let ordering = Ordering::of(specs, order);
+        let mut can_branch = HashMap::new();
+        let mut refused = BTreeSet::new();
+        for writer in (0..specs.len()).filter(|task| specs[*task].access == Access::Write) {
+            let mut rivals = ordering
+                .could_overlap(writer, &tasks_in[&places[writer]])
+                .peekable();
+            if rivals.peek().is_none() {
+                continue;
+            }
+            let checkout = &specs[writer].checkout;
+            if drafts[writer].fields.worktree.is_some() {
+                for rival in rivals.take(OVERLAPS_SHOWN) {
+                    let pair = (writer.min(rival), writer.max(rival));
+                    if refused.len() < OVERLAPS_SHOWN && refused.insert(pair) {
+                        refuse_overlap(&drafts[writer], &drafts[rival], findings);
+                    }
+                }
+            } else if *can_branch
+                .entry(checkout)
+                .or_insert_with(|| has_a_commit(checkout))
+            {
+                isolated.insert(writer);
+            } else {
+                findings.notice(format!(
+                    "writers take turns in {}, since worktrees need a Git repository with a commit",
+                    checkout.display()
+                ));
+            }
+        }
+        isolated
+    }
+}
+
+fn work_places<'a>(
+    drafts: &'a [TaskDraft],
+    specs: &'a [TaskSpec],
+    order: &[usize],
+) -> Vec<WorkPlace<'a>> {
+    let mut places: Vec<_> = specs
+        .iter()
+        .map(|spec| WorkPlace::Checkout(&spec.checkout))
+        .collect();
+    let mut owners: HashMap<&str, &str> = HashMap::new();
+    for &task in order {
+        let draft = &drafts[task];
+        let owner = match draft.fields.worktree.as_ref().map(|choice| &choice.value) {
+            None | Some(WorktreeChoice::No) => continue,
+            Some(WorktreeChoice::Of(named)) => owners.get(named.as_str()).copied().unwrap_or(named),
+            Some(_) => &draft.name,
+        };
+        owners.insert(&draft.name, owner);
+        places[task] = WorkPlace::WorktreeOf(owner);
+    }
+    places
+}
+
+fn has_a_commit(checkout: &Path) -> bool {
+    git::is_checkout(checkout) && matches!(Git::at(checkout).commit("HEAD"), Ok(Some(_)))
+}
+
+fn refuse_overlap(writer: &TaskDraft, rival: &TaskDraft, findings: &mut Findings<'_>) {
+    let message = format!(
+        "writes, and would run beside {} in one checkout",
+        quoted(&rival.name)
+    );
+    let own_worktree = match value(&writer.fields.worktree) {
+        Some(WorktreeChoice::Of(owner)) => format!("[{}]", quoted(&owner)),
+        _ => "true".into(),
+    };
+    findings.problem(writer, writer.line, message).hint(format!(
+        "use `--concurrency 1`, order them with \"needs\", give the writer \"worktree\": {own_worktree}, or make it \"access\": \"read\""
+    ));
+}

@@ -1,0 +1,199 @@
+//! An index of our own, in which trees are built without touching the checkout's.
+//!
+//! It also makes a kill harmless: the lock that Git leaves behind is on an index that nobody uses again.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::files::{GITLINK_MODE, split_entry};
+use super::{Git, Gitlink, records};
+use crate::model::error::{IoContext, Result};
+
+pub struct ScratchIndex {
+    git: Git,
+    folder: TempDir,
+}
+
+impl ScratchIndex {
+    /// Starts as a copy of the checkout's index, so that only the files that changed are read.
+    pub fn copy_of(git: &Git) -> Result<Self> {
+        let index = Self::empty(git)?;
+        let original = git.own_folder()?.join("index");
+        if original.exists() {
+            copy_with_time(&original, &index.path()).at("copy", &original)?;
+        }
+        Ok(index)
+    }
+
+    pub fn of_tree(git: &Git, tree: &str) -> Result<Self> {
+        let index = Self::empty(git)?;
+        index
+            .git
+            .run(&["read-tree", "--no-recurse-submodules", tree])?;
+        Ok(index)
+    }
+
+    fn empty(git: &Git) -> Result<Self> {
+        let parent = git.own_folder()?;
+        let folder = tempfile::Builder::new()
+            .prefix("herdr-subagents-index-")
+            .tempdir_in(&parent)
+            .at("create a folder in", &parent)?;
+        let mut git = git.clone();
+        git.index = Some(folder.path().join("index"));
+        Ok(Self { git, folder })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.path().join("index")
+    }
+
+    /// The files that differ from this index: changed, deleted, or untracked and not ignored.
+    /// A repository inside the checkout is listed as its folder, with a slash at the end.
+    pub fn differing_files(&self) -> Result<Vec<PathBuf>> {
+        self.git.paths(&[
+            "ls-files",
+            "-z",
+            "--modified",
+            "--others",
+            "--exclude-standard",
+        ])
+    }
+
+    /// Records each of `paths` as it is on disk, or as gone.
+    pub fn add(&self, paths: &[PathBuf]) -> Result<()> {
+        // Removals go first, since a file may have made way for a folder or a link of its name.
+        let (present, gone): (Vec<PathBuf>, Vec<PathBuf>) = paths
+            .iter()
+            .cloned()
+            .partition(|path| self.is_file_on_disk(path));
+        self.remove(&gone)?;
+        self.with_paths(&["update-index", "--add", "--replace"], &present)
+    }
+
+    fn is_file_on_disk(&self, path: &Path) -> bool {
+        let top = self.git.folder();
+        let mut folders = path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| !folder.as_os_str().is_empty());
+        let is_beyond_a_link = folders.any(|folder| top.join(folder).is_symlink());
+        let metadata = top.join(path).symlink_metadata();
+        !is_beyond_a_link && metadata.is_ok_and(|file| file.is_file() || file.is_symlink())
+    }
+
+    pub fn remove(&self, paths: &[PathBuf]) -> Result<()> {
+        self.with_paths(&["update-index", "--force-remove"], paths)
+    }
+
+    /// Makes each of `paths` what it is in `tree`, or removes it where `tree` has no such file.
+    pub fn take_from(&self, tree: &str, paths: &[PathBuf]) -> Result<()> {
+        self.remove(paths)?;
+        let wanted: HashSet<&PathBuf> = paths.iter().collect();
+        let listing = self.git.run(&["ls-tree", "-r", "-z", tree])?;
+        let entries = records(&listing)
+            .filter(|record| split_entry(record).is_some_and(|(_, path)| wanted.contains(&path)));
+        self.with_records(&["update-index", "-z", "--index-info"], entries)
+    }
+
+    pub fn set_gitlinks(&self, links: &[Gitlink]) -> Result<()> {
+        let entries = links.iter().map(|link| {
+            let words = format!("{GITLINK_MODE} {}\t", link.commit);
+            [words.as_bytes(), link.path.as_os_str().as_bytes()].concat()
+        });
+        self.with_records(&["update-index", "-z", "--index-info"], entries)
+    }
+
+    pub fn write_tree(&self) -> Result<String> {
+        self.git.text(&["write-tree"])
+    }
+
+    /// Changes the files on disk from the tree `from`, which this index must hold, to the tree `to`.
+    pub fn switch_files(&self, from: &str, to: &str) -> Result<()> {
+        self.git
+            .run(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
+        self.git
+            .run(&["read-tree", "-m", "-u", "--no-recurse-submodules", from, to])?;
+        Ok(())
+    }
+
+    /// Makes this index hold `commit`. The files on disk stay as they are.
+    pub fn reset_to(&self, commit: &str) -> Result<()> {
+        self.git
+            .run(&["read-tree", "--reset", "--no-recurse-submodules", commit])?;
+        Ok(())
+    }
+
+    /// Git, working with this index.
+    pub(super) fn git(&self) -> &Git {
+        &self.git
+    }
+
+    /// Makes this the checkout's index, holding `commit`. The files on disk stay as they are.
+    pub fn install_as(self, commit: &str) -> Result<()> {
+        self.reset_to(commit)?;
+        let original = self.git.own_folder()?.join("index");
+        std::fs::rename(self.path(), &original).at("write", &original)
+    }
+
+    fn with_paths(&self, command: &[&str], paths: &[PathBuf]) -> Result<()> {
+        let names = paths.iter().map(|path| path.as_os_str().as_bytes());
+        self.with_records(&[command, &["-z", "--stdin"]].concat(), names)
+    }
+
+    fn with_records(
+        &self,
+        command: &[&str],
+        records: impl Iterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<()> {
+        let mut input = Vec::new();
+        for record in records {
+            input.extend_from_slice(record.as_ref());
+            input.push(0);
+        }
+        if !input.is_empty() {
+            self.git.run_with_input(command, input)?;
+        }
+        Ok(())
+    }
+}
+
+/// Git reads a file again only if it may have changed within the second in which the index was
+/// written. A copy with a later time would hide such a change.
+fn copy_with_time(from: &Path, to: &Path) -> std::io::Result<()> {
+    let mut original = File::open(from)?;
+    let mut copy = File::create(to)?;
+    std::io::copy(&mut original, &mut copy)?;
+    copy.set_modified(original.metadata()?.modified()?)
+}
+
+impl Git {
+    /// The tree `tree`, with each of `paths` as it is in the tree `source`.
+    pub fn tree_with_files_of(
+        &self,
+        tree: &str,
+        source: &str,
+        paths: &[PathBuf],
+    ) -> Result<String> {
+        if paths.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        let index = ScratchIndex::of_tree(self, tree)?;
+        index.take_from(source, paths)?;
+        index.write_tree()
+    }
+
+    /// The tree `tree`, with its submodules at the commits of `links`.
+    pub fn tree_with_gitlinks(&self, tree: &str, links: &[Gitlink]) -> Result<String> {
+        if links.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        let index = ScratchIndex::of_tree(self, tree)?;
+        index.set_gitlinks(links)?;
+        index.write_tree()
+    }
+}

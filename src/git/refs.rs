@@ -1,0 +1,111 @@
+//! Branches, other refs, and how commits are related.
+
+use super::Git;
+use crate::model::error::Result;
+
+impl Git {
+    /// The commit that `reference` names, if it names one.
+    pub fn commit(&self, reference: &str) -> Result<Option<String>> {
+        let commit = format!("{reference}^{{commit}}");
+        self.query(&[
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            &commit,
+        ])
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.commit(&format!("refs/heads/{branch}"))
+    }
+
+    /// `None` while HEAD is detached, as it is during a rebase.
+    pub fn current_branch(&self) -> Result<Option<String>> {
+        let head = self.query(&["symbolic-ref", "--quiet", "HEAD"])?;
+        Ok(head.and_then(|head| Some(head.strip_prefix("refs/heads/")?.to_owned())))
+    }
+
+    /// Points `reference` at `commit`. If it is a symbolic ref, such as HEAD, that detaches it.
+    pub fn set_ref(&self, reference: &str, commit: &str) -> Result<()> {
+        self.run(&["update-ref", "--no-deref", "--", reference, commit])?;
+        Ok(())
+    }
+
+    pub fn delete_ref(&self, reference: &str) -> Result<()> {
+        self.run(&["update-ref", "--no-deref", "-d", "--", reference])?;
+        Ok(())
+    }
+
+    /// The full names of the refs that match `pattern`, as `git for-each-ref` matches.
+    pub fn refs_matching(&self, pattern: &str) -> Result<Vec<String>> {
+        let listing = self.text(&["for-each-ref", "--format=%(refname)", "--", pattern])?;
+        Ok(listing.lines().map(str::to_owned).collect())
+    }
+
+    /// Whether `commit` is `ancestor` or descends from it.
+    pub fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
+        if commit == ancestor {
+            return Ok(true);
+        }
+        Ok(self
+            .query(&["merge-base", "--is-ancestor", ancestor, commit])?
+            .is_some())
+    }
+
+    pub fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+        self.query(&["merge-base", one, other])
+    }
+
+    /// Whether some remote is known to have `commit`, so that others can fetch it.
+    pub fn is_on_a_remote(&self, commit: &str) -> Result<bool> {
+        let missing = self.run(&[
+            "rev-list",
+            "--max-count=1",
+            commit,
+            "--not",
+            "--remotes",
+            "--",
+        ])?;
+        Ok(missing.is_empty())
+    }
+
+    /// The commits that were made here and then left by a checkout of something else, newest first.
+    pub fn commits_left_by_checkouts(&self) -> Result<Vec<String>> {
+        let reflog = self.text(&[
+            "log",
+            "--walk-reflogs",
+            "--no-show-signature",
+            "--format=%H %gs",
+            "HEAD",
+            "--",
+        ])?;
+        Ok(left_by_checkouts(&reflog))
+    }
+}
+
+fn left_by_checkouts(reflog: &str) -> Vec<String> {
+    let entries: Vec<_> = reflog
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .collect();
+    let mut left = Vec::new();
+    for [(_, later_action), (commit, action)] in entries.array_windows() {
+        if later_action.starts_with("checkout:") && action.starts_with("commit") {
+            left.push((*commit).to_owned());
+        }
+    }
+    left
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_commit_that_a_checkout_follows_was_left() {
+        let reflog = "c commit: last\na checkout: moving from x to main\nb commit (amend): kept\n\
+                      z commit: amended away\na checkout: moving from main to x\na reset: moving to HEAD";
+        assert_eq!(left_by_checkouts(reflog), ["b"]);
+    }
+}

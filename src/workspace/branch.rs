@@ -1,0 +1,284 @@
+//! What outlives a worktree's folder: its branch, and the private refs beside it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::git::Git;
+use crate::model::error::{Code, Error, Result};
+use crate::model::paths::path_list;
+
+/// How far a worktree's work has come. The three commits are one and the same unless the worktree
+/// started from a snapshot of uncommitted edits.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// The branch's tip. It holds the work, and nothing of the snapshot.
+    pub branch: String,
+    /// A private commit with the snapshot and all of the work.
+    pub work: String,
+    /// The last of those private commits whose work is on the branch. It lags behind `work` while
+    /// the work cannot stand without the user's uncommitted edits.
+    pub published: String,
+}
+
+impl Position {
+    pub fn at(commit: &str) -> Self {
+        Self {
+            branch: commit.into(),
+            work: commit.into(),
+            published: commit.into(),
+        }
+    }
+
+    pub fn has_snapshot(&self) -> bool {
+        self.work != self.branch
+    }
+
+    /// Whether some work is not on the branch, because the user has to commit files first.
+    pub fn awaits_commit(&self) -> bool {
+        self.published != self.work
+    }
+}
+
+/// The private refs of a worktree, which exist only if it started from uncommitted edits.
+#[derive(Clone, Copy)]
+pub(super) enum PrivateRef {
+    /// What the worktree held when it was first made.
+    Start,
+    Work,
+    Published,
+}
+
+impl Workspace {
+    /// The tip of the branch, if it exists.
+    pub fn tip(&self) -> Result<Option<String>> {
+        self.source.branch_tip(&self.worktree.branch)
+    }
+
+    pub(super) fn private_ref(&self, which: PrivateRef) -> String {
+        let name = match which {
+            PrivateRef::Start => "start",
+            PrivateRef::Work => "work",
+            PrivateRef::Published => "published",
+        };
+        format!("refs/{}/{name}", self.worktree.branch)
+    }
+
+    /// The position that the refs record. Without a branch, that is the worktree's base.
+    pub fn position(&self) -> Result<Position> {
+        let branch = self.tip()?.unwrap_or_else(|| self.worktree.base.clone());
+        let Some(work) = self.source.commit(&self.private_ref(PrivateRef::Work))? else {
+            return Ok(Position::at(&branch));
+        };
+        let published = self
+            .source
+            .commit(&self.private_ref(PrivateRef::Published))?;
+        let published = published.unwrap_or_else(|| work.clone());
+        Ok(Position {
+            branch,
+            work,
+            published,
+        })
+    }
+
+    /// Moves the refs to `position`. The branch moves before `published` does, so that a kill in
+    /// between leaves work to be published again, and none that only seems to be.
+    pub(super) fn record(&self, position: &Position) -> Result<()> {
+        if position.has_snapshot() {
+            self.source
+                .set_ref(&self.private_ref(PrivateRef::Work), &position.work)?;
+        }
+        self.source.set_ref(
+            &format!("refs/heads/{}", self.worktree.branch),
+            &position.branch,
+        )?;
+        if position.has_snapshot() {
+            self.source.set_ref(
+                &self.private_ref(PrivateRef::Published),
+                &position.published,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The two commits between which the worktree's own change lies. With a snapshot these are the
+    /// private ones, since the branch may lack some of the work, or hold later commits of the user's.
+    fn own_change(&self, position: Position) -> (String, String) {
+        if position.has_snapshot() {
+            return (self.private_ref(PrivateRef::Start), position.work);
+        }
+        (self.worktree.base.clone(), position.branch)
+    }
+
+    /// The files that the saved work changes.
+    pub fn changed_files(&self) -> Result<Vec<PathBuf>> {
+        let (from, to) = self.own_change(self.position()?);
+        self.source.changed_between(&from, &to)
+    }
+
+    /// The two commits between which the work lies, with what a live task has not yet saved.
+    pub fn change_so_far(&self) -> Result<(String, String)> {
+        let unsaved = if self.exists() {
+            self.preview().ok()
+        } else {
+            None
+        };
+        let position = match unsaved {
+            Some(position) => position,
+            None => self.position()?,
+        };
+        Ok(self.own_change(position))
+    }
+
+    /// The commit that would bring the work into `target`: the branch's tip, unless the work needed
+    /// the user's uncommitted edits. It is then put on top of `target`, which must have them by now.
+    pub fn commit_for(&self, target: &str, message: &str) -> Result<String> {
+        let git = &self.source;
+        let position = self.position()?;
+        if !position.awaits_commit() {
+            return Ok(position.branch);
+        }
+        let onto = merge_into_one(git, target, &position.branch)?.map_err(|files| {
+            Error::new(
+                Code::WrongState,
+                format!("it conflicts in {}", path_list(&files)),
+            )
+        })?;
+        // Work that this one builds on may have been published since, and is then a closer base.
+        let mut bases = vec![position.published];
+        for published in git.refs_matching("refs/herdr-subagents/*/*/published")? {
+            if git.contains(&position.work, &published)? {
+                bases.push(published);
+            }
+        }
+        let bases: Vec<&str> = bases.iter().map(String::as_str).collect();
+        let ours = git.private_commit(&git.tree_of(&onto)?, &bases)?;
+        let merged = git.merge_commits(&ours, &position.work)?;
+        if !merged.conflicts.is_empty() {
+            let message = format!(
+                "its changes build on your uncommitted {}",
+                path_list(&merged.conflicts)
+            );
+            return Err(
+                Error::new(Code::WrongState, message).hint("commit that first, then try again")
+            );
+        }
+        git.commit_tree(&merged.tree, &[&onto], message)
+    }
+
+    /// Puts `commit`, which [`Self::commit_for`] gave, on the branch.
+    pub fn publish(&self, commit: &str) -> Result<()> {
+        let _lock = self.lock()?;
+        let position = self.position()?;
+        if !position.awaits_commit() {
+            return Ok(());
+        }
+        let work = position.work;
+        self.record(&Position {
+            branch: commit.into(),
+            published: work.clone(),
+            work,
+        })
+    }
+
+    /// Whether `target` has all of the branch's changes, however they got there: by a merge, a
+    /// squash or a rebase.
+    pub fn is_merged_into(&self, target: &str) -> Result<bool> {
+        let position = self.position()?;
+        Ok(!position.awaits_commit() && has_changes_of(&self.source, target, &position.branch)?)
+    }
+
+    /// Whether deleting the branch would lose work. Only the user's own branches count as keeping
+    /// it: a detached HEAD, as in a rebase, may be abandoned.
+    pub fn is_unmerged(&self) -> Result<bool> {
+        let Some(tip) = self.tip()? else {
+            return Ok(false);
+        };
+        if self.position()?.awaits_commit() {
+            return Ok(true);
+        }
+        let users_branches = ["--exclude=herdr-subagents/*", "--branches", "--remotes"];
+        let own_commits = [
+            &["rev-list", "--max-count=1", &tip, "--not"],
+            &users_branches[..],
+            &["--"],
+        ];
+        if self.source.run(&own_commits.concat())?.is_empty() {
+            return Ok(false);
+        }
+        for branch in self.source.refs_matching("refs/heads")? {
+            if !branch.starts_with("refs/heads/herdr-subagents/")
+                && has_changes_of(&self.source, &branch, &tip)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn delete_branch(&self) -> Result<()> {
+        if self.tip()?.is_some() {
+            // Unlike deleting its ref, this refuses a branch that the user has checked out.
+            let _lock = self.lock_repository()?;
+            self.source
+                .run(&["branch", "-D", "--", &self.worktree.branch])?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether merging `commit` would change nothing in `target`, or in an earlier commit of it.
+/// An earlier one counts because a squashed change may have been edited again since.
+pub fn has_changes_of(git: &Git, target: &str, commit: &str) -> Result<bool> {
+    /// How many of the commits that touch the same files are tried.
+    const MOST_CANDIDATES: &str = "--max-count=30";
+    let Some(base) = git.merge_base(target, commit)? else {
+        return Ok(false);
+    };
+    if base == commit {
+        return Ok(true);
+    }
+    let adds_nothing_to = |candidate: &str| -> Result<bool> {
+        let merged = git.merge_commits(candidate, commit)?;
+        Ok(merged.conflicts.is_empty() && merged.tree == git.tree_of(candidate)?)
+    };
+    let merged = git.merge_commits(target, commit)?;
+    if merged.conflicts.is_empty() {
+        return Ok(merged.tree == git.tree_of(target)?);
+    }
+    let range = format!("{base}..{target}");
+    let mut listing = [
+        "--literal-pathspecs",
+        "rev-list",
+        MOST_CANDIDATES,
+        &range,
+        "--",
+    ]
+    .map(PathBuf::from)
+    .to_vec();
+    listing.extend(merged.conflicts.into_iter().take(100));
+    for candidate in String::from_utf8_lossy(&git.run(&listing)?).lines() {
+        if adds_nothing_to(candidate)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// A commit that has both `ours` and `theirs`, or else the files in which they conflict.
+pub fn merge_into_one(git: &Git, ours: &str, theirs: &str) -> Result<Result<String, Vec<PathBuf>>> {
+    if git.contains(ours, theirs)? {
+        return Ok(Ok(ours.into()));
+    }
+    if git.contains(theirs, ours)? {
+        return Ok(Ok(theirs.into()));
+    }
+    let merged = git.merge_commits(ours, theirs)?;
+    if !merged.conflicts.is_empty() {
+        return Ok(Err(merged.conflicts));
+    }
+    let message = "Merge the work that this task builds on\n";
+    git.commit_tree(&merged.tree, &[ours, theirs], message)
+        .map(Ok)
+}
