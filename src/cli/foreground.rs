@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use super::output::Output;
-use super::progress::Progress;
+use super::progress::ProgressDisplay;
 use super::{Exit, render};
 use crate::model::error::{IoContext, Result};
 use crate::model::pane::{Layout, MuxChoice};
@@ -103,7 +103,7 @@ impl RunFlags {
             announce();
             display = Some(
                 std::thread::Builder::new()
-                    .spawn(move || display_run(tracker, options, &Progress::new(out))),
+                    .spawn(move || display_run(tracker, options, &ProgressDisplay::new(out))),
             );
         });
         let followed = display
@@ -119,11 +119,15 @@ impl RunFlags {
 
 /// Waits for a run that another process supervises.
 pub fn follow(tracker: Tracker, options: WaitOptions, out: Output) -> Result<RunView> {
-    let progress = Progress::of_onlooker(out, &tracker.view);
+    let progress = ProgressDisplay::of_onlooker(out, &tracker.view);
     display_run(tracker, options, &progress)
 }
 
-fn display_run(tracker: Tracker, options: WaitOptions, progress: &Progress) -> Result<RunView> {
+fn display_run(
+    tracker: Tracker,
+    options: WaitOptions,
+    progress: &ProgressDisplay,
+) -> Result<RunView> {
     wait::wait(
         tracker,
         WaitOptions {

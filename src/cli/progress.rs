@@ -17,8 +17,6 @@ use crate::model::view::{RunView, TaskView, address};
 const FRAME: Duration = Duration::from_millis(250);
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 
-pub use self::ProgressDisplay as Progress;
-
 /// Shows a run's events as they come.
 pub struct ProgressDisplay {
     out: Output,

@@ -31,7 +31,7 @@ use crate::model::text::quoted;
 use crate::model::vars;
 use crate::model::view::{RunView, TaskView, address};
 use crate::mux;
-use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker, adopt_run};
+use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker};
 
 /// Where a command was given.
 #[derive(Debug, Clone)]
@@ -106,7 +106,7 @@ impl FoundTask {
         let dir = tracker.task_dir(view.order).ok_or_else(task_is_gone)?;
         Ok(Self {
             run_dir: tracker.dir.clone(),
-            run: adopt_run(&tracker.dir, run)?,
+            run,
             dir: dir.clone(),
             record: dir.load()?,
             view: view.clone(),

@@ -23,7 +23,7 @@ pub use attempt_dir::{AttemptDir, Verdict};
 pub use events::EventLog;
 pub use missions::{Mission, Missions};
 pub use project::Project;
-pub use provenance::adopt_run;
+
 pub use record_store::RecordStore;
 pub use run_dir::{RunDir, Stored};
 pub use task_dir::TaskDir;

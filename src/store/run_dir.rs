@@ -118,7 +118,7 @@ impl RunDir {
 
     pub fn load(&self) -> Result<RunRecord> {
         match self.load_any()? {
-            Stored::Ours(record) => Ok(*record),
+            Stored::Ours(record) => super::provenance::adopt_run(self, *record),
             Stored::Legacy(_) => Err(Error::new(
                 Code::Unsupported,
                 format!("run {} belongs to the Pi extension", self.short_id()),

@@ -48,6 +48,8 @@ pub(super) enum PrivateRef {
     Start,
     Work,
     Published,
+    /// The user's commit on top of which the work was put, once it could stand there.
+    MovedOnto,
 }
 
 impl Workspace {
@@ -61,6 +63,7 @@ impl Workspace {
             PrivateRef::Start => "start",
             PrivateRef::Work => "work",
             PrivateRef::Published => "published",
+            PrivateRef::MovedOnto => "moved-onto",
         };
         format!("refs/{}/{name}", self.worktree.branch)
     }
@@ -102,18 +105,21 @@ impl Workspace {
         Ok(())
     }
 
-    /// The two commits between which the worktree's own change lies. With a snapshot these are the
-    /// private ones, since the branch may lack some of the work, or hold later commits of the user's.
-    fn own_change(&self, position: Position) -> (String, String) {
-        if position.has_snapshot() {
-            return (self.private_ref(PrivateRef::Start), position.work);
+    /// The two commits between which the worktree's own change lies. These are the private ones
+    /// where the branch lacks some of the work, or has taken in later commits of the user's.
+    fn own_change(&self, position: Position) -> Result<(String, String)> {
+        let moved = self.private_ref(PrivateRef::MovedOnto);
+        if position.awaits_commit()
+            || position.has_snapshot() && self.source.commit(&moved)?.is_some()
+        {
+            return Ok((self.private_ref(PrivateRef::Start), position.work));
         }
-        (self.worktree.base.clone(), position.branch)
+        Ok((self.worktree.base.clone(), position.branch))
     }
 
     /// The files that the saved work changes.
     pub fn changed_files(&self) -> Result<Vec<PathBuf>> {
-        let (from, to) = self.own_change(self.position()?);
+        let (from, to) = self.own_change(self.position()?)?;
         self.source.changed_between(&from, &to)
     }
 
@@ -128,7 +134,7 @@ impl Workspace {
             Some(position) => position,
             None => self.position()?,
         };
-        Ok(self.own_change(position))
+        self.own_change(position)
     }
 
     /// The commit that would bring the work into `target`: the branch's tip, unless the work needed
@@ -174,6 +180,10 @@ impl Workspace {
         if !position.awaits_commit() {
             return Ok(());
         }
+        self.source.set_ref(
+            &self.private_ref(PrivateRef::MovedOnto),
+            &format!("{commit}^"),
+        )?;
         let work = position.work;
         self.record(&Position {
             branch: commit.into(),

@@ -113,6 +113,7 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
         wrapper.worktree_use = None;
         wrapper.ports = None;
         wrapper.leave(lock, ending?).await;
+        let _ = crate::mux::connect(&welcome.pane.server).leave(&welcome.pane);
         Ok(())
     })
 }
