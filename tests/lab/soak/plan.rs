@@ -11,7 +11,7 @@ use crate::support::model::Step;
 use crate::support::sandbox::Sandbox;
 
 /// The share of runs for which [`Plan::isolates_writers`] holds.
-const ISOLATING_PERCENT: usize = 0;
+const ISOLATING_PERCENT: usize = 30;
 const SETTINGS_FILE: &str = ".pi/herdr-subagents.json";
 
 #[derive(Debug)]
