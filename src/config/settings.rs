@@ -14,7 +14,7 @@ use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::model::pane::{LaunchMode, Layout, MuxChoice};
 use crate::model::run::{Ceilings, Timeouts};
-use crate::model::spec::{Access, CommandLine, RunnerSpec, Thinking, Worktree};
+use crate::model::spec::{Access, CommandLine, Gate, RunnerSpec, Thinking, Worktree};
 use crate::model::time::Millis;
 
 fields! {
@@ -35,6 +35,7 @@ fields! {
         prestart: bool = "prestart",
         worktree_setup: CommandLine = "worktreeSetup",
         worktree_link: Vec<LinkPath> = "worktreeLink",
+        land_gate: Gate = "landGate",
         allowed_agents: Names = "allowedAgents",
         max_access: Access = "maxAccess",
         max_thinking: Thinking = "maxThinking",
@@ -94,6 +95,8 @@ pub struct Settings {
     pub prestart: bool,
     pub worktree_setup: Option<CommandLine>,
     pub worktree_links: Vec<PathBuf>,
+    /// The check that the combined work must pass when branches are landed.
+    pub land_gate: Option<Gate>,
     /// For each persona, the project's overrides and then the user's.
     pub personas: BTreeMap<String, Vec<AgentOptions>>,
     pub runners: BTreeMap<String, RunnerSpec>,
@@ -228,6 +231,7 @@ impl Layers {
                 .into_iter()
                 .map(|link| link.0)
                 .collect(),
+            land_gate: self.optional("landGate", |file| &file.land_gate),
             personas: self.personas(),
             runners: runners::built_in()
                 .into_iter()
