@@ -27,6 +27,9 @@ pub struct Report<Data = serde_json::Value> {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Data>,
+    /// A commit subject and body for the child's changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_message: Option<String>,
     pub reported_at: Time,
 }
 
@@ -48,6 +51,7 @@ impl<Data> Report<Data> {
             documents: self.documents.clone(),
             error: self.error.clone(),
             data,
+            commit_message: self.commit_message.clone(),
             reported_at: self.reported_at,
         }
     }

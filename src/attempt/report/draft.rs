@@ -19,6 +19,7 @@ fields! {
         error: String = "error",
         documents: Vec<DocumentFields> = "documents",
         data: Value = "data",
+        commit_message: String = "commitMessage",
     }
 }
 
@@ -37,6 +38,7 @@ pub struct ReportDraft {
     pub error: Option<String>,
     pub documents: Vec<Document>,
     pub data: Option<Value>,
+    pub commit_message: Option<String>,
 }
 
 impl ReportDraft {
@@ -75,6 +77,7 @@ impl ReportDraft {
             error: value(&fields.error),
             documents,
             data: data.map(unquote).transpose()?,
+            commit_message: value(&fields.commit_message),
         })
     }
 }
@@ -98,6 +101,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::attempt::report::submit;
+    use crate::model::limits;
+    use crate::model::spec::RunnerSpec;
+    use crate::runner::samples::SampleAttempt;
 
     fn data_of(data: Value) -> Option<Value> {
         let arguments =
@@ -119,5 +126,22 @@ mod tests {
         let arguments = json!({ "status": "completed", "summary": "s" });
         let error = ReportDraft::from_tool_call(arguments).err().unwrap();
         assert_eq!(error.message, r#"invalid report: "result" is missing"#);
+    }
+
+    #[test]
+    fn a_commit_message_is_stored_unless_it_is_blank_or_too_long() {
+        let stored = |message: &str| {
+            let attempt = SampleAttempt::new(RunnerSpec::Pi);
+            let arguments = json!({
+                "status": "completed", "summary": "s", "result": "", "commitMessage": message,
+            });
+            let draft = ReportDraft::from_tool_call(arguments).unwrap();
+            submit(&attempt.dir, &attempt.spec, draft)?;
+            Result::<_>::Ok(attempt.dir.report().unwrap().commit_message)
+        };
+        assert_eq!(stored("Fix it\n\nWhy.").unwrap().unwrap(), "Fix it\n\nWhy.");
+        assert_eq!(stored(" ").unwrap(), None);
+        let refusal = stored(&"x".repeat(limits::SUMMARY + 1)).unwrap_err();
+        assert!(refusal.message.contains(r#""commitMessage" is over"#));
     }
 }

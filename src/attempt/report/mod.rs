@@ -137,6 +137,7 @@ fn complete(mut draft: ReportDraft, spec: &AttemptSpec) -> Result<Report> {
         documents: draft.documents,
         error: draft.error.filter(|error| !error.trim().is_empty()),
         data: draft.data,
+        commit_message: draft.commit_message.filter(|text| !text.trim().is_empty()),
         reported_at: now(),
     })
 }

@@ -23,6 +23,9 @@ pub fn check_outline(report: &Report<DataSize>, spec: &AttemptSpec) -> Result<()
     if let Some(error) = &report.error {
         check_short_text("error", error)?;
     }
+    if let Some(message) = &report.commit_message {
+        check_short_text("commitMessage", message)?;
+    }
     if let Some(size) = report.data {
         size.check()?;
     }

@@ -128,6 +128,7 @@ impl Wrapper {
             error: None,
             documents: Vec::new(),
             data,
+            commit_message: None,
         };
         match report::submit(&self.dir, &self.spec, draft) {
             Err(error) if error.code == Code::InvalidReport => {

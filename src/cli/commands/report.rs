@@ -35,6 +35,9 @@ pub struct ReportArgs {
     /// Structured output
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     data: Option<String>,
+    /// A commit subject and body for the task's changes
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    commit_message: Option<String>,
 }
 
 pub fn run(args: ReportArgs, session: &Session) -> Result<Exit> {
@@ -64,6 +67,7 @@ impl ReportArgs {
                 .map(|text| parse_document(text))
                 .collect(),
             data,
+            commit_message: self.commit_message,
         })
     }
 }
