@@ -5,6 +5,7 @@ mod dry_run;
 mod foreground;
 mod live_area;
 mod output;
+mod pager;
 mod progress;
 mod render;
 

@@ -1,6 +1,7 @@
 //! Git, through the `git` program. This file runs it; the others each cover one part of it.
 
 mod commits;
+pub mod diffstat;
 mod files;
 mod index;
 pub mod merge;

@@ -4,6 +4,7 @@ pub mod audit;
 mod branches;
 pub mod cancel;
 pub mod cleanup;
+pub mod diff;
 pub mod doctor;
 pub mod history;
 pub mod init;
@@ -19,6 +20,7 @@ pub mod schedule;
 pub mod setup;
 mod source;
 pub mod start;
+pub mod summary;
 pub mod wait;
 
 use std::path::{Path, PathBuf};

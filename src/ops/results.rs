@@ -1,14 +1,11 @@
-//! What tasks produced: results and changes.
+//! The results that tasks produced.
 
 use serde::Serialize;
 
-use super::FoundTask;
-use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::store::files;
-use crate::workspace::Workspace;
 
 #[derive(Serialize)]
 pub struct TaskResult {
@@ -62,17 +59,4 @@ impl TaskResult {
                 )
             })
     }
-}
-
-/// The change in the task's worktree, as a patch.
-pub fn diff(task: &FoundTask) -> Result<Vec<u8>> {
-    let Some(worktree) = task.record.pinned_worktree() else {
-        let hint = "it worked in your own checkout, where `git diff` shows the change";
-        return Err(task.wrong_state("has no worktree").hint(hint));
-    };
-    if task.record.pinned_base().is_none() {
-        return Err(task.wrong_state("has not started"));
-    }
-    let (from, to) = Workspace::of(&worktree).change_so_far()?;
-    Git::at(&worktree.repository).patch(&from, &to)
 }

@@ -39,6 +39,7 @@ mod schedule;
 mod schema;
 mod status;
 mod steer;
+mod summary;
 mod wait;
 mod watch;
 
@@ -62,6 +63,7 @@ pub enum Subcommand {
     Logs(logs::LogsArgs),
     Prompt(prompt::PromptArgs),
     Diff(diff::DiffArgs),
+    Summary(summary::SummaryArgs),
     Merge(merge::MergeArgs),
     Cleanup(cleanup::CleanupArgs),
     Mission(mission::MissionArgs),
@@ -100,6 +102,7 @@ impl Subcommand {
             Self::Logs(args) => logs::run(args, session),
             Self::Prompt(args) => prompt::run(args, session),
             Self::Diff(args) => diff::run(args, session),
+            Self::Summary(args) => summary::run(args, session),
             Self::Merge(args) => merge::run(args, session),
             Self::Cleanup(args) => cleanup::run(args, session),
             Self::Mission(args) => mission::run(args, session),
