@@ -14,6 +14,7 @@ pub mod log;
 pub mod merge;
 pub mod message;
 pub mod mission;
+pub mod open;
 pub mod results;
 pub mod run_list;
 pub mod schedule;

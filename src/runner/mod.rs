@@ -9,6 +9,7 @@ mod codex;
 mod custom;
 pub mod hooks;
 mod pi;
+pub mod reopen;
 #[cfg(test)]
 pub mod samples;
 pub mod transcript;

@@ -93,6 +93,21 @@ impl CheckoutLock {
         spec: &AttemptSpec,
         ancestors: &[Id],
     ) -> Result<Result<CheckoutGuard, String>> {
+        let description = format!(
+            "task {} of run {}, which is writing in this checkout",
+            quoted(&spec.task.name),
+            spec.run_id.short()
+        );
+        self.try_acquire_as(&spec.id, description, ancestors)
+    }
+
+    /// Like [`Self::try_acquire`], for any writer whose processes are marked with `id`.
+    pub fn try_acquire_as(
+        &mut self,
+        id: &Id,
+        description: String,
+        ancestors: &[Id],
+    ) -> Result<Result<CheckoutGuard, String>> {
         self.nest_in_ancestors(ancestors);
         let Some(lock) = Lock::try_take(&self.lock_path())? else {
             return Ok(Err(self.describe_holder()));
@@ -101,21 +116,16 @@ impl CheckoutLock {
             // Its wrapper died without tidying up, so its agent may still be writing.
             ProcessMatcher::new(crashed.attempt, None).end();
         }
-        let description = format!(
-            "task {} of run {}, which is writing in this checkout",
-            quoted(&spec.task.name),
-            spec.run_id.short()
-        );
         files::write_json(
             &self.note_path(),
             &Holder {
-                attempt: spec.id.clone(),
+                attempt: id.clone(),
                 description,
             },
             Durability::Cached,
         )?;
         // In place, since the lock is on this very file.
-        std::fs::write(self.lock_path(), spec.id.as_str()).at("write", &self.lock_path())?;
+        std::fs::write(self.lock_path(), id.as_str()).at("write", &self.lock_path())?;
         Ok(Ok(CheckoutGuard {
             _lock: lock,
             note: self.note_path(),

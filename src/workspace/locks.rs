@@ -83,7 +83,7 @@ impl Workspace {
             .join(format!("herdr-subagents/{key}")))
     }
 
-    fn control_file(&self, name: &str) -> Result<PathBuf> {
+    pub(super) fn control_file(&self, name: &str) -> Result<PathBuf> {
         let folder = self.control_folder()?;
         files::create_dir(&folder)?;
         Ok(folder.join(name))

@@ -20,6 +20,7 @@ pub mod ports;
 mod remove;
 mod save;
 mod scan;
+pub mod visit;
 
 pub use self::ledger::Activity;
 pub use self::locks::WorktreeUse;

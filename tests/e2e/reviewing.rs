@@ -1,6 +1,7 @@
 //! Looking at a run's work before it is landed: `diff`, `summary` and `open`.
 
 mod diff;
+mod open;
 mod summary;
 
 use serde_json::{Value, json};

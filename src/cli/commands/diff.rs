@@ -8,7 +8,7 @@ use crate::model::error::Result;
 use crate::model::paths::storable_paths;
 use crate::model::text::printable;
 use crate::ops::diff::{self, BranchChange, PatchLine};
-use crate::ops::{Context, FoundTask};
+use crate::ops::{Context, FoundTask, open};
 
 /// The width of `--stat` where there is no terminal to ask.
 const STAT_WIDTH: usize = 80;
@@ -79,7 +79,15 @@ fn warn_if_gone(change: &BranchChange, session: &Session) {
 }
 
 fn task_json(task: &FoundTask, change: &BranchChange, stat: bool) -> Result<Value> {
-    let reply = json!({ "branch": task.view.branch, "changedFiles": task.view.changed_files });
+    let mut reply = json!({ "branch": task.view.branch, "changedFiles": task.view.changed_files });
+    if open::was_opened(task) {
+        // The record tells only of the task's own work.
+        let files = storable_paths(change.changed_files()?);
+        if !files.is_empty() {
+            reply["branch"] = json!(change.branch);
+        }
+        reply["changedFiles"] = json!(files);
+    }
     with_body(reply, change, stat)
 }
 

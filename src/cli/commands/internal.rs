@@ -8,8 +8,11 @@ use crate::attempt::report::invalid;
 use crate::attempt::wrapper;
 use crate::cli::{Exit, Session, log_to_stderr, output};
 use crate::model::error::Result;
-use crate::model::limits;
-use crate::ops::{self, launch};
+use crate::model::text::printable;
+use crate::model::{limits, vars};
+use crate::ops::{self, launch, open};
+use crate::runner::reopen;
+use crate::store::AttemptDir;
 
 #[derive(clap::Args)]
 pub struct InternalArgs {
@@ -26,6 +29,8 @@ enum Role {
     Tools,
     Hook,
     Parent,
+    Open { socket: PathBuf },
+    AfterOpen { attempt: PathBuf, stay: String },
 }
 
 pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
@@ -44,7 +49,7 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
         Role::Tools => crate::mcp::child::serve()?,
         Role::Hook => {
             // To the agent, our exit code 2 would mean "block this step", so no fault of ours gets that far.
-            match arguments_from_stdin().and_then(|event| Child::current()?.hook(&event)) {
+            match arguments_from_stdin().and_then(|event| hook(&event)) {
                 Ok(Some(reply)) => output::write_stdout(reply.to_string().as_bytes()),
                 Ok(None) => {}
                 Err(error) => {
@@ -54,8 +59,21 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
             }
         }
         Role::Parent => ops::focus_parent()?,
+        Role::Open { socket } => {
+            open::run_in_pane(&socket, &|line| session.out.aside(&printable(line)))?;
+        }
+        Role::AfterOpen { attempt, stay } => open::finish_if_killed(&attempt, stay.into())?,
     }
     Ok(Exit::Success)
+}
+
+/// An agent that was reopened has hooks too, and no attempt. The tasks that it starts inherit its variable.
+fn hook(event: &serde_json::Value) -> Result<Option<serde_json::Value>> {
+    let is_in_a_task = std::env::var_os(vars::ATTEMPT_DIR).is_some();
+    match std::env::var_os(reopen::FOLDER_VARIABLE) {
+        Some(folder) if !is_in_a_task => reopen::hook(&AttemptDir::at(folder.into()), event),
+        _ => Child::current()?.hook(event),
+    }
 }
 
 fn arguments_from_stdin() -> Result<serde_json::Value> {

@@ -26,6 +26,7 @@ mod logs;
 mod mcp;
 mod merge;
 mod mission;
+mod open;
 mod progress;
 mod prompt;
 mod redo;
@@ -64,6 +65,7 @@ pub enum Subcommand {
     Prompt(prompt::PromptArgs),
     Diff(diff::DiffArgs),
     Summary(summary::SummaryArgs),
+    Open(open::OpenArgs),
     Merge(merge::MergeArgs),
     Cleanup(cleanup::CleanupArgs),
     Mission(mission::MissionArgs),
@@ -103,6 +105,7 @@ impl Subcommand {
             Self::Prompt(args) => prompt::run(args, session),
             Self::Diff(args) => diff::run(args, session),
             Self::Summary(args) => summary::run(args, session),
+            Self::Open(args) => open::run(args, session),
             Self::Merge(args) => merge::run(args, session),
             Self::Cleanup(args) => cleanup::run(args, session),
             Self::Mission(args) => mission::run(args, session),
