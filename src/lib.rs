@@ -8,6 +8,7 @@ mod config;
 mod dashboard;
 mod executor;
 mod git;
+mod landing;
 mod mcp;
 mod model;
 mod mux;

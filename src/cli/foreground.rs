@@ -1,31 +1,48 @@
-//! What `run`, `resume`, `retry`, `continue` and `redo` share: their flags, and seeing a run through.
+//! What the commands that start or resume a run share: their flags, and following the run to its end.
 
 use std::num::NonZeroUsize;
+use std::time::Instant;
 
 use super::output::Output;
 use super::progress::ProgressDisplay;
 use super::{Exit, render};
-use crate::model::error::{IoContext, Result};
+use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::RunStatus;
 use crate::model::time::Millis;
 use crate::model::view::RunView;
-use crate::ops::launch::RunHandle;
+use crate::ops::Context;
+use crate::ops::land::{self, FollowUp};
+use crate::ops::launch::{self, RunHandle};
 use crate::ops::start::Overrides;
 use crate::ops::wait::{self, WaitOptions};
-use crate::store::Tracker;
+use crate::store::{RunDir, Tracker};
 
+/// The flags of a run whose tasks the user has written.
 #[derive(clap::Args)]
 pub struct RunFlags {
     /// How many tasks run at once
     #[arg(long, short = 'j', value_name = "N")]
     concurrency: Option<NonZeroUsize>,
-    /// Names the run and its tab
-    #[arg(long)]
-    label: Option<String>,
     /// The model for tasks that name none; it may end in a thinking level, as in sonnet:high
     #[arg(long)]
     model: Option<String>,
+    /// Cancel the rest when a task fails
+    #[arg(long)]
+    fail_fast: bool,
+    /// Group the run with others towards one goal; a script gets their shared state
+    #[arg(long, value_name = "NAME")]
+    mission: Option<String>,
+    #[command(flatten)]
+    shown: ShownRunFlags,
+}
+
+/// The flags of any run: how it is shown, and for how long it is followed.
+#[derive(clap::Args)]
+pub struct ShownRunFlags {
+    /// Names the run and its tab
+    #[arg(long)]
+    label: Option<String>,
     /// What shows the children
     #[arg(long)]
     mux: Option<MuxChoice>,
@@ -35,15 +52,9 @@ pub struct RunFlags {
     /// Leave finished panes open
     #[arg(long)]
     keep_panes: bool,
-    /// Cancel the rest when a task fails
-    #[arg(long)]
-    fail_fast: bool,
     /// After this long, live tasks fail and queued ones are cancelled
     #[arg(long, value_name = "D")]
     deadline: Option<Millis>,
-    /// Group the run with others towards one goal; a script gets their shared state
-    #[arg(long, value_name = "NAME")]
-    mission: Option<String>,
     /// Return at once, and go on in the background
     #[arg(long)]
     detach: bool,
@@ -56,69 +67,149 @@ impl RunFlags {
     pub fn overrides(&self) -> Overrides {
         Overrides {
             concurrency: self.concurrency,
-            label: self.label.clone(),
             model: self.model.clone(),
-            mux: self.mux,
-            layout: self.layout,
-            keep_panes: self.keep_panes,
             fail_fast: self.fail_fast,
-            deadline: self.deadline,
             mission: self.mission.clone(),
-            ..Overrides::default()
+            ..self.shown.overrides()
         }
     }
 
     pub fn run_to_completion(&self, handle: RunHandle, out: Output) -> Result<Exit> {
-        let tracker = Tracker::open(&handle.dir)?;
-        let id = handle.run.id.clone();
-        let notices = handle.notices.clone();
-        let directions = handle.directions();
-        let announce = move || {
-            out.aside(id.as_str());
-            for notice in &notices {
-                out.warning(notice);
-            }
-            if let Some(directions) = &directions {
-                out.progress(directions);
-            }
-        };
+        self.shown.run_to_completion(handle, out)
+    }
+}
+
+impl ShownRunFlags {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            label: self.label.clone(),
+            mux: self.mux,
+            layout: self.layout,
+            keep_panes: self.keep_panes,
+            deadline: self.deadline,
+            ..Overrides::default()
+        }
+    }
+
+    /// Supervises or follows the run as the flags say, prints it, and gives its exit code.
+    pub fn run_to_completion(&self, handle: RunHandle, out: Output) -> Result<Exit> {
         let in_background = self.detach || self.wait.is_some();
         let options = WaitOptions {
             timeout: self.wait,
             outlasts_questions: !in_background,
             pace: None,
         };
-        if in_background || !handle.is_ours_to_supervise() {
-            announce();
-            let dir = handle.detach()?;
-            if self.detach && self.wait.is_none() {
-                out.result(&Tracker::open(&dir)?.view, render::run);
-                return Ok(Exit::Success);
-            }
-            return Ok(conclude(&follow(tracker, options, out)?, out));
+        if !in_background {
+            let dir = handle.dir.clone();
+            let run = supervise(handle, options, out)?;
+            let landing = match land::follow_up(&dir) {
+                Ok(FollowUp::Created(handle)) => supervise(*handle, options, out).map(Some),
+                Ok(FollowUp::Exists(landing)) => resume(&landing)
+                    .and_then(|handle| supervise(handle, options, out))
+                    .map(Some),
+                other => other.map(|_| None),
+            };
+            return conclude_with_landing(run, landing, out);
         }
-        // The display reads the records like any other onlooker, so a slow terminal cannot hold the run up.
-        let mut display = None;
-        let supervised = handle.supervise(|| {
-            announce();
-            display = Some(
-                std::thread::Builder::new()
-                    .spawn(move || display_run(tracker, options, &ProgressDisplay::new(out))),
-            );
-        });
-        let followed = display
-            .transpose()
-            .during("start a thread")?
-            .and_then(|display| display.join().ok());
-        supervised?;
-        Ok(followed
-            .transpose()?
-            .map_or(Exit::Failure, |run| conclude(&run, out)))
+        let tracker = Tracker::open(&handle.dir)?;
+        announcement(&handle, out)();
+        let dir = handle.detach()?;
+        if self.wait.is_none() {
+            out.result(&Tracker::open(&dir)?.view, render::run);
+            return Ok(Exit::Success);
+        }
+        follow_to_completion(tracker, options, out)
     }
 }
 
-/// Waits for a run that another process supervises.
-pub fn follow(tracker: Tracker, options: WaitOptions, out: Output) -> Result<RunView> {
+fn resume(dir: &RunDir) -> Result<RunHandle> {
+    let project = dir.project();
+    let context = Context {
+        cwd: project.root().to_owned(),
+        project,
+    };
+    launch::resume(&context, dir.name(), &Overrides::default())
+}
+
+/// What is printed once a run is under way: its id, its notices, and where its panes are.
+fn announcement(handle: &RunHandle, out: Output) -> impl FnOnce() + use<> {
+    let id = handle.run.id.clone();
+    let notices = handle.notices.clone();
+    let directions = handle.directions();
+    move || {
+        out.aside(id.as_str());
+        for notice in &notices {
+            out.warning(notice);
+        }
+        if let Some(directions) = &directions {
+            out.progress(directions);
+        }
+    }
+}
+
+/// Supervises the run in this process, or follows it if it has another supervisor.
+fn supervise(handle: RunHandle, options: WaitOptions, out: Output) -> Result<RunView> {
+    let tracker = Tracker::open(&handle.dir)?;
+    let announce = announcement(&handle, out);
+    if !handle.is_ours_to_supervise() {
+        announce();
+        return follow(tracker, options, out);
+    }
+    // Lines that are redrawn would write over Git's question for a passphrase.
+    let may_redraw = handle.run.landing.is_none();
+    // The display reads the records like any other onlooker, so a slow terminal cannot hold the run up.
+    let mut display = None;
+    let supervised = handle.supervise(|| {
+        announce();
+        display = Some(std::thread::Builder::new().spawn(move || {
+            let progress = if may_redraw {
+                ProgressDisplay::new(out)
+            } else {
+                ProgressDisplay::line_by_line(out)
+            };
+            display_run(tracker, options, &progress)
+        }));
+    });
+    let display = display.transpose().during("start a thread")?;
+    let followed = display.and_then(|display| display.join().ok());
+    supervised?;
+    followed.unwrap_or_else(|| {
+        Err(Error::new(
+            Code::Io,
+            "the run's progress could not be shown",
+        ))
+    })
+}
+
+/// Waits for a run that another process supervises, and for the landing that `--land` adds to it.
+pub fn follow_to_completion(tracker: Tracker, options: WaitOptions, out: Output) -> Result<Exit> {
+    let began = Instant::now();
+    let dir = tracker.dir.clone();
+    let run = follow(tracker, options, out)?;
+    let follow_landing = || {
+        let landing = match land::follow_up(&dir)? {
+            FollowUp::None => return Ok(None),
+            FollowUp::Created(handle) => handle.detach()?,
+            FollowUp::Exists(landing) => landing,
+        };
+        let left = |timeout: Millis| {
+            Millis::from(
+                timeout
+                    .duration()
+                    .saturating_sub(began.elapsed())
+                    .as_millis() as u64,
+            )
+        };
+        let options = WaitOptions {
+            timeout: options.timeout.map(left),
+            ..options
+        };
+        follow(Tracker::open(&landing)?, options, out).map(Some)
+    };
+    conclude_with_landing(run, follow_landing(), out)
+}
+
+fn follow(tracker: Tracker, options: WaitOptions, out: Output) -> Result<RunView> {
     let progress = ProgressDisplay::of_onlooker(out, &tracker.view);
     display_run(tracker, options, &progress)
 }
@@ -128,23 +219,53 @@ fn display_run(
     options: WaitOptions,
     progress: &ProgressDisplay,
 ) -> Result<RunView> {
-    wait::wait(
-        tracker,
-        WaitOptions {
-            pace: progress.pace(),
-            ..options
-        },
-        |run, events| progress.show(run, events),
-    )
+    let options = WaitOptions {
+        pace: progress.pace(),
+        ..options
+    };
+    wait::wait(tracker, options, |run, events| progress.show(run, events))
+}
+
+/// Prints a run together with its landing, as one result. It succeeds only if both did.
+fn conclude_with_landing(
+    mut run: RunView,
+    landing: Result<Option<RunView>>,
+    out: Output,
+) -> Result<Exit> {
+    let landing = match landing {
+        Ok(Some(landing)) => landing,
+        Ok(None) => return Ok(conclude(&run, out)),
+        Err(error) if error.code.is_environmental() => return Err(error),
+        Err(error) => {
+            run.error
+                .get_or_insert(format!("nothing was landed: {error}"));
+            show(&run, out);
+            return Ok(Exit::Failure);
+        }
+    };
+    run.landing = landing.landing;
+    run.error = run.error.or(landing.error);
+    run.wait_reason = landing.wait_reason;
+    let own_exit = conclude(&run, out);
+    let is_blocked = run.last_verdict_is_blocked();
+    Ok(match exit_code(landing.summary.status) {
+        Exit::Success if is_blocked => Exit::Failure,
+        Exit::Success => own_exit,
+        other => other,
+    })
 }
 
 /// Prints the run, and gives the exit code that goes with it.
-pub fn conclude(run: &RunView, out: Output) -> Exit {
+fn conclude(run: &RunView, out: Output) -> Exit {
     if let Some(reason) = run.wait_reason {
         out.progress(&format!("the run has not ended; the wait did ({reason})"));
     }
     show(run, out);
-    match run.summary.status {
+    exit_code(run.summary.status)
+}
+
+fn exit_code(status: RunStatus) -> Exit {
+    match status {
         RunStatus::Completed => Exit::Success,
         RunStatus::Partial | RunStatus::Failed => Exit::Failure,
         RunStatus::Cancelled => Exit::Cancelled,

@@ -35,6 +35,11 @@ impl ProgressDisplay {
         Self { out, live }
     }
 
+    /// A display that redraws nothing.
+    pub fn line_by_line(out: Output) -> Self {
+        Self { out, live: None }
+    }
+
     /// For a process that only waits for the run, so that Ctrl-C ends the waiting and not the run.
     pub fn of_onlooker(out: Output, run: &RunView) -> Self {
         let display = Self::new(out);

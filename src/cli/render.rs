@@ -3,6 +3,7 @@
 use console::{Style, StyledObject};
 use unicode_width::UnicodeWidthStr;
 
+use crate::model::landing::{self, BranchLanding, LandingStatus, LandingView};
 use crate::model::paths::path_list;
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
@@ -143,6 +144,9 @@ pub fn run(run: &RunView) -> String {
                 .map(|line| format!("      {line}")),
         );
     }
+    if let Some(landing) = &run.landing {
+        lines.extend(landing_lines(landing));
+    }
     lines.extend(run.error.iter().map(|error| {
         format!(
             "{} {}",
@@ -257,30 +261,75 @@ pub fn question_text(question: &str, options: &[String], address: &str) -> Strin
     )
 }
 
+fn landing_lines(landing: &LandingView) -> Vec<String> {
+    let commit = landing.commit.get(..10).unwrap_or(&landing.commit);
+    let mut lines = vec![format!(
+        "{} is at {commit}",
+        Style::new().bold().apply_to(printable(&landing.target))
+    )];
+    lines.extend(landing_rows(landing));
+    let has_moved = landing.branches.iter().any(|branch| {
+        matches!(
+            branch.status,
+            LandingStatus::Landed | LandingStatus::Resolved
+        )
+    });
+    if has_moved && !landing.checked {
+        lines.push(
+            Style::new()
+                .yellow()
+                .apply_to(landing::UNCHECKED)
+                .to_string(),
+        );
+    }
+    lines.extend(
+        landing
+            .pull_request
+            .iter()
+            .map(|address| format!("pull request: {}", one_line(address, 300))),
+    );
+    lines
+}
+
+/// One line for each branch of a landing.
+pub fn landing_rows(landing: &LandingView) -> Vec<String> {
+    let row = |branch: &BranchLanding| {
+        let style = if branch.status.is_on_target() {
+            Style::new().green()
+        } else {
+            Style::new().red()
+        };
+        vec![
+            format!(
+                "  {}",
+                style.apply_to(branch.status.to_string().replace('_', " "))
+            ),
+            branch.branch.clone(),
+            one_line(branch.reason.as_deref().unwrap_or_default(), 600),
+        ]
+    };
+    table(&landing.branches.iter().map(row).collect::<Vec<_>>())
+}
+
 fn next_step(run: &RunView) -> Option<String> {
-    let id = run.summary.id.short();
+    let status = run.summary.status;
+    let mut verbs = match status {
+        RunStatus::Running => vec!["wait", "watch"],
+        RunStatus::Interrupted => vec!["resume", "cancel"],
+        _ if run.landing.is_some() => return None,
+        RunStatus::Completed => vec!["result"],
+        RunStatus::Partial | RunStatus::Failed | RunStatus::Cancelled => vec!["result", "retry"],
+    };
     let has_changes = run
         .tasks
         .iter()
         .any(|task| task.branch.is_some() && !task.changed_files.is_empty());
-    let verbs = match run.summary.status {
-        RunStatus::Running => vec!["wait", "watch"],
-        RunStatus::Interrupted => vec!["resume", "cancel"],
-        RunStatus::Completed => vec!["result"],
-        RunStatus::Partial | RunStatus::Failed | RunStatus::Cancelled => vec!["result", "retry"],
-    };
-    let verbs = verbs
-        .into_iter()
-        .chain((has_changes && run.summary.status.is_settled()).then_some("merge"));
-    (!run.tasks.is_empty()).then(|| {
-        format!(
-            "next: herdr-subagents {}",
-            verbs
-                .map(|verb| format!("{verb} {id}"))
-                .collect::<Vec<_>>()
-                .join(" | ")
-        )
-    })
+    if has_changes && status.is_settled() {
+        verbs.extend(["diff", "land", "merge"]);
+    }
+    let id = run.summary.id.short();
+    let commands: Vec<_> = verbs.iter().map(|verb| format!("{verb} {id}")).collect();
+    (!run.tasks.is_empty()).then(|| format!("next: herdr-subagents {}", commands.join(" | ")))
 }
 
 /// Pads a cell to the widest of `cells`, for lines that are printed one at a time.

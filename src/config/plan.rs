@@ -44,6 +44,7 @@ impl Concurrency {
 pub struct PlanFlags<'a> {
     pub concurrency: Option<usize>,
     pub defaults: &'a DefaultFlags,
+    pub lands: bool,
 }
 
 impl Plan {
@@ -66,7 +67,9 @@ impl Plan {
         let mut notices = Vec::new();
         let mut concurrency = Concurrency::within(settings, requested, &mut notices);
         // A concurrency from the settings is no wish to run these very writers side by side.
-        let isolation = if asked.is_some() && concurrency.effective > 1 {
+        let isolation = if flags.lands {
+            Isolation::EveryWriter
+        } else if asked.is_some() && concurrency.effective > 1 {
             Isolation::WhereWritersOverlap
         } else {
             Isolation::None

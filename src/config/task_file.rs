@@ -10,8 +10,6 @@ use crate::model::text::quoted;
 use crate::model::time::Millis;
 use crate::model::words::words;
 
-const DEFAULT_GATE_TIMEOUT: Millis = Millis::seconds(30 * 60);
-
 words! {
     ContextChoice { Fresh = "fresh", Fork = "fork" }
 }
@@ -344,7 +342,7 @@ impl FromNode for Gate {
         if !matches!(node.value, Value::Map(_)) {
             return CommandLine::read(node, field, reader).map(|command| Self {
                 command,
-                timeout: DEFAULT_GATE_TIMEOUT,
+                timeout: Gate::DEFAULT_TIMEOUT,
             });
         }
         let gate = GateFields::read(node, field, reader)?;
@@ -353,7 +351,7 @@ impl FromNode for Gate {
         })?;
         Some(Self {
             command,
-            timeout: value(&gate.timeout).unwrap_or(DEFAULT_GATE_TIMEOUT),
+            timeout: value(&gate.timeout).unwrap_or(Gate::DEFAULT_TIMEOUT),
         })
     }
 

@@ -1,5 +1,6 @@
 //! Making, comparing and merging commits and trees in Git's object store. No ref or file changes.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -78,6 +79,35 @@ impl Git {
             "--dst-prefix=b/",
         ];
         self.run(&[&["diff"], &options[..], &[from, to, "--"]].concat())
+    }
+
+    /// Whether `tree` has more conflict markers in some file than each of the trees that it was merged from.
+    pub fn adds_conflict_markers(&self, tree: &str, sides: &[&str]) -> Result<bool> {
+        let count = |tree: &str| -> Result<HashMap<String, usize>> {
+            let grep = [
+                "grep",
+                "--no-color",
+                "--no-recurse-submodules",
+                "--count",
+                "-I",
+                "-E",
+                "^(<{7}|>{7}) ",
+                tree,
+                "--",
+            ];
+            let listing = self.query(&grep)?.unwrap_or_default();
+            let entry = |line: &str| {
+                let (file, count) = line.split_once(':')?.1.rsplit_once(':')?;
+                Some((file.to_owned(), count.parse().ok()?))
+            };
+            Ok(listing.lines().filter_map(entry).collect())
+        };
+        let mut found = count(tree)?;
+        for side in sides {
+            let known = count(side)?;
+            found.retain(|file, markers| known.get(file).is_none_or(|known| *markers > *known));
+        }
+        Ok(!found.is_empty())
     }
 
     /// Makes a commit as the user, if Git knows who that is. It passes no hook and is not signed:

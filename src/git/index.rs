@@ -133,9 +133,25 @@ impl ScratchIndex {
         &self.git
     }
 
+    /// Makes the checkout's index and tracked files hold `tree`, whatever they held.
+    pub fn check_out(self, tree: &str) -> Result<()> {
+        self.git.run(&[
+            "read-tree",
+            "--reset",
+            "-u",
+            "--no-recurse-submodules",
+            tree,
+        ])?;
+        self.install()
+    }
+
     /// Makes this the checkout's index, holding `commit`. The files on disk stay as they are.
     pub fn install_as(self, commit: &str) -> Result<()> {
         self.reset_to(commit)?;
+        self.install()
+    }
+
+    fn install(self) -> Result<()> {
         let original = self.git.own_folder()?.join("index");
         std::fs::rename(self.path(), &original).at("write", &original)
     }

@@ -1,9 +1,8 @@
 //! Changes to the user's own checkout, which either happen whole or leave it as it was.
 
 use std::collections::HashSet;
-use std::io::IsTerminal;
+
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use super::{Git, ScratchIndex, is_checkout};
 use crate::model::error::{Code, Error, Result};
@@ -74,6 +73,22 @@ impl Git {
         self.follow_submodules(&before)
     }
 
+    /// Moves the current branch and the files forwards to `commit`. Uncommitted work stays as it is,
+    /// and Git refuses where it cannot.
+    pub fn fast_forward(&self, commit: &str) -> Result<()> {
+        let before = self.text(&["rev-parse", "HEAD"])?;
+        let options = [
+            "--quiet",
+            "--ff-only",
+            "--no-squash",
+            "--no-autostash",
+            "--no-overwrite-ignore",
+            "--no-verify-signatures",
+        ];
+        self.run(&[&["merge"], &options[..], &[commit]].concat())?;
+        self.follow_submodules(&before)
+    }
+
     fn run_merge(&self, branch: &str) -> Result<()> {
         let mut command = self.command(&[
             "merge",
@@ -85,7 +100,8 @@ impl Git {
             branch,
         ]);
         self.supply_missing_identity(&mut command);
-        let Err(error) = self.run_on_terminal(&mut command) else {
+        let output = self.output_on_terminal(&mut command)?;
+        let Err(error) = self.require_success(output) else {
             return Ok(());
         };
         // A hook or a signer may have refused the commit after the files were merged.
@@ -114,22 +130,5 @@ impl Git {
             }
         }
         Ok(())
-    }
-
-    /// Runs a command that may ask the user something, such as a passphrase. On a terminal it stays
-    /// in the foreground and has no deadline, since Ctrl-C reaches it there.
-    pub(super) fn run_on_terminal(&self, command: &mut Command) -> Result<Vec<u8>> {
-        let terminal = std::fs::File::open("/dev/tty").ok();
-        let is_in_foreground = terminal
-            .is_some_and(|terminal| nix::unistd::tcgetpgrp(terminal) == Ok(nix::unistd::getpgrp()));
-        if !is_in_foreground {
-            return self.require_success(self.output(command, Vec::new())?);
-        }
-        command.env_remove("GIT_TERMINAL_PROMPT");
-        if std::io::stdin().is_terminal() {
-            command.stdin(Stdio::inherit());
-        }
-        let output = command.output().map_err(|cause| self.failure(cause))?;
-        self.require_success(output)
     }
 }

@@ -6,6 +6,7 @@ mod files;
 mod index;
 pub mod merge;
 mod refs;
+mod user;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -14,8 +15,10 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::commits::TreeMerge;
 pub use self::files::Gitlink;
 pub use self::index::ScratchIndex;
+pub use self::user::CommitOutcome;
 use crate::model::error::{Code, Error, Result};
 use crate::process::call::{call_cancellable, text};
 use crate::process::cancel::CancelToken;

@@ -1,6 +1,9 @@
 //! Branches, other refs, and how commits are related.
 
-use super::Git;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::{Git, records, to_path};
 use crate::model::error::Result;
 
 impl Git {
@@ -32,6 +35,57 @@ impl Git {
         Ok(())
     }
 
+    /// Creates `branch` at `commit`, or moves it forwards to there. Unlike setting its ref, this
+    /// refuses any other move, and a branch that is checked out or being rebased.
+    pub fn advance_branch(&self, branch: &str, commit: &str) -> Result<()> {
+        self.fetch_commits(&self.folder, &[format!("{commit}:refs/heads/{branch}")])
+    }
+
+    /// Copies commits from a repository on this machine, and does nothing else that a fetch may do.
+    pub fn fetch_commits(&self, from: &Path, refspecs: &[String]) -> Result<()> {
+        // Only version 2 of Git's protocol fetches a commit that no ref names.
+        let settings = [
+            "-c",
+            "protocol.version=2",
+            "-c",
+            "protocol.file.allow=always",
+        ];
+        let fetch = [
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-prune",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--no-auto-gc",
+            "--",
+        ];
+        let mut args: Vec<&OsStr> = settings.iter().chain(&fetch).map(OsStr::new).collect();
+        args.push(from.as_os_str());
+        args.extend(refspecs.iter().map(OsStr::new));
+        self.run(&args)?;
+        Ok(())
+    }
+
+    /// The working tree in which `branch` is checked out, if there is one.
+    pub fn checkout_of_branch(&self, branch: &str) -> Result<Option<PathBuf>> {
+        // Git lists a submodule's own working tree under the name of its Git folder.
+        if self.current_branch()?.as_deref() == Some(branch) {
+            return Ok(Some(self.folder.clone()));
+        }
+        let listing = self.run(&["worktree", "list", "--porcelain", "-z"])?;
+        let wanted = format!("branch refs/heads/{branch}");
+        let mut checkout = None;
+        for record in records(&listing) {
+            if let Some(path) = record.strip_prefix(b"worktree ") {
+                checkout = Some(to_path(path));
+            } else if record == wanted.as_bytes() {
+                return Ok(checkout);
+            }
+        }
+        Ok(None)
+    }
+
     pub fn delete_ref(&self, reference: &str) -> Result<()> {
         self.run(&["update-ref", "--no-deref", "-d", "--", reference])?;
         Ok(())
@@ -40,6 +94,19 @@ impl Git {
     /// The full names of the refs that match `pattern`, as `git for-each-ref` matches.
     pub fn refs_matching(&self, pattern: &str) -> Result<Vec<String>> {
         let listing = self.text(&["for-each-ref", "--format=%(refname)", "--", pattern])?;
+        Ok(listing.lines().map(str::to_owned).collect())
+    }
+
+    /// Those of [`Self::refs_matching`] that point at `commit` or at an ancestor of it.
+    pub fn refs_within(&self, pattern: &str, commit: &str) -> Result<Vec<String>> {
+        let listing = self.text(&[
+            "for-each-ref",
+            "--format=%(refname)",
+            "--merged",
+            commit,
+            "--",
+            pattern,
+        ])?;
         Ok(listing.lines().map(str::to_owned).collect())
     }
 

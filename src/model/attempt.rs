@@ -57,6 +57,17 @@ impl AttemptSpec {
         }
     }
 
+    /// Its task with the placeholders filled in, except the port, which the next launch chooses anew.
+    pub fn task_to_repeat(self) -> TaskSpec {
+        let mut task = self.task_without_port.map_or(self.task, |task| *task);
+        if let Some(marker) = task.port_marker.take() {
+            for text in task.port_texts_mut() {
+                *text = text.replace(&marker, "{{task.port}}");
+            }
+        }
+        task
+    }
+
     /// The attempt's `task.md`.
     pub fn message(&self) -> String {
         if self.briefed {

@@ -1,9 +1,11 @@
 //! The vocabulary of the product: plain data, with no I/O.
 
 pub mod attempt;
+pub mod commit_message;
 pub mod error;
 pub mod event;
 pub mod id;
+pub mod landing;
 pub mod limits;
 pub mod mail;
 pub mod pane;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Code, Error, Result};
 use super::id::Id;
+use super::landing::LandingSpec;
 use super::pane::{LaunchMode, Layout, MuxChoice};
 use super::spec::{Access, AgentSpec, DefaultFlags, TaskSpec, Thinking};
 use super::task::TaskStatus;
@@ -61,10 +62,19 @@ pub struct RunRecord {
     pub mission: Option<String>,
     pub options: RunOptions,
     pub script: Option<ScriptRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landing: Option<LandingSpec>,
     /// What its script returned.
     pub value: Option<serde_json::Value>,
     /// Why its script failed.
     pub error: Option<String>,
+}
+
+impl RunRecord {
+    /// Whether its tasks come from a driver as it goes: a script, or a landing.
+    pub fn is_driven(&self) -> bool {
+        self.script.is_some() || self.landing.is_some()
+    }
 }
 
 /// How a script's tasks are to be resolved. Its source is kept beside the run's record.
@@ -96,6 +106,9 @@ pub struct RunOptions {
     pub keep_panes: bool,
     pub fail_fast: bool,
     pub prestart: bool,
+    /// The branch on which the run is landed once it has settled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub land_on: Option<String>,
     pub deadline: Option<Time>,
     pub budget: Budget,
     pub args: BTreeMap<String, String>,

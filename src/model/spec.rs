@@ -54,6 +54,31 @@ pub struct TaskSpec {
 }
 
 impl TaskSpec {
+    /// A command that only reads, at the top of `worktree`.
+    pub fn command(name: &str, command: CommandLine, worktree: Worktree) -> Self {
+        Self {
+            name: name.into(),
+            label: None,
+            phase: None,
+            work: Work::Command(command),
+            access: Access::Read,
+            declares_access: true,
+            cwd: worktree.path.clone(),
+            checkout: worktree.path.clone(),
+            env: BTreeMap::new(),
+            templated: false,
+            port_marker: None,
+            timeout: None,
+            ask_timeout: None,
+            retries: 0,
+            needs: Vec::new(),
+            output_schema: None,
+            output: None,
+            gate: None,
+            worktree: Some(worktree),
+        }
+    }
+
     pub fn title(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.name)
     }
@@ -253,6 +278,17 @@ pub struct Gate {
     pub timeout: Millis,
 }
 
+impl Gate {
+    pub const DEFAULT_TIMEOUT: Millis = Millis::seconds(30 * 60);
+
+    pub fn of(command: CommandLine) -> Self {
+        Self {
+            command,
+            timeout: Self::DEFAULT_TIMEOUT,
+        }
+    }
+}
+
 /// A checkout of a task's own, on a branch of its own. Other tasks may share it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -278,6 +314,9 @@ pub struct Worktree {
     /// The tasks whose work it starts from, in place of `base` and `snapshot`.
     #[serde(default)]
     pub starts_from: Vec<String>,
+    /// Nothing in it is work, so it goes with its branch whatever it holds.
+    #[serde(default)]
+    pub scratch: bool,
 }
 
 /// The flags of `run` that give a default to every task of a file or a script.

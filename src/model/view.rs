@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 use super::attempt::{MessageReceipt, Question};
 use super::error::{Code, Error, Result};
 use super::id::Id;
+use super::landing::LandingView;
 use super::report::Document;
 use super::run::RunStatus;
 use super::task::{ErrorKind, TaskStatus};
@@ -49,6 +50,7 @@ pub struct RunView {
     pub value: Option<Value>,
     pub error: Option<String>,
     pub wait_reason: Option<WaitReason>,
+    pub landing: Option<LandingView>,
     pub tasks: Vec<TaskView>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub damaged: Vec<Damage>,
@@ -79,9 +81,21 @@ impl RunView {
             value: None,
             error: None,
             wait_reason: None,
+            landing: None,
             tasks: Vec::new(),
             damaged: Vec::new(),
         }
+    }
+
+    /// Whether the last task that gave a verdict said `blocked`.
+    pub fn last_verdict_is_blocked(&self) -> bool {
+        let verdicts = self
+            .tasks
+            .iter()
+            .filter_map(|task| Some((task.completed_at, task.data.as_ref()?["verdict"].as_str()?)));
+        verdicts
+            .max()
+            .is_some_and(|(_, verdict)| verdict.trim().eq_ignore_ascii_case("blocked"))
     }
 
     /// Finds a task by its name, else by its number.

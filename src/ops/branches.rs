@@ -2,12 +2,14 @@
 
 use itertools::Itertools;
 
+use super::Context;
 use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::spec::Worktree;
 use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
 use crate::model::view::RunView;
+use crate::store::RunDir;
 use crate::workspace::Workspace;
 
 /// One branch of a run, with the tasks that worked on it.
@@ -47,6 +49,16 @@ impl RunBranch {
     }
 }
 
+/// The run whose branches `run` stands for. A landing stands for the run that it lands.
+pub fn source_run(context: &Context, run: &str) -> Result<RunDir> {
+    let dir = context.project.find_run(run)?;
+    let record = dir.load()?;
+    match record.parent_run_id.filter(|_| record.landing.is_some()) {
+        Some(source) => context.project.find_run(source.as_str()),
+        None => Ok(dir),
+    }
+}
+
 /// The branches of the named tasks, or else all of them, each after those that it builds on.
 /// `target` is the commit that they are to go into.
 pub fn select(
@@ -76,7 +88,9 @@ pub fn select(
         let is_empty = worktree.automatic
             && users
                 .iter()
-                .all(|task| task.is_completed() && task.branch().is_none());
+                .all(|task| task.is_completed() && task.branch().is_none())
+            && Workspace::of(&worktree).changed_files()?.is_empty()
+            && !Workspace::of(&worktree).holds_unsaved_work();
         if is_empty && !is_named {
             continue;
         }
@@ -96,7 +110,8 @@ pub fn select(
     Ok(branches)
 }
 
-fn branch_names(tasks: &[TaskRecord], view: &RunView, names: &[String]) -> Result<Vec<String>> {
+/// The branches of the named tasks, or else of all. It is an error if there are none.
+pub fn branch_names(tasks: &[TaskRecord], view: &RunView, names: &[String]) -> Result<Vec<String>> {
     let branch_of = |task: &TaskRecord| Some(task.spec.worktree.as_ref()?.branch.clone());
     let mut branches = Vec::new();
     if names.is_empty() {

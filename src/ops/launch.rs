@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::Context;
 use super::start::{self, Overrides};
+use super::{Context, land};
 use crate::attempt::child::Child;
 use crate::attempt::teardown::register_nested_run;
 use crate::config::plan::Concurrency;
@@ -165,7 +165,12 @@ impl RunHandle {
         let Some((lock, server)) = self.charge else {
             return Ok(());
         };
-        supervisor::supervise(&self.dir, lock, SupervisorMode::Supervise(server), on_start)
+        supervisor::supervise(
+            &self.dir,
+            lock,
+            SupervisorMode::Supervise(server, land::start_driver),
+            on_start,
+        )
     }
 
     /// How to get to see the panes, when they will not be in view.
@@ -242,10 +247,10 @@ pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
         .and_then(|()| nix::unistd::dup2_stdout(&nothing))
         .during("leave the terminal")?;
     let server = serde_json::from_str(server).during("read the multiplexer's address")?;
-    supervisor::supervise(
-        &dir,
-        Lock::inherited(lock.into()),
-        SupervisorMode::Supervise(server),
-        || {},
-    )
+    let mode = SupervisorMode::Supervise(server, land::start_driver);
+    supervisor::supervise(&dir, Lock::inherited(lock.into()), mode, || {})?;
+    match land::follow_up(&dir)? {
+        land::FollowUp::Created(landing) => landing.detach().map(drop),
+        land::FollowUp::None | land::FollowUp::Exists(_) => Ok(()),
+    }
 }

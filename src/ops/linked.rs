@@ -31,6 +31,9 @@ pub fn retry(
     let parent = dir.load()?;
     let view = Tracker::open(&dir)?.view;
     let id = parent.id.short();
+    if parent.landing.is_some() {
+        return Err(Error::new(Code::Usage, format!("run {id} is a landing")).hint(format!("`herdr-subagents land {id}` tries what is left again, and `resume {id}` takes an interrupted landing up")));
+    }
     if !parent.status.is_settled() {
         return Err(Error::new(
             Code::WrongState,
@@ -150,8 +153,7 @@ pub fn continue_task(
             .hint("`retry` starts it again")
     })?;
     // The attempt's own spec has its placeholders filled in, and the model that it ended with.
-    let earlier = attempt.spec()?;
-    let mut spec = earlier.task_without_port.map_or(earlier.task, |task| *task);
+    let mut spec = attempt.spec()?.task_to_repeat();
     if let Some(agent) = spec.agent_mut() {
         agent.prompt = prompt;
     }
@@ -261,7 +263,11 @@ fn retry_script(
 }
 
 /// A run with no tasks yet, that goes on as `parent` did under today's settings.
-fn successor(context: &Context, parent: &RunRecord, overrides: &Overrides) -> Result<NewRun> {
+pub(super) fn successor(
+    context: &Context,
+    parent: &RunRecord,
+    overrides: &Overrides,
+) -> Result<NewRun> {
     let settings = Settings::load(context.project.root())?;
     let mut run = start::new_record(context, &settings)?;
     let RunOptions {

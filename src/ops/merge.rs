@@ -13,7 +13,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::paths::storable_paths;
 use crate::model::words::words;
 use crate::process::environment::Environment;
-use crate::store::Tracker;
+use crate::store::{Project, Tracker};
 use crate::workspace::branch::has_changes_of;
 use crate::workspace::checkout_lock::CheckoutLock;
 
@@ -61,7 +61,7 @@ impl Merges {
 
 /// Stops at the first branch that conflicts or fails, and leaves the checkout as it was before it.
 pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> Result<Merges> {
-    let dir = context.project.find_run(run)?;
+    let dir = branches::source_run(context, run)?;
     let tasks = dir.load_tasks(&dir.load()?)?;
     let view = Tracker::open(&dir)?.view;
     let mut merger = Merger {
@@ -129,6 +129,10 @@ impl Merger<'_> {
             None => git.text(&["rev-parse", "HEAD"])?,
         };
         let workspace = branch.workspace();
+        if workspace.is_merged_into(&head)? {
+            entry.status = MergeStatus::UpToDate;
+            return Ok(());
+        }
         let tip =
             workspace.commit_for(&head, &format!("The work of {}\n", entry.tasks.join(", ")))?;
         if workspace.tip()?.is_none() || has_changes_of(&git, &head, &tip)? {
@@ -146,7 +150,7 @@ impl Merger<'_> {
             return Ok(());
         }
         let new_head = predict_merge(&git, &head, &tip, &merged.tree)?;
-        check_checkout_is_free(self.context, checkout)?;
+        check_checkout_is_free(&self.context.project, checkout)?;
         git.check_way_is_clear(&new_head)?;
         if self.dry_run {
             self.trial_heads.insert(checkout.clone(), new_head);
@@ -179,7 +183,7 @@ fn predict_merge(git: &Git, head: &str, tip: &str, tree: &str) -> Result<String>
 }
 
 /// Refuses a checkout in which a task is writing, or in which the user has a merge or the like open.
-pub(super) fn check_checkout_is_free(context: &Context, checkout: &Path) -> Result<()> {
+pub(super) fn check_checkout_is_free(project: &Project, checkout: &Path) -> Result<()> {
     if let Some(operation) = Git::at(checkout).operation_under_way()? {
         let error = Error::new(
             Code::WrongState,
@@ -192,7 +196,7 @@ pub(super) fn check_checkout_is_free(context: &Context, checkout: &Path) -> Resu
         Some(_) => Environment::of_caller().lineage(),
         None => Vec::new(),
     };
-    match CheckoutLock::of(checkout, &context.project).holder(&ancestors) {
+    match CheckoutLock::of(checkout, project).holder(&ancestors) {
         Some(holder) => Err(Error::new(
             Code::WrongState,
             format!("the checkout is in use by {holder}"),

@@ -8,6 +8,7 @@ pub mod diff;
 pub mod doctor;
 pub mod history;
 pub mod init;
+pub mod land;
 pub mod launch;
 pub mod linked;
 pub mod log;

@@ -44,6 +44,8 @@ pub struct Overrides {
     pub mission: Option<String>,
     /// Only a new run takes these.
     pub defaults: DefaultFlags,
+    /// Whether a new run is landed once it has settled.
+    pub lands: bool,
 }
 
 impl Overrides {
@@ -93,6 +95,9 @@ pub fn plan(
     if let Some(name) = &overrides.mission {
         Missions::of(&context.project).check_takes_runs(name)?;
     }
+    if overrides.lands {
+        run.options.land_on = Some(super::land::target_for_new_run(&context.cwd)?);
+    }
     let folder = context.cwd.join(source.folder.unwrap_or_default());
     let concurrency = overrides.concurrency.map(Into::into);
     let mut script = None;
@@ -117,6 +122,7 @@ pub fn plan(
             let flags = PlanFlags {
                 concurrency,
                 defaults: &overrides.defaults,
+                lands: overrides.lands,
             };
             Plan::new(&source.name, &document, &resolver, &flags)?
         }
@@ -147,6 +153,14 @@ pub fn plan(
             }
         }
     };
+    if overrides.lands && script.is_none() && plan.tasks.iter().all(|task| task.worktree.is_none())
+    {
+        return Err(Error::new(
+            Code::Usage,
+            "no task writes, so `--land` would have nothing to land",
+        )
+        .hint("give a command that changes files \"access\": \"write\""));
+    }
     let first_task = plan.tasks.first().map(|task| one_line(task.title(), 60));
     run.label = plan
         .label
@@ -217,6 +231,7 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
         parent_run_id: None,
         mission: None,
         script: None,
+        landing: None,
         value: None,
         error: None,
         options: RunOptions {
@@ -227,6 +242,7 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
             keep_panes: false,
             fail_fast: false,
             prestart: settings.prestart,
+            land_on: None,
             deadline: None,
             budget: Budget::default(),
             args: BTreeMap::new(),

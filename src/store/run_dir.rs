@@ -8,6 +8,8 @@ use super::files::{self, Durability};
 use super::legacy::LegacyRun;
 use super::{Project, TaskDir};
 use crate::model::error::{Code, Error, IoContext, Result};
+use crate::model::id::Id;
+use crate::model::landing::LandingRecord;
 use crate::model::pane::Pane;
 use crate::model::run::{FORMAT_VERSION, Request, RequestReply, RunRecord};
 use crate::model::task::TaskRecord;
@@ -227,6 +229,28 @@ impl RunDir {
         if files::create_dir(&self.replies_folder()).is_ok() {
             let _ = files::write_json(&self.reply_path(key), reply, Durability::Cached);
         }
+    }
+
+    /// How far the run has come, if it is a landing.
+    pub fn landing(&self) -> Option<LandingRecord> {
+        files::read_json(&self.0.join("landing.json"))
+            .ok()
+            .flatten()
+    }
+
+    pub fn save_landing(&self, record: &LandingRecord) -> Result<()> {
+        files::write_json(&self.0.join("landing.json"), record, Durability::Synced)
+    }
+
+    /// The landing that was started for this run because it has `--land`.
+    pub fn follow_up_landing(&self) -> Option<Id> {
+        files::read_json(&self.0.join("landed-by.json"))
+            .ok()
+            .flatten()
+    }
+
+    pub fn save_follow_up_landing(&self, landing: &Id) -> Result<()> {
+        files::write_json(&self.0.join("landed-by.json"), landing, Durability::Synced)
     }
 
     /// The pane from which the run was last started or resumed.

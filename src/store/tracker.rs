@@ -97,6 +97,9 @@ impl Tracker {
         }
 
         self.view.summary = summary_of(record);
+        if record.landing.is_some() {
+            self.view.landing = self.dir.landing().map(|landing| landing.view);
+        }
         self.view.value = record.value.clone();
         self.view.error = record.error.clone();
         self.view.requested_concurrency = record.requested_concurrency;

@@ -39,6 +39,8 @@ pub struct Supervisor {
     /// How many calls of [`Executor::retire`] have not been answered.
     retirements: usize,
     was_interrupted: bool,
+    /// The driver has asked that the run should not settle yet.
+    is_held_open: bool,
 }
 
 /// Whether this supervisor starts attempts.
@@ -78,7 +80,7 @@ impl Supervisor {
         may_launch: bool,
     ) -> Result<Self> {
         let recorded = TaskBatch::recorded(&dir, &run)?;
-        let has_script = run.script.is_some();
+        let is_driven = run.is_driven();
         let mut supervisor = Self {
             scheduler: Scheduler::new(run.effective_concurrency.max(1), run.options.fail_fast),
             // Nothing starts until the scheduler has heard all that happened while nobody listened.
@@ -95,6 +97,7 @@ impl Supervisor {
             deadline: run.options.deadline,
             retirements: 0,
             was_interrupted: false,
+            is_held_open: false,
             ledger: RunLedger::open(dir, run)?,
         };
         supervisor.admit(recorded)?;
@@ -103,10 +106,10 @@ impl Supervisor {
         }
         supervisor.read_requests();
         supervisor.check_budget();
-        if !has_script {
+        if !is_driven {
             supervisor.pending_events.push_back(SchedulerEvent::Close);
         }
-        if !has_script || !may_launch {
+        if !is_driven || !may_launch {
             supervisor.check_deadline();
             supervisor.release_hold();
         }
@@ -205,7 +208,7 @@ impl Supervisor {
     pub fn advance(&mut self) -> Result<Progression> {
         self.tell_scheduler()?;
         let is_quiet = self.attempts.is_empty() && self.retirements == 0;
-        if self.phase == RunPhase::Settled && is_quiet {
+        if self.phase == RunPhase::Settled && is_quiet && !self.is_held_open {
             let worktrees = self.ledger.worktrees();
             if worktrees.is_empty() {
                 self.phase = RunPhase::Finishing;
@@ -460,10 +463,9 @@ impl Supervisor {
     }
 
     fn on_driver_request(&mut self, request: DriverRequest) -> Result<()> {
-        if !self.ledger.has_driver() {
-            return Ok(());
-        }
         match request {
+            DriverRequest::HoldOpen(is_held) => self.is_held_open = is_held,
+            _ if !self.ledger.has_driver() => {}
             DriverRequest::CaughtUp => self.release_hold(),
             DriverRequest::Admit { batch, notices } => {
                 self.admit(batch)?;
@@ -484,6 +486,7 @@ impl Supervisor {
     fn on_interrupt(&mut self) -> Result<()> {
         tracing::debug!(phase = ?self.phase, "interrupted");
         let only_worktrees_are_left = self.attempts.is_empty()
+            && !self.is_held_open
             && matches!(self.phase, RunPhase::Settled | RunPhase::RetiringWorktrees);
         if only_worktrees_are_left {
             self.phase = RunPhase::Finishing;

@@ -13,8 +13,9 @@ use super::admission::{TaskBatch, TaskOrigin};
 use super::inherit::NewTask;
 use super::{SupervisorEvent, SupervisorSender};
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::RunRecord;
+use crate::model::run::{RunRecord, RunStatus};
 use crate::model::task::TaskRecord;
+use crate::process::cancel::CancelToken;
 use crate::scheduler::TaskIndex;
 use crate::store::{EventLog, RunDir};
 
@@ -29,6 +30,8 @@ pub enum DriverRequest {
     End(DriverEnd),
     /// The driver cannot go on for a fault in its surroundings. The run is left to be resumed.
     Fail(Error),
+    /// See [`RunLink::hold_run_open`].
+    HoldOpen(bool),
 }
 
 /// What becomes the run's `value` and `error`.
@@ -36,13 +39,15 @@ pub enum DriverRequest {
 pub struct DriverEnd {
     pub value: Option<Value>,
     pub error: Option<String>,
+    /// The run's status, if it is not to follow from its tasks.
+    pub status: Option<RunStatus>,
 }
 
 impl DriverEnd {
     pub fn failed(error: impl Into<String>) -> Self {
         Self {
-            value: None,
             error: Some(error.into()),
+            ..Self::default()
         }
     }
 }
@@ -63,12 +68,22 @@ impl DriverSender {
     }
 }
 
+pub struct OpenRunGuard(DriverSender);
+
+impl Drop for OpenRunGuard {
+    fn drop(&mut self) {
+        self.0.send(DriverRequest::HoldOpen(false));
+    }
+}
+
 /// A driver's view of its run. It has its own copy of the records, which [`Self::changed_tasks`] keeps up to date.
 pub struct RunLink {
     pub dir: RunDir,
     pub run: RunRecord,
     pub log: EventLog,
     pub supervisor: DriverSender,
+    /// Cancelled when the driver is stopped, for work during which it does not listen.
+    pub stopped: CancelToken,
     tasks: Vec<TaskRecord>,
     /// Each task under its name, and under its [`TaskRecord::reference`].
     index_by_key: HashMap<String, TaskIndex>,
@@ -91,6 +106,7 @@ impl RunLink {
             run,
             log,
             supervisor: DriverSender(supervisor),
+            stopped: CancelToken::default(),
             tasks: Vec::new(),
             index_by_key: HashMap::new(),
             news,
@@ -102,6 +118,13 @@ impl RunLink {
 
     pub fn tasks(&self) -> &[TaskRecord] {
         &self.tasks
+    }
+
+    /// Keeps the run from settling, even after a stop, until the result is dropped. This is for a
+    /// driver that changes things outside the run, and must not be cut off half-way.
+    pub fn hold_run_open(&self) -> OpenRunGuard {
+        self.supervisor.send(DriverRequest::HoldOpen(true));
+        OpenRunGuard(self.supervisor.clone())
     }
 
     /// The task with this name, or else with this [`TaskRecord::reference`].

@@ -22,6 +22,7 @@ use crate::model::template;
 use crate::model::text::one_line;
 use crate::model::time::now;
 use crate::model::usage::Usage;
+use crate::process::cancel::CancelToken;
 use crate::runner::{self, Style};
 use crate::scheduler::{Arrival, Job, RequeueReason, TaskIndex};
 use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
@@ -43,6 +44,9 @@ pub struct RunLedger {
     notices_given: HashSet<String>,
     /// The run's driver, for as long as it has one.
     driver: Option<mpsc::Sender<DriverNews>>,
+    driver_stopped: CancelToken,
+    /// The status that the driver has given the run.
+    status_by_driver: Option<RunStatus>,
 }
 
 /// What is known of the tasks that work in one checkout.
@@ -74,6 +78,8 @@ impl RunLedger {
             last_endings: HashMap::new(),
             notices_given: HashSet::new(),
             driver: None,
+            driver_stopped: CancelToken::default(),
+            status_by_driver: None,
         })
     }
 
@@ -103,14 +109,16 @@ impl RunLedger {
     pub fn link_driver(&mut self, supervisor: SupervisorSender) -> RunLink {
         let (driver, news) = mpsc::channel();
         self.driver = Some(driver);
-        RunLink::new(
+        let link = RunLink::new(
             self.dir.clone(),
             self.run.clone(),
             self.tasks.clone(),
             self.log.clone(),
             supervisor,
             news,
-        )
+        );
+        self.driver_stopped = link.stopped.clone();
+        link
     }
 
     pub fn has_driver(&self) -> bool {
@@ -122,11 +130,13 @@ impl RunLedger {
         self.driver = None;
         self.run.value = end.value;
         self.run.error = end.error;
+        self.status_by_driver = end.status;
         self.dir.save(&self.run)
     }
 
     /// Stops the driver, if there is one, because the run is being stopped. `error` is on record once the run ends.
     pub fn stop_driver(&mut self, error: Option<&str>) {
+        self.driver_stopped.cancel();
         if self.driver.take().is_some()
             && let Some(error) = error
         {
@@ -392,6 +402,8 @@ impl RunLedger {
             RunStatus::Cancelled
         } else if self.run.error.is_some() {
             RunStatus::Failed
+        } else if let Some(status) = self.status_by_driver {
+            status
         } else {
             RunStatus::of_tasks(self.statuses())
         };

@@ -21,8 +21,9 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+pub use self::admission::TaskOrigin;
 use self::coordinator::{Progression, Supervisor};
-use self::driver::DriverRequest;
+pub use self::driver::{DriverEnd, DriverRequest, RunLink};
 use crate::executor::ExecutorEvent;
 use crate::executor::local::LocalExecutor;
 use crate::model::error::{IoContext, Result};
@@ -32,9 +33,13 @@ use crate::process::lock::Lock;
 use crate::process::watch::Watcher;
 use crate::store::RunDir;
 
+/// Starts a driver on a thread of its own.
+pub type StartDriver = fn(RunLink) -> Result<()>;
+
 pub enum SupervisorMode {
-    /// Run to completion, with panes in this multiplexer.
-    Supervise(Server),
+    /// Run to completion, with panes in this multiplexer. The caller brings the driver for a landing, since that works
+    /// with Git, which the supervisor knows nothing of.
+    Supervise(Server, StartDriver),
     /// Carry out the waiting requests and settle what has ended, but start nothing.
     RequestsOnly,
 }
@@ -58,12 +63,13 @@ pub fn supervise(
     mode: SupervisorMode,
     on_start: impl FnOnce(),
 ) -> Result<()> {
-    let server = match mode {
-        SupervisorMode::Supervise(server) => Some(server),
+    let (server, start_landing) = match mode {
+        SupervisorMode::Supervise(server, start) => Some((server, start)),
         SupervisorMode::RequestsOnly => None,
-    };
+    }
+    .unzip();
     let runtime = crate::process::runtime()?;
-    let outcome = runtime.block_on(take_over(dir, server.as_ref(), on_start));
+    let outcome = runtime.block_on(take_over(dir, server.as_ref(), start_landing, on_start));
     if let Err(fault) = &outcome
         && server.is_some()
     {
@@ -73,7 +79,12 @@ pub fn supervise(
     outcome
 }
 
-async fn take_over(dir: &RunDir, server: Option<&Server>, on_start: impl FnOnce()) -> Result<()> {
+async fn take_over(
+    dir: &RunDir,
+    server: Option<&Server>,
+    start_landing: Option<StartDriver>,
+    on_start: impl FnOnce(),
+) -> Result<()> {
     let (sender, events) = mpsc::unbounded_channel();
     if server.is_some() {
         // A hang-up is not handled: like a crash, it leaves the children working and the run to be resumed.
@@ -95,10 +106,16 @@ async fn take_over(dir: &RunDir, server: Option<&Server>, on_start: impl FnOnce(
     let sink = Arc::new(move |event| _ = from_executor.send(SupervisorEvent::Executor(event)));
     let executor = Box::new(LocalExecutor::new(dir, &run, server, sink)?);
 
-    let has_script = run.script.is_some();
+    let start_driver = match (&run.script, &run.landing) {
+        (Some(_), _) => Some(script_host::start as StartDriver),
+        (None, Some(_)) => start_landing,
+        (None, None) => None,
+    };
     let mut supervisor = Supervisor::take_over(dir.clone(), run, executor, server.is_some())?;
-    if has_script && let Some(link) = supervisor.link_driver(sender) {
-        script_host::start(link)?;
+    if let Some(start_driver) = start_driver
+        && let Some(link) = supervisor.link_driver(sender)
+    {
+        start_driver(link)?;
     }
     let outcome = run_loop(&mut supervisor, events, watcher.fallback_interval()).await;
     if outcome.is_err() {

@@ -9,11 +9,12 @@ use super::copy::Copier;
 use super::ledger::Activity;
 use super::save::SaveOptions;
 use crate::model::attempt::AttemptSpec;
+use crate::model::commit_message::{self, ChangeAccount};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::limits;
 use crate::model::report::Report;
 use crate::model::task::Changes;
-use crate::model::text::{one_line, printable};
+use crate::model::text::one_line;
 use crate::store::{AttemptDir, files};
 
 /// The most that is copied of one report's documents. Beyond it, the worktree is kept instead.
@@ -32,7 +33,7 @@ impl Workspace {
         spec: &AttemptSpec,
     ) -> Result<()> {
         let options = SaveOptions {
-            message: &commit_message(spec, dir.report().as_ref()),
+            message: &commit_message(spec, dir.report()),
             reader_patch: &dir.path().join("reader-changes.patch"),
         };
         self.turn_to(&spec.id, next, &options)
@@ -143,13 +144,13 @@ fn size_of(path: &Path) -> u64 {
 }
 
 /// The message of the commit that saves an attempt's changes.
-pub fn commit_message(spec: &AttemptSpec, report: Option<&Report>) -> String {
-    let summary = report.map_or("unfinished work", |report| &report.summary);
-    let subject = one_line(&format!("{}: {summary}", spec.task.name), 72);
-    format!(
-        "{subject}\n\n{}\n\nRun {}, attempt {}.\n",
-        printable(summary),
-        spec.run_id,
-        spec.number
-    )
+fn commit_message(spec: &AttemptSpec, report: Option<Report>) -> String {
+    let message = match report {
+        Some(report) => commit_message::compose(&[ChangeAccount::of(&spec.task, Some(report))]),
+        None => format!(
+            "Save the unfinished work of the task {}\n",
+            one_line(&spec.task.name, 30)
+        ),
+    };
+    format!("{message}\nRun {}, attempt {}.\n", spec.run_id, spec.number)
 }

@@ -41,7 +41,7 @@ impl Position {
     }
 }
 
-/// The private refs of a worktree, which exist only if it started from uncommitted edits.
+/// The private refs of a worktree. All but the last exist only if it started from uncommitted edits.
 #[derive(Clone, Copy)]
 pub(super) enum PrivateRef {
     /// What the worktree held when it was first made.
@@ -50,6 +50,8 @@ pub(super) enum PrivateRef {
     Published,
     /// The user's commit on top of which the work was put, once it could stand there.
     MovedOnto,
+    /// A commit whose parents are the commit that landed the work, and the work that it landed.
+    Landed,
 }
 
 impl Workspace {
@@ -64,6 +66,7 @@ impl Workspace {
             PrivateRef::Work => "work",
             PrivateRef::Published => "published",
             PrivateRef::MovedOnto => "moved-onto",
+            PrivateRef::Landed => "landed",
         };
         format!("refs/{}/{name}", self.worktree.branch)
     }
@@ -151,14 +154,8 @@ impl Workspace {
                 format!("it conflicts in {}", path_list(&files)),
             )
         })?;
-        // Work that this one builds on may have been published since, and is then a closer base.
-        let mut bases = vec![position.published];
-        for published in git.refs_matching("refs/herdr-subagents/*/*/published")? {
-            if git.contains(&position.work, &published)? {
-                bases.push(published);
-            }
-        }
-        let bases: Vec<&str> = bases.iter().map(String::as_str).collect();
+        let (_, applied) = self.work_for(target)?;
+        let bases: Vec<&str> = applied.iter().map(String::as_str).collect();
         let ours = git.private_commit(&git.tree_of(&onto)?, &bases)?;
         let merged = git.merge_commits(&ours, &position.work)?;
         if !merged.conflicts.is_empty() {
@@ -171,6 +168,61 @@ impl Workspace {
             );
         }
         git.commit_tree(&merged.tree, &[&onto], message)
+    }
+
+    /// The commit that has all of the work, and those of its ancestors whose changes are not to be
+    /// applied to `target` although that does not descend from them.
+    pub fn work_for(&self, target: &str) -> Result<(String, Vec<String>)> {
+        let git = &self.source;
+        let position = self.position()?;
+        let mut applied = Vec::new();
+        let awaits_commit = position.awaits_commit();
+        let tip = if awaits_commit {
+            position.work
+        } else {
+            position.branch
+        };
+        if awaits_commit {
+            applied.push(position.published);
+            // Work that this one builds on may have been published since, and is then a closer base.
+            applied.extend(git.refs_within("refs/herdr-subagents/*/*/published", &tip)?);
+        }
+        // A landing gives the target a branch's changes without its commits.
+        let run_prefix = self
+            .worktree
+            .branch
+            .rsplit_once('/')
+            .map_or("", |(prefix, _)| prefix);
+        for note in git.refs_matching(&format!("refs/{run_prefix}/*/landed"))? {
+            if let Some((landing, work)) = read_landing_note(git, &note)?
+                && git.contains(&tip, &work)?
+                && git.contains(target, &landing)?
+            {
+                applied.push(work);
+            }
+        }
+        Ok((tip, applied))
+    }
+
+    /// Notes that the commit `landing` has the work up to `work`. Nothing else could tell that of
+    /// work that an agent has since reworked.
+    pub fn note_landing(&self, work: &str, landing: &str) -> Result<()> {
+        let note = self
+            .source
+            .private_commit(&self.source.tree_of(landing)?, &[landing, work])?;
+        self.source
+            .set_ref(&self.private_ref(PrivateRef::Landed), &note)
+    }
+
+    /// The commit that landed all of the work, if there is one.
+    fn landing(&self, position: &Position) -> Result<Option<String>> {
+        let note = read_landing_note(&self.source, &self.private_ref(PrivateRef::Landed))?;
+        let is_whole = |work: &String| {
+            *work == position.work || *work == position.branch && !position.awaits_commit()
+        };
+        Ok(note
+            .filter(|(_, work)| is_whole(work))
+            .map(|(landing, _)| landing))
     }
 
     /// Puts `commit`, which [`Self::commit_for`] gave, on the branch.
@@ -193,28 +245,33 @@ impl Workspace {
     }
 
     /// Whether `target` has all of the branch's changes, however they got there: by a merge, a
-    /// squash or a rebase.
+    /// squash, a rebase or a landing.
     pub fn is_merged_into(&self, target: &str) -> Result<bool> {
         let position = self.position()?;
+        if let Some(landing) = self.landing(&position)?
+            && self.source.contains(target, &landing)?
+        {
+            return Ok(true);
+        }
         Ok(!position.awaits_commit() && has_changes_of(&self.source, target, &position.branch)?)
     }
 
     /// Whether deleting the branch would lose work. Only the user's own branches count as keeping
     /// it: a detached HEAD, as in a rebase, may be abandoned.
     pub fn is_unmerged(&self) -> Result<bool> {
-        let Some(tip) = self.tip()? else {
+        let Some(tip) = self.tip()?.filter(|_| !self.worktree.scratch) else {
             return Ok(false);
         };
-        if self.position()?.awaits_commit() {
+        let position = self.position()?;
+        if let Some(landing) = self.landing(&position)?
+            && self.is_on_a_users_branch(&landing)?
+        {
+            return Ok(false);
+        }
+        if position.awaits_commit() {
             return Ok(true);
         }
-        let users_branches = ["--exclude=herdr-subagents/*", "--branches", "--remotes"];
-        let own_commits = [
-            &["rev-list", "--max-count=1", &tip, "--not"],
-            &users_branches[..],
-            &["--"],
-        ];
-        if self.source.run(&own_commits.concat())?.is_empty() {
+        if self.is_on_a_users_branch(&tip)? {
             return Ok(false);
         }
         for branch in self.source.refs_matching("refs/heads")? {
@@ -227,6 +284,16 @@ impl Workspace {
         Ok(true)
     }
 
+    fn is_on_a_users_branch(&self, commit: &str) -> Result<bool> {
+        let users_branches = ["--exclude=herdr-subagents/*", "--branches", "--remotes"];
+        let not_on_them = [
+            &["rev-list", "--max-count=1", commit, "--not"],
+            &users_branches[..],
+            &["--"],
+        ];
+        Ok(self.source.run(&not_on_them.concat())?.is_empty())
+    }
+
     pub(super) fn delete_branch(&self) -> Result<()> {
         if self.tip()?.is_some() {
             // Unlike deleting its ref, this refuses a branch that the user has checked out.
@@ -236,6 +303,17 @@ impl Workspace {
         }
         Ok(())
     }
+}
+
+/// The commit that landed some work, and the commit that had that work.
+fn read_landing_note(git: &Git, reference: &str) -> Result<Option<(String, String)>> {
+    let Some(work) = git.commit(&format!("{reference}^2"))? else {
+        return Ok(None);
+    };
+    Ok(Some((
+        git.text(&["rev-parse", &format!("{reference}^1")])?,
+        work,
+    )))
 }
 
 /// Whether merging `commit` would change nothing in `target`, or in an earlier commit of it.

@@ -44,6 +44,12 @@ impl Workspace {
         }
     }
 
+    /// Keeps the worktree, once it is made, from being removed while the result exists.
+    pub fn hold(&self) -> Result<WorktreeUse> {
+        let _lock = self.lock()?;
+        self.begin_use()
+    }
+
     /// The caller must hold [`Self::lock`].
     pub(super) fn begin_use(&self) -> Result<WorktreeUse> {
         let path = self.control_file("users")?;

@@ -33,7 +33,7 @@ impl Workspace {
         if self.is_in_use()? {
             return Ok(());
         }
-        if self.exists() {
+        if self.exists() && !self.worktree.scratch {
             let ledger = self.load_ledger()?;
             // An attempt that has entered and not left is yet to have its changes saved.
             let is_needed =
@@ -43,7 +43,7 @@ impl Workspace {
             }
         }
         self.remove_folder()?;
-        if deletes_empty_branch && self.is_branch_empty()? {
+        if self.worktree.scratch || deletes_empty_branch && self.is_branch_empty()? {
             self.delete_branch()?;
         }
         Ok(())
@@ -64,7 +64,7 @@ impl Workspace {
         if self.is_in_use()? {
             return Err(kept("a task is working in it".into()));
         }
-        if self.exists() {
+        if self.exists() && !self.worktree.scratch {
             if let Some(user) = self.other_user() {
                 return Err(kept(user));
             }

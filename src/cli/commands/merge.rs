@@ -30,7 +30,7 @@ pub fn run(args: MergeArgs, session: &Session) -> Result<Exit> {
         .find(|merge| !merge.conflicts.is_empty() && !args.dry_run)
     {
         let advice = format!(
-            "Resolve it with `git merge {}`, then merge again.",
+            "`land` sends it back to its agent; or resolve it with `git merge {}`, then merge again.",
             stuck.branch
         );
         session.out.progress(&format!(

@@ -22,6 +22,7 @@ mod focus;
 mod history;
 mod init;
 mod internal;
+mod land;
 mod logs;
 mod mcp;
 mod merge;
@@ -66,6 +67,7 @@ pub enum Subcommand {
     Diff(diff::DiffArgs),
     Summary(summary::SummaryArgs),
     Open(open::OpenArgs),
+    Land(land::LandArgs),
     Merge(merge::MergeArgs),
     Cleanup(cleanup::CleanupArgs),
     Mission(mission::MissionArgs),
@@ -106,6 +108,7 @@ impl Subcommand {
             Self::Diff(args) => diff::run(args, session),
             Self::Summary(args) => summary::run(args, session),
             Self::Open(args) => open::run(args, session),
+            Self::Land(args) => land::run(args, session),
             Self::Merge(args) => merge::run(args, session),
             Self::Cleanup(args) => cleanup::run(args, session),
             Self::Mission(args) => mission::run(args, session),

@@ -49,6 +49,9 @@ pub struct RunArgs {
     /// A value for {{args.KEY}}, or for a script's `args`
     #[arg(long = "arg", value_name = "KEY=VALUE")]
     args: Vec<String>,
+    /// Give every writer a worktree, and `land` the run on the current branch once it has ended
+    #[arg(long)]
+    land: bool,
     /// Check everything and show the plan, but start nothing
     #[arg(long)]
     dry_run: bool,
@@ -66,6 +69,7 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let values = parse_args(&args.args)?;
     let mut overrides = args.flags.overrides();
+    overrides.lands = args.land;
     overrides.defaults = DefaultFlags {
         worktree: args.worktree,
         read_only: args.read_only,

@@ -21,6 +21,5 @@ pub fn run(args: WaitArgs, session: &Session) -> Result<Exit> {
         timeout: args.timeout,
         ..WaitOptions::default()
     };
-    let run = foreground::follow(Tracker::open(&dir)?, options, session.out)?;
-    Ok(foreground::conclude(&run, session.out))
+    foreground::follow_to_completion(Tracker::open(&dir)?, options, session.out)
 }

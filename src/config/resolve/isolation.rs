@@ -22,6 +22,8 @@ pub enum Isolation {
     None,
     /// Those that could run beside another task there.
     WhereWritersOverlap,
+    /// All of them, so that their work can be landed.
+    EveryWriter,
 }
 
 /// Where a task would work if nothing were isolated.
@@ -57,15 +59,25 @@ impl Isolation {
             let mut rivals = ordering
                 .could_overlap(writer, &tasks_in[&places[writer]])
                 .peekable();
-            if rivals.peek().is_none() {
+            let must_leave =
+                self == Self::EveryWriter && matches!(places[writer], WorkPlace::Checkout(_));
+            if rivals.peek().is_none() && !must_leave {
                 continue;
             }
             let checkout = &specs[writer].checkout;
-            if drafts[writer].fields.worktree.is_some() {
+            let draft = &drafts[writer];
+            if must_leave
+                && (draft.fields.worktree.is_some()
+                    || !*can_branch
+                        .entry(checkout)
+                        .or_insert_with(|| has_a_commit(checkout)))
+            {
+                findings.problem(draft, draft.line, "would write outside a worktree, from where nothing can be landed").hint("leave out \"worktree\": false, and work in a Git repository with a commit; or leave out `--land`");
+            } else if draft.fields.worktree.is_some() {
                 for rival in rivals.take(OVERLAPS_SHOWN) {
                     let pair = (writer.min(rival), writer.max(rival));
                     if refused.len() < OVERLAPS_SHOWN && refused.insert(pair) {
-                        refuse_overlap(&drafts[writer], &drafts[rival], findings);
+                        refuse_overlap(draft, &drafts[rival], findings);
                     }
                 }
             } else if *can_branch

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use self::isolation::Isolation;
+pub use self::worktrees::plain_worktree;
 use super::fields::{At, Reader, value};
 use super::graph;
 use super::persona::{Persona, Personas};

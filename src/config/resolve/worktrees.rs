@@ -8,8 +8,11 @@ use itertools::Itertools;
 use super::places::without_symlinks;
 use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::{At, value};
+use crate::config::settings::Settings;
 use crate::config::task_file::WorktreeChoice;
 use crate::git::{self, Git};
+use crate::model::error::Result;
+use crate::model::id::Id;
 use crate::model::spec::{TaskSpec, Worktree};
 use crate::model::template;
 use crate::model::text::{count, quoted, slug};
@@ -100,6 +103,43 @@ impl Resolver<'_> {
     }
 }
 
+fn branch_prefix(run: &Id) -> String {
+    format!("herdr-subagents/{}/", run.short())
+}
+
+/// A worktree from HEAD for the task `owner` of `run`. `leaf` ends the names of its folder and its branch.
+pub fn plain_worktree(
+    repository: &Path,
+    run: &Id,
+    owner: &str,
+    leaf: &str,
+    settings: &Settings,
+) -> Result<Worktree> {
+    let repository_name = slug(
+        &repository.file_name().unwrap_or_default().to_string_lossy(),
+        40,
+    );
+    let folder = user_folder("XDG_DATA_HOME", ".local/share")?.join(format!(
+        "worktrees/{repository_name}-{}/{leaf}",
+        run.short()
+    ));
+    let mut worktree = Worktree {
+        owner: owner.into(),
+        repository: repository.to_owned(),
+        path: without_symlinks(&folder),
+        branch: branch_prefix(run) + leaf,
+        base: "HEAD".into(),
+        setup: None,
+        links: Vec::new(),
+        automatic: false,
+        snapshot: None,
+        starts_from: Vec::new(),
+        scratch: false,
+    };
+    settings.apply_to_worktree(&mut worktree);
+    Ok(worktree)
+}
+
 fn isolation_notice(isolated: &BTreeSet<usize>, specs: &[TaskSpec]) -> String {
     let mut names = isolated
         .iter()
@@ -110,7 +150,7 @@ fn isolation_notice(isolated: &BTreeSet<usize>, specs: &[TaskSpec]) -> String {
         names += &format!(" and {} more", isolated.len() - NAMES_SHOWN);
     }
     format!(
-        "each writer that needs it works in a worktree of its own, made from your checkout as it is now ({names}); `merge` brings the work back"
+        "each writer that needs it works in a worktree of its own, made from your checkout as it is now ({names}); `land` or `merge` brings the work back"
     )
 }
 
@@ -205,35 +245,22 @@ impl Placer<'_, '_> {
                 .hint("run `git init` and make a first commit");
             return None;
         };
-        let data_folder = match user_folder("XDG_DATA_HOME", ".local/share") {
-            Ok(folder) => folder,
+        let prefix = branch_prefix(self.resolver.run_id);
+        let leaf = self.free_name(&prefix, &draft.name);
+        let mut worktree = match plain_worktree(
+            repository,
+            self.resolver.run_id,
+            &draft.name,
+            &leaf,
+            self.resolver.settings,
+        ) {
+            Ok(worktree) => worktree,
             Err(error) => {
                 self.findings.problem(draft, draft.line, error);
                 return None;
             }
         };
-        let run = self.resolver.run_id.short();
-        let prefix = format!("herdr-subagents/{run}/");
-        let leaf = self.free_name(&prefix, &draft.name);
-        let repository_name = slug(
-            &repository.file_name().unwrap_or_default().to_string_lossy(),
-            40,
-        );
-        let folder = data_folder.join(format!("worktrees/{repository_name}-{run}/{leaf}"));
-        let mut worktree = Worktree {
-            owner: draft.name.clone(),
-            repository: repository.to_owned(),
-            path: without_symlinks(&folder),
-            branch: format!("{prefix}{leaf}"),
-            // The other origins are worked out when the task starts.
-            base: "HEAD".into(),
-            setup: None,
-            links: Vec::new(),
-            automatic: draft.fields.worktree.is_none(),
-            snapshot: None,
-            starts_from: Vec::new(),
-        };
-        self.resolver.settings.apply_to_worktree(&mut worktree);
+        worktree.automatic = draft.fields.worktree.is_none();
         match origin {
             Origin::Commit => worktree.base = self.base(draft, repository)?,
             // No task's branch can have this name, since it has a dot.

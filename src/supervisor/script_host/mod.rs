@@ -196,7 +196,10 @@ impl ScriptHost {
             }
         }
         if unawaited.is_empty() {
-            return DriverEnd { value, error: None };
+            return DriverEnd {
+                value,
+                ..DriverEnd::default()
+            };
         }
         let names = unawaited.into_iter().map(quoted).join(", ");
         let error = format!(
@@ -204,7 +207,7 @@ impl ScriptHost {
         );
         DriverEnd {
             value,
-            error: Some(error),
+            ..DriverEnd::failed(error)
         }
     }
 }

@@ -100,8 +100,28 @@ impl BatchResolver {
             parent: &script.parent,
             earlier: &self.earlier,
         };
-        let defaults = TaskFields::default().with_flags(&script.defaults);
-        let resolved = resolver.batch(fields, &defaults, Isolation::None, &mut reader);
+        let mut defaults = TaskFields::default().with_flags(&script.defaults);
+        let mut isolation = Isolation::None;
+        if link.run.options.land_on.is_some() {
+            isolation = Isolation::EveryWriter;
+            // A script orders its tasks by waiting, so each starts from the isolated work that has ended before it.
+            let is_isolated = |task: &&TaskRecord| {
+                task.spec
+                    .worktree
+                    .as_ref()
+                    .is_some_and(|worktree| worktree.automatic)
+            };
+            let done = link
+                .tasks()
+                .iter()
+                .filter(is_isolated)
+                .filter(|task| task.is_completed() && task.branch().is_some());
+            defaults.needs = Some(At {
+                value: done.map(|task| task.spec.name.clone()).collect(),
+                line: 1,
+            });
+        }
+        let resolved = resolver.batch(fields, &defaults, isolation, &mut reader);
         reader.check()?;
 
         let mut tasks = Vec::new();

@@ -1,7 +1,7 @@
 //! Turns a writer's changes into commits, in the worktree's repository and in its submodules.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
+
 use std::path::{Path, PathBuf};
 
 use super::history::History;
@@ -363,23 +363,10 @@ impl<'a> Saver<'a> {
         if update.position.has_snapshot() {
             refspecs.push(format!("+{}:refs/{branch}/work", update.position.work));
         }
-        // Only version 2 of Git's protocol fetches a commit that no ref names yet.
-        let fetch = [
-            "-c",
-            "protocol.version=2",
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-            "--no-auto-gc",
-            "--",
-        ];
-        let mut args = fetch.map(OsStr::new).to_vec();
-        args.push(clone.as_os_str());
-        args.extend(refspecs.iter().map(OsStr::new));
-        self.workspace.source.in_folder(&update.place).run(&args)?;
-        Ok(())
+        self.workspace
+            .source
+            .in_folder(&update.place)
+            .fetch_commits(&clone, &refspecs)
     }
 }
 

@@ -43,6 +43,7 @@ impl Workspace {
         }
         let mut ledger = self.load_ledger()?;
         match ledger.author_of_changes(attempt, next) {
+            _ if self.worktree.scratch => {}
             Some(Activity::Writing) => {
                 let is_own =
                     ledger.attempts.get(attempt) == Some(&Activity::Writing) || next.is_none();
@@ -119,7 +120,7 @@ impl Workspace {
             let position = saver.prepare(&self.load_ledger()?.top)?.position;
             Ok(!saver.unsaved.is_empty() || position != self.position()?)
         };
-        self.exists() && check().unwrap_or(true)
+        self.exists() && !self.worktree.scratch && check().unwrap_or(true)
     }
 
     /// Reads the files of the repository at `place`, without what was furnished.
