@@ -13,15 +13,13 @@ fn edges(specs: &[TaskSpec]) -> Vec<Vec<usize>> {
         .enumerate()
         .map(|(index, spec)| (spec.name.as_str(), index))
         .collect();
-    specs
-        .iter()
-        .map(|spec| {
-            spec.needs
-                .iter()
-                .filter_map(|need| index_of.get(need.as_str()).copied())
-                .collect()
-        })
-        .collect()
+    let mut edges = Vec::new();
+    for spec in specs {
+        let needs = spec.needs.iter();
+        let indexes = needs.filter_map(|need| index_of.get(need.as_str()));
+        edges.push(indexes.copied().collect());
+    }
+    edges
 }
 
 /// The tasks with each one after its needs, or else one cycle.
@@ -36,29 +34,26 @@ pub fn order(specs: &[TaskSpec]) -> Result<Vec<usize>, Vec<usize>> {
     let mut marks = vec![Mark::New; specs.len()];
     let mut order = Vec::new();
     for start in 0..specs.len() {
+        if marks[start] != Mark::New {
+            continue;
+        }
         // A stack of our own, since a chain may be 10,000 tasks long.
-        let mut path = if marks[start] == Mark::New {
-            vec![(start, edges[start].iter())]
-        } else {
-            Vec::new()
-        };
+        let mut path = vec![(start, edges[start].iter())];
         while let Some((task, needs)) = path.last_mut() {
             marks[*task] = Mark::OnPath;
-            match needs.next().map(|need| (*need, marks[*need])) {
-                Some((need, Mark::New)) => path.push((need, edges[need].iter())),
-                Some((need, Mark::OnPath)) => {
-                    return Err(path
-                        .iter()
-                        .map(|(task, _)| *task)
-                        .skip_while(|task| *task != need)
-                        .collect());
+            let Some(&need) = needs.next() else {
+                marks[*task] = Mark::Done;
+                order.push(*task);
+                path.pop();
+                continue;
+            };
+            match marks[need] {
+                Mark::New => path.push((need, edges[need].iter())),
+                Mark::OnPath => {
+                    let tasks = path.iter().map(|(task, _)| *task);
+                    return Err(tasks.skip_while(|task| *task != need).collect());
                 }
-                Some((_, Mark::Done)) => {}
-                None => {
-                    marks[*task] = Mark::Done;
-                    order.push(*task);
-                    path.pop();
-                }
+                Mark::Done => {}
             }
         }
     }

@@ -4,6 +4,7 @@ pub mod document;
 pub mod fields;
 mod graph;
 pub mod persona;
+pub mod pi_setup;
 pub mod plan;
 pub mod resolve;
 mod runners;
@@ -17,6 +18,14 @@ pub fn user_folder() -> Option<PathBuf> {
     match std::env::var("PI_CODING_AGENT_DIR") {
         Ok(chosen) if !chosen.is_empty() => Some(path_from(Path::new(""), &chosen)),
         _ => Some(std::env::home_dir()?.join(".pi/agent")),
+    }
+}
+
+/// Claude Code's folder for the user.
+pub fn claude_user_folder() -> Option<PathBuf> {
+    match std::env::var("CLAUDE_CONFIG_DIR") {
+        Ok(chosen) if !chosen.is_empty() => Some(path_from(Path::new(""), &chosen)),
+        _ => Some(std::env::home_dir()?.join(".claude")),
     }
 }
 

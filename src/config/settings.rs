@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::Serialize;
 
 use super::document::{self, Node, Value};
-use super::fields::{At, FromNode, Names, Reader, fields};
-use super::persona::AgentOptions;
+use super::fields::{At, FromNode, Names, Reader, fields, value};
+use super::persona::{AgentOptions, package_folders};
 use super::runners::{self, RunnerFields};
 use crate::model::error::{Problem, Result};
 use crate::model::limits;
@@ -17,6 +17,8 @@ use crate::model::run::{Ceilings, Timeouts};
 use crate::model::spec::{Access, CommandLine, Gate, RunnerSpec, Thinking, Worktree};
 use crate::model::time::Millis;
 
+const FILE_NAME: &str = "herdr-subagents.json";
+
 fields! {
     SettingsFile {
         default_concurrency: NonZeroUsize = "defaultConcurrency",
@@ -24,6 +26,7 @@ fields! {
         default_model: String = "defaultModel",
         default_thinking: Thinking = "defaultThinking",
         default_extensions: Names = "defaultExtensions",
+        inherit_extensions: bool = "inheritExtensions",
         stalled_warning: Millis = "stalledWarningSeconds",
         abort_grace: Millis = "abortGraceSeconds",
         launch_timeout: Millis = "launchTimeoutSeconds",
@@ -50,6 +53,7 @@ fields! {
         thinking: Thinking = "thinking",
         skills: Names = "skills",
         extensions: Names = "extensions",
+        inherit_extensions: bool = "inheritExtensions",
     }
 }
 
@@ -104,6 +108,7 @@ pub struct Settings {
     pub warnings: Vec<Problem>,
 }
 
+/// A setting as `config` shows it.
 #[derive(Debug, Serialize)]
 pub struct InEffect {
     pub value: serde_json::Value,
@@ -118,48 +123,36 @@ impl Settings {
         worktree.links.clone_from(&self.worktree_links);
     }
 
+    /// Reads the project's settings and the user's.
     pub fn load(project: &Path) -> Result<Self> {
-        let folders = [Some(project.join(".pi")), super::user_folder()];
+        let mut folders = vec![project.join(".pi")];
+        folders.extend(super::user_folder());
         let mut layers = Layers::default();
-        let mut warnings = Vec::new();
-        for path in folders
-            .into_iter()
-            .flatten()
-            .map(|folder| folder.join("herdr-subagents.json"))
-            .filter(|path| path.exists())
-        {
-            let name = path.display().to_string();
-            let node = document::parse(&name, &document::read_file(&path, limits::TASK_FILE)?)?;
-            // The Pi extension of the same name keeps its own settings in this file.
-            let mut reader = Reader::tolerant(&name);
-            let file = if node.value == Value::Null {
-                None
-            } else {
-                SettingsFile::read(&node, "the file", &mut reader)
-            };
-            for (key, fields) in file
-                .iter()
-                .flat_map(|file| &file.runners)
-                .flat_map(|at| &at.value)
-            {
-                if let Some(runner) = runners::define(key, fields, &mut reader) {
-                    let shown = InEffect {
-                        value: serde_json::json!(runner),
-                        source: name.clone(),
-                    };
-                    layers
-                        .in_effect
-                        .entry(format!("runners.{key}"))
-                        .or_insert(shown);
-                    layers.runners.entry(key.clone()).or_insert(runner);
-                }
+        let mut warnings = unread_package_settings(project);
+        for folder in folders {
+            let path = folder.join(FILE_NAME);
+            if path.exists() {
+                warnings.extend(layers.add_file(path)?);
             }
-            reader.check()?;
-            warnings.extend(reader.unknown.into_iter().map(|(_, warning)| warning));
-            layers.files.push((path, file.unwrap_or_default()));
         }
         Ok(layers.into_settings(warnings))
     }
+}
+
+/// A run has one set of settings wherever its commands are typed, so a package's own file is only pointed out.
+fn unread_package_settings(project: &Path) -> Vec<Problem> {
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let mut warnings = Vec::new();
+    for package in package_folders(project, &cwd) {
+        let path = package.join(".pi").join(FILE_NAME);
+        if path.exists() {
+            let message = "a settings file below the project's top";
+            let mut warning = Problem::new(path.display(), None, message);
+            warning.hint("move it to the top, or make this package the project with `--project`");
+            warnings.push(warning);
+        }
+    }
+    warnings
 }
 
 /// The settings files, the strongest first.
@@ -173,41 +166,64 @@ struct Layers {
 type Setting<T> = fn(&SettingsFile) -> &Option<At<T>>;
 
 impl Layers {
+    /// Adds a file that is weaker than those so far, and returns its warnings.
+    fn add_file(&mut self, path: PathBuf) -> Result<Vec<Problem>> {
+        let name = path.display().to_string();
+        let text = document::read_file(&path, limits::TASK_FILE)?;
+        let node = document::parse(&name, &text)?;
+        // The Pi extension of the same name keeps its own settings in this file.
+        let mut reader = Reader::tolerant(&name);
+        let file = match node.value {
+            Value::Null => SettingsFile::default(),
+            _ => SettingsFile::read(&node, "the file", &mut reader).unwrap_or_default(),
+        };
+        for (key, fields) in file.runners.iter().flat_map(|at| &at.value) {
+            if let Some(runner) = runners::define(key, fields, &mut reader) {
+                let shown = InEffect {
+                    value: serde_json::json!(runner),
+                    source: name.clone(),
+                };
+                self.in_effect
+                    .entry(format!("runners.{key}"))
+                    .or_insert(shown);
+                self.runners.entry(key.clone()).or_insert(runner);
+            }
+        }
+        reader.check()?;
+        self.files.push((path, file));
+        Ok(reader.unknown.into_iter().map(|(_, it)| it).collect())
+    }
+
+    /// What the settings give every Pi child.
+    fn pi_defaults(&mut self) -> AgentOptions {
+        let field: Setting<Names> = |file| &file.default_extensions;
+        let folder = self.first(field).and_then(|(path, _)| path.parent());
+        let folder = folder.map(Path::to_owned);
+        let extensions = self.or("defaultExtensions", field, Names::default());
+        AgentOptions {
+            model: self.optional("defaultModel", |file| &file.default_model),
+            thinking: self.optional("defaultThinking", |file| &file.default_thinking),
+            skills: None,
+            extensions: Some(extensions.0),
+            inherit_extensions: self.optional("inheritExtensions", |file| &file.inherit_extensions),
+            folder,
+        }
+    }
+
     fn into_settings(mut self, warnings: Vec<Problem>) -> Settings {
         const SIXTEEN: NonZeroUsize = NonZeroUsize::new(16).unwrap();
-        let extensions_folder = self
-            .first(|file| &file.default_extensions)
-            .and_then(|(path, _)| Some(path.parent()?.to_owned()));
+        let default_concurrency = self.pick(
+            "defaultConcurrency",
+            |file| &file.default_concurrency,
+            |value| value.map_or(1, |value| value.get()).into(),
+        );
+        let max_concurrency = self.or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN);
+        let max_tasks = self.or("maxTasksPerScript", |file| &file.max_tasks_per_script, 256);
         Settings {
-            default_concurrency: self
-                .pick(
-                    "defaultConcurrency",
-                    |file| &file.default_concurrency,
-                    |value| value.map_or(1, |value| value.get()).into(),
-                )
-                .map(Into::into),
-            max_tasks_per_script: limits::TASKS.min(self.or(
-                "maxTasksPerScript",
-                |file| &file.max_tasks_per_script,
-                256,
-            ) as usize),
-            max_concurrency: self
-                .or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN)
-                .get(),
-            defaults: AgentOptions {
-                model: self.optional("defaultModel", |file| &file.default_model),
-                thinking: self.optional("defaultThinking", |file| &file.default_thinking),
-                extensions: Some(
-                    self.or(
-                        "defaultExtensions",
-                        |file| &file.default_extensions,
-                        Names::default(),
-                    )
-                    .0,
-                ),
-                skills: None,
-                folder: extensions_folder,
-            },
+            default_concurrency: default_concurrency.map(NonZeroUsize::get),
+            max_tasks_per_script: limits::TASKS.min(max_tasks as usize),
+            max_concurrency: max_concurrency.get(),
+            defaults: self.pi_defaults(),
             timeouts: Timeouts {
                 silence: self.seconds("stalledWarningSeconds", |file| &file.stalled_warning, 300),
                 abort_grace: self.seconds("abortGraceSeconds", |file| &file.abort_grace, 30),
@@ -242,6 +258,7 @@ impl Layers {
         }
     }
 
+    /// The strongest value of a setting, and its file.
     fn first<T: Clone>(&self, field: Setting<T>) -> Option<(&Path, T)> {
         self.files
             .iter()
@@ -288,7 +305,6 @@ impl Layers {
     }
 
     fn personas(&mut self) -> BTreeMap<String, Vec<AgentOptions>> {
-        use super::fields::value;
         let mut personas = BTreeMap::<String, Vec<AgentOptions>>::new();
         for (path, file) in &self.files {
             for (name, fields) in file.personas.iter().flat_map(|at| &at.value) {
@@ -297,15 +313,14 @@ impl Layers {
                     thinking: value(&fields.thinking),
                     skills: value(&fields.skills).map(|names| names.0),
                     extensions: value(&fields.extensions).map(|names| names.0),
+                    inherit_extensions: value(&fields.inherit_extensions),
                     folder: path.parent().map(Path::to_owned),
                 };
                 let shown = serde_json::json!(tuning);
-                for (field, value) in shown
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .filter(|(_, value)| !value.is_null())
-                {
+                for (field, value) in shown.as_object().into_iter().flatten() {
+                    if value.is_null() {
+                        continue;
+                    }
                     let entry = InEffect {
                         value: value.clone(),
                         source: path.display().to_string(),

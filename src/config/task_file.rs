@@ -94,11 +94,7 @@ fields! {
 impl TaskFile {
     /// Reads any of the three forms: an object with `tasks`, a bare array, or one bare task.
     pub fn from_document(node: &Node, reader: &mut Reader) -> Self {
-        let members = if let Value::Map(members) = &node.value {
-            &members[..]
-        } else {
-            &[]
-        };
+        let members = node.members();
         let find = |key: &str| members.iter().find(|member| same_key(&member.key, key));
         let has = |key: &str| find(key).is_some();
         let has_task_list =
@@ -128,12 +124,8 @@ impl TaskFile {
             ),
         };
         let file = file.unwrap_or_default();
-        if reader.problems.is_empty()
-            && file
-                .tasks
-                .as_ref()
-                .is_none_or(|tasks| tasks.value.is_empty())
-        {
+        let has_tasks = file.tasks.as_ref().is_some_and(|it| !it.value.is_empty());
+        if !has_tasks && reader.problems.is_empty() {
             reader
                 .problem(node.line, "there are no tasks")
                 .hint(r#"write {"tasks": [{"prompt": "…"}]}"#);
@@ -155,6 +147,7 @@ impl TaskFields {
         ])
     }
 
+    /// The fields that say what a task does, with the lines of those that are set.
     pub fn work_fields(&self) -> impl Iterator<Item = (&'static str, usize)> {
         given([
             ("prompt", line(&self.prompt)),
@@ -163,11 +156,10 @@ impl TaskFields {
         ])
     }
 
+    /// Refuses the fields that cannot be the same for every task.
     pub fn check_as_defaults(&self, reader: &mut Reader) {
-        for (field, line) in self.work_fields().chain(given([
-            ("name", line(&self.name)),
-            ("output", line(&self.output)),
-        ])) {
+        let unique = given([("name", line(&self.name)), ("output", line(&self.output))]);
+        for (field, line) in self.work_fields().chain(unique) {
             reader
                 .problem(line, format!("{} cannot be a default", quoted(field)))
                 .hint("give it to each task");
@@ -185,8 +177,12 @@ impl TaskFields {
         if flags.read_only {
             self.access = flag(Access::Read);
         }
-        self.agent = flags.agent.clone().and_then(flag).or(self.agent);
-        self.runner = flags.runner.clone().and_then(flag).or(self.runner);
+        if let Some(agent) = &flags.agent {
+            self.agent = flag(agent.clone());
+        }
+        if let Some(runner) = &flags.runner {
+            self.runner = flag(runner.clone());
+        }
         self
     }
 
@@ -302,12 +298,9 @@ impl WorktreeChoice {
 impl FromNode for WorktreeChoice {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
         if matches!(&node.value, Value::List(items) if !items.is_empty()) {
-            return Some(Self::StartingFrom(
-                Vec::<String>::read(node, field, reader)?
-                    .iter()
-                    .map(|name| name.trim().to_owned())
-                    .collect(),
-            ));
+            let names = Vec::<String>::read(node, field, reader)?;
+            let trimmed = names.iter().map(|name| name.trim().to_owned());
+            return Some(Self::StartingFrom(trimmed.collect()));
         }
         let Some(text) = node.scalar() else {
             return reader.wrong_type(
@@ -346,9 +339,9 @@ impl FromNode for Gate {
             });
         }
         let gate = GateFields::read(node, field, reader)?;
-        let command = value(&gate.command).or_else(|| {
-            reader.wrong_type(node, field, "a command, or an object with \"command\"")
-        })?;
+        let Some(command) = value(&gate.command) else {
+            return reader.wrong_type(node, field, "a command, or an object with \"command\"");
+        };
         Some(Self {
             command,
             timeout: value(&gate.timeout).unwrap_or(Gate::DEFAULT_TIMEOUT),

@@ -26,6 +26,8 @@ pub struct BuiltInRunner {
     pub package: &'static str,
     /// The version that the tests run.
     pub tested_version: &'static str,
+    /// Older versions cannot complete a task, and are refused.
+    pub oldest_version: &'static str,
     pub login: LoginCheck,
     /// The agent sets these for its own shell calls. A child that inherited them would take itself
     /// for that agent, so they are dropped.
@@ -60,6 +62,7 @@ pub const PI: BuiltInRunner = BuiltInRunner {
     name: "pi",
     package: "@earendil-works/pi-coding-agent",
     tested_version: "1.10.0",
+    oldest_version: "0.85.1",
     login: LoginCheck {
         // It lists only the models that it has credentials for, under this heading.
         args: &["--offline", "--list-models"],
@@ -91,6 +94,8 @@ pub const CLAUDE: BuiltInRunner = BuiltInRunner {
     name: "claude",
     package: "@anthropic-ai/claude-code",
     tested_version: "2.1.358",
+    // The first whose hooks take `args`.
+    oldest_version: "2.1.139",
     login: LoginCheck {
         args: &["auth", "status"],
         reply_prefix: "",
@@ -123,6 +128,8 @@ pub const CODEX: BuiltInRunner = BuiltInRunner {
     name: "codex",
     package: "@openai/codex",
     tested_version: "0.177.3",
+    // The first that has `--no-daemon`.
+    oldest_version: "0.156.0",
     login: LoginCheck {
         args: &["login", "status"],
         reply_prefix: "",

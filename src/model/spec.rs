@@ -178,6 +178,58 @@ pub struct AgentSpec {
     pub exclude_tools: Vec<String>,
     pub skills: Option<Vec<PathBuf>>,
     pub extensions: Vec<String>,
+    #[serde(default, skip_serializing_if = "PiOptions::is_default")]
+    pub pi: PiOptions,
+}
+
+/// What only Pi is told. Most of it comes from the user's own set-up, as it was when the run started.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PiOptions {
+    /// Pi's default model, which the task gets if it has no model of its own.
+    pub default_model: Option<PinnedModel>,
+    /// The user's `APPEND_SYSTEM.md`.
+    pub append_system: Option<PathBuf>,
+    /// Whether Pi loads the user's own extensions, besides those that the task names.
+    pub inherits_extensions: bool,
+    /// The inherited extensions that lie in the project. A worktree lacks those that Git does not track.
+    pub project_extensions: Vec<PathBuf>,
+    /// The persona's tools that some extension should provide.
+    pub expected_tools: Vec<String>,
+    pub prompt_options: PromptOptions,
+}
+
+impl PiOptions {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A model together with its provider, so that no other provider can stand in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PinnedModel {
+    pub provider: String,
+    pub id: String,
+}
+
+impl std::fmt::Display for PinnedModel {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}/{}", self.provider, self.id)
+    }
+}
+
+/// What a persona leaves out of Pi's usual system prompt.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PromptOptions {
+    /// The persona's prompt stands in place of Pi's own, not after it.
+    pub replaces_base: bool,
+    /// No `AGENTS.md` or `CLAUDE.md` at all.
+    pub without_context_files: bool,
+    /// Not the `AGENTS.md` in the user's own folder.
+    pub without_user_context: bool,
+    /// No skills but those that the persona names.
+    pub without_skills: bool,
 }
 
 impl AgentSpec {
@@ -260,13 +312,10 @@ impl CommandLine {
 impl std::fmt::Display for CommandLine {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Argv(items) => out.write_str(
-                &items
-                    .iter()
-                    .map(|item| text::shell_word(item))
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            ),
+            Self::Argv(items) => {
+                let words: Vec<_> = items.iter().map(|item| text::shell_word(item)).collect();
+                out.write_str(&words.join(" "))
+            }
             Self::Shell(line) => out.write_str(line),
         }
     }
@@ -332,11 +381,10 @@ pub struct DefaultFlags {
 /// Splits a thinking level off a model's name: `gpt:high`. Any other suffix, as in `llama:8b`, is part of the name.
 pub fn split_model(written: &str) -> (&str, Option<Thinking>) {
     let written = written.trim();
-    match written
-        .rsplit_once(':')
-        .map(|(name, suffix)| (name, Thinking::from_word(suffix)))
+    if let Some((name, suffix)) = written.rsplit_once(':')
+        && let Some(level) = Thinking::from_word(suffix)
     {
-        Some((name, level @ Some(_))) => (name, level),
-        _ => (written, None),
+        return (name, Some(level));
     }
+    (written, None)
 }

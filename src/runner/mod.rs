@@ -13,6 +13,7 @@ pub mod reopen;
 #[cfg(test)]
 pub mod samples;
 pub mod transcript;
+pub mod version;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -154,7 +155,7 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
     }
 }
 
-/// Fails if some task's agent is not installed, so that this is said once, before anything starts.
+/// Fails if some task's agent is not installed or is too old, so that this is said once, before anything starts.
 pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<()> {
     let mut checked = HashSet::new();
     for task in tasks {
@@ -165,7 +166,11 @@ pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<
         };
         let is_new = checked.insert((agent.runner.name(), path.clone()));
         if is_new {
-            locate(&*of(&agent.runner), path, &task.cwd)?;
+            let program = locate(&*of(&agent.runner), path, &task.cwd)?;
+            let is_custom = matches!(agent.runner, RunnerSpec::Custom { .. });
+            if !is_custom && let Some(row) = BuiltInRunner::named(agent.runner.name()) {
+                version::check(row, &program)?;
+            }
         }
     }
     Ok(())

@@ -357,10 +357,7 @@ fn personas_of_pi_subagents_load_below_ours_and_above_the_built_in_ones() {
         ),
         (&json!("Ours"), &json!("read"))
     );
-    assert_eq!(
-        persona("reviewer")["ignoredFields"],
-        json!(["thinking", "inheritSkills"])
-    );
+    assert_eq!(persona("reviewer")["ignoredFields"], json!([]));
 
     sandbox.model.script("MARK", [Step::report("ok", "ok")]);
     sandbox.run(json!({ "agent": "reviewer", "prompt": "MARK" }), 0);

@@ -41,6 +41,12 @@ fn render_list(list: &PersonaList) -> String {
         if !persona.description.is_empty() {
             lines.push(note(&persona.description));
         }
+        if !persona.aliases.is_empty() {
+            lines.push(note(&format!(
+                "also called: {}",
+                persona.aliases.join(", ")
+            )));
+        }
         if !persona.ignored_fields.is_empty() {
             let fields = persona.ignored_fields.join(", ");
             lines.push(note(&format!("ignored fields: {fields}")));

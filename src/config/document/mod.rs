@@ -135,6 +135,28 @@ impl Node {
         }
     }
 
+    /// An object's members. Any other value has none.
+    pub fn members(&self) -> &[Member] {
+        match &self.value {
+            Value::Map(members) => members,
+            _ => &[],
+        }
+    }
+
+    /// The value under exactly this key of an object.
+    pub fn member(&self, key: &str) -> Option<&Self> {
+        let member = self.members().iter().find(|member| member.key == key)?;
+        Some(&member.node)
+    }
+
+    /// A list's items. Any other value has none.
+    pub fn items(&self) -> &[Self] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
     /// The value as an error message names it.
     pub fn describe(&self) -> String {
         match &self.value {

@@ -4,19 +4,25 @@ mod agent;
 mod isolation;
 mod names;
 mod needs;
+mod pi;
 mod places;
+mod resources;
+mod tools;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 pub use self::isolation::Isolation;
 pub use self::worktrees::plain_worktree;
 use super::fields::{At, Reader, value};
 use super::graph;
 use super::persona::{Persona, Personas};
+use super::pi_setup::PiSetup;
 use super::settings::Settings;
-use super::task_file::TaskFields;
+use super::task_file::{TaskFields, WorktreeChoice};
+use crate::model::error::Problem;
 use crate::model::id::Id;
 use crate::model::limits;
 use crate::model::run::{Ceilings, Parent};
@@ -46,9 +52,9 @@ pub struct Resolver<'a> {
     pub earlier: &'a [TaskSpec],
 }
 
+/// The resolved tasks, and what the user should be told of them.
 pub struct Batch {
     pub specs: Vec<TaskSpec>,
-
     pub notices: Vec<String>,
 }
 
@@ -57,12 +63,16 @@ struct TaskDraft {
     fields: TaskFields,
     name: String,
     line: usize,
+    /// The folder that it works in, before any worktree takes its place.
+    cwd: PathBuf,
 }
 
 /// What resolving finds out besides the specs.
 struct Findings<'a> {
     reader: &'a mut Reader,
     notices: Vec<String>,
+    /// Pi's set-up, by the user's folder and the task's.
+    pi_setups: HashMap<(PathBuf, PathBuf), Rc<PiSetup>>,
 }
 
 impl Findings<'_> {
@@ -71,7 +81,7 @@ impl Findings<'_> {
         draft: &TaskDraft,
         line: usize,
         message: impl std::fmt::Display,
-    ) -> &mut crate::model::error::Problem {
+    ) -> &mut Problem {
         self.reader
             .problem(line, format!("task {} {message}", quoted(&draft.name)))
     }
@@ -96,18 +106,20 @@ impl Resolver<'_> {
         let mut findings = Findings {
             reader,
             notices: Vec::new(),
+            pi_setups: HashMap::new(),
         };
         let mut drafts = Vec::new();
         let mut specs = Vec::new();
         let mut size = 0;
         for mut draft in names::name_tasks(tasks, self.earlier, &mut findings) {
+            let persona = self.persona(&draft, defaults, &mut findings);
+            if let Some(persona) = persona {
+                add_persona_defaults(&mut draft, defaults, persona);
+            }
             draft.fields = draft.fields.with_defaults(defaults);
-            let spec = self.spec(
-                &draft,
-                defaults,
-                !misread.contains(&draft.line),
-                &mut findings,
-            );
+            draft.cwd = self.folder(&draft, &mut findings);
+            check_work_fields(&draft, misread.contains(&draft.line), &mut findings);
+            let spec = self.spec(&draft, defaults, persona, &mut findings);
             size += approximate_size(&spec, &draft);
             if size > BATCH_LIMIT {
                 let message = format!(
@@ -150,25 +162,10 @@ impl Resolver<'_> {
         &self,
         draft: &TaskDraft,
         defaults: &TaskFields,
-        all_was_read: bool,
+        persona: Option<&Persona>,
         findings: &mut Findings<'_>,
     ) -> TaskSpec {
         let fields = &draft.fields;
-        match fields.work_fields().collect::<Vec<_>>()[..] {
-            // A misspelt or mistyped field has been reported already, and is the likelier cause.
-            [] if all_was_read => findings
-                .problem(draft, draft.line, "has nothing to do")
-                .hint("give it one of prompt, promptFile and command"),
-            [(first, _), (second, line), ..] => findings
-                .problem(draft, line, format_args!("has both {first} and {second}"))
-                .hint("keep one of them"),
-            _ => {}
-        }
-        let persona = if fields.command.is_none() {
-            self.persona(draft, findings)
-        } else {
-            None
-        };
         let access = value(&fields.access)
             .or(persona.map(|persona| persona.access))
             .unwrap_or(Access::Read);
@@ -190,13 +187,12 @@ impl Resolver<'_> {
                 }
                 Work::Command(command)
             }
-            (None, Some(persona)) => {
-                Work::Agent(Box::new(self.agent(draft, defaults, persona, findings)))
-            }
+            (None, Some(persona)) => Work::Agent(Box::new(
+                self.agent(draft, defaults, persona, access, findings),
+            )),
             (None, None) => Work::Command(CommandLine::Argv(Vec::new())),
         };
         check_values(draft, findings);
-        let cwd = self.folder(draft, findings);
         TaskSpec {
             name: draft.name.clone(),
             label: value(&fields.label),
@@ -205,8 +201,8 @@ impl Resolver<'_> {
             access,
             declares_access: fields.access.is_some(),
             port_marker: None,
-            checkout: self.checkout_of(&cwd),
-            cwd,
+            checkout: self.checkout_of(&draft.cwd),
+            cwd: draft.cwd.clone(),
             env: value(&fields.env).unwrap_or_default(),
             templated: self.args.is_some(),
             timeout: value(&fields.timeout).or(persona.and_then(|persona| persona.timeout)),
@@ -220,49 +216,56 @@ impl Resolver<'_> {
         }
     }
 
-    fn persona(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> Option<&Persona> {
-        let (name, line) = draft
-            .fields
-            .agent
-            .as_ref()
-            .map_or(("worker", draft.line), |at| (at.value.trim(), at.line));
-        if let Some(allowed) = self
-            .ceilings
-            .allowed_agents
-            .as_ref()
-            .filter(|allowed| !allowed.iter().any(|allowed| allowed == name))
+    /// The persona of an agent's task. `None` for a command, and after a problem.
+    fn persona(
+        &self,
+        draft: &TaskDraft,
+        defaults: &TaskFields,
+        findings: &mut Findings<'_>,
+    ) -> Option<&Persona> {
+        if draft.fields.command.is_some() {
+            return None;
+        }
+        let written = draft.fields.agent.as_ref().or(defaults.agent.as_ref());
+        let name = written.map_or("worker", |at| at.value.trim());
+        let line = written.map_or(draft.line, |at| at.line);
+        let persona = match self.personas.matching(name).as_slice() {
+            [Ok(persona)] => Some(persona),
+            [Err(broken)] => {
+                findings.reader.problems.extend(broken.problems.clone());
+                None
+            }
+            [] => {
+                let guess = did_you_mean(name, self.personas.0.keys().map(String::as_str));
+                findings
+                    .problem(
+                        draft,
+                        line,
+                        format!("names the unknown agent {}", quoted(name)),
+                    )
+                    .hint(format!("{guess}`herdr-subagents agents` lists them all"));
+                None
+            }
+            several => {
+                let owners = several.iter().copied().flatten().map(|it| &it.name);
+                let message = format!("names {}, an alias of several agents", quoted(name));
+                findings
+                    .problem(draft, line, message)
+                    .hint(format!("choose one of: {}", itertools::join(owners, ", ")));
+                None
+            }
+        };
+        let name = persona.map_or(name, |persona| &persona.name);
+        if let Some(allowed) = &self.ceilings.allowed_agents
+            && !allowed.iter().any(|allowed| allowed == name)
         {
+            let name = quoted(name);
+            let message = format!("names the agent {name}, which allowedAgents does not allow");
             findings
-                .problem(
-                    draft,
-                    line,
-                    format_args!(
-                        "names the agent {}, which allowedAgents does not allow",
-                        quoted(name)
-                    ),
-                )
+                .problem(draft, line, message)
                 .hint(format!("allowed here: {}", allowed.join(", ")));
         }
-        match self.personas.0.get(name) {
-            Some(Ok(persona)) => {
-                for warning in &persona.warnings {
-                    findings.notice(format!("{warning}, which is ignored"));
-                }
-                return Some(persona);
-            }
-            Some(Err(broken)) => findings.reader.problems.extend(broken.problems.clone()),
-            None => findings
-                .problem(
-                    draft,
-                    line,
-                    format_args!("names the unknown agent {}", quoted(name)),
-                )
-                .hint(format!(
-                    "{}`herdr-subagents agents` lists them all",
-                    did_you_mean(name, self.personas.0.keys().map(String::as_str))
-                )),
-        }
-        None
+        persona
     }
 
     fn check_claims_on_outputs(
@@ -271,11 +274,12 @@ impl Resolver<'_> {
         specs: &[TaskSpec],
         findings: &mut Findings<'_>,
     ) {
-        let mut claims: HashMap<&PathBuf, &str> = self
-            .earlier
-            .iter()
-            .filter_map(|spec| Some((spec.output.as_ref()?, spec.name.as_str())))
-            .collect();
+        let mut claims: HashMap<&PathBuf, &str> = HashMap::new();
+        for spec in self.earlier {
+            if let Some(path) = &spec.output {
+                claims.insert(path, &spec.name);
+            }
+        }
         for (draft, spec) in drafts.iter().zip(specs) {
             if let (Some(path), Some(field)) = (&spec.output, &draft.fields.output)
                 && let Some(rival) = claims.insert(path, &spec.name)
@@ -290,6 +294,36 @@ impl Resolver<'_> {
                     .hint("give each its own path");
             }
         }
+    }
+}
+
+/// Gives a task the fields that its persona asks for, unless it or the file's defaults have them.
+fn add_persona_defaults(draft: &mut TaskDraft, defaults: &TaskFields, persona: &Persona) {
+    let line = draft.line;
+    let fields = &mut draft.fields;
+    if persona.extras.wants_worktree && defaults.worktree.is_none() {
+        let value = WorktreeChoice::Own;
+        fields.worktree.get_or_insert(At { value, line });
+    }
+    if defaults.output_schema.is_none()
+        && let Some(value) = persona.extras.output_schema.clone()
+    {
+        fields.output_schema.get_or_insert(At { value, line });
+    }
+}
+
+/// A task needs exactly one of a prompt, a prompt file and a command.
+fn check_work_fields(draft: &TaskDraft, was_misread: bool, findings: &mut Findings<'_>) {
+    let given: Vec<_> = draft.fields.work_fields().collect();
+    match given[..] {
+        // A misspelt or mistyped field has been reported already, and is the likelier cause.
+        [] if !was_misread => findings
+            .problem(draft, draft.line, "has nothing to do")
+            .hint("give it one of prompt, promptFile and command"),
+        [(first, _), (second, line), ..] => findings
+            .problem(draft, line, format_args!("has both {first} and {second}"))
+            .hint("keep one of them"),
+        _ => {}
     }
 }
 
@@ -338,20 +372,15 @@ fn report_cycle(cycle: &[usize], drafts: &[TaskDraft], reader: &mut Reader) {
 fn check_values(draft: &TaskDraft, findings: &mut Findings<'_>) {
     let fields = &draft.fields;
     if let Some(env) = &fields.env {
-        for (name, _) in env.value.iter().filter(|(name, value)| {
-            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
-        }) {
-            findings.problem(
-                draft,
-                env.line,
-                format_args!("has the impossible environment variable {}", quoted(name)),
-            );
+        for (name, text) in &env.value {
+            if name.is_empty() || name.contains(['=', '\0']) || text.contains('\0') {
+                let message = format!("has the impossible environment variable {}", quoted(name));
+                findings.problem(draft, env.line, message);
+            }
         }
     }
-    if let Some(timeout) = fields
-        .timeout
-        .as_ref()
-        .filter(|timeout| timeout.value.is_zero())
+    if let Some(timeout) = &fields.timeout
+        && timeout.value.is_zero()
     {
         findings
             .problem(draft, timeout.line, "has a timeout of zero")

@@ -1,7 +1,7 @@
 //! Gives every task a name of its own.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Findings, TaskDraft};
 use crate::config::fields::{At, value};
@@ -11,6 +11,7 @@ use crate::model::text::{quoted, slug};
 
 const WORDS_IN_A_MADE_NAME: usize = 4;
 
+/// Makes a draft of each task, under the name that it was given or one that is made from its work.
 pub(super) fn name_tasks(
     tasks: Vec<At<TaskFields>>,
     earlier: &[TaskSpec],
@@ -37,47 +38,55 @@ pub(super) fn name_tasks(
         }
     }
     let mut uses: HashMap<String, usize> = HashMap::new();
-    let draft = |At {
-                     value: fields,
-                     line,
-                 }: At<TaskFields>| {
-        let name = value(&fields.name)
-            .map(|name| name.trim().to_owned())
-            .unwrap_or_else(|| {
-                let stem = made_name(&fields);
-                let count = uses.entry(stem.clone()).or_default();
-                loop {
-                    *count += 1;
-                    let name = if *count == 1 {
-                        stem.clone()
-                    } else {
-                        format!("{stem}-{count}")
-                    };
-                    if !taken.contains_key(&name) {
-                        taken.insert(name.clone(), line);
-                        break name;
-                    }
-                }
-            });
-        TaskDraft { fields, name, line }
-    };
-    tasks.into_iter().map(draft).collect()
+    let mut drafts = Vec::new();
+    for task in tasks {
+        let name = if let Some(given) = &task.value.name {
+            given.value.trim().to_owned()
+        } else {
+            let stem = made_name(&task.value);
+            let count = uses.entry(stem.clone()).or_default();
+            let name = next_free_name(&stem, count, &taken);
+            taken.insert(name.clone(), task.line);
+            name
+        };
+        drafts.push(TaskDraft {
+            fields: task.value,
+            name,
+            line: task.line,
+            cwd: PathBuf::new(),
+        });
+    }
+    drafts
+}
+
+/// The first free one of `stem`, `stem-2` and so on. `count` remembers how many have been tried.
+fn next_free_name(stem: &str, count: &mut usize, taken: &HashMap<String, usize>) -> String {
+    loop {
+        *count += 1;
+        let name = if *count == 1 {
+            stem.to_owned()
+        } else {
+            format!("{stem}-{count}")
+        };
+        if !taken.contains_key(&name) {
+            return name;
+        }
+    }
 }
 
 fn made_name(fields: &TaskFields) -> String {
-    let file_stem =
-        |file: String| Some(Path::new(&file).file_stem()?.to_string_lossy().into_owned());
-    let source = None
-        .or_else(|| value(&fields.label))
-        .or_else(|| value(&fields.prompt))
-        .or_else(|| value(&fields.command).map(|command| command.to_string()))
-        .or_else(|| value(&fields.prompt_file).and_then(file_stem));
-    let words = slug(&source.unwrap_or_default(), 32).to_lowercase();
-    let name = words
-        .split('-')
-        .take(WORDS_IN_A_MADE_NAME)
-        .collect::<Vec<_>>()
-        .join("-");
+    let source = if let Some(text) = fields.label.as_ref().or(fields.prompt.as_ref()) {
+        text.value.clone()
+    } else if let Some(command) = &fields.command {
+        command.value.to_string()
+    } else {
+        let file = value(&fields.prompt_file).unwrap_or_default();
+        let stem = Path::new(&file).file_stem().unwrap_or_default();
+        stem.to_string_lossy().into_owned()
+    };
+    let slug = slug(&source, 32).to_lowercase();
+    let words: Vec<&str> = slug.split('-').take(WORDS_IN_A_MADE_NAME).collect();
+    let name = words.join("-");
     // A name of digits alone would be taken for another task's number.
     if name.chars().all(|c| c.is_ascii_digit()) {
         "task".into()

@@ -1,9 +1,8 @@
 //! What a task needs of others, declared or implied by its placeholders.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{Findings, Resolver, TaskDraft};
-
 use crate::model::spec::{CommandLine, TaskSpec};
 use crate::model::template::{self, Placeholder};
 use crate::model::text::{did_you_mean, quoted};
@@ -18,77 +17,32 @@ impl Resolver<'_> {
         findings: &mut Findings<'_>,
     ) -> Vec<String> {
         let fields = &draft.fields;
-        let mut named: Vec<(String, usize)> = fields
-            .needs
-            .iter()
-            .flat_map(|at| at.value.iter().map(|name| (name.trim().into(), at.line)))
-            .collect();
-        if let Some(choice) = &fields.worktree {
-            named.extend(
-                choice
-                    .value
-                    .named_tasks()
-                    .iter()
-                    .map(|name| (name.clone(), choice.line)),
-            );
-        }
-        let line = fields
-            .work_fields()
-            .next()
-            .map_or(draft.line, |(_, line)| line);
-        if let Some(args) = self.args {
-            let shell_lines = fields
-                .command
-                .iter()
-                .map(|at| &at.value)
-                .chain(fields.gate.iter().map(|at| &at.value.command));
-            for text in shell_lines.filter_map(|command| {
-                if let CommandLine::Shell(text) = command {
-                    Some(text)
-                } else {
-                    None
-                }
-            }) {
-                if template::placeholders(text).next().is_some() {
-                    findings
-                        .problem(draft, line, "has a placeholder in a shell line, where its value could run as code")
-                        .hint("put it in \"env\" and write \"$NAME\", or give the command as a list of arguments");
-                }
+        // Each name comes with the line that names it.
+        let mut named: Vec<(String, usize)> = Vec::new();
+        if let Some(needs) = &fields.needs {
+            for name in &needs.value {
+                named.push((name.trim().into(), needs.line));
             }
-            let base_ref = fields.base_ref.iter().map(|at| &at.value);
-            for (_, placeholder) in spec
-                .templates_mut()
-                .into_iter()
-                .map(|text| &*text)
-                .chain(base_ref)
-                .flat_map(|text| template::placeholders(text))
-            {
-                match placeholder {
-                    Placeholder::Task(name, _) => named.push((name.into(), line)),
-                    Placeholder::Arg(key) if args.contains_key(key) => {}
-                    Placeholder::Arg(key) => findings
-                        .problem(
-                            draft,
-                            line,
-                            format_args!("uses the argument {}, which was not given", quoted(key)),
-                        )
-                        .hint(format!("add `--arg {key}=VALUE`")),
-                    Placeholder::Malformed(text) => findings
-                        .problem(
-                            draft,
-                            line,
-                            format_args!("has the unknown placeholder {}", quoted(text)),
-                        )
-                        .hint("a task offers summary, result, resultPath, branch and data.PATH"),
-                }
+        }
+        if let Some(choice) = &fields.worktree {
+            for name in choice.value.named_tasks() {
+                named.push((name.clone(), choice.line));
+            }
+        }
+        if let Some(args) = self.args {
+            let work = fields.work_fields().next();
+            let line = work.map_or(draft.line, |(_, line)| line);
+            check_shell_lines(draft, line, findings);
+            for name in tasks_in_placeholders(draft, spec, args, line, findings) {
+                named.push((name, line));
             }
         }
         let mut seen = HashSet::new();
         named.retain(|(name, _)| seen.insert(name.clone()));
-        for (name, line) in named
-            .iter()
-            .filter(|(name, _)| !known.contains(name.as_str()))
-        {
+        for (name, line) in &named {
+            if known.contains(name.as_str()) {
+                continue;
+            }
             // Searching every name for each of many mistakes would take long, and help nobody.
             let guess = if findings.reader.problems.len() < 20 {
                 did_you_mean(name, known.iter().copied())
@@ -107,6 +61,58 @@ impl Resolver<'_> {
     }
 }
 
+fn check_shell_lines(draft: &TaskDraft, line: usize, findings: &mut Findings<'_>) {
+    let command = draft.fields.command.as_ref().map(|at| &at.value);
+    let gate = draft.fields.gate.as_ref().map(|at| &at.value.command);
+    for command in [command, gate] {
+        if let Some(CommandLine::Shell(text)) = command
+            && template::placeholders(text).next().is_some()
+        {
+            let message = "has a placeholder in a shell line, where its value could run as code";
+            findings.problem(draft, line, message).hint(
+                "put it in \"env\" and write \"$NAME\", or give the command as a list of arguments",
+            );
+        }
+    }
+}
+
+/// The tasks that the placeholders name. A placeholder that could never be filled is a problem.
+fn tasks_in_placeholders(
+    draft: &TaskDraft,
+    spec: &mut TaskSpec,
+    args: &BTreeMap<String, String>,
+    line: usize,
+    findings: &mut Findings<'_>,
+) -> Vec<String> {
+    let mut texts: Vec<&String> = spec.templates_mut().into_iter().map(|it| &*it).collect();
+    if let Some(base_ref) = &draft.fields.base_ref {
+        texts.push(&base_ref.value);
+    }
+    let mut names = Vec::new();
+    for text in texts {
+        for (_, placeholder) in template::placeholders(text) {
+            match placeholder {
+                Placeholder::Task(name, _) => names.push(name.to_owned()),
+                Placeholder::Arg(key) if args.contains_key(key) => {}
+                Placeholder::Arg(key) => {
+                    let message = format!("uses the argument {}, which was not given", quoted(key));
+                    findings
+                        .problem(draft, line, message)
+                        .hint(format!("add `--arg {key}=VALUE`"));
+                }
+                Placeholder::Malformed(text) => {
+                    let message = format!("has the unknown placeholder {}", quoted(text));
+                    findings
+                        .problem(draft, line, message)
+                        .hint("a task offers summary, result, resultPath, branch and data.PATH");
+                }
+            }
+        }
+    }
+    names
+}
+
+/// Only a task with a worktree has a branch to name.
 pub(super) fn check_branch_placeholders(
     drafts: &[TaskDraft],
     specs: &mut [TaskSpec],

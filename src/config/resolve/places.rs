@@ -15,23 +15,25 @@ impl Resolver<'_> {
             return self.cwd.to_owned();
         };
         let path = path_from(self.cwd, &written.value);
-        path.canonicalize()
-            .ok()
-            .filter(|path| path.is_dir())
-            .unwrap_or_else(|| {
-                let message = format!("has the cwd {}, which is not a folder", path.display());
-                findings
-                    .problem(draft, written.line, message)
-                    .hint("cwd is relative to where the command was typed");
-                self.cwd.to_owned()
-            })
+        if let Ok(folder) = path.canonicalize()
+            && folder.is_dir()
+        {
+            return folder;
+        }
+        let message = format!("has the cwd {}, which is not a folder", path.display());
+        findings
+            .problem(draft, written.line, message)
+            .hint("cwd is relative to where the command was typed");
+        self.cwd.to_owned()
     }
 
+    /// The repository around `cwd`, or else the project if `cwd` is in it, or else `cwd` itself.
     pub(super) fn checkout_of(&self, cwd: &Path) -> PathBuf {
-        git::top_level(cwd)
-            .or(cwd.starts_with(self.project).then_some(self.project))
-            .unwrap_or(cwd)
-            .to_owned()
+        match git::top_level(cwd) {
+            Some(top) => top.to_owned(),
+            None if cwd.starts_with(self.project) => self.project.to_owned(),
+            None => cwd.to_owned(),
+        }
     }
 
     pub(super) fn output(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> Option<PathBuf> {
@@ -64,7 +66,9 @@ fn follow_links(path: &Path, links_left: usize) -> PathBuf {
             continue;
         }
         resolved.push(component);
-        if let (Ok(target), 1..) = (resolved.read_link(), links_left) {
+        if links_left > 0
+            && let Ok(target) = resolved.read_link()
+        {
             resolved.pop();
             resolved = follow_links(&resolved.join(target), links_left - 1);
         }

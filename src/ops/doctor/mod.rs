@@ -6,7 +6,9 @@ mod project;
 use serde::Serialize;
 
 use super::Context;
+use crate::config::pi_setup::PiSetup;
 use crate::config::settings::Settings;
+use crate::config::{path_from, user_folder};
 use crate::model::error::{Error, Problem};
 use crate::model::pane::MuxChoice;
 use crate::model::words::words;
@@ -39,13 +41,69 @@ pub fn examine(context: &Context) -> DoctorReport {
     let settings = loaded.as_ref().ok();
     let mux = settings.map_or(MuxChoice::Auto, |settings| settings.mux);
     let mut checks = vec![programs::multiplexer(mux), programs::git()];
-    checks.extend(programs::agents(context, settings));
+    let child = PlainChild::of(context, settings);
+    checks.extend(programs::agents(context, settings, &child));
     checks.extend(project::settings(&loaded));
+    checks.extend(project::extensions(&child));
     checks.extend(project::personas(context, settings));
     checks.push(project::records(context));
     DoctorReport {
         ok: checks.iter().all(|check| check.status != Health::Error),
         checks,
+    }
+}
+
+/// What a Pi child in the current folder gets if its persona adds nothing.
+struct PlainChild {
+    setup: PiSetup,
+    /// What the settings say of `inheritExtensions`, if anything.
+    inherits: Option<bool>,
+    extensions: Vec<String>,
+    model: Option<String>,
+}
+
+impl PlainChild {
+    fn of(context: &Context, settings: Option<&Settings>) -> Self {
+        let setup = user_folder().map(|user| PiSetup::load(&user, &context.cwd));
+        let setup = setup.unwrap_or_default();
+        let defaults = settings.map(|it| it.defaults.clone()).unwrap_or_default();
+        let project = context.project.root();
+        let mut extensions = Vec::new();
+        for written in defaults.extensions.unwrap_or_default() {
+            let bases = [defaults.folder.as_deref().unwrap_or(project), project];
+            let paths = bases.map(|base| path_from(base, &written));
+            match paths.iter().find(|path| path.exists()) {
+                Some(path) => extensions.push(path.display().to_string()),
+                None if written.contains(':') => extensions.push(written),
+                // Trying out the personas reports this one.
+                None => {}
+            }
+        }
+        let pis_default = setup.default_model.as_ref().map(ToString::to_string);
+        Self {
+            setup,
+            inherits: defaults.inherit_extensions,
+            extensions,
+            model: defaults.model.or(pis_default),
+        }
+    }
+
+    /// The arguments that make Pi load what this child would.
+    fn pi_args(&self) -> Vec<String> {
+        let mut extensions = self.extensions.clone();
+        let mut args = Vec::new();
+        if self.inherits == Some(true) {
+            // The check runs away from the project, so it would not find these.
+            let of_project = self.setup.extensions.iter().filter(|it| it.is_in_project);
+            extensions.extend(of_project.map(|it| it.path.display().to_string()));
+        } else {
+            args.push("--no-extensions".into());
+            extensions.push("builtin:llama.cpp".into());
+        }
+        for extension in extensions {
+            args.extend(["--extension".into(), extension]);
+        }
+        args
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::thread::Builder;
 use std::time::Duration;
 
-use super::{Check, Health};
+use super::{Check, Health, PlainChild};
 use crate::config::settings::Settings;
 use crate::model::pane::{MuxChoice, Server};
 use crate::model::runners::{self, BuiltInRunner};
@@ -13,6 +13,7 @@ use crate::model::spec::RunnerSpec;
 use crate::model::text::last_lines;
 use crate::ops::Context;
 use crate::process::call::{call, text};
+use crate::runner::version::is_older;
 use crate::{mux, runner};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -57,8 +58,12 @@ pub fn git() -> Check {
 }
 
 /// Checks every built-in agent, and the runners that the settings define.
-pub fn agents(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
-    let mut checks = all_built_in_agents();
+pub fn agents(context: &Context, settings: Option<&Settings>, child: &PlainChild) -> Vec<Check> {
+    let pi = PiTrial {
+        args: child.pi_args(),
+        model: child.model.as_deref(),
+    };
+    let mut checks = all_built_in_agents(&pi);
     if let Some(settings) = settings {
         for spec in settings.runners.values() {
             if matches!(spec, RunnerSpec::Custom { .. }) {
@@ -70,12 +75,18 @@ pub fn agents(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
     checks
 }
 
+/// How Pi is asked for its logins, so that it answers as a child would.
+struct PiTrial<'a> {
+    args: Vec<String>,
+    model: Option<&'a str>,
+}
+
 /// Each agent takes about a second to start, so they are checked side by side.
-fn all_built_in_agents() -> Vec<Check> {
+fn all_built_in_agents(pi: &PiTrial<'_>) -> Vec<Check> {
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
         for agent in runners::BUILT_IN {
-            let thread = Builder::new().spawn_scoped(scope, || built_in_agent(agent));
+            let thread = Builder::new().spawn_scoped(scope, || built_in_agent(agent, pi));
             threads.push((agent, thread));
         }
         let mut checks = Vec::new();
@@ -83,7 +94,7 @@ fn all_built_in_agents() -> Vec<Check> {
             match thread.map(|thread| thread.join()) {
                 Ok(Ok(found)) => checks.extend(found),
                 // With no thread to be had, it is checked on this one.
-                _ => checks.extend(built_in_agent(agent)),
+                _ => checks.extend(built_in_agent(agent, pi)),
             }
         }
         checks
@@ -118,7 +129,7 @@ fn own_runner(spec: &RunnerSpec, cwd: &Path) -> Check {
     check
 }
 
-fn built_in_agent(agent: &BuiltInRunner) -> Vec<Check> {
+fn built_in_agent(agent: &BuiltInRunner, pi: &PiTrial<'_>) -> Vec<Check> {
     let name = agent.name;
     let install = format!("run `{}`", agent.install_command());
     let Ok(program) = which::which(name) else {
@@ -129,14 +140,41 @@ fn built_in_agent(agent: &BuiltInRunner) -> Vec<Check> {
     if installed.status == Health::Error {
         return vec![installed];
     }
-    let login = &agent.login;
-    let reply = ask(&program, login.args);
-    if reply.is_ok_and(|reply| reply.starts_with(login.reply_prefix)) {
-        installed.message += ", logged in";
+    if runner::version::check(agent, &program).is_err() {
+        installed.status = Health::Error;
+        installed.message += &format!(", and tasks need {} or newer", agent.oldest_version);
         return vec![installed];
     }
-    let logged_out = Check::finding(name, Health::Warning, "not logged in", login.fix);
+    let is_pi = name == runners::PI.name;
+    let login = &agent.login;
+    let mut args = login.args.to_vec();
+    if is_pi {
+        args.extend(pi.args.iter().map(String::as_str));
+    }
+    let complaint = match (ask(&program, &args), pi.model) {
+        (Ok(reply), model) if reply.starts_with(login.reply_prefix) => match model {
+            Some(model) if is_pi && !lists_provider_of(&reply, model) => {
+                format!("children would use {model}, and have no login for it")
+            }
+            _ => {
+                installed.message += ", logged in";
+                return vec![installed];
+            }
+        },
+        _ => "not logged in".to_owned(),
+    };
+    let logged_out = Check::finding(name, Health::Warning, complaint, login.fix);
     vec![installed, logged_out]
+}
+
+/// `listing` is Pi's table of usable models, whose rows start with a provider and an id. An id may hold a `/` too.
+/// A model that names no provider is for Pi to match, and counts as listed.
+fn lists_provider_of(listing: &str, model: &str) -> bool {
+    let Some((provider, _)) = model.split_once('/') else {
+        return true;
+    };
+    let mut words = listing.split_whitespace();
+    words.any(|word| word == provider || word.starts_with(&format!("{provider}/")))
 }
 
 /// Runs `program` with `flag`, and compares the version that it prints with the `tested` one.
@@ -168,22 +206,6 @@ fn ask(program: &Path, args: &[&str]) -> Result<String, String> {
     Ok(text(&output.stdout))
 }
 
-/// A version that cannot be read, such as `tmux master`, is not taken to be older.
-fn is_older(found: &str, tested: &str) -> bool {
-    match (numbers(found), numbers(tested)) {
-        (Some(found), Some(tested)) => found < tested,
-        _ => false,
-    }
-}
-
-/// The first version number in `text`: `tmux 3.3a` gives 3 and 3.
-fn numbers(text: &str) -> Option<Vec<u64>> {
-    let version = text
-        .split(|c: char| !(c.is_ascii_digit() || c == '.'))
-        .find(|word| word.contains('.'))?;
-    version.split('.').map(|part| part.parse().ok()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -204,9 +226,10 @@ mod tests {
     }
 
     #[test]
-    fn versions_compare_as_numbers() {
-        assert!(numbers("1.9.0") < numbers("1.10.0"));
-        assert_eq!(numbers("tmux 3.3a"), numbers("3.3"));
-        assert_eq!(numbers("tmux master"), None);
+    fn a_login_for_another_provider_is_none_for_the_childs_model() {
+        let listing = "provider model\nrouter meta/llama\n";
+        assert!(lists_provider_of(listing, "router/any"));
+        assert!(lists_provider_of(listing, "meta/llama"));
+        assert!(!lists_provider_of(listing, "gateway/big"));
     }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use nix::unistd::{AccessFlags, access};
 
-use super::{Check, Health};
+use super::{Check, Health, PlainChild};
 use crate::config::persona::{Persona, Personas};
+use crate::config::pi_setup::{LEFT_OUT_CURE, describe_left_out};
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Result};
 use crate::model::run::Parent;
@@ -43,26 +44,50 @@ pub fn settings(loaded: &Result<Settings>) -> Vec<Check> {
     or_passed(warnings.collect(), "settings", summary)
 }
 
+/// Names the user's Pi extensions that children go without. It has nothing to say to a user who has none.
+pub fn extensions(child: &PlainChild) -> Option<Check> {
+    const SUBJECT: &str = "extensions";
+    if child.setup.extensions.is_empty() {
+        return None;
+    }
+    let left_out = child.setup.left_out(&child.extensions);
+    if child.inherits == Some(true) || left_out.is_empty() {
+        return Some(Check::passed(SUBJECT, "Pi children load your extensions"));
+    }
+    let message = describe_left_out(&left_out);
+    Some(match child.inherits {
+        Some(_) => Check::passed(SUBJECT, message),
+        None => Check::finding(SUBJECT, Health::Warning, message, LEFT_OUT_CURE),
+    })
+}
+
 pub fn personas(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
-    let personas = Personas::load(&context.project).0;
+    let personas = Personas::load(&context.project);
     let mut findings = Vec::new();
-    for persona in personas.values() {
-        let persona = match persona {
-            Ok(persona) => persona,
-            Err(error) => {
-                findings.extend(Check::of_each_problem("personas", error));
-                continue;
+    for (name, persona) in &personas.0 {
+        let mut errors = match persona {
+            Err(error) => Check::of_each_problem("personas", error),
+            Ok(persona) => {
+                for warning in &persona.warnings {
+                    findings.push(Check::of_problem("personas", Health::Warning, warning));
+                }
+                // A persona that the settings rule out is refused on purpose, which is no finding.
+                if settings.is_some_and(|settings| is_allowed(persona, settings)) {
+                    try_out(context, persona)
+                } else {
+                    Vec::new()
+                }
             }
         };
-        for warning in &persona.warnings {
-            findings.push(Check::of_problem("personas", Health::Warning, warning));
+        // The user may never mean to run here what was written for another program.
+        if personas.is_borrowed(name) {
+            for check in &mut errors {
+                check.status = Health::Warning;
+            }
         }
-        // A persona that the settings rule out is refused on purpose, which is no finding.
-        if settings.is_some_and(|settings| is_allowed(persona, settings)) {
-            findings.extend(try_out(context, persona));
-        }
+        findings.extend(errors);
     }
-    let summary = format!("{} ready", count(personas.len(), "persona"));
+    let summary = format!("{} ready", count(personas.0.len(), "persona"));
     or_passed(findings, "personas", summary)
 }
 

@@ -16,6 +16,32 @@ use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
 const EXTENSION: &str = include_str!("child.ts");
+const PERSONA_EXTENSION: &str = include_str!("persona.ts");
+const PERSONA_EXTENSION_FILE: &str = "herdr-subagents-persona.ts";
+/// Holds what `persona.ts` is to do, as JSON.
+const PERSONA_VARIABLE: &str = "HERDR_SUBAGENTS_PI_PERSONA";
+/// The tools by which our own extension and other well-known ones start agents.
+const DELEGATING_TOOLS: [&str; 19] = [
+    "herdr_subagents",
+    "herdr_subagents_control",
+    "subagent",
+    "subagents",
+    "subagent_create",
+    "subagent_spawn",
+    "subagent_start",
+    "subagent_resume",
+    "subagent_continue",
+    "spawn_subagent",
+    "run_subagent",
+    "steer_subagent",
+    "spawn_agent",
+    "dispatch_agent",
+    "delegate",
+    "Agent",
+    "agent",
+    "Task",
+    "task",
+];
 const REPORT_TOOL: &str = "subagent_report";
 const OWN_TOOLS: [&str; 3] = [REPORT_TOOL, "subagent_ask", "subagent_progress"];
 const WRITING_TOOLS: [&str; 2] = ["edit", "write"];
@@ -80,21 +106,20 @@ fn invocation_with(attempt: &InvocationContext<'_>, our_extension: &Path) -> Inv
     let mut pi = Invocation::default();
     pi.option("--session", dir.session_path());
     pi.option("--name", attempt.session_name());
-    pi.option("--append-system-prompt", dir.system_prompt_path());
-    // The user's own extensions are made for a parent; one of them may well start subagents.
-    pi.arg("--no-extensions");
-    pi.option("--extension", our_extension);
-    for extension in &agent.extensions {
-        pi.option("--extension", extension);
-    }
-    if let Some(skills) = &agent.skills {
+    add_system_prompt(&mut pi, attempt);
+    add_extensions(&mut pi, attempt, our_extension);
+    if agent.skills.is_some() || agent.pi.prompt_options.without_skills {
         pi.arg("--no-skills");
-        for skill in skills {
-            pi.option("--skill", skill);
-        }
+    }
+    for skill in agent.skills.iter().flatten() {
+        pi.option("--skill", skill);
     }
     if let Some(model) = &agent.model {
         pi.option("--model", model);
+    } else if let Some(default) = &agent.pi.default_model {
+        // Left to itself, Pi would take any other model that has a key if this one were missing.
+        pi.option("--provider", &default.provider);
+        pi.option("--model", &default.id);
     }
     if let Some(level) = agent.thinking {
         pi.option("--thinking", level.to_string());
@@ -117,6 +142,58 @@ fn invocation_with(attempt: &InvocationContext<'_>, our_extension: &Path) -> Inv
         pi.env.push((vars::TRUST_AS.into(), original.into()));
     }
     pi
+}
+
+fn add_system_prompt(pi: &mut Invocation, attempt: &InvocationContext<'_>) {
+    let agent = attempt.agent;
+    // Once it is given any text to append, Pi no longer looks for this file. It would take a missing path for text.
+    if let Some(path) = &agent.pi.append_system
+        && path.is_file()
+    {
+        pi.option("--append-system-prompt", path);
+    }
+    let options = agent.pi.prompt_options;
+    let flag = if options.replaces_base && !agent.persona_prompt.is_empty() {
+        "--system-prompt"
+    } else {
+        "--append-system-prompt"
+    };
+    pi.option(flag, attempt.dir.system_prompt_path());
+    if options.without_context_files {
+        pi.arg("--no-context-files");
+    }
+}
+
+fn add_extensions(pi: &mut Invocation, attempt: &InvocationContext<'_>, our_extension: &Path) {
+    let agent = attempt.agent;
+    if !agent.pi.inherits_extensions {
+        pi.arg("--no-extensions");
+    }
+    pi.option("--extension", our_extension);
+    let without_user_context = agent.pi.prompt_options.without_user_context;
+    if without_user_context || !agent.pi.expected_tools.is_empty() {
+        let wishes = serde_json::json!({
+            "expectedTools": agent.pi.expected_tools,
+            "withoutUserContext": without_user_context,
+        });
+        pi.env
+            .push((PERSONA_VARIABLE.into(), wishes.to_string().into()));
+        pi.option(
+            "--extension",
+            our_extension.with_file_name(PERSONA_EXTENSION_FILE),
+        );
+    }
+    for extension in &agent.extensions {
+        pi.option("--extension", extension);
+    }
+    // Pi finds those that the task's own folder has.
+    let own_folder = attempt.spec.task.cwd.join(".pi/extensions");
+    for extension in &agent.pi.project_extensions {
+        let name = extension.file_name().unwrap_or_default();
+        if extension.exists() && !own_folder.join(name).exists() {
+            pi.option("--extension", extension);
+        }
+    }
 }
 
 /// A list of `+name` and `-name` changes the defaults, which hold our tools already. Any other list
@@ -142,6 +219,10 @@ fn withheld_tools<'a>(attempt: &InvocationContext<'a>) -> Vec<&'a str> {
     names.retain(|name| *name != REPORT_TOOL);
     if attempt.spec.task.access == Access::Read {
         names.extend(WRITING_TOOLS);
+    }
+    let may_delegate = attempt.spec.depth < attempt.spec.ceilings.max_depth;
+    if attempt.agent.pi.inherits_extensions && !may_delegate {
+        names.extend(DELEGATING_TOOLS);
     }
     names
 }
@@ -179,7 +260,7 @@ fn usage_of(usage: &Value) -> Option<Usage> {
 /// so every run shares one copy in the user's cache. If that cannot be written, the attempt gets its own.
 fn install_extension(dir: &AttemptDir) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    (EXTENSION, CHILD_TOOLS).hash(&mut hasher);
+    (EXTENSION, PERSONA_EXTENSION, CHILD_TOOLS).hash(&mut hasher);
     let version = format!("{:016x}", hasher.finish());
     if let Ok(cache) = crate::process::user_folder("XDG_CACHE_HOME", ".cache")
         && let Ok(extension) = install_extension_in(&cache.join(version))
@@ -192,7 +273,12 @@ fn install_extension(dir: &AttemptDir) -> Result<PathBuf> {
 fn install_extension_in(folder: &Path) -> Result<PathBuf> {
     let tools = folder.join("child-tools.json");
     let extension = folder.join("pi/herdr-subagents.ts");
-    for (path, text) in [(&tools, CHILD_TOOLS), (&extension, EXTENSION)] {
+    let for_personas = extension.with_file_name(PERSONA_EXTENSION_FILE);
+    for (path, text) in [
+        (&tools, CHILD_TOOLS),
+        (&extension, EXTENSION),
+        (&for_personas, PERSONA_EXTENSION),
+    ] {
         let is_up_to_date = files::read(path)?.as_deref() == Some(text.as_bytes());
         if !is_up_to_date {
             files::create_dir(&folder.join("pi"))?;
