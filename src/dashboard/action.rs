@@ -9,6 +9,7 @@ use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::ops::cancel::cancel;
 use crate::ops::launch::RunHandle;
+use crate::ops::open::{self, OpenMode, OpenRequest, Opened};
 use crate::ops::run_list::ListedRun;
 use crate::ops::start::Overrides;
 use crate::ops::{Context, FoundTask, linked, message};
@@ -36,6 +37,10 @@ impl ActionTarget {
             title: title.to_owned(),
         }
     }
+
+    pub fn find_task(&self, context: &Context) -> Result<FoundTask> {
+        context.find_task(&self.run, self.task.as_deref().unwrap_or_default())
+    }
 }
 
 /// What an action does.
@@ -46,6 +51,7 @@ pub enum ActionKind {
     Steer(SteerMode),
     Redo,
     Continue,
+    Reopen(OpenMode),
     Stop,
 }
 
@@ -76,6 +82,12 @@ pub fn action_kind_for(
             None => Err("This task has no open question."),
         },
         UiCommand::Open => Ok(ActionKind::Focus),
+        UiCommand::Reopen(_) if !has_ended => Err("This task has not ended; f goes to its pane."),
+        UiCommand::Reopen(_) if task.attempts == 0 => Err("This task never started."),
+        UiCommand::Reopen(OpenMode::Agent) if task.agent.is_none() => {
+            Err("This task is a command; O opens a shell in its folder.")
+        }
+        UiCommand::Reopen(mode) => Ok(ActionKind::Reopen(mode)),
         _ if task.agent.is_none() => Err("This task is a command, which takes no messages."),
         UiCommand::Steer if has_ended => Err("This task has ended; c continues its conversation."),
         UiCommand::Steer => Ok(ActionKind::Steer(SteerMode::Steer)),
@@ -103,6 +115,7 @@ impl UserAction {
             ActionKind::Steer(_) => "steering",
             ActionKind::Redo => "redoing",
             ActionKind::Continue => "continuing",
+            ActionKind::Reopen(_) => "opening",
             ActionKind::Stop => "stopping",
         };
         format!("{doing} {}…", quoted(&self.target.title))
@@ -114,30 +127,38 @@ impl UserAction {
         let text = self.text.clone();
         match &self.kind {
             ActionKind::Focus => {
-                self.find_task(context)?.focus()?;
+                self.target.find_task(context)?.focus()?;
                 Ok(format!("went to the pane of {title}"))
             }
             ActionKind::Answer(question) => {
                 // The answer is to the question that was on the screen, not to one asked since.
-                let mut task = self.find_task(context)?;
+                let mut task = self.target.find_task(context)?;
                 task.view.question = Some(question.clone());
                 message::respond(&task, text)?;
                 Ok(format!("answered {title}"))
             }
             ActionKind::Steer(mode) => {
-                let task = self.find_task(context)?;
+                let task = self.target.find_task(context)?;
                 let steered = message::steer(&task, text, *mode, message::STEER_PATIENCE)?;
                 describe_delivery(steered.status, &title)
             }
             ActionKind::Redo => {
-                let task = self.find_task(context)?;
+                let task = self.target.find_task(context)?;
                 let handle = linked::redo(context, &task, text, &Overrides::default())?;
                 Ok(format!("{title} starts over{}", detach(handle, &task)?))
             }
             ActionKind::Continue => {
-                let task = self.find_task(context)?;
+                let task = self.target.find_task(context)?;
                 let handle = linked::continue_task(context, &task, text, &Overrides::default())?;
                 Ok(format!("{title} continues{}", detach(handle, &task)?))
+            }
+            ActionKind::Reopen(mode) => {
+                let task = self.target.find_task(context)?;
+                let request = open::prepare(context, &task, *mode)?;
+                if request.needs_this_terminal() {
+                    return Err(Error::new(Code::MuxUnavailable, "the multiplexer is gone"));
+                }
+                self.open(request, &|_| {})
             }
             ActionKind::Stop => {
                 let task = self.target.task.as_deref();
@@ -151,9 +172,25 @@ impl UserAction {
         }
     }
 
-    fn find_task(&self, context: &Context) -> Result<FoundTask> {
-        let task = self.target.task.as_deref().unwrap_or_default();
-        context.find_task(&self.target.run, task)
+    /// What it opens, if that takes the dashboard's own terminal for want of a multiplexer.
+    pub fn terminal_request(&self, context: &Context) -> Option<OpenRequest> {
+        let ActionKind::Reopen(mode) = self.kind else {
+            return None;
+        };
+        // A refusal comes again, and is shown, when the action is performed.
+        let task = self.target.find_task(context).ok()?;
+        let request = open::prepare(context, &task, mode).ok()?;
+        request.needs_this_terminal().then_some(request)
+    }
+
+    /// Opens `request`, and returns a line that tells the user what came of it.
+    pub fn open(&self, request: OpenRequest, tell: &dyn Fn(&str)) -> Result<String> {
+        let opened = request.open(tell)?;
+        let mut parts = vec![opened.describe(&self.target.title)];
+        if let Opened::Left(outcome) = opened {
+            parts.extend(outcome.warnings);
+        }
+        Ok(parts.join("; "))
     }
 }
 

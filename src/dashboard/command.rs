@@ -3,6 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::detail::Tab;
+use crate::ops::open::OpenMode;
 
 /// What the user asked for, whether with a key or with the mouse.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,6 +29,8 @@ pub enum UiCommand {
     Steer,
     Redo,
     Continue,
+    /// Does what the `open` command does.
+    Reopen(OpenMode),
     Stop,
     Copy,
     Reload,
@@ -45,7 +48,7 @@ pub const HELP: &[(&str, &str)] = &[
     ("g G", "first, last row"),
     ("n", "next question"),
     ("← → Space", "fold, unfold run"),
-    ("Tab", "next view"),
+    ("Tab d", "next view, diff"),
     ("v", "part of prompt"),
     ("PgUp PgDn", "scroll a page"),
     ("K J", "scroll a line"),
@@ -54,8 +57,8 @@ pub const HELP: &[(&str, &str)] = &[
     ("Enter f", "focus its pane"),
     ("a 1-9", "answer"),
     ("s", "steer"),
-    ("r", "redo"),
-    ("c", "continue"),
+    ("r c", "redo, continue"),
+    ("o O", "open agent, shell"),
     ("x", "stop task or run"),
     ("y", "copy the view"),
     ("Ctrl-L", "reload"),
@@ -97,6 +100,9 @@ impl UiCommand {
             KeyCode::Char('s') => Self::Steer,
             KeyCode::Char('r') => Self::Redo,
             KeyCode::Char('c') => Self::Continue,
+            KeyCode::Char('o') => Self::Reopen(OpenMode::Agent),
+            KeyCode::Char('O') => Self::Reopen(OpenMode::Shell),
+            KeyCode::Char('d') => Self::Show(Tab::Diff),
             KeyCode::Char('x') => Self::Stop,
             KeyCode::Char('y') => Self::Copy,
             KeyCode::Char('?') => Self::Help,

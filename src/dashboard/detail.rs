@@ -1,4 +1,4 @@
-//! What is shown of the selection: a task's transcript, result or prompt, or a run's overview.
+//! What is shown of the selection: a task's transcript, result, prompt or diff, or a run's overview.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -7,6 +7,8 @@ use std::path::Path;
 
 use ratatui::style::Style;
 
+use super::action::ActionTarget;
+use super::diff_view::{DiffReads, push_patch};
 use super::page::Page;
 use super::run_tree::RowKey;
 use super::theme::{ACTIVE, BAD, PLAIN, QUIET, STRONG, WARNING};
@@ -26,12 +28,12 @@ const TOOL_LINES: usize = 6;
 /// One line of minified output could fill the view many times over, so a tool's lines are cut to this width.
 const TOOL_LINE_WIDTH: usize = 400;
 const DAMAGE_SHOWN: usize = 10;
-/// How much of a result or a prompt is shown.
-const BYTES_SHOWN: usize = 128 << 10;
+/// How much of a result, a prompt or a patch is shown.
+pub const BYTES_SHOWN: usize = 128 << 10;
 
 words! {
     /// The views of a task.
-    Tab { Transcript = "Transcript", Result = "Result", Prompt = "Prompt" }
+    Tab { Transcript = "Transcript", Result = "Result", Prompt = "Prompt", Diff = "Diff" }
 }
 
 /// The page about the selection, and what it takes to keep that up to date.
@@ -39,6 +41,7 @@ pub struct Detail {
     pub tab: Tab,
     pub prompt_view: PromptView,
     pub page: Page,
+    pub diff_reads: DiffReads,
     subject: Option<PageSubject>,
     /// How far the task had come when the page was last filled.
     read_at: Option<TaskMilestone>,
@@ -68,6 +71,7 @@ impl Detail {
             tab: Tab::Transcript,
             prompt_view: PromptView::Effective,
             page: Page::default(),
+            diff_reads: DiffReads::default(),
             subject: None,
             read_at: None,
             log: None,
@@ -94,7 +98,10 @@ impl Detail {
         });
         if self.log.is_none() && self.read_at != milestone {
             self.read_at = milestone;
-            self.page.clear();
+            // A patch stays until the next one has been read, so that the page keeps its place.
+            if self.tab != Tab::Diff || run.is_legacy {
+                self.page.clear();
+            }
             if let Err(error) = self.read_tab(run, task) {
                 self.push_error(&error);
             }
@@ -112,6 +119,27 @@ impl Detail {
         self.subject = Some(subject);
         self.read_at = None;
         self.log = None;
+        self.diff_reads.stop();
+    }
+
+    /// Has the page read again, for a change that the task's record does not show.
+    pub fn mark_outdated(&mut self) {
+        self.read_at = None;
+    }
+
+    pub fn show_patch(&mut self, patch: Result<String>, run: &ListedRun, task: &TaskView) {
+        self.page.clear();
+        match patch {
+            Ok(patch) if patch.is_empty() => self.page.push("No changes.", QUIET),
+            Ok(patch) => {
+                let head = &patch[..patch.floor_char_boundary(BYTES_SHOWN)];
+                push_patch(&mut self.page, head);
+                if patch.len() > BYTES_SHOWN {
+                    self.point_to("diff", run, task);
+                }
+            }
+            Err(error) => self.push_error(&error),
+        }
     }
 
     fn read_tab(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
@@ -122,6 +150,11 @@ impl Detail {
                 self.page.push(note, QUIET);
             }
             Tab::Prompt => self.read_prompt(run, task)?,
+            Tab::Diff if task.attempts == 0 && !task.status.is_settled() => {}
+            Tab::Diff => {
+                let target = ActionTarget::of(run, Some(task));
+                self.diff_reads.want(target, !task.status.is_settled());
+            }
             Tab::Transcript if task.attempts == 0 => {}
             Tab::Transcript => self.log = Some(LogTail::of(&run.find_task(task)?)?),
         }

@@ -10,7 +10,9 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::action::UserAction;
+use super::action::{ActionTarget, UserAction};
+use super::detail::BYTES_SHOWN;
+use super::diff_view::read_patch;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::ops::Context;
 use crate::process::watch::Watcher;
@@ -19,6 +21,10 @@ use crate::process::{background, runtime};
 /// A reason for the dashboard to wake.
 pub enum DashboardEvent {
     Input(crossterm::event::Event),
+    /// All input so far has been passed on. No more is read until the sender is dropped, so the
+    /// terminal can be lent to another program while earlier input is handled.
+    InputPaused(Sender<()>),
+    PatchRead(ActionTarget, Result<String>),
     /// Something changed in the folder that holds the runs.
     RunsChanged,
     /// An action has ended, with a line for the user or an error.
@@ -88,6 +94,20 @@ impl DashboardEvents {
         }
     }
 
+    /// Reads a task's patch on a thread of its own. Exactly one [`DashboardEvent::PatchRead`] follows.
+    pub fn read_patch(&self, context: Context, target: ActionTarget) {
+        let sender = self.sender.clone();
+        let task = target.clone();
+        let started = background(move || {
+            let patch = read_patch(&context, &task, BYTES_SHOWN + 1);
+            let _ = sender.send(DashboardEvent::PatchRead(task, patch));
+        });
+        if let Err(error) = started {
+            let failed = DashboardEvent::PatchRead(target, Err(error));
+            let _ = self.sender.send(failed);
+        }
+    }
+
     /// The next event, or `None` if there is none within `timeout`.
     pub fn next(&self, timeout: Duration) -> Option<DashboardEvent> {
         self.receiver.recv_timeout(timeout).ok()
@@ -98,6 +118,11 @@ fn forward_input(sender: &Sender<DashboardEvent>) {
     while let Ok(input) = crossterm::event::read() {
         if sender.send(DashboardEvent::Input(input)).is_err() {
             return;
+        }
+        if !crossterm::event::poll(Duration::ZERO).unwrap_or(false) {
+            let (pause, resumed) = channel();
+            let _ = sender.send(DashboardEvent::InputPaused(pause));
+            let _ = resumed.recv();
         }
     }
     let _ = sender.send(DashboardEvent::HungUp);

@@ -1,10 +1,11 @@
-//! `watch`: a tree of runs and tasks beside the selected task's transcript, result or prompt.
+//! `watch`: a tree of runs and tasks beside the selected task's transcript, result, prompt or diff.
 
 mod action;
 mod app;
 mod command;
 mod composer;
 mod detail;
+mod diff_view;
 mod events;
 mod page;
 mod run_tree;
@@ -36,7 +37,7 @@ const REST_FACTOR: u32 = 20;
 pub fn run(context: &Context, run_list: RunList, tell: impl Fn(&str)) -> Result<()> {
     let mut events = DashboardEvents::listen(context.project.runs_folder())?;
     let mut app = App::new(run_list);
-    let shown = show(context, &mut app, &mut events);
+    let shown = show(context, &mut app, &mut events, &tell);
     finish_pending_actions(&mut app, &events, tell);
     shown
 }
@@ -61,7 +62,12 @@ fn finish_pending_actions(app: &mut App, events: &DashboardEvents, tell: impl Fn
 }
 
 /// The event loop: reads the runs when that is due, draws if anything changed, and sleeps until an event comes.
-fn show(context: &Context, app: &mut App, events: &mut DashboardEvents) -> Result<()> {
+fn show(
+    context: &Context,
+    app: &mut App,
+    events: &mut DashboardEvents,
+    tell: &dyn Fn(&str),
+) -> Result<()> {
     let mut terminal = DashboardTerminal::enter()?;
     events.read_terminal()?;
     let mut next_refresh = Instant::now();
@@ -78,6 +84,9 @@ fn show(context: &Context, app: &mut App, events: &mut DashboardEvents) -> Resul
             terminal.draw(|frame| view::draw(frame, app, now()))?;
             needs_drawing = false;
         }
+        if let Some(task) = app.detail.diff_reads.start(Instant::now()) {
+            events.read_patch(context.clone(), task);
+        }
         if refreshes {
             next_refresh = Instant::now() + pause_after_refresh(app, began.elapsed());
         }
@@ -88,6 +97,8 @@ fn show(context: &Context, app: &mut App, events: &mut DashboardEvents) -> Resul
             needs_drawing = true;
             match event {
                 DashboardEvent::Interrupted | DashboardEvent::HungUp => return Ok(()),
+                DashboardEvent::InputPaused(pause) => drop(pause),
+                DashboardEvent::PatchRead(task, patch) => app.show_patch(&task, patch),
                 DashboardEvent::RunsChanged => {
                     app.run_list.forget_listing();
                     next_refresh = next_refresh.min(Instant::now() + LIVE_INTERVAL);
@@ -99,7 +110,15 @@ fn show(context: &Context, app: &mut App, events: &mut DashboardEvents) -> Resul
                 DashboardEvent::Input(input) => match app.handle(input) {
                     Some(DashboardEffect::Quit) => return Ok(()),
                     Some(DashboardEffect::Perform(action)) => {
-                        events.perform(context.clone(), action)
+                        let Some(request) = action.terminal_request(context) else {
+                            events.perform(context.clone(), action);
+                            continue;
+                        };
+                        drop(terminal);
+                        let outcome = action.open(request, &|line| tell(&printable(line)));
+                        terminal = DashboardTerminal::enter()?;
+                        app.finish(action, outcome);
+                        next_refresh = Instant::now();
                     }
                     Some(DashboardEffect::Copy(text)) => terminal.copy(&text)?,
                     Some(DashboardEffect::Repaint) => {

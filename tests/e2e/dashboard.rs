@@ -411,3 +411,38 @@ fn without_a_terminal_it_says_what_to_use() {
         "unknown_run"
     );
 }
+
+fn writer(command: &str) -> serde_json::Value {
+    json!([{ "name": "notes", "command": command, "access": "write", "worktree": true }])
+}
+
+#[test]
+fn the_diff_view_follows_a_running_task() {
+    let (sandbox, tmux) = in_tmux((100, 22));
+    let command = r#"echo one > a; until [ -e "$SANDBOX/go" ]; do sleep 0.05; done; echo two >> a; sleep 600"#;
+    sandbox.detach(writer(command), &[]);
+    sandbox.wait_for_status(0, "running");
+    let dashboard = Dashboard::open(&tmux, "herdr-subagents watch");
+    dashboard.press(&["G", "d"], "+one");
+    sandbox.write(sandbox.root().join("go"), "");
+    dashboard.shows("+two");
+}
+
+#[test]
+fn a_shell_opens_in_a_pane_or_else_borrows_the_dashboards_terminal() {
+    let (sandbox, tmux) = in_tmux((100, 22));
+    sandbox.run(writer("echo one > a"), 0);
+    let dashboard = Dashboard::open(&tmux, "herdr-subagents watch last");
+    dashboard.press(&["g", "l", "G", "d"], "+one");
+    dashboard.press(&["o"], "This task is a command");
+
+    sandbox.settings(json!({ "mux": "headless" }));
+    dashboard.press(&["O"], "When you leave");
+    dashboard.send("echo two >> a; exit", "1 file changed on");
+    dashboard.shows("+two");
+
+    sandbox.settings(json!({}));
+    dashboard.press(&["O"], "opened \"notes\" in pane");
+    let panes = tmux.child_panes("#{pane_title}");
+    assert_eq!(panes, ["shell · notes"]);
+}

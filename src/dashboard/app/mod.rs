@@ -108,11 +108,22 @@ impl App {
         }
     }
 
+    /// Shows a patch that has been read, unless the selection has moved on.
+    pub fn show_patch(&mut self, target: &ActionTarget, patch: Result<String>) {
+        self.read_selected();
+        if self.detail.diff_reads.finish(target, Instant::now())
+            && let Some((run, Some(task))) = self.tree.selection(&self.run_list)
+        {
+            self.detail.show_patch(patch, run, task);
+        }
+    }
+
     /// Takes note that a pending action has ended.
     pub fn finish(&mut self, action: UserAction, outcome: Result<String>) {
         if let Some(at) = self.pending.iter().position(|pending| *pending == action) {
             self.pending.remove(at);
         }
+        self.detail.mark_outdated();
         match outcome {
             Ok(text) => self.show_notice(format!("✓ {text}"), GOOD),
             Err(error) => {
@@ -191,6 +202,7 @@ impl App {
             | UiCommand::Steer
             | UiCommand::Redo
             | UiCommand::Continue
+            | UiCommand::Reopen(_)
             | UiCommand::Stop => return self.begin_action(command),
             UiCommand::Copy => return self.copy(),
             UiCommand::Reload => {
@@ -198,6 +210,7 @@ impl App {
                     self.show_error(&error);
                 }
                 self.tree.arrange(&mut self.run_list);
+                self.detail.mark_outdated();
                 return Some(DashboardEffect::Repaint);
             }
             UiCommand::Quit => return Some(DashboardEffect::Quit),
@@ -223,7 +236,7 @@ impl App {
             text: String::new(),
         };
         match action.kind {
-            ActionKind::Focus => return Some(self.perform(action)),
+            ActionKind::Focus | ActionKind::Reopen(_) => return Some(self.perform(action)),
             ActionKind::Stop => self.mode = InputMode::Confirming(action),
             _ => {
                 if let Some(failed) = self.failed.take_if(|failed| failed.target == action.target) {

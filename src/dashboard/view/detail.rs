@@ -102,6 +102,7 @@ fn why_empty(task: &TaskView, tab: Tab) -> &'static str {
         (Tab::Transcript, true) => "It left no transcript.",
         (Tab::Result, false) => "No result yet.",
         (Tab::Result, true) => "It left no result.",
+        (Tab::Diff, _) => "Reading its changes…",
         (Tab::Prompt, _) => "Nothing was added to it.",
     }
 }

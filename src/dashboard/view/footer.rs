@@ -14,6 +14,7 @@ use crate::dashboard::detail::Tab;
 use crate::dashboard::theme::{ACTIVE, QUIET, STRONG, URGENT};
 use crate::model::mail::SteerMode;
 use crate::model::text::{clip, one_line, printable, quoted, tail};
+use crate::ops::open::OpenMode;
 
 /// No more of the text on each side of the cursor is looked at, which is far more than fits in a row.
 const INPUT_BYTES: usize = 4096;
@@ -102,6 +103,7 @@ fn heading(kind: &ActionKind, target: &ActionTarget) -> String {
             format!("Stop the run {title} and all its tasks?")
         }
         ActionKind::Stop => format!("Stop the task {title}?"),
+        ActionKind::Reopen(_) => format!("Open {title}"),
         ActionKind::Focus => format!("Go to {title}"),
     }
 }
@@ -186,6 +188,8 @@ fn selection_hints(app: &App) -> Vec<KeyHint> {
         hint("s", "steer", UiCommand::Steer),
         hint("c", "continue", UiCommand::Continue),
         hint("r", "redo", UiCommand::Redo),
+        hint("o", "open", UiCommand::Reopen(OpenMode::Agent)),
+        hint("O", "shell", UiCommand::Reopen(OpenMode::Shell)),
         hint("x", "stop", UiCommand::Stop),
     ];
     hints.retain(|hint| action_kind_for(hint.command, run, task).is_ok());
