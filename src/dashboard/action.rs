@@ -8,6 +8,7 @@ use crate::model::task::TaskStatus;
 use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::ops::cancel::cancel;
+use crate::ops::land::{self, LandRequest};
 use crate::ops::launch::RunHandle;
 use crate::ops::open::{self, OpenMode, OpenRequest, Opened};
 use crate::ops::run_list::ListedRun;
@@ -53,6 +54,7 @@ pub enum ActionKind {
     Continue,
     Reopen(OpenMode),
     Stop,
+    Land,
 }
 
 /// What `command` would do to the selection, or why it does not apply.
@@ -63,6 +65,13 @@ pub fn action_kind_for(
 ) -> Result<ActionKind, &'static str> {
     if run.is_legacy {
         return Err("The Pi extension made this run; control it from Pi.");
+    }
+    if command == UiCommand::Land {
+        return match run.view() {
+            Err(_) => Err("This run's record is damaged."),
+            Ok(view) if !view.summary.status.is_settled() => Err("This run has not ended yet."),
+            Ok(_) => Ok(ActionKind::Land),
+        };
     }
     let Some(task) = task else {
         return match run.view() {
@@ -117,6 +126,7 @@ impl UserAction {
             ActionKind::Continue => "continuing",
             ActionKind::Reopen(_) => "opening",
             ActionKind::Stop => "stopping",
+            ActionKind::Land => "starting to land",
         };
         format!("{doing} {}…", quoted(&self.target.title))
     }
@@ -159,6 +169,14 @@ impl UserAction {
                     return Err(Error::new(Code::MuxUnavailable, "the multiplexer is gone"));
                 }
                 self.open(request, &|_| {})
+            }
+            ActionKind::Land => {
+                let handle = land::start(context, &self.target.run, &LandRequest::default())?;
+                let landing = handle.detach()?;
+                Ok(format!(
+                    "{title} is being landed in run {}",
+                    landing.short_id()
+                ))
             }
             ActionKind::Stop => {
                 let task = self.target.task.as_deref();

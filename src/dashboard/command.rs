@@ -32,10 +32,12 @@ pub enum UiCommand {
     /// Does what the `open` command does.
     Reopen(OpenMode),
     Stop,
+    /// Lands the selected run, or the run of the selected task.
+    Land,
     Copy,
     Reload,
     Help,
-    /// Sends what was typed, or agrees to a stop.
+    /// Sends what was typed, or agrees to a stop or a landing.
     Accept,
     ToggleSteerMode,
     Dismiss,
@@ -59,10 +61,10 @@ pub const HELP: &[(&str, &str)] = &[
     ("s", "steer"),
     ("r c", "redo, continue"),
     ("o O", "open agent, shell"),
+    ("L", "land the run"),
     ("x", "stop task or run"),
     ("y", "copy the view"),
     ("Ctrl-L", "reload"),
-    ("?", "this help"),
     ("q Ctrl-C", "quit; runs go on"),
 ];
 
@@ -103,6 +105,7 @@ impl UiCommand {
             KeyCode::Char('o') => Self::Reopen(OpenMode::Agent),
             KeyCode::Char('O') => Self::Reopen(OpenMode::Shell),
             KeyCode::Char('d') => Self::Show(Tab::Diff),
+            KeyCode::Char('L') => Self::Land,
             KeyCode::Char('x') => Self::Stop,
             KeyCode::Char('y') => Self::Copy,
             KeyCode::Char('?') => Self::Help,

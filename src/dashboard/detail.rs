@@ -11,8 +11,9 @@ use super::action::ActionTarget;
 use super::diff_view::{DiffReads, push_patch};
 use super::page::Page;
 use super::run_tree::RowKey;
-use super::theme::{ACTIVE, BAD, PLAIN, QUIET, STRONG, WARNING};
+use super::theme::{ACTIVE, BAD, GOOD, PLAIN, QUIET, STRONG, WARNING};
 use crate::model::error::{Error, IoContext, Result};
+use crate::model::landing::{LandingStatus, LandingView, UNCHECKED};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
 use crate::model::text::{clip, count, tally};
@@ -245,6 +246,9 @@ impl Detail {
         if run.is_legacy {
             self.push_fact("made by", "the Pi extension; control it from Pi");
         }
+        if let Some(landing) = &view.landing {
+            self.push_landing(landing);
+        }
         if summary.status == RunStatus::Interrupted {
             let resume = format!("herdr-subagents resume {}", summary.id.short());
             let advice = format!("Its supervisor is gone. `{resume}` sees it to its end.");
@@ -255,6 +259,37 @@ impl Detail {
         }
         for damage in view.damaged.iter().take(DAMAGE_SHOWN) {
             self.push_paragraph(&damage.message, BAD);
+        }
+    }
+
+    fn push_landing(&mut self, landing: &LandingView) {
+        let commit = landing.commit.get(..8).unwrap_or(&landing.commit);
+        self.push_fact("target", format!("{} at {commit}", landing.target));
+        if let Some(address) = &landing.pull_request {
+            self.push_fact("request", address);
+        }
+        self.page.gap();
+        for branch in &landing.branches {
+            let status = branch.status.to_string().replace('_', " ");
+            let is_on_target = branch.status.is_on_target();
+            let style = if is_on_target { GOOD } else { BAD };
+            self.page
+                .push(&format!("{status}: {}", branch.branch), style);
+            if let Some(reason) = &branch.reason {
+                self.page.push(&textwrap::indent(reason, "  "), PLAIN);
+            }
+        }
+        if let Some(branch) = &landing.result_branch {
+            self.push_paragraph(&format!("The result is on {branch}."), WARNING);
+        }
+        let has_landed = landing.branches.iter().any(|branch| {
+            matches!(
+                branch.status,
+                LandingStatus::Landed | LandingStatus::Resolved
+            )
+        });
+        if has_landed && !landing.checked {
+            self.push_paragraph(UNCHECKED, WARNING);
         }
     }
 

@@ -446,3 +446,21 @@ fn a_shell_opens_in_a_pane_or_else_borrows_the_dashboards_terminal() {
     let panes = tmux.child_panes("#{pane_title}");
     assert_eq!(panes, ["shell · notes"]);
 }
+
+#[test]
+fn a_run_is_landed_only_after_a_confirmation() {
+    let (sandbox, tmux) = in_tmux((120, 24));
+    let run = sandbox.run(writer("echo one > a"), 0);
+    let dashboard = Dashboard::open(&tmux, "herdr-subagents watch");
+    dashboard.press(&["g", "L"], "on your current branch?");
+    tmux.keys(PANE, &["n"]);
+    dashboard.hides("on your current branch?");
+    assert_eq!(sandbox.status()["id"], run["id"]);
+
+    dashboard.press(&["L", "y"], "is being landed in run");
+    dashboard.shows(&format!("land {}", text(&run["label"])));
+    let landed = format!("landed: {}", text(&run["tasks"][0]["branch"]));
+    dashboard.press(&["g"], &landed);
+    dashboard.shows("nothing was checked");
+    assert_eq!(sandbox.read("a"), "one\n");
+}

@@ -203,6 +203,7 @@ impl App {
             | UiCommand::Redo
             | UiCommand::Continue
             | UiCommand::Reopen(_)
+            | UiCommand::Land
             | UiCommand::Stop => return self.begin_action(command),
             UiCommand::Copy => return self.copy(),
             UiCommand::Reload => {
@@ -222,7 +223,8 @@ impl App {
     /// Starts on what `command` does to the selection: at once, or by asking for text or for confirmation.
     fn begin_action(&mut self, command: UiCommand) -> Option<DashboardEffect> {
         let (run, task) = self.tree.selection(&self.run_list)?;
-        let target = ActionTarget::of(run, task);
+        // A landing is of the whole run, whichever of its rows is selected.
+        let target = ActionTarget::of(run, task.filter(|_| command != UiCommand::Land));
         let kind = match action_kind_for(command, run, task) {
             Ok(kind) => kind,
             Err(reason) => {
@@ -237,7 +239,7 @@ impl App {
         };
         match action.kind {
             ActionKind::Focus | ActionKind::Reopen(_) => return Some(self.perform(action)),
-            ActionKind::Stop => self.mode = InputMode::Confirming(action),
+            ActionKind::Stop | ActionKind::Land => self.mode = InputMode::Confirming(action),
             _ => {
                 if let Some(failed) = self.failed.take_if(|failed| failed.target == action.target) {
                     action.text = failed.text;

@@ -104,6 +104,7 @@ fn heading(kind: &ActionKind, target: &ActionTarget) -> String {
         }
         ActionKind::Stop => format!("Stop the task {title}?"),
         ActionKind::Reopen(_) => format!("Open {title}"),
+        ActionKind::Land => format!("Land the run {title} on your current branch?"),
         ActionKind::Focus => format!("Go to {title}"),
     }
 }
@@ -146,6 +147,10 @@ fn last_columns(text: &str, width: usize) -> &str {
 fn hints(app: &App) -> Vec<KeyHint> {
     match &app.mode {
         InputMode::Help => vec![hint("any key", "back", UiCommand::Dismiss)],
+        InputMode::Confirming(action) if action.kind == ActionKind::Land => vec![
+            hint("y", "land it", UiCommand::Accept),
+            hint("n", "leave it", UiCommand::Dismiss),
+        ],
         InputMode::Confirming(_) => vec![
             hint("y", "stop it", UiCommand::Accept),
             hint("n", "leave it", UiCommand::Dismiss),
@@ -194,6 +199,10 @@ fn selection_hints(app: &App) -> Vec<KeyHint> {
     ];
     hints.retain(|hint| action_kind_for(hint.command, run, task).is_ok());
     let Some(task) = task else {
+        let has_branches = run.tasks().iter().any(|task| task.branch.is_some());
+        if has_branches && action_kind_for(UiCommand::Land, run, None).is_ok() {
+            hints.push(hint("L", "land", UiCommand::Land));
+        }
         let label = if app.tree.is_unfolded(run) {
             "fold"
         } else {
