@@ -9,7 +9,8 @@ use walkdir::WalkDir;
 use super::document::{self, Node, Value};
 use super::path_from;
 use crate::model::limits;
-use crate::model::spec::PinnedModel;
+use crate::model::spec::{PinnedModel, split_model};
+use crate::model::text::quoted;
 use crate::store::files;
 
 /// The extension that `init` installs. It is for parents, so a child misses nothing without it.
@@ -169,6 +170,19 @@ pub fn describe_left_out(extensions: &[&UserExtension]) -> String {
 /// What to do about [`describe_left_out`].
 pub const LEFT_OUT_CURE: &str = "set \"inheritExtensions\": true to load them all (or false to hear no more of this), or name some in defaultExtensions";
 
+/// Says of a task or a child that its model comes from an extension that is left out.
+pub fn describe_missing_provider(model: &str, extension: &UserExtension) -> String {
+    format!(
+        "would use the model {}, but it comes from your extension {}, which children do not load",
+        quoted(model),
+        extension.name
+    )
+}
+
+/// What to do about [`describe_missing_provider`].
+pub const MISSING_PROVIDER_CURE: &str =
+    "set \"inheritExtensions\": true, or name that extension in defaultExtensions";
+
 /// One of Pi's JSON files, if it is there and readable.
 pub fn read_json(path: &Path) -> Option<Node> {
     let text = document::read_file(path, limits::TASK_FILE).ok()?;
@@ -204,7 +218,7 @@ fn default_model(settings: &[&Node]) -> Option<PinnedModel> {
         .unwrap_or_default();
     let full_name = model.to_string().to_lowercase();
     let covers = |pattern: &str| {
-        let (pattern, _) = crate::model::spec::split_model(pattern);
+        let (pattern, _) = split_model(pattern);
         let pattern = pattern.to_lowercase();
         pattern.split('*').all(|part| full_name.contains(part))
     };

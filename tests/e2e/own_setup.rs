@@ -98,7 +98,8 @@ fn a_model_from_an_extension_is_refused_until_the_child_loads_it() {
     sandbox.pi_settings(json!({ "defaultProvider": "gateway", "defaultModel": "big" }));
     let refusal = sandbox.cli(&["run", "--prompt", "x"]).exits(2).stderr;
     assert_contains(refusal, "comes from your extension gateway.js");
-    assert_contains(sandbox.cli(&["doctor"]).exits(1).stdout, "gateway/big");
+    let findings = sandbox.cli(&["doctor"]).exits(1).stdout;
+    assert_eq!(findings.matches("gateway/big").count(), 1, "{findings}");
 
     sandbox.settings(json!({ "inheritExtensions": true }));
     assert_eq!(first_request(&sandbox, "MARK", json!({})).model, "big");

@@ -25,7 +25,9 @@ impl Resolver<'_> {
         findings: &mut Findings<'_>,
     ) -> AgentSpec {
         let runner = self.runner(draft, persona, findings);
-        let is_pi = runner == RunnerSpec::Pi;
+        let is_pi = runner == Some(RunnerSpec::Pi);
+        // After an unknown runner Pi only stands in, so that the task's other problems are found too.
+        let runner = runner.unwrap_or(RunnerSpec::Pi);
         let options = self.persona_options(persona, &runner, findings);
         let (model, thinking) = self.model_and_thinking(draft, defaults, &options, is_pi);
         let fallback_models = match value(&draft.fields.fallback_models) {
@@ -206,32 +208,33 @@ impl Resolver<'_> {
         forks
     }
 
+    /// The task's runner, or `None` after a problem.
     fn runner(
         &self,
         draft: &TaskDraft,
         persona: &Persona,
         findings: &mut Findings<'_>,
-    ) -> RunnerSpec {
+    ) -> Option<RunnerSpec> {
         let chosen = value(&draft.fields.runner).or(persona.runner.clone());
         let name = chosen.as_deref().unwrap_or(runners::DEFAULT.name).trim();
         if let Some(command) = &persona.extras.command
             && persona.runner.as_deref() == Some(name)
         {
-            return RunnerSpec::Custom {
+            return Some(RunnerSpec::Custom {
                 name: name.into(),
                 command: command.clone(),
                 mode: RunnerMode::OneShot,
-            };
+            });
         }
         if draft.fields.runner.is_none() && falls_back_to_pi(persona) {
             findings.notice(format!(
                 "persona {} was written for Claude Code, which is not installed, so Pi runs it",
                 quoted(&persona.name)
             ));
-            return RunnerSpec::Pi;
+            return Some(RunnerSpec::Pi);
         }
         if let Some(runner) = self.settings.runners.get(name) {
-            return runner.clone();
+            return Some(runner.clone());
         }
         let line = draft
             .fields
@@ -246,7 +249,7 @@ impl Resolver<'_> {
         }
         let message = format!("names the unknown runner {}", quoted(name));
         findings.problem(draft, line, message).hint(hint);
-        RunnerSpec::Pi
+        None
     }
 
     fn check_nesting_limit(

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::{Findings, Resolver, TaskDraft};
-use crate::config::pi_setup::{LEFT_OUT_CURE, PiSetup, describe_left_out};
+use crate::config::pi_setup::{
+    LEFT_OUT_CURE, MISSING_PROVIDER_CURE, PiSetup, describe_left_out, describe_missing_provider,
+};
 use crate::config::{path_from, user_folder};
 use crate::model::spec::{AgentSpec, PinnedModel};
-use crate::model::text::quoted;
 
 impl Resolver<'_> {
     /// Completes `agent`. `inherits` is what the persona or the settings say of `inheritExtensions`, if anything.
@@ -40,14 +41,13 @@ impl Resolver<'_> {
                 agent.extensions.push("builtin:llama.cpp".into());
             }
             if let Some(provider) = left_out.iter().find(|it| setup.provides(it, model)) {
-                let message = format!(
-                    "would use the model {}, but it comes from your extension {}, which children do not load",
-                    quoted(model),
-                    provider.name
-                );
-                findings.problem(draft, draft.line, message).hint(
-                    "set \"inheritExtensions\": true, or name that extension in defaultExtensions",
-                );
+                findings
+                    .problem(
+                        draft,
+                        draft.line,
+                        describe_missing_provider(model, provider),
+                    )
+                    .hint(MISSING_PROVIDER_CURE);
             }
         }
     }

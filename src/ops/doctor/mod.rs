@@ -6,11 +6,12 @@ mod project;
 use serde::Serialize;
 
 use super::Context;
-use crate::config::pi_setup::PiSetup;
+use crate::config::pi_setup::{PiSetup, describe_missing_provider};
 use crate::config::settings::Settings;
 use crate::config::{path_from, user_folder};
 use crate::model::error::{Error, Problem};
 use crate::model::pane::MuxChoice;
+use crate::model::spec::split_model;
 use crate::model::words::words;
 
 words! {
@@ -45,7 +46,7 @@ pub fn examine(context: &Context) -> DoctorReport {
     checks.extend(programs::agents(context, settings, &child));
     checks.extend(project::settings(&loaded));
     checks.extend(project::extensions(&child));
-    checks.extend(project::personas(context, settings));
+    checks.extend(project::personas(context, settings, &child));
     checks.push(project::records(context));
     DoctorReport {
         ok: checks.iter().all(|check| check.status != Health::Error),
@@ -86,6 +87,17 @@ impl PlainChild {
             extensions,
             model: defaults.model.or(pis_default),
         }
+    }
+
+    /// Says so if its model comes from an extension that it does not load.
+    fn missing_provider(&self) -> Option<String> {
+        if self.inherits == Some(true) {
+            return None;
+        }
+        let (model, _) = split_model(self.model.as_deref()?);
+        let left_out = self.setup.left_out(&self.extensions);
+        let provider = left_out.iter().find(|it| self.setup.provides(it, model))?;
+        Some(describe_missing_provider(model, provider))
     }
 
     /// The arguments that make Pi load what this child would.

@@ -59,9 +59,11 @@ pub fn git() -> Check {
 
 /// Checks every built-in agent, and the runners that the settings define.
 pub fn agents(context: &Context, settings: Option<&Settings>, child: &PlainChild) -> Vec<Check> {
+    // A model whose extension is left out has a finding of its own, and no login would mend it.
+    let has_provider = child.missing_provider().is_none();
     let pi = PiTrial {
         args: child.pi_args(),
-        model: child.model.as_deref(),
+        model: child.model.as_deref().filter(|_| has_provider),
     };
     let mut checks = all_built_in_agents(&pi);
     if let Some(settings) = settings {

@@ -7,7 +7,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::{Check, Health, PlainChild};
 use crate::config::persona::{Persona, Personas};
-use crate::config::pi_setup::{LEFT_OUT_CURE, describe_left_out};
+use crate::config::pi_setup::{LEFT_OUT_CURE, MISSING_PROVIDER_CURE, describe_left_out};
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Result};
 use crate::model::run::Parent;
@@ -50,6 +50,15 @@ pub fn extensions(child: &PlainChild) -> Option<Check> {
     if child.setup.extensions.is_empty() {
         return None;
     }
+    if let Some(fault) = child.missing_provider() {
+        let message = format!("Pi children {fault}");
+        return Some(Check::finding(
+            SUBJECT,
+            Health::Error,
+            message,
+            MISSING_PROVIDER_CURE,
+        ));
+    }
     let left_out = child.setup.left_out(&child.extensions);
     if child.inherits == Some(true) || left_out.is_empty() {
         return Some(Check::passed(SUBJECT, "Pi children load your extensions"));
@@ -61,7 +70,7 @@ pub fn extensions(child: &PlainChild) -> Option<Check> {
     })
 }
 
-pub fn personas(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
+pub fn personas(context: &Context, settings: Option<&Settings>, child: &PlainChild) -> Vec<Check> {
     let personas = Personas::load(&context.project);
     let mut findings = Vec::new();
     for (name, persona) in &personas.0 {
@@ -86,6 +95,10 @@ pub fn personas(context: &Context, settings: Option<&Settings>) -> Vec<Check> {
             }
         }
         findings.extend(errors);
+    }
+    // This one would be repeated for every persona, and is reported with the extensions.
+    if let Some(fault) = child.missing_provider() {
+        findings.retain(|check| !check.message.ends_with(&fault));
     }
     let summary = format!("{} ready", count(personas.0.len(), "persona"));
     or_passed(findings, "personas", summary)
