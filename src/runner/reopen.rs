@@ -29,6 +29,8 @@ const HOOK_CONTEXT: &str = "hook-context.md";
 /// How the arguments that start our tool server read, both in JSON and in TOML.
 const TOOL_SERVER_ARGS: &str = r#"["internal","tools"]"#;
 
+const OWN_TOOLS: [&str; 3] = ["subagent_report", "subagent_ask", "subagent_progress"];
+
 const INSTRUCTIONS: &str = "\
 # Talking with the user
 
@@ -86,10 +88,13 @@ pub fn invocation(
         session_offset: session.len() as u64,
         ..spec.clone()
     };
+    let mut agent = agent.clone();
+    // A missing tool would be reported to the wrapper, and there is none.
+    agent.pi.expected_tools.clear();
     let mut invocation = runner.invocation(&InvocationContext {
         dir: folder,
         spec: &spec,
-        agent,
+        agent: &agent,
         own_program,
     })?;
     make_interactive(&mut invocation, &agent.runner);
@@ -119,7 +124,7 @@ fn make_interactive(invocation: &mut Invocation, runner: &RunnerSpec) {
             remove_options(args, "--extension", |path| {
                 path.ends_with("/herdr-subagents.ts")
             });
-            remove_from_list(args, "--tools", |tool| tool.starts_with("subagent_"));
+            remove_from_list(args, "--tools", |tool| OWN_TOOLS.contains(&tool));
         }
         RunnerSpec::Claude { .. } => {
             remove_options(args, "--mcp-config", |json| json.contains(TOOL_SERVER_ARGS));
