@@ -10,7 +10,7 @@ use super::report;
 use crate::model::error::Result;
 use crate::model::mail::{AgentEvent, Message, SteerMode};
 use crate::process::watch::FolderWatch;
-use crate::runner::hooks::{self, Hook};
+use crate::runner::hooks::{self, Hook, PromptSource, SubagentStep};
 use crate::runner::{self, Style};
 use crate::store::files;
 
@@ -20,6 +20,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// Claude Code takes a list of tools in some moments after it was sent, and gives no sign when it has.
 const TOOL_LIST_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
+const NOT_YOURS_TO_REPORT: &str = "Only the agent that started you can report on its task. Give what you found as \
+    your final answer, and it will reach that agent.";
 
 impl Child {
     /// Handles one hook's event, and returns the reply for the agent if there is one.
@@ -33,20 +35,19 @@ impl Child {
                 self.post(AgentEvent::Session {
                     transcript: event["transcript_path"].as_str().map(Into::into),
                     model: event["model"].as_str().map(Into::into),
+                    conversation_id: event["session_id"].as_str().map(Into::into),
                 })?;
                 if self.gets_prompt_by_hook() {
                     context = Some(self.opening_context(after_compaction)?);
                 } else {
                     self.wait_for_our_tools();
+                    return Ok(Some(self.watch_for_wake_up(event)));
                 }
             }
-            Hook::PromptSubmitted => {
-                self.post(AgentEvent::Working)?;
-                // Only the first prompt stands for the task. Later ones were typed by a person.
-                if self.gets_prompt_by_hook() && files::create_new(&self.dir.prompt_sent_path())? {
-                    context = Some(read_or_empty(&self.dir.prompt_path())?);
-                }
-            }
+            // Claude Code forgets what it was told to watch when it changes its folder.
+            Hook::FolderChanged => return Ok(Some(self.watch_for_wake_up(event))),
+            Hook::PromptSubmitted => return self.on_prompt(event),
+            Hook::Subagent { id, step } => return self.on_subagent_step(id, step),
             Hook::ToolStarted(name) => {
                 self.post(AgentEvent::Working)?;
                 self.post(AgentEvent::Tool { name: Some(name) })?;
@@ -64,14 +65,75 @@ impl Child {
                 let title = format!("permission to use {tool}");
                 self.post(AgentEvent::Dialog { title })?;
             }
+            Hook::DialogUnanswered(title) => {
+                if self.dir.state().attention.is_none() {
+                    self.post(AgentEvent::Dialog { title })?;
+                }
+            }
             Hook::Failed(error) => self.post(AgentEvent::TurnFailed { error })?,
             Hook::Interrupted => self.post(AgentEvent::TurnAborted)?,
-            Hook::Stopping => {
-                let message = self.message_at_end_of_turn()?;
-                return Ok(message.map(|text| hooks::go_on(&text)));
+            Hook::Stopping {
+                has_background_work,
+            } => {
+                if let Some(text) = self.message_at_end_of_turn(has_background_work)? {
+                    // The message has left the outbox, so it must be handed over whatever happens.
+                    let _ = self.post(AgentEvent::Working);
+                    return Ok(Some(hooks::go_on(&text)));
+                }
             }
         }
         Ok(context.map(|text| hooks::add_context(event, &text)))
+    }
+
+    fn on_prompt(&self, event: &Value) -> Result<Option<Value>> {
+        let is_the_task = files::create_new(&self.dir.prompt_sent_path())?;
+        if is_the_task {
+            self.post(AgentEvent::Working)?;
+            if !self.gets_prompt_by_hook() {
+                return Ok(None);
+            }
+            let task = read_or_empty(&self.dir.prompt_path())?;
+            return Ok(Some(hooks::add_context(event, &task)));
+        }
+        match PromptSource::of(event["prompt"].as_str().unwrap_or_default()) {
+            PromptSource::Person => {
+                self.post(AgentEvent::Typed)?;
+                self.post(AgentEvent::Working)?;
+            }
+            PromptSource::Program => self.post(AgentEvent::Working)?,
+            PromptSource::WakeUp { is_alone } => {
+                let messages = self.take_messages(|_| true);
+                if messages.is_none() && is_alone {
+                    return Ok(Some(hooks::drop_prompt("That message was read already.")));
+                }
+                // The messages have left the outbox, so they must be handed over whatever happens.
+                let _ = self.post(AgentEvent::Working);
+                return Ok(messages.map(|text| hooks::add_context(event, &text)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn on_subagent_step(&self, id: String, step: SubagentStep) -> Result<Option<Value>> {
+        let event = match step {
+            SubagentStep::Reporting => return Ok(Some(hooks::refuse_tool(NOT_YOURS_TO_REPORT))),
+            SubagentStep::Started { transcript } => AgentEvent::SubagentWorking { id, transcript },
+            SubagentStep::Working => AgentEvent::SubagentWorking {
+                id,
+                transcript: None,
+            },
+            SubagentStep::PermissionNeeded(tool) => {
+                let title = format!("permission to use {tool}");
+                AgentEvent::SubagentDialog { id, title }
+            }
+            SubagentStep::Ended { transcript } => AgentEvent::SubagentEnded { id, transcript },
+        };
+        self.post(event)?;
+        Ok(None)
+    }
+
+    fn watch_for_wake_up(&self, event: &Value) -> Value {
+        hooks::watch_file(event, &hooks::wake_path(&self.dir))
     }
 
     fn gets_prompt_by_hook(&self) -> bool {
@@ -111,22 +173,27 @@ impl Child {
         self.has_reported() || self.dir.seal().is_some()
     }
 
-    /// What the agent should read before it stops, if anything. An idle agent cannot be woken, so its
-    /// turn is held open until the wrapper has sent a reminder or ended the attempt.
-    fn message_at_end_of_turn(&self) -> Result<Option<String>> {
+    /// What the agent should read before it stops, if anything. Waking an idle agent is slow, so its turn
+    /// is held open until the wrapper has sent a reminder, ended the attempt or chosen to leave it idle.
+    fn message_at_end_of_turn(&self, has_background_work: bool) -> Result<Option<String>> {
         if !self.is_over()
             && let Some(waiting) = self.take_messages(|_| true)
         {
             return Ok(Some(waiting));
         }
-        self.post(AgentEvent::TurnEnded)?;
+        let times_left_idle = self.dir.state().times_left_idle;
+        if has_background_work {
+            self.post(AgentEvent::TurnSuspended)?;
+        } else {
+            self.post(AgentEvent::TurnEnded)?;
+        }
         let mut message = None;
         self.wait_until(|| {
             if self.is_over() {
                 return true;
             }
             message = self.take_messages(|_| true);
-            message.is_some()
+            message.is_some() || self.dir.state().times_left_idle > times_left_idle
         });
         Ok(message)
     }
@@ -220,5 +287,24 @@ mod tests {
             at_stop,
             Some(hooks::go_on("From whoever gave you this task: later"))
         );
+    }
+
+    #[test]
+    fn a_wake_up_hands_over_what_waits_and_is_dropped_if_nothing_does() {
+        let attempt = SampleAttempt::new(RunnerSpec::Codex { args: Vec::new() });
+        files::create_new(&attempt.dir.prompt_sent_path()).unwrap();
+        let message = Message {
+            id: Id::random(),
+            mode: SteerMode::FollowUp,
+            text: "go".into(),
+        };
+        attempt.dir.outbox().post(&message).unwrap();
+        let child = child_of(&attempt);
+        let wake_up = json!({ "hook_event_name": "UserPromptSubmit", "prompt": hooks::WAKE_TEXT });
+        assert_eq!(
+            context_added(&child, wake_up.clone()).unwrap(),
+            "From whoever gave you this task: go"
+        );
+        assert_eq!(child.hook(&wake_up).unwrap().unwrap()["decision"], "block");
     }
 }

@@ -15,6 +15,8 @@ use crate::store::files::{self, Tail};
 /// Reads an attempt's `session.jsonl` as it grows.
 pub struct SessionFollower {
     pub transcript: Transcript,
+    /// Those of the agent's own subagents, in the order of the state's list. They are read for their tokens.
+    subagents: Vec<Transcript>,
     dir: AttemptDir,
     runner: RunnerSpec,
     prepared_at: Time,
@@ -31,6 +33,7 @@ impl SessionFollower {
         let transcript = Transcript::open(&runner, dir.session_path(), spec.session_offset);
         Some(Self {
             transcript,
+            subagents: Vec::new(),
             dir: dir.clone(),
             runner,
             prepared_at: spec.prepared_at,
@@ -47,7 +50,25 @@ impl SessionFollower {
         }
         let events = self.transcript.read(drop);
         state.usage = self.transcript.usage();
+        self.add_subagents_tokens(state);
         events
+    }
+
+    /// The cost stays as it is: an agent that tells its cost includes its subagents in it.
+    fn add_subagents_tokens(&mut self, state: &mut AttemptState) {
+        for path in state.subagent_transcripts.iter().skip(self.subagents.len()) {
+            self.subagents
+                .push(Transcript::open(&self.runner, path.clone(), 0));
+        }
+        for subagent in &mut self.subagents {
+            subagent.read(drop);
+            if let Some(total) = &mut state.usage
+                && let Some(part) = subagent.usage()
+            {
+                total.input_tokens = total.input_tokens.saturating_add(part.input_tokens);
+                total.output_tokens = total.output_tokens.saturating_add(part.output_tokens);
+            }
+        }
     }
 
     /// Appends the new lines of `original` to the records. After a failure, the next call starts over.

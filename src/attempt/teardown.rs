@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::report;
 use super::session::SessionFollower;
-use crate::model::attempt::{AttemptState, Delivery};
+use crate::model::attempt::{AttemptSpec, AttemptState, Delivery};
 use crate::model::error::Result;
 use crate::model::text::strip_escapes;
 use crate::process::call::call;
@@ -47,10 +47,23 @@ fn descendants_path(dir: &AttemptDir) -> PathBuf {
 pub fn end_processes(dir: &AttemptDir, matcher: &ProcessMatcher<'_>) {
     for note in files::list(&dir.nested_runs_folder()).unwrap_or_default() {
         if let Ok(path) = files::require_json(&note) {
-            cancel_nested_run(&RunDir::at(path));
+            cancel_nested_run(&find_nested_run(dir, path));
         }
     }
     matcher.end_with(&load_descendants(dir));
+}
+
+/// The run that a note names. A path inside the project in which the attempt was prepared is taken to be
+/// inside the one in which it is found, so that a copy of a project never cancels the original's run.
+fn find_nested_run(dir: &AttemptDir, noted: PathBuf) -> RunDir {
+    // `AttemptDir::spec` would give the project's present place.
+    if let Ok(stored) = files::require_json::<AttemptSpec>(&dir.spec_path())
+        && let Ok(inside) = noted.strip_prefix(&stored.project)
+    {
+        let project = dir.task().run().project();
+        return RunDir::at(project.root().join(inside));
+    }
+    RunDir::at(noted)
 }
 
 /// If this fails, the run's children are still ended, since their environment names the attempt.
@@ -113,4 +126,26 @@ fn clear_live_state(state: &mut AttemptState) {
     state.tool = None;
     state.waiting_for = None;
     state.stalled = false;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::spec::RunnerSpec;
+    use crate::runner::samples::attempt_spec;
+
+    #[test]
+    fn a_copied_project_finds_its_own_nested_run() {
+        let copy = tempfile::tempdir().unwrap();
+        let runs = copy.path().join(".pi/herdr-subagents/runs");
+        let dir = AttemptDir::at(runs.join("outer/tasks/01-look/attempts/1"));
+        std::fs::create_dir_all(dir.path()).unwrap();
+        let spec = attempt_spec(RunnerSpec::Pi);
+        files::write_json(&dir.spec_path(), &spec, Durability::Cached).unwrap();
+
+        let original = spec.project.join(".pi/herdr-subagents/runs/inner");
+        assert_eq!(find_nested_run(&dir, original).path(), runs.join("inner"));
+        let elsewhere = PathBuf::from("/other/.pi/herdr-subagents/runs/inner");
+        assert_eq!(find_nested_run(&dir, elsewhere.clone()).path(), elsewhere);
+    }
 }

@@ -6,7 +6,7 @@ use super::fields::{At, Reader, fields, value};
 use crate::model::runners::{BUILT_IN, BuiltInRunner};
 use crate::model::spec::{RunnerMode, RunnerSpec};
 use crate::model::text::quoted;
-use crate::runner::PLACEHOLDERS;
+use crate::runner::{PLACEHOLDERS, user_args};
 
 fields! {
     RunnerFields {
@@ -42,7 +42,7 @@ pub fn define(name: &str, entry: &At<RunnerFields>, reader: &mut Reader) -> Opti
 
 /// What is wrong with an entry. The complaint follows the runner's name in a sentence.
 struct RunnerFault {
-    complaint: &'static str,
+    complaint: String,
     hint: String,
 }
 
@@ -51,7 +51,14 @@ fn extend_built_in(
     fields: &RunnerFields,
 ) -> Result<RunnerSpec, RunnerFault> {
     if runner.takes_args && fields.command.is_none() && fields.mode.is_none() {
-        return Ok((runner.spec)(value(&fields.args).unwrap_or_default()));
+        let spec = (runner.spec)(value(&fields.args).unwrap_or_default());
+        let Some(argument) = user_args::conflict(&spec) else {
+            return Ok(spec);
+        };
+        return Err(RunnerFault {
+            complaint: format!("cannot take {}, which would displace the hooks or tools that a task needs", quoted(&argument)),
+            hint: "remove it from \"args\"; hooks and MCP servers in the program's own settings work beside ours".into(),
+        });
     }
     let taking_args: Vec<_> = BUILT_IN
         .iter()
@@ -59,7 +66,7 @@ fn extend_built_in(
         .map(|runner| runner.name)
         .collect();
     Err(RunnerFault {
-        complaint: "is built in",
+        complaint: "is built in".into(),
         hint: format!(
             "give yours another name; {} take only \"args\"",
             taking_args.join(" and ")
@@ -83,14 +90,14 @@ fn define_custom(name: &str, fields: &RunnerFields) -> Result<RunnerSpec, Runner
         .is_some_and(|program| !program.trim().is_empty());
     if !has_program {
         return Err(RunnerFault {
-            complaint: "has no command",
+            complaint: "has no command".into(),
             hint: r#"give it "command": ["program", "{promptFile}"]"#.into(),
         });
     }
     let takes_prompt_file = command.iter().any(|item| item.contains("{promptFile}"));
     if mode == RunnerMode::Interactive && !takes_prompt_file {
         return Err(RunnerFault {
-            complaint: "would never get its prompt",
+            complaint: "would never get its prompt".into(),
             hint: r#"put {promptFile} in its command, or make it "mode": "one-shot""#.into(),
         });
     }

@@ -90,6 +90,14 @@ pub struct AttemptState {
     pub model: Option<String>,
     /// The file in which an agent other than Pi keeps its conversation.
     pub transcript: Option<PathBuf>,
+    /// The files in which the agent's own subagents keep theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subagent_transcripts: Vec<PathBuf>,
+    /// What an agent other than Pi calls its conversation.
+    pub conversation_id: Option<String>,
+    /// How often a turn has ended with neither a reminder nor a failure. A hook that holds a turn open
+    /// lets go when this grows.
+    pub times_left_idle: u64,
     pub tool: Option<String>,
     pub progress: Option<String>,
     pub usage: Option<Usage>,

@@ -1,5 +1,7 @@
 //! Messages to an attempt's wrapper, and from it to the agent.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::attempt::{Answer, Question, StopCause};
@@ -70,8 +72,9 @@ pub enum AgentEvent {
     },
     /// From an agent that starts with its prompt: it is past its opening dialogs.
     Session {
-        transcript: Option<std::path::PathBuf>,
+        transcript: Option<PathBuf>,
         model: Option<String>,
+        conversation_id: Option<String>,
     },
     /// Something that the user should be told once.
     Notice {
@@ -82,6 +85,8 @@ pub enum AgentEvent {
         id: Id,
     },
     Working,
+    /// A person sent the agent a message from its pane.
+    Typed,
     /// A sign of life, with no change of state.
     Activity,
     /// The agent began to use a tool, or finished if there is no name.
@@ -98,7 +103,24 @@ pub enum AgentEvent {
         title: String,
     },
     DialogClosed,
+    /// One of the agent's own subagents began, or took a step.
+    SubagentWorking {
+        id: String,
+        transcript: Option<PathBuf>,
+    },
+    SubagentDialog {
+        id: String,
+        title: String,
+    },
+    SubagentEnded {
+        id: String,
+        transcript: Option<PathBuf>,
+    },
+    /// The turn is about to end because the model may write no more in one reply.
+    OutputLimitHit,
     TurnEnded,
+    /// The turn ended, and the agent will be woken when its own background work is done.
+    TurnSuspended,
     /// A person interrupted the turn.
     TurnAborted,
     /// A message followed the abort. It may be told long after the fact, so it says nothing of the present.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use self::herdr::recover_pane;
+pub use self::herdr::variables_to_keep_sidebar;
 use self::tiling::Direction;
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{LaunchMode, Layout, MuxChoice, Pane, Server};

@@ -1,11 +1,15 @@
 //! Claude Code, set up for one launch: the user's own settings are read, and never written.
 
+mod launch_files;
+mod permissions;
+
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::transcript::{Entry, TranscriptLine, blocks_of, sum_of, text_of};
+use super::user_args::UserArgs;
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
@@ -18,15 +22,6 @@ use crate::model::usage::Usage;
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
-const HOOKS: [&str; 7] = [
-    "SessionStart",
-    "UserPromptSubmit",
-    "PreToolUse",
-    "PostToolBatch",
-    "PermissionRequest",
-    "Stop",
-    "StopFailure",
-];
 const WRITING_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 
 pub struct Claude<'a> {
@@ -63,10 +58,17 @@ impl Runner for Claude<'_> {
             own_program,
         } = *attempt;
         let mut claude = Invocation::default();
-        claude.option("--settings", hook_settings(own_program).to_string());
-        claude.option("--mcp-config", tool_server_config(own_program).to_string());
+        let mut args = UserArgs::new(self.args);
+        let given_settings = launch_files::take_given_settings(&mut args, &spec.task.cwd)?;
+        let permissions = permissions::decide(spec, &mut args, &given_settings);
+        let settings = [given_settings, permissions.settings];
+        claude.option(
+            "--settings",
+            launch_files::write_settings(dir, own_program, settings)?,
+        );
         claude.option("--allowedTools", format!("mcp__{TOOL_SERVER}"));
-        claude.option("--append-system-prompt-file", dir.system_prompt_path());
+        let system_prompt = launch_files::system_prompt(dir, &mut args, &spec.task.cwd)?;
+        claude.option("--append-system-prompt-file", system_prompt);
         claude.option("--name", attempt.session_name());
         if let Some(model) = &agent.model {
             claude.option("--model", model);
@@ -78,9 +80,8 @@ impl Runner for Claude<'_> {
             claude.option("--tools", tools.iter().map(|tool| own_name(tool)).join(","));
         }
         claude.option("--disallowedTools", withheld_tools(attempt).join(","));
-        let user_sets_permissions = self.args.iter().any(|arg| arg.contains("permission"));
-        if spec.task.access == Access::Write && !user_sets_permissions {
-            claude.option("--permission-mode", "acceptEdits");
+        if let Some(mode) = permissions.mode {
+            claude.option("--permission-mode", mode);
         }
         let continues_a_session = spec.session_offset > 0;
         if continues_a_session {
@@ -88,9 +89,15 @@ impl Runner for Claude<'_> {
             claude.arg("--fork-session");
             claude.option("--system-prompt-snapshot", "off");
         }
-        for arg in self.args {
+        for arg in args.into_vec() {
             claude.arg(arg);
         }
+        // Of two servers with one name, the later one counts.
+        claude.option("--mcp-config", tool_server_config(own_program).to_string());
+        // It starts three servers at a time, the user's first, so ours could wait behind slow ones.
+        claude
+            .env
+            .push(("MCP_SERVER_CONNECTION_BATCH_SIZE".into(), "1000".into()));
         // Otherwise a question that waits two minutes is moved to the background, and the turn goes on
         // without its answer.
         claude
@@ -122,17 +129,6 @@ impl Runner for Claude<'_> {
         let timestamp = line["timestamp"].as_str().unwrap_or_default();
         timestamp.parse::<Time>().is_ok_and(|time| time < started)
     }
-}
-
-/// Settings that make each of [`HOOKS`] call this program.
-fn hook_settings(own_program: &Path) -> Value {
-    let command =
-        json!({ "type": "command", "command": own_program, "args": ["internal", "hook"] });
-    let mut hooks = serde_json::Map::new();
-    for event in HOOKS {
-        hooks.insert(event.into(), json!([{ "hooks": [command] }]));
-    }
-    json!({ "hooks": hooks })
 }
 
 fn tool_server_config(own_program: &Path) -> Value {
@@ -247,20 +243,6 @@ mod tests {
             claude.value_of("--disallowedTools"),
             Some("Bash,Edit,Write,NotebookEdit,AskUserQuestion")
         );
-        assert_eq!(claude.value_of("--permission-mode"), None);
-    }
-
-    #[test]
-    fn a_writer_may_edit_unless_the_user_chose_a_permission_mode() {
-        let own_mode = vec!["--permission-mode".into(), "plan".into()];
-        for (args, mode) in [(Vec::new(), "acceptEdits"), (own_mode, "plan")] {
-            let mut attempt = SampleAttempt::new(RunnerSpec::Claude { args });
-            attempt.spec.task.access = Access::Write;
-            assert_eq!(
-                attempt.invocation().value_of("--permission-mode"),
-                Some(mode)
-            );
-        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::transcript::{Entry, TranscriptLine, sum_of, text_of};
+use super::user_args::{CODEX_CONFIG, UserArgs, config_key};
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
@@ -22,6 +23,16 @@ use crate::store::files::Tail;
 /// Codex runs this through a shell, so our path comes from the environment and is never spliced in.
 const HOOK_COMMAND: &str = r#""$HERDR_SUBAGENTS_BIN" internal hook"#;
 
+const SANDBOX_OPTION: [&str; 2] = ["-s", "--sandbox"];
+/// Each of these brings a sandbox of its own, or none.
+const SANDBOX_FLAGS: [&str; 4] = [
+    "--approve-for-me",
+    "--dangerously-bypass-approvals-and-sandbox",
+    "--full-auto",
+    "--yolo",
+];
+const SANDBOX_KEYS: [&str; 2] = ["sandbox_mode", "default_permissions"];
+
 /// One of the hooks that we ask Codex to call.
 struct CodexHook {
     event: &'static str,
@@ -32,12 +43,14 @@ struct CodexHook {
     adds_context: bool,
 }
 
-const HOOKS: [CodexHook; 7] = [
+const HOOKS: [CodexHook; 9] = [
     CodexHook::new("SessionStart", "session_start").adding_context(),
     CodexHook::new("UserPromptSubmit", "user_prompt_submit").adding_context(),
     CodexHook::new("PreToolUse", "pre_tool_use"),
     CodexHook::new("PostToolUse", "post_tool_use").adding_context(),
     CodexHook::new("PermissionRequest", "permission_request"),
+    CodexHook::new("SubagentStart", "subagent_start"),
+    CodexHook::new("SubagentStop", "subagent_stop"),
     CodexHook::new("Stop", "stop"),
     CodexHook {
         timeout_seconds: 3,
@@ -87,25 +100,13 @@ impl Runner for Codex<'_> {
         if let Some(model) = &agent.model {
             codex.option("--model", model);
         }
-        let user_sets_sandbox = self
-            .args
-            .iter()
-            .any(|arg| arg == "-s" || arg.contains("sandbox"));
-        if !user_sets_sandbox {
-            let sandbox = match spec.task.access {
-                Access::Read => "read-only",
-                Access::Write => "workspace-write",
-            };
-            codex.option("--sandbox", sandbox);
-        }
         if let Some(level) = agent.thinking {
             configure(&mut codex, "model_reasoning_effort", &json!(level));
         }
-        configure_tool_server(&mut codex, own_program);
+        add_args_and_sandbox(&mut codex, UserArgs::new(self.args), spec.task.access);
+        // These follow the user's arguments, because the last value of a key counts.
+        configure_tool_server(&mut codex, own_program, &spec.task.cwd);
         configure_hooks(&mut codex);
-        for arg in self.args {
-            codex.arg(arg);
-        }
         codex.arg("--");
         if let Some(id) = continued_session {
             codex.arg(id);
@@ -192,8 +193,40 @@ fn configure(codex: &mut Invocation, key: &str, value: &Value) {
     codex.option("-c", format!("{key}={}", toml(value)));
 }
 
-fn configure_tool_server(codex: &mut Invocation, own_program: &Path) {
+/// A writer gets the sandbox that the user's arguments choose, if they choose one. A reader never does.
+fn add_args_and_sandbox(codex: &mut Invocation, mut args: UserArgs, access: Access) {
+    let mut without_sandbox = args.clone();
+    without_sandbox.take(&SANDBOX_OPTION);
+    without_sandbox.remove_flags(&SANDBOX_FLAGS);
+    without_sandbox.take_if(&CODEX_CONFIG, |setting| {
+        SANDBOX_KEYS.contains(&config_key(setting).as_str())
+    });
+    if access == Access::Read {
+        args = without_sandbox;
+        // This names more folders to write in.
+        args.take(&["--add-dir"]);
+        codex.option("--sandbox", "read-only");
+    } else if args == without_sandbox {
+        codex.option("--sandbox", "workspace-write");
+    }
+    for arg in args.into_vec() {
+        codex.arg(arg);
+    }
+    if access == Access::Read {
+        // Otherwise a model could let a command out of the sandbox, with no person asked.
+        configure(codex, "approvals_reviewer", &json!("user"));
+    }
+}
+
+/// Codex merges this with a server of the same name in the user's configuration, so every key that
+/// could keep our tools away is set.
+fn configure_tool_server(codex: &mut Invocation, own_program: &Path, cwd: &Path) {
     let server = json!({
+        "enabled": true,
+        "enabled_tools": ["subagent_report", "subagent_ask", "subagent_progress"],
+        "disabled_tools": [],
+        "cwd": cwd.to_string_lossy(),
+        "startup_timeout_sec": 60,
         "command": own_program,
         "args": ["internal", "tools"],
         "env_vars": [vars::ATTEMPT_DIR, vars::LINEAGE],
@@ -338,5 +371,32 @@ mod tests {
                 error: "401".into()
             })
         );
+    }
+
+    #[test]
+    fn no_argument_takes_the_read_only_sandbox_from_a_reader() {
+        for (line, writers_sandbox) in [
+            (
+                "-c sandbox_workspace_write.network_access=true",
+                Some("workspace-write"),
+            ),
+            ("--add-dir /unsafe", Some("workspace-write")),
+            ("-c sandbox_mode=unsafe", None),
+            ("--sandbox=unsafe", None),
+            ("--yolo", None),
+        ] {
+            let args = line.split(' ').map(str::to_owned).collect();
+            let mut attempt = SampleAttempt::new(RunnerSpec::Codex { args });
+            let reader = attempt.invocation();
+            assert_eq!(reader.value_of("--sandbox"), Some("read-only"), "{line}");
+            let all = format!("{:?}", reader.args);
+            assert!(!all.contains("unsafe") && !all.contains("--yolo"), "{line}");
+            attempt.spec.task.access = Access::Write;
+            assert_eq!(
+                attempt.invocation().value_of("--sandbox"),
+                writers_sandbox,
+                "{line}"
+            );
+        }
     }
 }

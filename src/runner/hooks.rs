@@ -1,29 +1,91 @@
 //! The hook protocol that Claude Code and Codex share: a JSON event on stdin, a JSON reply on stdout.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 
 use super::transcript::text_of;
+use crate::model::spec::RunnerSpec;
+use crate::store::AttemptDir;
+
+/// The prompt that wakes an idle agent. Its hook adds the message itself.
+pub const WAKE_TEXT: &str = "A message has come from whoever gave you this task.";
+/// The file in an attempt's folder that Claude Code watches.
+pub const WAKE_FILE: &str = "herdr-subagents-wake";
+/// How the prompts begin that the agents' programs send by themselves.
+const AUTOMATIC_PROMPTS: [&str; 6] = [
+    "<task-notification",
+    "<agent-message",
+    "<teammate-message",
+    "<cross-session-message",
+    "<channel",
+    "<subagent_notification",
+];
 
 /// What a hook tells us. Tools are named without the prefix of their MCP server.
 #[derive(Debug, PartialEq)]
 pub enum Hook {
-    SessionStarted { after_compaction: bool },
+    SessionStarted {
+        after_compaction: bool,
+    },
+    FolderChanged,
     PromptSubmitted,
     ToolStarted(String),
     ToolsFinished,
     PermissionNeeded(String),
-    Stopping,
+    /// Some dialog has been open for a few seconds. This is all that is told of some of them.
+    DialogUnanswered(String),
+    Stopping {
+        has_background_work: bool,
+    },
     Failed(String),
     Interrupted,
+    /// One of the agent's own subagents fired the hook.
+    Subagent {
+        id: String,
+        step: SubagentStep,
+    },
+}
+
+/// Who sent a prompt, as far as its text tells.
+#[derive(Debug, PartialEq)]
+pub enum PromptSource {
+    Person,
+    /// The agent's program, as when background work has finished.
+    Program,
+    /// The wrapper. The program may have joined news of its own to it, unless it `is_alone`.
+    WakeUp {
+        is_alone: bool,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum SubagentStep {
+    Started {
+        transcript: Option<PathBuf>,
+    },
+    Working,
+    /// It is about to call our report tool, which it has inherited.
+    Reporting,
+    PermissionNeeded(String),
+    Ended {
+        transcript: Option<PathBuf>,
+    },
 }
 
 impl Hook {
     /// `None` for an event that we have no use for.
     pub fn of(event: &Value) -> Option<Self> {
         let name = event["hook_event_name"].as_str()?;
-        // An agent's own subagents fire the same hooks. Only their dialogs concern us.
-        if !event["agent_id"].is_null() && name != "PermissionRequest" {
-            return None;
+        if name == "CwdChanged" {
+            return Some(Self::FolderChanged);
+        }
+        if let Some(id) = event["agent_id"].as_str() {
+            let step = SubagentStep::of(name, id, event);
+            return Some(Self::Subagent {
+                id: id.to_owned(),
+                step,
+            });
         }
         let hook = match name {
             "SessionStart" => Self::SessionStarted {
@@ -33,7 +95,12 @@ impl Hook {
             "PreToolUse" => Self::ToolStarted(tool_name(event)),
             "PostToolUse" | "PostToolBatch" => Self::ToolsFinished,
             "PermissionRequest" => Self::PermissionNeeded(tool_name(event)),
-            "Stop" => Self::Stopping,
+            "Notification" if is_about_a_dialog(event) => {
+                Self::DialogUnanswered(text_of(&event["message"]))
+            }
+            "Stop" => Self::Stopping {
+                has_background_work: has_background_work(event),
+            },
             "StopFailure" => {
                 let error = event
                     .get("last_assistant_message")
@@ -47,6 +114,101 @@ impl Hook {
     }
 }
 
+impl PromptSource {
+    pub fn of(prompt: &str) -> Self {
+        let is_automatic = AUTOMATIC_PROMPTS.iter().any(|tag| prompt.starts_with(tag));
+        if prompt == WAKE_TEXT {
+            Self::WakeUp { is_alone: true }
+        } else if !is_automatic {
+            Self::Person
+        } else if prompt.contains(WAKE_TEXT) {
+            Self::WakeUp { is_alone: false }
+        } else {
+            Self::Program
+        }
+    }
+}
+
+impl SubagentStep {
+    fn of(hook_name: &str, id: &str, event: &Value) -> Self {
+        match hook_name {
+            "SubagentStart" => Self::Started {
+                transcript: event["transcript_path"]
+                    .as_str()
+                    .map(|path| subagent_transcript(path.as_ref(), id)),
+            },
+            "SubagentStop" => Self::Ended {
+                transcript: event["agent_transcript_path"].as_str().map(Into::into),
+            },
+            "PreToolUse" if tool_name(event) == "subagent_report" => Self::Reporting,
+            "PermissionRequest" => Self::PermissionNeeded(tool_name(event)),
+            _ => Self::Working,
+        }
+    }
+}
+
+/// As a subagent starts, Codex names its transcript. Claude Code names that of the main agent, and
+/// keeps the subagent's in a folder beside it.
+fn subagent_transcript(named: &Path, id: &str) -> PathBuf {
+    if named.to_string_lossy().contains(id) {
+        return named.to_owned();
+    }
+    named
+        .with_extension("")
+        .join(format!("subagents/agent-{id}.jsonl"))
+}
+
+fn is_about_a_dialog(notification: &Value) -> bool {
+    let kind = notification["notification_type"]
+        .as_str()
+        .unwrap_or_default();
+    matches!(kind, "permission_prompt" | "agent_needs_input") || kind.ends_with("_dialog")
+}
+
+/// Claude Code lists the subagents, commands and timers that will wake it.
+fn has_background_work(event: &Value) -> bool {
+    ["background_tasks", "session_crons"]
+        .iter()
+        .any(|list| event[list].get(0).is_some())
+}
+
+/// True if the agent tells of its background work as a turn ends, and wakes when that is done.
+pub fn follows_its_subagents(runner: &RunnerSpec) -> bool {
+    matches!(runner, RunnerSpec::Claude { .. })
+}
+
+/// How to make an idle agent start a turn with [`WAKE_TEXT`].
+pub enum WakeMethod {
+    /// Write something new to [`wake_path`].
+    ChangeFile,
+    /// Run the agent's program once more, with these arguments.
+    RunProgram { args: Vec<String> },
+}
+
+/// `None` for an agent that looks for its messages itself, or that cannot be woken.
+pub fn wake_method(runner: &RunnerSpec, conversation_id: Option<&str>) -> Option<WakeMethod> {
+    match runner {
+        RunnerSpec::Claude { .. } => Some(WakeMethod::ChangeFile),
+        RunnerSpec::Codex { .. } => {
+            let args = [
+                "queue",
+                "--thread",
+                conversation_id?,
+                "--message",
+                WAKE_TEXT,
+            ];
+            Some(WakeMethod::RunProgram {
+                args: args.map(str::to_owned).into(),
+            })
+        }
+        _ => None,
+    }
+}
+
+pub fn wake_path(dir: &AttemptDir) -> PathBuf {
+    dir.path().join(WAKE_FILE)
+}
+
 fn tool_name(event: &Value) -> String {
     let full_name = event["tool_name"].as_str().unwrap_or_default();
     match full_name.rsplit_once("__") {
@@ -58,6 +220,24 @@ fn tool_name(event: &Value) -> String {
 /// A reply that puts `text` before the model.
 pub fn add_context(event: &Value, text: &str) -> Value {
     json!({ "hookSpecificOutput": { "hookEventName": event["hook_event_name"], "additionalContext": text } })
+}
+
+/// A reply that has Claude Code fire a hook when the file at `path` changes.
+pub fn watch_file(event: &Value, path: &Path) -> Value {
+    let paths = [path.to_string_lossy()];
+    json!({ "hookSpecificOutput": { "hookEventName": event["hook_event_name"], "watchPaths": paths } })
+}
+
+/// A reply that keeps a tool from running, and tells the model why.
+pub fn refuse_tool(reason: &str) -> Value {
+    json!({ "hookSpecificOutput": {
+        "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason,
+    } })
+}
+
+/// A reply that keeps a prompt from the model, and tells the person why.
+pub fn drop_prompt(reason: &str) -> Value {
+    json!({ "decision": "block", "reason": reason })
 }
 
 /// A reply that keeps the turn from ending, and tells the model why.
@@ -85,14 +265,40 @@ mod tests {
     }
 
     #[test]
-    fn of_an_agents_own_subagent_only_a_dialog_counts() {
-        let hook = |name| {
-            Hook::of(&json!({ "hook_event_name": name, "agent_id": "a1", "tool_name": "Bash" }))
+    fn a_subagents_hooks_are_never_taken_for_the_agents() {
+        let step = |name, tool| {
+            let event = json!({ "hook_event_name": name, "agent_id": "a1", "tool_name": tool });
+            match Hook::of(&event) {
+                Some(Hook::Subagent { step, .. }) => step,
+                other => panic!("{other:?}"),
+            }
         };
-        assert_eq!(hook("PostToolUse"), None);
+        assert_eq!(step("PostToolUse", "Bash"), SubagentStep::Working);
         assert_eq!(
-            hook("PermissionRequest"),
-            Some(Hook::PermissionNeeded("Bash".into()))
+            step("PermissionRequest", "Bash"),
+            SubagentStep::PermissionNeeded("Bash".into())
+        );
+        assert_eq!(
+            step("PreToolUse", "mcp__subagents__subagent_report"),
+            SubagentStep::Reporting
+        );
+    }
+
+    #[test]
+    fn a_prompt_is_a_persons_unless_the_program_or_the_wrapper_sent_it() {
+        assert_eq!(PromptSource::of("<div> is wrong"), PromptSource::Person);
+        assert_eq!(
+            PromptSource::of("<task-notification>done"),
+            PromptSource::Program
+        );
+        assert_eq!(
+            PromptSource::of(WAKE_TEXT),
+            PromptSource::WakeUp { is_alone: true }
+        );
+        let wrapped = format!("<task-notification>{WAKE_TEXT}");
+        assert_eq!(
+            PromptSource::of(&wrapped),
+            PromptSource::WakeUp { is_alone: false }
         );
     }
 

@@ -13,6 +13,7 @@ pub mod reopen;
 #[cfg(test)]
 pub mod samples;
 pub mod transcript;
+pub mod user_args;
 pub mod version;
 
 use std::collections::HashSet;

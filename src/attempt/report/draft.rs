@@ -82,6 +82,16 @@ impl ReportDraft {
     }
 }
 
+/// A program's output as a report's data, or `None` if it is not JSON. It is measured first, since
+/// parsed JSON can take many times the memory of its text.
+pub fn data_in_output(output: &[u8]) -> Result<Option<Value>> {
+    let Ok(size) = serde_json::from_slice::<DataSize>(output) else {
+        return Ok(None);
+    };
+    size.check().map_err(invalid)?;
+    Ok(serde_json::from_slice(output).ok())
+}
+
 /// Models often send an object or an array as JSON inside a string.
 fn unquote(data: Value) -> Result<Value> {
     let Some(text) = data.as_str() else {
@@ -143,5 +153,14 @@ mod tests {
         assert_eq!(stored(" ").unwrap(), None);
         let refusal = stored(&"x".repeat(limits::SUMMARY + 1)).unwrap_err();
         assert!(refusal.message.contains(r#""commitMessage" is over"#));
+    }
+
+    #[test]
+    fn output_is_data_only_if_it_is_json_within_the_limits() {
+        assert_eq!(data_in_output(b"[1]\n").unwrap(), Some(json!([1])));
+        assert_eq!(data_in_output(b"done").unwrap(), None);
+        let too_many = format!("[{}0]", "0,".repeat(limits::DATA_VALUES));
+        let error = data_in_output(too_many.as_bytes()).unwrap_err();
+        assert!(error.message.contains("over the limit of 2000000 values"));
     }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::draft::ReportDraft;
+pub use self::draft::{ReportDraft, data_in_output};
 use self::size::DataSize;
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::{Code, Error, IoContext, Result};

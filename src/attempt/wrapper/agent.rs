@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use tokio::process::Child;
 
 use super::command::{describe, with_output};
-use super::{Interruption, Wrapper};
+use super::{Interruption, Wrapper, child_environment};
 use crate::model::attempt::Ending;
 use crate::model::error::{IoContext, Result};
 use crate::model::mail::AgentEvent;
 use crate::model::spec::AgentSpec;
 use crate::model::task::ErrorKind;
 use crate::model::vars;
+use crate::mux;
 use crate::runner::{self, Invocation, InvocationContext, Runner, Style};
 use crate::store::files;
 
@@ -24,9 +25,10 @@ impl Wrapper {
         let runner = runner::of(&agent.runner);
         let program = runner::locate(&*runner, self.environment.get("PATH"), &self.spec.task.cwd)?;
         let own_program = Path::new(self.environment.get(vars::BIN).unwrap_or_default());
+        let spec = child_environment::spec_with_whole_env(&self.spec, &self.environment);
         let invocation = runner.invocation(&InvocationContext {
             dir: &self.dir,
-            spec: &self.spec,
+            spec: &spec,
             agent,
             own_program,
         })?;
@@ -40,7 +42,12 @@ impl Wrapper {
                 .await;
         }
         loop {
-            let mut child = self.spawn(self.agent_command(&program, &invocation)?)?;
+            let mut command = self.agent_command(&program, &invocation)?;
+            if style != Style::Plain {
+                command.envs(mux::variables_to_keep_sidebar(&self.environment));
+            }
+            let mut child = self.spawn(command)?;
+            self.shows_agent = true;
             let waited = match style {
                 Style::Standby => {
                     self.machine

@@ -56,6 +56,20 @@ pub fn for_child(
     environment
 }
 
+/// `spec` with the child's whole environment as its task's `env`, so that a runner finds the user's
+/// settings where the agent will. It may hold secrets, and must not be saved.
+pub fn spec_with_whole_env(spec: &AttemptSpec, environment: &Environment) -> AttemptSpec {
+    let mut spec = spec.clone();
+    for (name, value) in environment.iter() {
+        if let Some(name) = name.to_str()
+            && let Some(value) = value.to_str()
+        {
+            spec.task.env.insert(name.into(), value.into());
+        }
+    }
+    spec
+}
+
 /// Puts `port` wherever the task's author wrote `{{task.port}}`, in `spec` and in the attempt's files.
 pub fn fill_port(dir: &AttemptDir, spec: &mut AttemptSpec, port: Option<u16>) -> Result<()> {
     let without_port = spec.task_without_port.as_deref().unwrap_or(&spec.task);

@@ -3,9 +3,8 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::Duration;
 
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use super::capture::Capture;
 use super::terminal::Streams;
@@ -26,74 +25,54 @@ pub(super) struct Finished {
 }
 
 impl Wrapper {
+    /// Runs a task that is a command.
     pub(super) async fn run_task_command(
         &mut self,
         line: &CommandLine,
     ) -> Result<Ending, Interruption> {
         self.wait_for_go().await?;
-        self.sidebar.observe(
-            self.sources.sender.clone(),
-            Some(self.terminal.output_counter()),
-        )?;
-        let finished = self
-            .run_tapped(
-                self.command_of(line, &self.spec.task.cwd)?,
-                Streams::Both,
-                self.dir.output_path(),
-                None,
-            )
-            .await?;
+        let wakes = self.sources.sender.clone();
+        let output_bytes = self.terminal.output_counter();
+        self.sidebar.observe(wakes, Some(output_bytes))?;
+        let command = self.command_of(line, &self.spec.task.cwd)?;
+        let log = self.dir.output_path();
+        let finished = self.run_tapped(command, Streams::Both, log, None).await?;
         Ok(self.ending_by_exit(finished, "the command")?)
     }
 
-    /// Its result is its stdout alone, so what went wrong is on the screen.
+    /// Runs an agent that prints its result and exits.
     pub(super) async fn run_one_shot(&mut self, command: Command) -> Result<Ending, Interruption> {
-        let finished = self
-            .run_tapped(command, Streams::Stdout, self.dir.output_path(), None)
-            .await?;
-        let screen = self
-            .terminal
-            .screen()
-            .filter(|_| !finished.status.success());
-        let finished = Finished {
-            output: screen.map_or(finished.output, String::into_bytes),
-            ..finished
-        };
+        let log = self.dir.output_path();
+        let mut finished = self.run_tapped(command, Streams::Stdout, log, None).await?;
+        // Only its stdout was kept, so what went wrong is on the screen.
+        if !finished.status.success()
+            && let Some(screen) = self.terminal.screen()
+        {
+            finished.output = screen.into_bytes();
+        }
         Ok(self.ending_by_exit(finished, "the agent")?)
     }
 
+    /// Runs `worktreeSetup`. Its failure ends the attempt.
     pub(super) async fn run_setup(&mut self, setup: &CommandLine) -> Result<(), Interruption> {
         let command = self.command_of(setup, &self.spec.task.checkout)?;
-        let finished = self
-            .run_tapped(command, Streams::Both, self.dir.setup_output_path(), None)
-            .await?;
+        let log = self.dir.setup_output_path();
+        let finished = self.run_tapped(command, Streams::Both, log, None).await?;
         if finished.status.success() {
-            Ok(())
-        } else {
-            Err(Interruption::Over(
-                finished.failure(ErrorKind::LaunchFailed, "worktreeSetup"),
-            ))
+            return Ok(());
         }
+        let ending = finished.failure(ErrorKind::LaunchFailed, "worktreeSetup");
+        Err(Interruption::Over(ending))
     }
 
+    /// Runs the task's gate. A gate that cannot start, or that runs too long, has failed.
     pub(super) async fn run_gate(&mut self, gate: &Gate) -> Result<Ending, Interruption> {
         self.machine.gating();
         // The work is saved first, so that nothing which the gate makes is taken for it.
         self.begin(Activity::Gating).await?;
+        self.replace_agent_screen();
         self.terminal.say(&format!("Gate: {}", gate.command));
-        let ran = match self.command_of(&gate.command, &self.spec.task.cwd) {
-            Ok(command) => {
-                self.run_tapped(
-                    command,
-                    Streams::Both,
-                    self.dir.gate_output_path(),
-                    Some(gate),
-                )
-                .await
-            }
-            Err(error) => Err(error.into()),
-        };
-        match ran {
+        match self.run_gate_command(gate).await {
             Ok(finished) if finished.status.success() => Ok(Ending::Completed),
             Ok(finished) => Ok(finished.failure(ErrorKind::GateFailed, "the gate")),
             Err(Interruption::Over(Ending::Failed(failure))) => {
@@ -103,56 +82,46 @@ impl Wrapper {
         }
     }
 
-    /// The exit code decides, unless the program has reported.
+    async fn run_gate_command(&mut self, gate: &Gate) -> Result<Finished, Interruption> {
+        let command = self.command_of(&gate.command, &self.spec.task.cwd)?;
+        let log = self.dir.gate_output_path();
+        self.run_tapped(command, Streams::Both, log, Some(gate))
+            .await
+    }
+
+    /// The exit code decides, unless the program has reported: its report beats any ending at the seal.
     fn ending_by_exit(&self, finished: Finished, subject: &str) -> Result<Ending> {
         if !finished.status.success() || report::has_arrived(&self.dir, &self.spec) {
             return Ok(finished.failure(ErrorKind::Exited, subject));
         }
-        let last_line = one_line(&last_lines(&finished.ending_text(), 1), 200);
-        let summary = if last_line.is_empty() {
-            "exited with status 0".into()
-        } else {
-            last_line
-        };
-        // A program that has a schema to meet and makes no report meets it with its output.
-        let data = self
-            .spec
-            .task
-            .output_schema
-            .as_ref()
-            .and_then(|_| serde_json::from_slice(&finished.output).ok());
-        let draft = ReportDraft {
-            status: ReportStatus::Completed,
-            summary,
-            result: finished.output,
-            error: None,
-            documents: Vec::new(),
-            data,
-            commit_message: None,
-        };
-        match report::submit(&self.dir, &self.spec, draft) {
+        let has_schema = self.spec.task.output_schema.is_some();
+        let draft = finished.into_report(has_schema);
+        match draft.and_then(|draft| report::submit(&self.dir, &self.spec, draft)) {
+            Ok(_) => Ok(Ending::Completed),
             Err(error) if error.code == Code::InvalidReport => {
                 Ok(Ending::failed(ErrorKind::InvalidReport, error.message))
             }
-            other => other.map(|_| Ending::Completed),
+            Err(error) => Err(error),
         }
     }
 
     fn command_of(&self, line: &CommandLine, cwd: &Path) -> Result<Command> {
         let argv = line.argv();
-        let (program, args) = argv
-            .split_first()
-            .ok_or_else(|| Error::new(Code::InvalidInput, "the command is empty"))?;
+        let Some((program, args)) = argv.split_first() else {
+            return Err(Error::new(Code::InvalidInput, "the command is empty"));
+        };
         let mut command = self.command(program, cwd)?;
+        command.args(args);
         // Its output is kept, and nobody is there to page through it.
-        let pagers = ["PAGER", "GIT_PAGER"]
-            .into_iter()
-            .filter(|name| !self.spec.task.env.contains_key(*name));
-        command.args(args).envs(pagers.map(|name| (name, "cat")));
+        for pager in ["PAGER", "GIT_PAGER"] {
+            if !self.spec.task.env.contains_key(pager) {
+                command.env(pager, "cat");
+            }
+        }
         Ok(command)
     }
 
-    /// Runs a program with its output shown and kept, then ends whatever it left running.
+    /// Runs a program with its output shown and kept in `log`, then ends whatever it left running.
     async fn run_tapped(
         &mut self,
         mut command: Command,
@@ -160,24 +129,16 @@ impl Wrapper {
         log: PathBuf,
         gate: Option<&Gate>,
     ) -> Result<Finished, Interruption> {
-        let tap = self
-            .terminal
-            .tap(Capture::create(&log)?, &mut command, streams)?;
+        let capture = Capture::create(&log)?;
+        let tap = self.terminal.tap(capture, &mut command, streams)?;
         let mut child = self.spawn(command)?;
-        let limit = gate.map_or(Duration::MAX, |gate| gate.timeout.duration());
-        let waited = tokio::time::timeout(limit, self.wait_for_exit(&mut child))
-            .await
-            .unwrap_or_else(|_| {
-                let message = format!(
-                    "the gate ran past its timeout of {}",
-                    humantime::format_duration(limit)
-                );
-                Err(Interruption::Over(Ending::failed(
-                    ErrorKind::Timeout,
-                    message,
-                )))
-            });
-        if let (Err(Interruption::Over(ending)), None) = (&waited, gate) {
+        let waited = match gate {
+            Some(gate) => self.wait_for_gate(&mut child, gate).await,
+            None => self.wait_for_exit(&mut child).await,
+        };
+        if gate.is_none()
+            && let Err(Interruption::Over(ending)) = &waited
+        {
             // Sealed before the signals go out, so that a report sent in dying comes too late.
             let _ = report::seal(&self.dir, &self.spec, ending.clone());
         }
@@ -191,18 +152,56 @@ impl Wrapper {
             output: strip_escapes(&output),
         })
     }
+
+    async fn wait_for_gate(
+        &mut self,
+        child: &mut Child,
+        gate: &Gate,
+    ) -> Result<ExitStatus, Interruption> {
+        let limit = gate.timeout.duration();
+        if let Ok(waited) = tokio::time::timeout(limit, self.wait_for_exit(child)).await {
+            return waited;
+        }
+        let limit = humantime::format_duration(limit);
+        let message = format!("the gate ran past its timeout of {limit}");
+        Err(Interruption::Over(Ending::failed(
+            ErrorKind::Timeout,
+            message,
+        )))
+    }
 }
 
 impl Finished {
-    fn ending_text(&self) -> String {
-        String::from_utf8_lossy(&self.output[self.output.len().saturating_sub(4096)..]).into_owned()
+    /// The report of a program that succeeded and made none. It meets a schema with its output.
+    fn into_report(self, has_schema: bool) -> Result<ReportDraft> {
+        let mut summary = one_line(&last_lines(&self.end_of_output(), 1), 200);
+        if summary.is_empty() {
+            summary = "exited with status 0".into();
+        }
+        let mut data = None;
+        if has_schema {
+            data = report::data_in_output(&self.output)?;
+        }
+        Ok(ReportDraft {
+            status: ReportStatus::Completed,
+            summary,
+            result: self.output,
+            error: None,
+            documents: Vec::new(),
+            data,
+            commit_message: None,
+        })
     }
 
+    fn end_of_output(&self) -> String {
+        let start = self.output.len().saturating_sub(4096);
+        String::from_utf8_lossy(&self.output[start..]).into_owned()
+    }
+
+    /// A program that a signal killed was cut off, and has not failed by itself.
     fn failure(&self, kind: ErrorKind, subject: &str) -> Ending {
-        let account = with_output(
-            &format!("{subject} {}", describe(self.status)),
-            &self.ending_text(),
-        );
+        let message = format!("{subject} {}", describe(self.status));
+        let account = with_output(&message, &self.end_of_output());
         if self.status.signal().is_some() {
             Ending::cut_off(kind, account)
         } else {
@@ -211,6 +210,7 @@ impl Finished {
     }
 }
 
+/// How a program ended, in words that follow its name.
 pub(super) fn describe(status: ExitStatus) -> String {
     match status.signal().map(nix::sys::signal::Signal::try_from) {
         Some(Ok(signal)) => format!("was killed by {signal}"),
@@ -219,6 +219,7 @@ pub(super) fn describe(status: ExitStatus) -> String {
     }
 }
 
+/// `message`, followed by the last lines of `output` if it has any.
 pub(super) fn with_output(message: &str, output: &str) -> String {
     match tail(&last_lines(&printable(output), 8), 1000) {
         "" => message.into(),

@@ -11,10 +11,13 @@ mod machine;
 mod sidebar;
 mod steps;
 mod terminal;
+mod wake_up;
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+
+use itertools::Itertools;
 
 use self::event_loop::EventSources;
 use self::machine::AttemptMachine;
@@ -26,7 +29,6 @@ use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::task::ErrorKind;
-
 use crate::process::environment::Environment;
 use crate::process::lock::Lock;
 use crate::process::pid_snapshot::PidSnapshot;
@@ -37,6 +39,7 @@ use crate::workspace::WorktreeUse;
 use crate::workspace::checkout_lock::{CheckoutGuard, NoWriterSince};
 use crate::workspace::ports::PortLease;
 
+/// All that one attempt holds while it runs. The files beside this one each add a part of its work.
 struct Wrapper {
     dir: AttemptDir,
     spec: AttemptSpec,
@@ -52,12 +55,18 @@ struct Wrapper {
     machine: AttemptMachine,
     session: Option<SessionFollower>,
     supervisor: UnixStream,
+    /// The attempt's lock on its checkout.
     hold: Option<CheckoutGuard>,
     is_standby: bool,
     /// What a standby has read of its checkout is good for as long as this lasts.
     no_writer_since: Option<NoWriterSince>,
+    /// The processes from before the attempt, which cannot be its own.
     earlier_processes: Option<PidSnapshot>,
+    /// True from the start of a child until all its processes have been ended.
     has_processes: bool,
+    /// True while the pane shows what an interactive agent drew.
+    shows_agent: bool,
+    /// The state as it was last written.
     saved_state: Option<AttemptState>,
 }
 
@@ -74,6 +83,8 @@ impl From<Error> for Interruption {
     }
 }
 
+/// Fetches an attempt from the supervisor at `socket`, runs it, and returns when its pane may close.
+/// A launch that was called off, or that another wrapper has taken, is no error.
 pub fn run(socket: &Path, token: &str) -> Result<()> {
     // Headless, this takes us out of reach of the caller's terminal. In a pane we lead a session already.
     let _ = nix::unistd::setsid();
@@ -96,18 +107,23 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
         return Ok(());
     };
     let spec = dir.spec()?;
-    if spec.id != welcome.attempt_id || !(welcome.gate_only || dir.claim()?) {
+    if spec.id != welcome.attempt_id {
+        return Ok(());
+    }
+    // An attempt that needs only its gate was claimed by the wrapper that did its work.
+    if !welcome.gate_only && !dir.claim()? {
         return Ok(());
     }
     crate::process::runtime()?.block_on(async {
-        let mut wrapper = Wrapper::new(dir.clone(), spec.clone(), &welcome, supervisor, replies)
-            .inspect_err(|error| {
-                let _ = report::seal(
-                    &dir,
-                    &spec,
-                    Ending::failed(ErrorKind::LaunchFailed, &error.message),
-                );
-            })?;
+        let created = Wrapper::new(dir.clone(), spec.clone(), &welcome, supervisor, replies);
+        let mut wrapper = match created {
+            Ok(wrapper) => wrapper,
+            Err(error) => {
+                let ending = Ending::failed(ErrorKind::LaunchFailed, &error.message);
+                let _ = report::seal(&dir, &spec, ending);
+                return Err(error);
+            }
+        };
         let ending = wrapper.run_to_completion(welcome.gate_only).await;
         // A pane that is kept open holds on to neither.
         wrapper.worktree_use = None;
@@ -152,6 +168,7 @@ impl Wrapper {
             no_writer_since: None,
             earlier_processes: PidSnapshot::take(),
             has_processes: false,
+            shows_agent: false,
             saved_state: None,
             dir,
             spec,
@@ -163,33 +180,37 @@ impl Wrapper {
 
     /// Runs the attempt and then its gate. Whatever happens, no process of theirs is left.
     async fn run_to_completion(&mut self, gate_only: bool) -> Result<Ending> {
-        let prepared = self.prepare_checkout(gate_only).await;
-        let mut ending = match (prepared, gate_only) {
-            (Ok(()), true) => self
-                .wait_for_go()
-                .await
-                .map_or_else(Interruption::into_ending, |()| Ending::Completed),
-            (Err(interruption), true) => interruption.into_ending(),
-            (Ok(()), false) => {
-                let ending = self.work().await.unwrap_or_else(Interruption::into_ending);
-                self.conclude(ending)?
-            }
-            (Err(interruption), false) => self.conclude(interruption.into_ending())?,
+        let mut ending = match self.run_until_gate(gate_only).await {
+            Ok(ending) => ending,
+            Err(interruption) => interruption.into_ending(),
         };
-        if let (Some(gate), Verdict::AwaitingGate) =
-            (self.spec.task.gate.clone(), self.dir.verdict(true))
-        {
-            if ending == Ending::Completed {
-                ending = self
-                    .run_gate(&gate)
-                    .await
-                    .unwrap_or_else(Interruption::into_ending);
-            }
-            files::write_json(&self.dir.gate_path(), &ending, Durability::Synced)?;
+        if !gate_only {
+            ending = self.conclude(ending)?;
         }
+        let Some(gate) = self.spec.task.gate.clone() else {
+            return Ok(ending);
+        };
+        if self.dir.verdict(true) != Verdict::AwaitingGate {
+            return Ok(ending);
+        }
+        if ending == Ending::Completed {
+            let gated = self.run_gate(&gate).await;
+            ending = gated.unwrap_or_else(Interruption::into_ending);
+        }
+        files::write_json(&self.dir.gate_path(), &ending, Durability::Synced)?;
         Ok(ending)
     }
 
+    async fn run_until_gate(&mut self, gate_only: bool) -> Result<Ending, Interruption> {
+        self.prepare_checkout(gate_only).await?;
+        if gate_only {
+            self.wait_for_go().await?;
+            return Ok(Ending::Completed);
+        }
+        self.work().await
+    }
+
+    /// Seals the attempt, ends its processes and saves what it made. Returns the ending that stands.
     fn conclude(&mut self, ending: Ending) -> Result<Ending> {
         let sealed = report::seal(&self.dir, &self.spec, ending);
         if self.has_processes {
@@ -213,19 +234,10 @@ impl Wrapper {
 
     /// Best effort: a screen is a hint, and the session or the output holds the same and more.
     fn save_screen(&self, screen: Option<String>) {
-        if let Some(screen) = screen.map(|screen| {
-            screen
-                .lines()
-                .map(str::trim_end)
-                .collect::<Vec<_>>()
-                .join("\n")
-        }) {
-            let _ = files::write(
-                &self.dir.screen_path(),
-                format!("{}\n", screen.trim_end()).as_bytes(),
-                Durability::Cached,
-            );
-        }
+        let Some(screen) = screen else { return };
+        let trimmed = screen.lines().map(str::trim_end).join("\n");
+        let text = format!("{}\n", trimmed.trim_end());
+        let _ = files::write(&self.dir.screen_path(), text.as_bytes(), Durability::Cached);
     }
 }
 

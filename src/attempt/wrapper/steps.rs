@@ -19,6 +19,7 @@ use crate::process::sweep;
 const HANG_UP_LAG: Duration = Duration::from_millis(30);
 
 impl Wrapper {
+    /// Tells the supervisor that the attempt is ready, and waits until it is told to begin.
     pub(super) async fn wait_for_go(&mut self) -> Result<(), Interruption> {
         self.say_ready();
         self.until_go().await
@@ -29,6 +30,7 @@ impl Wrapper {
         let _ = self.supervisor.write_all(READY.as_bytes());
     }
 
+    /// Runs the task's agent or command.
     pub(super) async fn work(&mut self) -> Result<Ending, Interruption> {
         match self.spec.task.work.clone() {
             Work::Agent(agent) => self.run_agent(&agent).await,
@@ -36,6 +38,8 @@ impl Wrapper {
         }
     }
 
+    /// A command with the child's environment and terminal. It fails if `cwd` is missing, which would
+    /// otherwise read as a missing program.
     pub(super) fn command(&self, program: impl AsRef<OsStr>, cwd: &Path) -> Result<Command> {
         cwd.metadata().at("enter", cwd)?;
         let mut command = Command::new(program);
@@ -47,6 +51,7 @@ impl Wrapper {
         Ok(command)
     }
 
+    /// Starts `command` as the attempt's child.
     pub(super) fn spawn(&mut self, mut command: Command) -> Result<Child> {
         // Recorded first: if we die from here on, someone must look for survivors.
         self.has_processes = true;
@@ -58,15 +63,16 @@ impl Wrapper {
         Ok(child)
     }
 
+    /// Waits for the child to exit, unless the attempt ends first.
     pub(super) async fn wait_for_exit(
         &mut self,
         child: &mut Child,
     ) -> Result<ExitStatus, Interruption> {
-        let status = self
-            .until(child.wait())
-            .await?
-            .during("wait for the child")?;
-        if !status.success() || self.spec.task.agent().is_some() {
+        let waited = self.until(child.wait()).await?;
+        let status = waited.during("wait for the child")?;
+        // An agent exits with success when its pane is closed.
+        let may_be_hang_up = !status.success() || self.spec.task.agent().is_some();
+        if may_be_hang_up {
             self.until(tokio::time::sleep(HANG_UP_LAG)).await?;
         }
         Ok(status)

@@ -8,6 +8,7 @@ mod receipt;
 mod transport;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use self::client::{HerdrClient, HerdrPane};
@@ -17,6 +18,11 @@ use super::{AgentState, Mux, PaneGroup, PaneInfo, PaneRequest, PaneSlot, pane_go
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::one_line;
+use crate::process::environment::Environment;
+
+const PANE_ID: &str = "HERDR_PANE_ID";
+/// Holds the pane's id in an agent for which [`PANE_ID`] is empty.
+const HIDDEN_PANE_ID: &str = "HERDR_SUBAGENTS_HERDR_PANE";
 
 /// Whether this process runs in a Herdr pane.
 pub fn is_inside() -> bool {
@@ -61,6 +67,17 @@ struct OwnPane {
     standby: bool,
 }
 
+/// The variables to set for an agent whose state we tell the sidebar ourselves.
+///
+/// Herdr's own integration in the agent would claim the pane, and Herdr would then drop our reports.
+/// It does nothing without the pane's id, which is moved to where only this program looks.
+pub fn variables_to_keep_sidebar(environment: &Environment) -> Vec<(&'static str, OsString)> {
+    match environment.get(PANE_ID) {
+        Some(id) => vec![(PANE_ID, OsString::new()), (HIDDEN_PANE_ID, id.to_owned())],
+        None => Vec::new(),
+    }
+}
+
 impl Herdr {
     pub fn new(program: &Path, socket: Option<&Path>) -> Self {
         Self {
@@ -71,7 +88,11 @@ impl Herdr {
     }
 
     fn caller_pane(&self) -> Result<Option<HerdrPane>> {
-        match std::env::var("HERDR_PANE_ID") {
+        let id = match std::env::var(PANE_ID) {
+            Ok(id) if id.is_empty() => std::env::var(HIDDEN_PANE_ID),
+            other => other,
+        };
+        match id {
             Ok(id) => self.client.pane(&id),
             Err(_) => Ok(None),
         }

@@ -132,6 +132,7 @@ export default function (pi: ExtensionAPI): void {
 	let reported = false;
 	let asking = 0;
 	let failure: string | undefined;
+	let hitOutputLimit = false;
 	let lastActivity = 0;
 	/** Sent to an idle Pi, and not yet seen in its conversation. */
 	let starting: Message | undefined;
@@ -184,6 +185,9 @@ export default function (pi: ExtensionAPI): void {
 	});
 	pi.on("session_shutdown", () => stopWatching());
 
+	pi.on("input", (event) => {
+		if (event.source === "interactive") post({ kind: "typed" });
+	});
 	pi.on("agent_start", () => post({ kind: "working" }));
 	pi.on("session_before_compact", showActivity);
 	pi.on("message_update", showActivity);
@@ -201,6 +205,7 @@ export default function (pi: ExtensionAPI): void {
 			starting = undefined;
 		} else if (message.role === "assistant") {
 			failure = message.stopReason === "error" ? (message.errorMessage ?? "the model request failed") : undefined;
+			hitOutputLimit = message.stopReason === "length";
 		}
 	});
 
@@ -221,6 +226,7 @@ export default function (pi: ExtensionAPI): void {
 
 	pi.on("agent_settled", (event) => {
 		starting = undefined;
+		if (hitOutputLimit && !event.aborted) post({ kind: "output_limit_hit" });
 		if (event.aborted) post({ kind: "turn_aborted" });
 		else post(failure === undefined ? { kind: "turn_ended" } : { kind: "turn_failed", error: failure });
 	});

@@ -58,7 +58,7 @@ impl Wire for AnthropicMessages {
         events.extend([
             json!({
                 "type": "message_delta",
-                "delta": { "stop_reason": if message.call.is_some() { "tool_use" } else { "end_turn" } },
+                "delta": { "stop_reason": stop_reason(message) },
                 "usage": { "output_tokens": message.output_tokens },
             }),
             json!({ "type": "message_stop" }),
@@ -77,6 +77,16 @@ impl Wire for AnthropicMessages {
             _ => "invalid_request_error",
         };
         json!({ "type": "error", "error": { "type": kind, "message": message } })
+    }
+}
+
+fn stop_reason(message: &Message) -> &'static str {
+    if message.is_cut_off {
+        "max_tokens"
+    } else if message.call.is_some() {
+        "tool_use"
+    } else {
+        "end_turn"
     }
 }
 

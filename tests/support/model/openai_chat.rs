@@ -54,6 +54,8 @@ impl Wire for OpenAiChat {
             json!({}),
             Some(if message.call.is_some() {
                 "tool_calls"
+            } else if message.is_cut_off {
+                "length"
             } else {
                 "stop"
             }),

@@ -55,9 +55,13 @@ impl Wire for OpenAiResponses {
             "output_tokens": message.output_tokens,
             "total_tokens": message.input_tokens + message.output_tokens,
         });
-        events.push(
-            json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
-        );
+        let mut last =
+            json!({ "type": "response.completed", "response": { "id": id, "usage": usage } });
+        if message.is_cut_off {
+            last["type"] = json!("response.incomplete");
+            last["response"]["incomplete_details"] = json!({ "reason": "max_output_tokens" });
+        }
+        events.push(last);
         named_events(&events)
     }
 

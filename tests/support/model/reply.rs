@@ -13,6 +13,8 @@ pub struct Message {
     pub model: String,
     pub text: Option<String>,
     pub call: Option<ToolCall>,
+    /// True if the model stopped at its limit on output tokens.
+    pub is_cut_off: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
 }

@@ -31,6 +31,7 @@ pub struct Step {
 #[derive(Clone)]
 enum Action {
     Say,
+    CutOff,
     Call { tool: String, arguments: Value },
     Fail { status: u16, message: String },
     Decide(Arc<dyn Fn(&Request) -> Step + Send + Sync>),
@@ -40,6 +41,11 @@ impl Step {
     /// Answers in prose, which ends the agent's turn.
     pub fn say(text: impl Into<String>) -> Self {
         Self::new(Action::Say).saying(text)
+    }
+
+    /// Begins an answer in prose, and stops at the limit on output tokens.
+    pub fn cut_off(text: impl Into<String>) -> Self {
+        Self::new(Action::CutOff).saying(text)
     }
 
     /// Calls the offered tool whose name is, or ends with, `tool`. If there is none, the call goes out
@@ -132,8 +138,9 @@ impl Step {
     }
 
     pub(super) fn into_reply(self, request: &Request, id: u64) -> Reply {
+        let is_cut_off = matches!(self.action, Action::CutOff);
         let call = match self.action {
-            Action::Say => None,
+            Action::Say | Action::CutOff => None,
             Action::Call { tool, arguments } => Some(ToolCall {
                 name: request.find_tool(&tool).unwrap_or(&tool).to_owned(),
                 arguments,
@@ -146,6 +153,7 @@ impl Step {
             model: request.model.clone(),
             text: self.text,
             call,
+            is_cut_off,
             input_tokens: self.input_tokens.unwrap_or(DEFAULT_INPUT_TOKENS),
             output_tokens: OUTPUT_TOKENS,
         })

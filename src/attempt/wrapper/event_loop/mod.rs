@@ -222,9 +222,17 @@ impl Wrapper {
         if self.terminal.has_new_output() {
             self.machine.alive(Instant::now());
         }
+        if self.machine.awaits_correction()
+            && let Some(time) = self.terminal.last_key_press()
+        {
+            self.machine.key_pressed(time);
+        }
         self.machine.check_clocks(Instant::now(), time::now());
         for message in self.machine.take_outgoing() {
             self.dir.outbox().post(&message)?;
+        }
+        if self.machine.take_wake_up(Instant::now()) {
+            self.wake_agent();
         }
         self.publish_state();
         match self.machine.interruption() {

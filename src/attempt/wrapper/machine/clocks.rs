@@ -9,7 +9,7 @@ use crate::model::mail::Control;
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, Time};
 
-const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
+pub const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
 
 /// Something that the attempt waits for. Clocks that are due together act in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,10 @@ pub enum Clock {
     Timeout,
     /// Runs until a person says what an interrupted agent should do instead.
     Correction,
+    /// Runs until a person replies to an agent that they have been talking to.
+    Reply,
+    /// Runs while an idle agent is being woken.
+    WakeUp,
     /// Runs until a child that has reported finishes.
     Exit,
     /// Starts over at every sign of life.
@@ -39,8 +43,9 @@ impl AttemptMachine {
         self.answer_overdue_questions(now);
         let due_clocks: Vec<_> = self.clocks.extract_if(.., |_, due| *due <= now).collect();
         for (clock, _) in due_clocks {
-            self.on_clock_due(clock);
+            self.on_clock_due(clock, now);
         }
+        self.pause_timeout_for_people(now);
     }
 
     /// When [`Self::check_clocks`] will next have something to do.
@@ -55,14 +60,13 @@ impl AttemptMachine {
         self.clocks.insert(clock, now + length);
     }
 
-    /// Returns true if the clock was running.
-    pub(super) fn stop_clock(&mut self, clock: Clock) -> bool {
-        self.clocks.remove(&clock).is_some()
+    pub(super) fn stop_clock(&mut self, clock: Clock) {
+        self.clocks.remove(&clock);
     }
 
-    /// Pauses the task's timeout while a question is open, and lets it run on when none is.
-    pub(super) fn pause_timeout_for_questions(&mut self, now: Instant) {
-        if self.state.open_question().is_some() {
+    /// Pauses the task's timeout while the agent waits for an answer or a reply, and lets it run on after.
+    pub(super) fn pause_timeout_for_people(&mut self, now: Instant) {
+        if self.state.open_question().is_some() || self.waits_for_reply() {
             if let Some(due) = self.clocks.remove(&Clock::Timeout) {
                 self.paused_timeout = Some(due.saturating_duration_since(now));
             }
@@ -101,7 +105,7 @@ impl AttemptMachine {
         }
     }
 
-    fn on_clock_due(&mut self, clock: Clock) {
+    fn on_clock_due(&mut self, clock: Clock, now: Instant) {
         match clock {
             Clock::Launch => self.on_launch_overdue(),
             Clock::UnderWay => self.state.under_way = true,
@@ -116,11 +120,10 @@ impl AttemptMachine {
                 self.fail(ErrorKind::Aborted, message);
             }
             Clock::Exit => self.end(Ending::Completed),
-            Clock::Silence => {
-                let waits_for_a_person =
-                    self.state.open_question().is_some() || self.state.attention.is_some();
-                self.state.stalled = !waits_for_a_person;
-            }
+            Clock::Reply => self.on_reply_overdue(),
+            // With this clock stopped, the agent is woken again.
+            Clock::WakeUp => {}
+            Clock::Silence => self.on_silence(now),
         }
     }
 

@@ -4,15 +4,13 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::clocks::Clock;
-use super::{AttemptMachine, AttemptStage, new_message};
+use super::{AttemptMachine, AttemptStage};
 use crate::model::attempt::{Answer, Delivery, Ending, MessageReceipt, Question};
 use crate::model::id::Id;
 use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
 use crate::model::task::ErrorKind;
 use crate::model::text::one_line;
 
-const REMINDER: &str = "You ended your turn without a report, so nobody has received your work. If the task is finished, \
-    call subagent_report now. If it is not, carry on, and report when you are done or cannot go further.";
 /// Agents that start together sometimes boot without their login, and have it at the next start.
 const MOST_RESTARTS_FOR_LOGIN: u32 = 2;
 
@@ -37,12 +35,13 @@ impl AttemptMachine {
                 self.answer(&question_id, answer);
             }
         }
-        self.pause_timeout_for_questions(now);
+        self.pause_timeout_for_people(now);
     }
 
     /// Takes note of something that the agent did.
     pub fn receive(&mut self, event: AgentEvent, now: Instant) {
         self.alive(now);
+        self.note_subagent_transcript(&event);
         match event {
             // These count at every stage.
             AgentEvent::Delivered { id } => self.on_delivered(&id),
@@ -51,7 +50,10 @@ impl AttemptMachine {
             AgentEvent::Activity | AgentEvent::Spawned { .. } => {}
 
             // After a report, however the turn ends, the work is complete.
-            AgentEvent::TurnEnded | AgentEvent::TurnAborted | AgentEvent::TurnFailed { .. }
+            AgentEvent::TurnEnded
+            | AgentEvent::TurnSuspended
+            | AgentEvent::TurnAborted
+            | AgentEvent::TurnFailed { .. }
                 if self.stage == AttemptStage::Reported =>
             {
                 self.state.at_rest = true;
@@ -64,7 +66,14 @@ impl AttemptMachine {
                 model,
                 authenticated,
             } => self.on_ready(model, authenticated, now),
-            AgentEvent::Session { transcript, model } => self.on_session(transcript, model, now),
+            AgentEvent::Session {
+                transcript,
+                model,
+                conversation_id,
+            } => {
+                self.state.conversation_id = conversation_id;
+                self.on_session(transcript, model, now);
+            }
             AgentEvent::Ask(question) => self.on_question(question, now),
             AgentEvent::Withdraw { question_id } => self.on_question_withdrawn(&question_id),
             AgentEvent::ReportRefused { reason } => self.last_refusal = Some(reason),
@@ -72,17 +81,26 @@ impl AttemptMachine {
             AgentEvent::Corrected => self.on_corrected(),
             AgentEvent::Tool { name } => self.state.tool = name,
             AgentEvent::Dialog { title } => self.on_dialog_opened(&title),
-            AgentEvent::DialogClosed => self.on_dialog_closed(),
+            AgentEvent::DialogClosed => self.state.attention = self.idle_attention(),
+            AgentEvent::SubagentWorking { id, .. } => self.on_subagent_working(id),
+            AgentEvent::SubagentDialog { id, title } => {
+                self.subagent_in_dialog = Some(id);
+                self.on_dialog_opened(&title);
+            }
+            AgentEvent::SubagentEnded { id, .. } => self.on_subagent_ended(id),
 
             // A turn that ends before the go was not spent on the task.
             _ if self.stage == AttemptStage::Prepared => {}
-            AgentEvent::TurnEnded => self.on_turn_ended(),
+            AgentEvent::Typed => self.on_typed(),
+            AgentEvent::OutputLimitHit => self.hit_output_limit = true,
+            AgentEvent::TurnEnded => self.on_turn_ended(false, now),
+            AgentEvent::TurnSuspended => self.on_turn_ended(true, now),
             AgentEvent::TurnAborted => self.on_turn_aborted(now),
             AgentEvent::TurnFailed { error } => {
                 self.fail(ErrorKind::ProviderError, one_line(&error, 2000));
             }
         }
-        self.pause_timeout_for_questions(now);
+        self.pause_timeout_for_people(now);
     }
 
     fn steer(&mut self, message: Message) {
@@ -103,6 +121,7 @@ impl AttemptMachine {
         });
         if delivery == Delivery::Queued {
             self.outgoing.push(message);
+            self.end_conversation();
         }
     }
 
@@ -120,10 +139,22 @@ impl AttemptMachine {
     fn on_delivered(&mut self, message_id: &Id) {
         // The prompt is the first message, so any delivery shows that it was taken.
         self.stop_clock(Clock::Launch);
+        self.unread.remove(message_id);
         for receipt in &mut self.state.messages {
             if receipt.id == *message_id {
                 receipt.delivery = Delivery::Delivered;
             }
+        }
+    }
+
+    /// A subagent's tokens count whenever it is heard of, even after the report.
+    fn note_subagent_transcript(&mut self, event: &AgentEvent) {
+        if let AgentEvent::SubagentWorking { transcript, .. }
+        | AgentEvent::SubagentEnded { transcript, .. } = event
+            && let Some(path) = transcript
+            && !self.state.subagent_transcripts.contains(path)
+        {
+            self.state.subagent_transcripts.push(path.clone());
         }
     }
 
@@ -182,62 +213,11 @@ impl AttemptMachine {
             .retain(|question| question.id != *question_id || question.answer.is_some());
     }
 
-    fn on_working(&mut self) {
-        self.stop_clock(Clock::Launch);
-        self.stop_clock(Clock::Correction);
-        self.state.attention = None;
-    }
-
-    fn on_corrected(&mut self) {
-        let was_waiting = self.stop_clock(Clock::Correction);
-        if was_waiting {
-            self.state.attention = None;
-        }
-    }
-
     fn on_dialog_opened(&mut self, title: &str) {
         // Where a person can answer the dialog, the launch has not failed, however long that takes.
         if self.is_reachable {
             self.stop_clock(Clock::Launch);
         }
         self.state.attention = Some(format!("a dialog is open: {}", one_line(title, 200)));
-    }
-
-    fn on_dialog_closed(&mut self) {
-        // Esc closes the dialog and interrupts the agent, which then still needs its correction.
-        if !self.clocks.contains_key(&Clock::Correction) {
-            self.state.attention = None;
-        }
-    }
-
-    /// The agent ended its turn without a report. It is reminded once, and fails the second time.
-    fn on_turn_ended(&mut self) {
-        let mut receipts = self.state.messages.iter();
-        if receipts.any(|receipt| receipt.delivery == Delivery::Queued) {
-            // That message will start another turn.
-            return;
-        }
-        if !self.was_reminded {
-            self.was_reminded = true;
-            self.outgoing.push(new_message(REMINDER.into()));
-        } else if let Some(reason) = &self.last_refusal {
-            let message = format!("it gave up after an {reason}");
-            self.fail(ErrorKind::InvalidReport, message);
-        } else {
-            let message = "it ended its turn without reporting, even after a reminder";
-            self.fail(ErrorKind::MissingReport, message);
-        }
-    }
-
-    fn on_turn_aborted(&mut self, now: Instant) {
-        // The tool calls that waited for answers were aborted with the turn.
-        self.state
-            .questions
-            .retain(|question| question.answer.is_some());
-        let grace = self.timeouts.abort_grace;
-        self.start_clock(Clock::Correction, grace.duration(), now);
-        self.state.attention = Some(format!(
-            "it was interrupted; give it a correction within {grace}"
-        ));
     }
 }

@@ -5,14 +5,16 @@
 //! its own messages are random.
 
 mod clocks;
+mod idle;
 mod mail;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use self::clocks::Clock;
+use self::idle::IdleReason;
 use super::Interruption;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::id::Id;
@@ -21,7 +23,7 @@ use crate::model::run::Timeouts;
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, Time};
 use crate::mux::AgentState;
-use crate::runner::{self, Style};
+use crate::runner::{self, Style, hooks};
 
 /// How long an agent that has reported may take to save its turn.
 const AGENT_EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -57,7 +59,7 @@ pub struct AttemptMachine {
     run_deadline: Option<Time>,
     /// When each running clock is due.
     clocks: BTreeMap<Clock, Instant>,
-    /// What is left of the task's timeout while a question pauses it.
+    /// What is left of the task's timeout while it is paused.
     paused_timeout: Option<Duration>,
     /// When each question is answered for the user, if nobody has answered it.
     answers_due: Vec<(Id, Instant)>,
@@ -71,6 +73,19 @@ pub struct AttemptMachine {
     wants_restart: bool,
 
     outgoing: Vec<Message>,
+    /// The messages that were sent to the agent and are not in its conversation yet.
+    unread: HashSet<Id>,
+    /// `None` while the agent is at work, or about to be.
+    idle: Option<IdleReason>,
+    /// True from a person's typed message until a steer, or until they take too long to reply.
+    is_in_conversation: bool,
+    /// True if the agent itself tells of its subagents as a turn ends, and wakes when they finish.
+    agent_follows_its_subagents: bool,
+    /// The ids of the subagents at work, for an agent that does not follow them.
+    running_subagents: HashSet<String>,
+    subagent_in_dialog: Option<String>,
+    was_asked_about_waiting: bool,
+    hit_output_limit: bool,
     was_reminded: bool,
     /// Why the child's latest report was refused.
     last_refusal: Option<String>,
@@ -106,6 +121,17 @@ impl AttemptMachine {
             restarts_for_login: 0,
             wants_restart: false,
             outgoing: Vec::new(),
+            unread: HashSet::new(),
+            idle: None,
+            is_in_conversation: false,
+            agent_follows_its_subagents: spec
+                .task
+                .agent()
+                .is_some_and(|agent| hooks::follows_its_subagents(&agent.runner)),
+            running_subagents: HashSet::new(),
+            subagent_in_dialog: None,
+            was_asked_about_waiting: false,
+            hit_output_limit: false,
             was_reminded: false,
             last_refusal: None,
             ending: None,
@@ -210,6 +236,9 @@ impl AttemptMachine {
     pub fn take_outgoing(&mut self) -> Vec<Message> {
         if self.unsent_prompt.is_some() {
             return Vec::new();
+        }
+        for message in &self.outgoing {
+            self.unread.insert(message.id.clone());
         }
         std::mem::take(&mut self.outgoing)
     }

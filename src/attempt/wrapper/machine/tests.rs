@@ -403,3 +403,144 @@ fn the_runs_deadline_is_not_paused_by_a_question() {
     let cause = StopCause::Deadline;
     assert_eq!(attempt.machine.ending, Some(Ending::Stopped { cause }));
 }
+
+impl Scenario {
+    /// A person types a message, and the agent answers it in prose.
+    fn chat(&mut self) {
+        self.event(AgentEvent::Typed);
+        self.event(AgentEvent::Working);
+        self.event(AgentEvent::TurnEnded);
+    }
+
+    fn waits_for_you(&self) -> bool {
+        let attention = self.machine.state.attention.as_deref();
+        attention.is_some_and(|reason| reason.contains("waiting for you"))
+    }
+}
+
+#[test]
+fn a_conversation_has_no_reminder_and_pauses_the_timeout_between_turns() {
+    let mut attempt = Scenario::working(with_a_minute);
+    attempt.wait(50);
+    for _ in 0..3 {
+        attempt.chat();
+        attempt.wait(3600);
+        assert!(attempt.waits_for_you());
+        assert!(attempt.deliver().is_empty());
+    }
+    attempt.event(AgentEvent::Working);
+    assert!(!attempt.waits_for_you());
+    attempt.wait(9);
+    assert_eq!(attempt.failure(), None);
+    attempt.wait(1);
+    assert_eq!(attempt.failure(), Some(ErrorKind::Timeout));
+}
+
+#[test]
+fn escape_in_a_conversation_starts_no_grace() {
+    let mut attempt = Scenario::working(as_it_is);
+    attempt.event(AgentEvent::Typed);
+    attempt.event(AgentEvent::TurnAborted);
+    attempt.event(AgentEvent::DialogClosed);
+    attempt.wait(3600);
+    assert!(attempt.waits_for_you());
+    assert_eq!(attempt.failure(), None);
+}
+
+#[test]
+fn a_steer_ends_a_conversation_and_wakes_the_agent_until_it_is_read() {
+    let mut attempt = Scenario::working(as_it_is);
+    attempt.chat();
+    assert!(!attempt.machine.take_wake_up(attempt.now));
+    attempt.steer("take B");
+    assert!(!attempt.waits_for_you());
+    let message = attempt.machine.take_outgoing().remove(0);
+    assert!(attempt.machine.take_wake_up(attempt.now));
+    assert!(!attempt.machine.take_wake_up(attempt.now));
+    attempt.wait(30);
+    assert!(attempt.machine.take_wake_up(attempt.now));
+    attempt.event(AgentEvent::Delivered { id: message.id });
+    attempt.event(AgentEvent::Working);
+    attempt.event(AgentEvent::TurnEnded);
+    assert!(attempt.deliver()[0].contains("without a report"));
+}
+
+#[test]
+fn the_ask_timeout_ends_a_conversation_and_counts_from_the_latest_reply() {
+    let mut attempt = Scenario::working(|spec| spec.task.ask_timeout = Some(Millis::seconds(60)));
+    attempt.chat();
+    attempt.wait(59);
+    attempt.chat();
+    attempt.wait(59);
+    assert!(attempt.deliver().is_empty());
+    attempt.wait(1);
+    assert!(attempt.deliver()[0].contains("Decide for yourself"));
+    assert!(!attempt.waits_for_you());
+}
+
+#[test]
+fn the_grace_counts_from_the_last_key() {
+    let mut attempt = Scenario::working(as_it_is);
+    let before_escape = attempt.now;
+    attempt.wait(10);
+    attempt.event(AgentEvent::TurnAborted);
+    attempt.machine.key_pressed(before_escape);
+    attempt.wait(29);
+    attempt.machine.key_pressed(attempt.now);
+    attempt.wait(29);
+    assert_eq!(attempt.failure(), None);
+    attempt.wait(1);
+    assert_eq!(attempt.failure(), Some(ErrorKind::Aborted));
+}
+
+#[test]
+fn waiting_for_background_work_is_working_and_is_questioned_once() {
+    let mut attempt = Scenario::working(as_it_is);
+    for _ in 0..3 {
+        attempt.event(AgentEvent::TurnSuspended);
+    }
+    assert!(attempt.deliver().is_empty());
+    assert_eq!(attempt.machine.state.attention, None);
+    attempt.wait(300);
+    assert!(attempt.deliver()[0].contains("waited a long time"));
+    attempt.event(AgentEvent::TurnSuspended);
+    attempt.wait(300);
+    assert!(attempt.deliver().is_empty());
+    assert!(attempt.machine.state.stalled);
+    assert_eq!(attempt.failure(), None);
+}
+
+#[test]
+fn only_the_subagent_that_opened_a_dialog_closes_it() {
+    let mut attempt = Scenario::working(as_it_is);
+    let working = |id: &str| AgentEvent::SubagentWorking {
+        id: id.into(),
+        transcript: None,
+    };
+    attempt.event(AgentEvent::SubagentDialog {
+        id: "a".into(),
+        title: "Allow?".into(),
+    });
+    attempt.event(working("b"));
+    assert!(attempt.machine.state.attention.is_some());
+    attempt.event(working("a"));
+    assert_eq!(attempt.machine.state.attention, None);
+}
+
+#[test]
+fn the_output_limit_is_the_cause_only_if_the_last_turn_hit_it() {
+    for (hits_it_again, kind) in [
+        (true, ErrorKind::ProviderError),
+        (false, ErrorKind::MissingReport),
+    ] {
+        let mut attempt = Scenario::working(as_it_is);
+        attempt.event(AgentEvent::OutputLimitHit);
+        attempt.event(AgentEvent::TurnEnded);
+        attempt.deliver();
+        if hits_it_again {
+            attempt.event(AgentEvent::OutputLimitHit);
+        }
+        attempt.event(AgentEvent::TurnEnded);
+        assert_eq!(attempt.failure(), Some(kind));
+    }
+}

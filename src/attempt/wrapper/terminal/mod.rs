@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
 use tokio::process::Command;
@@ -32,6 +32,9 @@ use crate::process::within;
 const PANE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// Long enough for a line that the multiplexer has accepted to reach the terminal.
 const SPARE_LINE_LAG: Duration = Duration::from_millis(300);
+/// Linux moves a terminal's access time only once in each step of this many seconds, so that it does
+/// not give away the rhythm of someone's typing.
+const ACCESS_TIME_STEP: u64 = if cfg!(target_os = "linux") { 8 } else { 1 };
 
 /// The terminal on which the wrapper runs the child, its set-up and its gate.
 pub struct Terminal {
@@ -158,6 +161,21 @@ impl Terminal {
         is_new
     }
 
+    /// The latest moment at which a key may have been pressed in the pane. The time at which the child
+    /// last read its terminal tells this, so the keys themselves never pass through us.
+    pub fn last_key_press(&self) -> Option<Instant> {
+        let accessed = self.writer()?.metadata().ok()?.accessed().ok()?;
+        Instant::now().checked_sub(time_since_key_press(accessed, SystemTime::now())?)
+    }
+
+    /// Stops the pane from showing what is typed, now that no child reads it.
+    pub fn hide_typing(&self) {
+        if let Ok(mut modes) = termios::tcgetattr(&self.device) {
+            modes.local_modes.remove(termios::LocalModes::ECHO);
+            let _ = termios::tcsetattr(&self.device, OptionalActions::Now, &modes);
+        }
+    }
+
     /// The text on the screen now, if it can be read.
     pub fn screen(&self) -> Option<String> {
         match &self.place {
@@ -225,6 +243,17 @@ impl Terminal {
     }
 }
 
+/// The least time that can have passed since the last key, for a terminal with this access time.
+fn time_since_key_press(accessed: SystemTime, now: SystemTime) -> Option<Duration> {
+    let seconds = accessed
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()?
+        .as_secs();
+    let step_end = Duration::from_secs((seconds / ACCESS_TIME_STEP + 1) * ACCESS_TIME_STEP);
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    Some(now.saturating_sub(step_end))
+}
+
 /// In a pane the terminal is our stdin. Headless, we make one and take it as our controlling terminal.
 fn open_device(pane: &Pane) -> io::Result<(OwnedFd, TerminalPlace)> {
     if pane.server != Server::Headless {
@@ -247,4 +276,20 @@ fn ask_about<T: Send + 'static>(
         question(&*mux::connect(&pane.server), &pane)
     })
     .flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_may_have_come_as_late_as_the_end_of_the_access_times_step() {
+        let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        assert_eq!(time_since_key_press(at(800), at(800)), Some(Duration::ZERO));
+        let later = at(800 + ACCESS_TIME_STEP + 5);
+        assert_eq!(
+            time_since_key_press(at(800), later),
+            Some(Duration::from_secs(5))
+        );
+    }
 }
