@@ -54,6 +54,7 @@ impl Tmux {
     pub fn try_call(&self, args: &[&str]) -> Option<String> {
         let mut tmux = Command::new("tmux");
         let output = tmux
+            .current_dir("/")
             .env_clear()
             .envs(self.env.clone())
             .args(["-u", "-f", "/dev/null", "-S"])
