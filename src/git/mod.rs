@@ -4,6 +4,7 @@ mod commits;
 pub mod diffstat;
 mod files;
 mod index;
+mod lock_files;
 pub mod merge;
 mod refs;
 mod user;

@@ -31,6 +31,7 @@ impl Git {
 
     /// Points `reference` at `commit`. If it is a symbolic ref, such as HEAD, that detaches it.
     pub fn set_ref(&self, reference: &str, commit: &str) -> Result<()> {
+        self.unlock_own_ref(reference)?;
         self.run(&["update-ref", "--no-deref", "--", reference, commit])?;
         Ok(())
     }
@@ -87,6 +88,7 @@ impl Git {
     }
 
     pub fn delete_ref(&self, reference: &str) -> Result<()> {
+        self.unlock_own_ref(reference)?;
         self.run(&["update-ref", "--no-deref", "-d", "--", reference])?;
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::landing::LandingSpec;
@@ -40,6 +42,32 @@ impl TargetBranch {
     /// The working tree in which it is checked out, if any.
     pub fn checkout(&self) -> Result<Option<PathBuf>> {
         self.git.checkout_of_branch(&self.name)
+    }
+
+    /// Fails if a lock file of Git's keeps it from moving. The error leaves a landing to be resumed.
+    pub fn check_is_unlocked(&self) -> Result<()> {
+        let locks = match self.checkout()? {
+            Some(checkout) => Git::at(&checkout).lasting_locks(&self.name, true)?,
+            None => self.git.lasting_locks(&self.name, false)?,
+        };
+        if locks.is_empty() {
+            return Ok(());
+        }
+        let files = locks.iter().map(|lock| lock.display()).join(" and ");
+        let message = format!(
+            "{} cannot move, since Git has locked it; if no Git is running, remove {files}",
+            self.name
+        );
+        Err(Error::new(Code::Io, message)
+            .hint("a Git that was killed leaves such files; `resume` then finishes the landing"))
+    }
+
+    /// Like [`Self::advance`], after an earlier one that may have been killed half-way.
+    pub fn finish_advance(&self, commit: &str) -> Result<()> {
+        if let Some(checkout) = self.checkout()? {
+            Git::at(&checkout).stage_files_already_at(commit)?;
+        }
+        self.advance(commit)
     }
 
     /// Moves it forwards to `commit`, with the files of its checkout. Git refuses anything else,

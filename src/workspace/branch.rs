@@ -296,6 +296,8 @@ impl Workspace {
 
     pub(super) fn delete_branch(&self) -> Result<()> {
         if self.tip()?.is_some() {
+            self.source
+                .unlock_own_ref(&format!("refs/heads/{}", self.worktree.branch))?;
             // Unlike deleting its ref, this refuses a branch that the user has checked out.
             let _lock = self.lock_repository()?;
             self.source

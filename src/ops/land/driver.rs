@@ -146,9 +146,13 @@ impl LandingRun {
 
     fn finish_interrupted_move(&self, intended: &LandingView) -> Result<bool> {
         let before = self.link.dir.landing().map(|record| record.view.commit);
-        Ok(before == Some(self.target.head()?)
-            && self.check_target_is_free().is_ok()
-            && self.target.advance(&intended.commit).is_ok())
+        self.target.check_is_unlocked()?;
+        let may_move = before == Some(self.target.head()?) && self.check_target_is_free().is_ok();
+        if may_move && self.target.finish_advance(&intended.commit).is_err() {
+            // The Git that the last supervisor started may have outlived it, and be making this very move.
+            self.target.check_is_unlocked()?;
+        }
+        self.target.contains(&intended.commit)
     }
 
     fn candidates(&self) -> Result<Candidates> {

@@ -20,6 +20,8 @@ use crate::model::task::{ErrorKind, Outcome, TaskRecord};
 use crate::model::text::quoted;
 use crate::workspace::{Workspace, WorktreeUse};
 
+const RERUNS_AFTER_KILLS: usize = 2;
+
 /// A gate, with what it needs to run as it did for its task.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LandingGate {
@@ -182,7 +184,24 @@ impl LandingRun {
         }
     }
 
+    /// A task that was killed says nothing of the tree, so it is run again in a new worktree.
     fn run_in_scratch(
+        &mut self,
+        commit: &str,
+        gate: Option<&LandingGate>,
+        about: &str,
+    ) -> Result<TaskRecord> {
+        for _ in 0..RERUNS_AFTER_KILLS {
+            let task = self.run_once_in_scratch(commit, gate, about)?;
+            if !was_killed(&task) || self.is_stopped() {
+                return Ok(task);
+            }
+            self.release_scratch();
+        }
+        self.run_once_in_scratch(commit, gate, about)
+    }
+
+    fn run_once_in_scratch(
         &mut self,
         commit: &str,
         gate: Option<&LandingGate>,
@@ -233,6 +252,16 @@ impl LandingRun {
                 .retire();
         }
     }
+}
+
+fn was_killed(task: &TaskRecord) -> bool {
+    let Some(Outcome::Failed(failure)) = task.outcome() else {
+        return false;
+    };
+    matches!(
+        failure.error_kind,
+        ErrorKind::Exited | ErrorKind::PaneClosed
+    )
 }
 
 fn cut_short(task: &TaskRecord) -> Error {

@@ -142,6 +142,7 @@ impl Workspace {
     /// Puts HEAD and the index of the repository at `place` on `position`. The files stay.
     fn reset_to(&self, place: &Path, position: &Position, found: Scan) -> Result<()> {
         let git = self.git().in_folder(place);
+        git.unlock_own_head()?;
         if place.as_os_str().is_empty() {
             self.record(position)?;
             git.run(&[

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{assert_nothing_is_left, counted, gate_runs, of_branches, run_writers, subjects};
 use crate::support::sandbox::{Sandbox, held_command};
-use crate::support::{text, wait_until};
+use crate::support::{process, text, wait_until};
 
 /// Makes `hook` wait until the test releases its name.
 fn hold_hook(sandbox: &Sandbox, hook: &str) {
@@ -42,6 +42,70 @@ fn a_landing_that_is_killed_at_any_step_is_resumed_without_running_its_gate_agai
         assert_eq!(gate_runs(&sandbox), 1, "{step}");
         assert_nothing_is_left(&sandbox);
     }
+}
+
+/// Kills a landing together with its Git, while that has locked a ref whose name has `part` in it.
+fn kill_with_a_ref_locked(sandbox: &Sandbox, part: &str) {
+    let hook = ".git/hooks/reference-transaction";
+    let script = format!(
+        r#"[ "$1" = prepared ] && grep -q {part} || exit 0; echo $PPID > "$SANDBOX/git-pid"; {}"#,
+        held_command("lock")
+    );
+    sandbox.write_script(hook, &script);
+    let landing = sandbox.spawn(&["land", "last", "--gate", &counted("true")]);
+    sandbox.wait_until_begun("lock");
+    landing.signal(Signal::SIGKILL);
+    let git = sandbox.read(sandbox.root().join("git-pid"));
+    process::send(git.trim().parse().unwrap(), Signal::SIGKILL);
+    sandbox.release("lock");
+    std::fs::remove_file(sandbox.project.join(hook)).unwrap();
+}
+
+#[test]
+fn a_lock_that_a_killed_git_left_on_a_ref_of_ours_is_removed() {
+    let sandbox = Sandbox::new();
+    run_writers(&sandbox, &["a"]);
+    kill_with_a_ref_locked(&sandbox, "refs/herdr-subagents/.*/landed");
+    let run = sandbox.json(&["resume", "last"], 0);
+    assert_eq!(of_branches(&run, "status"), json!(["landed"]));
+    assert_nothing_is_left(&sandbox);
+}
+
+#[test]
+fn a_lock_that_a_killed_git_left_on_the_target_is_named_and_the_move_is_finished_later() {
+    let sandbox = Sandbox::new();
+    run_writers(&sandbox, &["a", "b"]);
+    sandbox.write("README.md", "mine");
+    kill_with_a_ref_locked(&sandbox, "refs/heads/main");
+    // A kill a moment earlier leaves the files written, and the index as it was.
+    sandbox.git(&["read-tree", "HEAD"]);
+
+    let refused = sandbox.cli(&["resume", "last"]).exits(3);
+    for lock in [".git/refs/heads/main.lock", ".git/HEAD.lock"] {
+        assert!(refused.stderr.contains(lock), "{}", refused.stderr);
+        std::fs::remove_file(sandbox.project.join(lock)).unwrap();
+    }
+    sandbox.json(&["resume", "last"], 0);
+    assert_eq!(subjects(&sandbox, "main"), ["README.md", "Add a", "Add b"]);
+    assert_eq!(sandbox.git(&["diff", "--name-only", "HEAD"]), "README.md");
+    assert_eq!(sandbox.read("README.md"), "mine");
+    assert_eq!(gate_runs(&sandbox), 1);
+}
+
+#[test]
+fn a_gate_whose_wrapper_is_killed_is_run_again() {
+    let sandbox = Sandbox::new();
+    run_writers(&sandbox, &["a"]);
+    let landing = sandbox.spawn(&["land", "last", "--gate", &held_command("gate")]);
+    sandbox.wait_until_begun("gate");
+    let processes = sandbox.processes();
+    let wrapper = processes.iter().find(|found| found.is_wrapper()).unwrap();
+    process::send(wrapper.pid, Signal::SIGKILL);
+    wait_until("the gate to run again", || sandbox.times_begun("gate") == 2);
+    sandbox.release("gate");
+    landing.finish().exits(0);
+    assert_eq!(subjects(&sandbox, "main"), ["README.md", "Add a"]);
+    assert_nothing_is_left(&sandbox);
 }
 
 #[test]
