@@ -8,6 +8,7 @@ mod hand_off;
 mod herdr_commands;
 mod history;
 mod idle;
+mod landing;
 mod monitor;
 mod scale;
 mod table;
@@ -54,6 +55,8 @@ enum Benchmark {
     Worktrees,
     /// The supervisor's processor time for a long chain of `needs`
     Chain,
+    /// Gate runs and time to land many branches
+    Landing,
 }
 
 struct Setup {
@@ -93,6 +96,7 @@ pub fn run(args: &Args) {
                 Benchmark::Cancel => cancel::measure(&setup),
                 Benchmark::Worktrees => worktrees::measure(&setup),
                 Benchmark::Chain => chain::measure(&setup),
+                Benchmark::Landing => landing::measure(&setup),
             };
             for row in rows {
                 row.print();

@@ -129,6 +129,25 @@ impl Row {
         }
     }
 
+    /// A count that is to be at most `limit`, beside that of another way to do the work.
+    pub fn count(
+        work: &str,
+        mux: Mux,
+        figure: usize,
+        baseline: (&str, usize),
+        limit: usize,
+    ) -> Self {
+        Self {
+            work: work.into(),
+            place: mux.name(),
+            figure: figure.to_string(),
+            baseline: format!("{}: {}", baseline.0, baseline.1),
+            ratio: format!("{:.2}", figure as f64 / baseline.1 as f64),
+            target: format!("≤ {limit}"),
+            is_met: Some(figure <= limit),
+        }
+    }
+
     pub fn and_nothing_survives(mut self, survivors: usize) -> Self {
         self.figure += &format!(", {survivors} survivors");
         if self.is_met.is_some() {
