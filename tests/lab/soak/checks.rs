@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::landing_checks;
 use super::ledger::{self, EDIT_SUFFIX, Execution};
 use super::plan::{Target, Task};
 use super::seeded_run::SeededRun;
@@ -39,6 +40,14 @@ pub enum Fault {
     OrphanProcess,
     OrphanPane,
     UnreadableRecord,
+    /// A landing's target is at a commit whose tree the gate has not passed.
+    UncheckedTarget,
+    MergeUnderWay,
+    /// A branch that was fit to land is not on the target.
+    NotLanded,
+    LandedTwice,
+    /// A worktree or a branch that a landing made for itself is still there.
+    ScratchLeft,
 }
 
 /// Each fault with its evidence.
@@ -56,13 +65,14 @@ struct Checker<'a> {
 
 pub fn examine(run: &SeededRun) -> Findings {
     let mut findings = survivors(run, EXIT_GRACE);
+    findings.extend(run.findings_after_kills.iter().cloned());
     findings.extend(examine_records(run));
     findings
 }
 
 pub fn examine_records(run: &SeededRun) -> Findings {
     let sandbox = run.sandbox();
-    let status = &sandbox.status();
+    let status = &run.status();
     let mut checker = Checker {
         run,
         sandbox,
@@ -72,7 +82,6 @@ pub fn examine_records(run: &SeededRun) -> Findings {
     };
     checker.check_readable();
     checker.check_overlaps();
-    checker.check_checkout();
     if status["completedAt"].is_null() {
         let evidence = format!("after a resume the run is {}", status["status"]);
         checker.add(Fault::Unfinished, evidence);
@@ -84,7 +93,35 @@ pub fn examine_records(run: &SeededRun) -> Findings {
         checker.check_edits(task, view);
         checker.check_branch_holds_only_edits(view);
     }
+    checker
+        .findings
+        .extend(landing_checks::examine_at_any_moment(run));
+    checker
+        .findings
+        .extend(landing_checks::examine_at_the_end(run));
+    if run.plan.landing.is_none() {
+        checker.findings.extend(examine_checkout(run));
+    }
     checker.findings
+}
+
+/// Writers that have no worktree add their files, a landing moves the branch, and nothing else may differ.
+pub fn examine_checkout(run: &SeededRun) -> Findings {
+    let may_differ = |line: &str| {
+        line.ends_with(EDIT_SUFFIX)
+            || run.plan.landing.is_some() && line.starts_with("# branch.oid ")
+    };
+    let before = &run.checkout_before;
+    let after = run.sandbox().describe_checkout();
+    let kept_before = before.lines().filter(|line| !may_differ(line));
+    let kept_after = after.lines().filter(|line| !may_differ(line));
+    if kept_before.eq(kept_after) {
+        return Findings::new();
+    }
+    vec![(
+        Fault::CheckoutChanged,
+        format!("it was\n{before}\nand is\n{after}"),
+    )]
 }
 
 /// The processes and panes that are left. The product's own get `grace` to go.
@@ -280,7 +317,10 @@ impl<'a> Checker<'a> {
         if !task.is_pi {
             expected += &attempt.to_string();
         }
-        let result = self.sandbox.cli(&["result", "last", name]).stdout;
+        let result = self
+            .sandbox
+            .cli(&["result", text(&self.status["id"]), name])
+            .stdout;
         if !result.contains(&expected) {
             self.add(
                 Fault::LostReport,
@@ -321,24 +361,18 @@ impl<'a> Checker<'a> {
             return;
         };
         // A task that never started may name a branch that does not exist.
-        let changed = self.try_git(&["diff", "--name-only", "--no-renames", "main", branch, "--"]);
+        let changed = self.try_git(&[
+            "diff",
+            "--name-only",
+            "--no-renames",
+            &self.run.commit_before,
+            branch,
+            "--",
+        ]);
         for file in changed.unwrap_or_default().lines() {
             if !file.ends_with(EDIT_SUFFIX) {
                 self.add(Fault::ForeignChange, format!("{branch} changes {file}"));
             }
-        }
-    }
-
-    /// Writers that have no worktree add their files, and nothing else may differ.
-    fn check_checkout(&mut self) {
-        let before = &self.run.checkout_before;
-        let after = self.sandbox.describe_checkout();
-        let without_edits = after.lines().filter(|line| !line.ends_with(EDIT_SUFFIX));
-        if !without_edits.eq(before.lines()) {
-            self.add(
-                Fault::CheckoutChanged,
-                format!("it was\n{before}\nand is\n{after}"),
-            );
         }
     }
 

@@ -1,4 +1,4 @@
-//! Tells when the product is making, saving or removing a worktree, by putting a script in place of Git.
+//! Tells when the product is making, saving or removing a worktree, or landing, by putting a script in place of Git.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,14 +7,33 @@ use crate::support::process::Process;
 use crate::support::sandbox::Sandbox;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum WorktreeStep {
+pub enum WorkStep {
     Make,
+    /// Building the trees and commits that hold the work.
     Save,
+    /// Pointing a ref at one of them.
+    Ref,
     Remove,
+    /// A landing's gate, which notes its own start.
+    Gate,
+    /// Making a commit that is to land.
+    Commit,
+    /// Moving a landing's target.
+    Move,
 }
 
-impl WorktreeStep {
-    pub const ALL: [Self; 3] = [Self::Make, Self::Save, Self::Remove];
+impl WorkStep {
+    pub const OF_WORKTREES: [Self; 4] = [Self::Make, Self::Save, Self::Ref, Self::Remove];
+    /// In the order in which a landing first comes to them.
+    pub const ALL: [Self; 7] = [
+        Self::Save,
+        Self::Ref,
+        Self::Make,
+        Self::Gate,
+        Self::Commit,
+        Self::Remove,
+        Self::Move,
+    ];
 
     /// As `git.sh` writes it.
     pub fn name(self) -> &'static str {
@@ -22,6 +41,10 @@ impl WorktreeStep {
             Self::Make => "make",
             Self::Save => "save",
             Self::Remove => "remove",
+            Self::Ref => "ref",
+            Self::Gate => "gate",
+            Self::Commit => "commit",
+            Self::Move => "move",
         }
     }
 }
@@ -55,10 +78,15 @@ pub fn start_logging(sandbox: &Sandbox) {
         include_str!("git.sh")
     );
     sandbox.install_script("git", &script);
+    // Git calls this hook while it has a ref locked, so the pause makes kills leave lock files behind.
+    sandbox.write_script(
+        ".git/hooks/reference-transaction",
+        r#"if [ "$1" = prepared ] && [ -n "$SOAK_GIT_CALL" ]; then sleep 0.03; fi"#,
+    );
 }
 
 /// The calls for `step` that have begun so far, oldest first.
-pub fn begun(sandbox: &Sandbox, step: WorktreeStep) -> Vec<GitCall> {
+pub fn begun(sandbox: &Sandbox, step: WorkStep) -> Vec<GitCall> {
     let log = fs::read_to_string(log_path(sandbox)).unwrap_or_default();
     let mut calls = Vec::new();
     for line in log.lines() {

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::checks::{self, Fault, Findings};
+use super::landing_checks::PASSED_TREES;
 use super::ledger;
-use super::plan::{Plan, Task};
+use super::plan::{Plan, PlannedLanding, Task};
 use super::seeded_run::SeededRun;
 use crate::environment::{Mux, Server};
 use crate::support::process::Running;
@@ -37,6 +38,7 @@ pub fn test_the_checks() -> usize {
             in_worktree,
         ],
         kills: Vec::new(),
+        landing: None,
     });
     run.execute();
     assert_eq!(
@@ -44,7 +46,77 @@ pub fn test_the_checks() -> usize {
         [],
         "a run in which nothing was killed has faults"
     );
-    inject_into_files(&run) + inject_into_branch(&run) + inject_orphans(&run)
+    inject_into_files(&run)
+        + inject_into_branch(&run)
+        + inject_orphans(&run)
+        + inject_into_landing()
+}
+
+fn inject_into_landing() -> usize {
+    let mut run = SeededRun::new(Plan {
+        mux: Mux::Headless,
+        shell_launch: false,
+        in_background: false,
+        concurrency: 1,
+        isolates_writers: false,
+        tasks: vec![Task {
+            name: "a".into(),
+            writes: true,
+            worktree: true,
+            ..Task::default()
+        }],
+        kills: Vec::new(),
+        landing: Some(PlannedLanding {
+            with_run: false,
+            target: "main",
+            bad_task: None,
+            kills: Vec::new(),
+        }),
+    });
+    run.execute();
+    assert_eq!(
+        checks::examine(&run),
+        [],
+        "a landing in which nothing was killed has faults"
+    );
+    let sandbox = run.sandbox();
+    let landed = sandbox.git(&["rev-parse", "main"]);
+    let scratch = sandbox.root().join("check-1");
+    let cases: [(Fault, &[&str]); 6] = [
+        (Fault::NotLanded, &["reset", "--hard", "main~1"]),
+        (
+            Fault::LandedTwice,
+            &["commit", "--allow-empty", "--reuse-message=HEAD"],
+        ),
+        (Fault::CheckoutChanged, &["rm", "README.md"]),
+        (Fault::CheckoutChanged, &["rm", "*.edit"]),
+        (
+            Fault::MergeUnderWay,
+            &[
+                "merge",
+                "--no-ff",
+                "--no-commit",
+                "--strategy=ours",
+                &branch_of_first_task(&run),
+            ],
+        ),
+        (
+            Fault::ScratchLeft,
+            &["worktree", "add", "--detach", scratch.to_str().unwrap()],
+        ),
+    ];
+    for (fault, command) in cases {
+        sandbox.git(command);
+        assert_found(fault, &checks::examine_records(&run));
+        sandbox.git(&["reset", "--hard", &landed]);
+    }
+    fs::write(sandbox.root().join(PASSED_TREES), "").unwrap();
+    assert_found(Fault::UncheckedTarget, &checks::examine_records(&run));
+    cases.len() + 1
+}
+
+fn branch_of_first_task(run: &SeededRun) -> String {
+    text(&run.status()["tasks"][0]["branch"]).to_owned()
 }
 
 fn inject_into_files(run: &SeededRun) -> usize {

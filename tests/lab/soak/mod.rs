@@ -3,6 +3,7 @@
 mod checks;
 mod git_calls;
 mod injected_faults;
+mod landing_checks;
 mod ledger;
 mod plan;
 mod random;
@@ -15,7 +16,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 
-use self::git_calls::WorktreeStep;
+use self::git_calls::WorkStep;
 use self::plan::{Plan, Target};
 use self::seeded_run::{KillRecord, SeededRun};
 use crate::environment::{Mux, has_real_herdr};
@@ -43,6 +44,7 @@ struct Outcome {
     with_pi: bool,
     with_worktrees: bool,
     isolates_writers: bool,
+    with_landing: bool,
     kills: Vec<KillRecord>,
     failure: Option<String>,
 }
@@ -108,6 +110,7 @@ fn try_seed(seed: u64) -> Outcome {
         with_pi: run.plan.tasks.iter().any(|task| task.is_pi),
         with_worktrees: run.plan.has_worktrees(),
         isolates_writers: run.plan.isolates_writers,
+        with_landing: run.plan.landing.is_some(),
         kills: run.kills.clone(),
         failure: (!faults.is_empty()).then(|| describe_failure(&run, seed, &faults)),
     }
@@ -135,8 +138,14 @@ fn keep_evidence(run: &SeededRun, seed: u64) -> PathBuf {
     let folder = binary().with_file_name("soak").join(seed.to_string());
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();
-    let kept = ["ledger", "git-calls", "tasks.json", "project"]
-        .map(|name| run.sandbox().root().join(name));
+    let kept = [
+        "ledger",
+        "git-calls",
+        landing_checks::PASSED_TREES,
+        "tasks.json",
+        "project",
+    ]
+    .map(|name| run.sandbox().root().join(name));
     Command::new("cp")
         .arg("-Rp")
         .args(kept.iter().filter(|path| path.exists()))
@@ -154,11 +163,12 @@ fn print_summary(outcomes: &[Outcome]) {
         .map(|mux| format!("{} {}", runs(&|outcome| outcome.mux == mux), mux.name()));
     let herdr = if has_real_herdr() { "real" } else { "stand-in" };
     println!(
-        "runs: {} ({herdr}); {} with real Pi, {} with worktrees, {} with automatic isolation",
+        "runs: {} ({herdr}); {} with real Pi, {} with worktrees, {} with automatic isolation, {} landed",
         places.join(", "),
         runs(&|outcome| outcome.with_pi),
         runs(&|outcome| outcome.with_worktrees),
         runs(&|outcome| outcome.isolates_writers),
+        runs(&|outcome| outcome.with_landing),
     );
     for target in [
         Target::Supervisor,
@@ -170,9 +180,9 @@ fn print_summary(outcomes: &[Outcome]) {
             kill.target == Some(target)
         });
     }
-    for step in WorktreeStep::ALL {
-        let title = format!("Kills at a worktree's {}", step.name());
-        print_kills(&title, outcomes, |kill| kill.worktree_step == Some(step));
+    for step in WorkStep::ALL {
+        let title = format!("Kills at the step {}", step.name());
+        print_kills(&title, outcomes, |kill| kill.step == Some(step));
     }
     let failed = runs(&|outcome| outcome.failure.is_some());
     println!("soak: {} passed, {failed} failed", outcomes.len() - failed);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::git_calls::{self, WorktreeStep};
+use super::git_calls::{self, WorkStep};
 use super::random::Random;
 use crate::environment::Mux;
 use crate::support::model::Step;
@@ -12,6 +12,8 @@ use crate::support::sandbox::Sandbox;
 
 /// The share of runs for which [`Plan::isolates_writers`] holds.
 const ISOLATING_PERCENT: usize = 30;
+/// The share of runs with worktrees that are landed.
+const LANDING_PERCENT: usize = 70;
 const SETTINGS_FILE: &str = ".pi/herdr-subagents.json";
 
 #[derive(Debug)]
@@ -24,6 +26,19 @@ pub struct Plan {
     /// overlap get worktrees. Otherwise the concurrency is only a default, and they take turns.
     pub isolates_writers: bool,
     pub tasks: Vec<Task>,
+    pub kills: Vec<PlannedKill>,
+    pub landing: Option<PlannedLanding>,
+}
+
+/// How a run's branches are landed.
+#[derive(Debug)]
+pub struct PlannedLanding {
+    /// By `run --land`, and not by a `land` of its own.
+    pub with_run: bool,
+    /// The current branch, or one that is not checked out.
+    pub target: &'static str,
+    /// The task on whose edits the gate fails.
+    pub bad_task: Option<String>,
     pub kills: Vec<PlannedKill>,
 }
 
@@ -73,7 +88,9 @@ pub enum Trigger {
         choice: usize,
     },
     /// Git is next called for `step`. Its caller is killed, and Git too if `with_git`, as in a power cut.
-    Worktree { step: WorktreeStep, with_git: bool },
+    Git { step: WorkStep, with_git: bool },
+    /// A landing's gate next begins.
+    Gate { target: Target },
 }
 
 impl Plan {
@@ -97,6 +114,7 @@ impl Plan {
             isolates_writers: random.percent(ISOLATING_PERCENT),
             tasks: Vec::new(),
             kills: Vec::new(),
+            landing: None,
         };
         let worktree_percent = random.pick(&[0, 15, 50]);
         let writer_percent = if plan.isolates_writers { 60 } else { 25 };
@@ -108,7 +126,7 @@ impl Plan {
         }
         for _ in 0..random.in_range(2..=6) {
             let kill = if plan.has_worktrees() && random.percent(40) {
-                PlannedKill::at_worktree_step(random)
+                PlannedKill::at_git_call(random)
             } else {
                 PlannedKill::after_progress(random, &targets)
             };
@@ -116,16 +134,19 @@ impl Plan {
         }
         // A kill whose moment has passed would wait for the run's end, and so waste all the kills after it.
         plan.kills.sort_by_key(|kill| match kill.trigger {
-            Trigger::Worktree {
-                step: WorktreeStep::Make,
+            Trigger::Git {
+                step: WorkStep::Make,
                 ..
             } => 0,
-            Trigger::Worktree {
-                step: WorktreeStep::Remove,
+            Trigger::Git {
+                step: WorkStep::Remove,
                 ..
             } => 2,
             _ => 1,
         });
+        if plan.has_worktrees() && random.percent(LANDING_PERCENT) {
+            plan.landing = Some(PlannedLanding::random(random, &plan.tasks));
+        }
         plan
     }
 
@@ -153,11 +174,21 @@ impl Plan {
     pub fn install(&self, sandbox: &Sandbox) -> String {
         sandbox.install_script("work", include_str!("work.sh"));
         let launch = if self.shell_launch { "shell" } else { "direct" };
-        let settings = json!({ "defaultConcurrency": self.concurrency, "launch": launch });
+        let mut settings = json!({ "defaultConcurrency": self.concurrency, "launch": launch });
+        if let Some(landing) = &self.landing {
+            sandbox.install_script("landing-gate", include_str!("gate.sh"));
+            let bad_task = landing.bad_task.as_deref().unwrap_or_default();
+            settings["landGate"] = format!("exec landing-gate {bad_task}").into();
+        }
         sandbox.write(SETTINGS_FILE, settings.to_string());
         sandbox.git(&["add", SETTINGS_FILE]);
         // Naming the file keeps what the user has staged out of the commit.
         sandbox.git(&["commit", "--message", "Add settings", "--", SETTINGS_FILE]);
+        if let Some(landing) = &self.landing
+            && landing.target != "main"
+        {
+            sandbox.git(&["branch", landing.target]);
+        }
         if self.has_worktrees() {
             git_calls::start_logging(sandbox);
         }
@@ -243,7 +274,48 @@ impl Task {
     }
 }
 
+impl PlannedLanding {
+    fn random(random: &mut Random, tasks: &[Task]) -> Self {
+        let with_run = random.percent(35);
+        let writers: Vec<&Task> = tasks.iter().filter(|task| task.writes).collect();
+        // Only `land` has `--no-resolve` and `--into`.
+        let has_bad_task = !with_run && random.percent(30);
+        let is_elsewhere = !with_run && random.percent(25);
+        let mut kills = Vec::new();
+        for step in WorkStep::ALL {
+            let percent = if step == WorkStep::Move { 70 } else { 35 };
+            if random.percent(percent) {
+                kills.push(PlannedKill::in_landing(random, step));
+            }
+        }
+        Self {
+            with_run,
+            target: if is_elsewhere { "release" } else { "main" },
+            bad_task: has_bad_task.then(|| random.pick(&writers).name.clone()),
+            kills,
+        }
+    }
+}
+
 impl PlannedKill {
+    fn in_landing(random: &mut Random, step: WorkStep) -> Self {
+        let trigger = if step == WorkStep::Gate {
+            Trigger::Gate {
+                target: random.pick(&[Target::Supervisor, Target::Wrapper]),
+            }
+        } else {
+            Trigger::Git {
+                step,
+                with_git: random.percent(60),
+            }
+        };
+        Self {
+            resumes: random.pick(&[1, 1, 2]),
+            trigger,
+            delay: Duration::from_millis(random.in_range(0..=120) as u64),
+        }
+    }
+
     fn after_progress(random: &mut Random, targets: &[Target]) -> Self {
         let target = random.pick(targets);
         let mut resumes = random.pick(&[0, 0, 1, 1, 2]);
@@ -262,14 +334,14 @@ impl PlannedKill {
         }
     }
 
-    fn at_worktree_step(random: &mut Random) -> Self {
+    fn at_git_call(random: &mut Random) -> Self {
         Self {
             resumes: random.pick(&[1, 1, 2]),
-            trigger: Trigger::Worktree {
-                step: random.pick(&WorktreeStep::ALL),
+            trigger: Trigger::Git {
+                step: random.pick(&WorkStep::OF_WORKTREES),
                 with_git: random.percent(50),
             },
-            // The real Git starts after 40 ms.
+            // The real Git starts after 20 ms.
             delay: Duration::from_millis(random.in_range(0..=60) as u64),
         }
     }

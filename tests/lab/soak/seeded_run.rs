@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::git_calls::{self, WorktreeStep};
-use super::ledger;
-use super::plan::{Plan, Target, Trigger};
+use super::checks::Findings;
+use super::git_calls::{self, GitCall, WorkStep};
+use super::plan::{Plan, PlannedKill, Target, Trigger};
+use super::{landing_checks, ledger};
 use crate::environment::Environment;
 use crate::support::process::{self, Process, Running};
-use crate::support::sandbox::Sandbox;
+use crate::support::sandbox::{Sandbox, paths_below};
 use crate::support::{patience, text};
 
 const POLL: Duration = Duration::from_millis(3);
+const STATUS_POLL: Duration = Duration::from_millis(50);
 /// How long a kill looks for its target before it counts as a miss.
 const SEARCH_TIME: Duration = Duration::from_millis(300);
 
@@ -32,6 +34,13 @@ pub struct SeededRun {
     pub seen_completed: BTreeMap<String, usize>,
     /// What [`Sandbox::describe_checkout`] said before the run.
     pub checkout_before: String,
+    /// The commit of `main` before the run.
+    pub commit_before: String,
+    pub findings_after_kills: Findings,
+    /// That of the run of the plan's tasks, once it is on record.
+    run_id: Option<String>,
+    /// The plan's tasks have ended, and their landing is due or has begun.
+    is_landing: bool,
     log: Vec<String>,
 }
 
@@ -40,7 +49,7 @@ pub struct SeededRun {
 pub struct KillRecord {
     /// `None` if it was meant for a caller of Git, and found none.
     pub target: Option<Target>,
-    pub worktree_step: Option<WorktreeStep>,
+    pub step: Option<WorkStep>,
     pub hit: bool,
     pub during_resume: bool,
 }
@@ -57,6 +66,10 @@ impl SeededRun {
             kills: Vec::new(),
             seen_completed: BTreeMap::new(),
             checkout_before: environment.sandbox.describe_checkout(),
+            commit_before: environment.sandbox.git(&["rev-parse", "main"]),
+            findings_after_kills: Vec::new(),
+            run_id: None,
+            is_landing: false,
             log: Vec::new(),
             plan,
             environment,
@@ -67,40 +80,126 @@ impl SeededRun {
         &self.environment.sandbox
     }
 
+    /// What `status` prints for the run of the plan's tasks, which need not be the last.
+    pub fn status(&self) -> Value {
+        let id = self.run_id.as_deref().unwrap_or("last");
+        self.sandbox().json(&["status", id], 0)
+    }
+
     pub fn execute(&mut self) {
         self.start_or_resume(1);
         for kill in std::mem::take(&mut self.plan.kills) {
-            if !self.has_running_command() {
-                self.start_or_resume(kill.resumes);
-            }
-            let record = match kill.trigger {
-                Trigger::Ledger {
-                    lines,
-                    target,
-                    choice,
-                } => {
-                    self.wait_for_ledger(lines);
-                    sleep(kill.delay);
-                    self.kill_target(target, choice)
-                }
-                Trigger::Worktree { step, with_git } => {
-                    self.kill_caller_of_git(step, kill.delay, with_git)
-                }
-            };
-            if record.target == Some(Target::Supervisor) {
-                // Its command takes a moment to end, and until then the next kill would start no `resume`.
-                self.search(|_| None::<()>);
-            }
-            self.kills.push(record);
-            self.observe();
+            self.carry_out(&kill);
         }
+        let Some(landing) = &mut self.plan.landing else {
+            return self.resume_to_the_end();
+        };
+        let kills = std::mem::take(&mut landing.kills);
+        if landing.with_run {
+            self.wait_for_last_task();
+        } else {
+            self.resume_to_the_end();
+        }
+        self.is_landing = true;
+        for kill in kills {
+            self.carry_out(&kill);
+        }
+        self.resume_to_the_end();
+    }
+
+    fn carry_out(&mut self, kill: &PlannedKill) {
+        if !self.has_running_command() {
+            self.start_or_resume(kill.resumes);
+        }
+        let record = match kill.trigger {
+            Trigger::Ledger {
+                lines,
+                target,
+                choice,
+            } => {
+                self.wait_for_ledger(lines);
+                sleep(kill.delay);
+                self.kill_target(target, choice)
+            }
+            Trigger::Git { step, with_git } => self.kill_caller_of_git(step, kill.delay, with_git),
+            Trigger::Gate { target } => {
+                self.wait_for_call(WorkStep::Gate);
+                sleep(kill.delay);
+                KillRecord {
+                    step: Some(WorkStep::Gate),
+                    ..self.kill_target(target, 0)
+                }
+            }
+        };
+        if record.target == Some(Target::Supervisor) {
+            // Its command takes a moment to end, and until then the next kill would start no `resume`.
+            self.search(|_| None::<()>);
+        }
+        self.kills.push(record);
+        self.observe();
+        let findings = landing_checks::examine_at_any_moment(self);
+        self.findings_after_kills.extend(findings);
+    }
+
+    /// Returns once the plan's own tasks have ended, so that the next kill falls into the landing.
+    fn wait_for_last_task(&mut self) {
+        let started = Instant::now();
+        while self.observe().is_none() || self.status()["completedAt"].is_null() {
+            assert!(
+                started.elapsed() < patience(),
+                "gave up waiting for the tasks"
+            );
+            if !self.has_running_command() {
+                self.start_or_resume(1);
+            }
+            sleep(STATUS_POLL);
+        }
+    }
+
+    /// One `resume` must do, unless it asks the user to remove a lock file of Git's.
+    fn resume_to_the_end(&mut self) {
         self.wait_for_commands();
-        let has_ended = self
-            .observe()
-            .is_some_and(|run| run["completedAt"].is_string());
-        if !has_ended {
+        if !self.has_ended() {
             self.start_or_resume(1);
             self.wait_for_commands();
+        }
+        if self.remove_named_locks() {
+            self.start_or_resume(1);
+            self.wait_for_commands();
+        }
+        self.observe();
+    }
+
+    fn has_ended(&mut self) -> bool {
+        self.observe().is_some_and(|run| {
+            run["completedAt"].is_string() && self.is_landing == is_landing(&run)
+        })
+    }
+
+    /// Does as a user who is told of lock files that a killed Git left. Says whether there were any.
+    fn remove_named_locks(&mut self) -> bool {
+        let said: String = self.commands.iter().map(Running::stderr).collect();
+        let mut has_removed = false;
+        for path in paths_below(self.sandbox().project.join(".git")) {
+            let name = path.to_string_lossy();
+            if name.ends_with(".lock") && said.contains(name.as_ref()) {
+                self.note(&format!("removed {name}, as told"));
+                has_removed |= std::fs::remove_file(&path).is_ok();
+            }
+        }
+        has_removed
+    }
+
+    /// Git locks this file to delete any ref. Left behind, it stops every such deletion in the
+    /// repository, and only the user can know that none of their own is under way.
+    fn remove_abandoned_packed_refs_lock(&mut self) {
+        let path = self.sandbox().project.join(".git/packed-refs.lock");
+        let started = Instant::now();
+        while path.exists() && started.elapsed() < SEARCH_TIME {
+            sleep(POLL);
+        }
+        if std::fs::remove_file(path).is_ok() {
+            self.note("removed packed-refs.lock");
         }
     }
 
@@ -121,18 +220,24 @@ impl SeededRun {
             .push(format!("{millis:>5} ms, after ledger line {line}: {event}"));
     }
 
-    /// Resumes the run, or starts it if it is not on record, as when its first supervisor died very early.
+    /// Resumes the run or its landing, or starts it if it is not on record, as when its first supervisor died very early.
     fn start_or_resume(&mut self, resumes: usize) {
         if resumes == 0 {
             return;
         }
         self.environment.ensure_server();
-        self.has_resumed = !self.commands.is_empty() && self.observe().is_some();
-        let mut args = if self.has_resumed {
-            vec!["resume", "last"]
-        } else {
-            vec!["run", &self.task_file]
+        let last = self.observe();
+        let mut args = match (&last, &self.plan.landing) {
+            (None, Some(landing)) if landing.with_run => vec!["run", &self.task_file, "--land"],
+            (None, _) => vec!["run", &self.task_file],
+            (Some(run), Some(landing))
+                if self.is_landing && !landing.with_run && !is_landing(run) =>
+            {
+                vec!["land", "last", "--no-resolve", "--into", landing.target]
+            }
+            (Some(_), _) => vec!["resume", "last"],
         };
+        self.has_resumed = args[0] == "resume";
         if self.plan.in_background {
             args.extend(["--wait", "1h"]);
         }
@@ -178,7 +283,7 @@ impl SeededRun {
         self.note(&format!("kill {target:?}: {outcome}"));
         KillRecord {
             target: Some(target),
-            worktree_step: None,
+            step: None,
             hit: killed.is_some(),
             during_resume,
         }
@@ -201,24 +306,29 @@ impl SeededRun {
         Some(format!("{} {}", found.pid, found.command))
     }
 
-    /// Waits for the next call of Git for `step`, and kills the caller `delay` later.
-    fn kill_caller_of_git(
-        &mut self,
-        step: WorktreeStep,
-        delay: Duration,
-        with_git: bool,
-    ) -> KillRecord {
+    /// The next call for `step`, or `None` if every command ends first.
+    fn wait_for_call(&mut self, step: WorkStep) -> Option<GitCall> {
         let earlier_calls = git_calls::begun(self.sandbox(), step).len();
         self.wait_until("a call of Git", |sandbox| {
             git_calls::begun(sandbox, step).len() > earlier_calls
         });
-        let call = git_calls::begun(self.sandbox(), step)
+        git_calls::begun(self.sandbox(), step)
             .get(earlier_calls)
-            .copied();
+            .copied()
+    }
+
+    /// Waits for the next call of Git for `step`, and kills the caller `delay` later.
+    fn kill_caller_of_git(
+        &mut self,
+        step: WorkStep,
+        delay: Duration,
+        with_git: bool,
+    ) -> KillRecord {
+        let call = self.wait_for_call(step);
         sleep(delay);
         let mut record = KillRecord {
             target: None,
-            worktree_step: Some(step),
+            step: Some(step),
             hit: false,
             during_resume: self.has_resumed && self.has_running_command(),
         };
@@ -242,7 +352,10 @@ impl SeededRun {
                 Target::Supervisor
             });
         }
-        self.note(&format!("kill at a worktree's {}: {outcome}", step.name()));
+        self.note(&format!("kill at the step {}: {outcome}", step.name()));
+        if record.hit && with_git {
+            self.remove_abandoned_packed_refs_lock();
+        }
         record
     }
 
@@ -290,6 +403,14 @@ impl SeededRun {
             "status found damage: {}",
             run["damaged"]
         );
+        if self.run_id.is_none() {
+            let id = if is_landing(&run) {
+                "parentRunId"
+            } else {
+                "id"
+            };
+            self.run_id = Some(text(&run[id]).to_owned());
+        }
         let length = ledger::length(self.sandbox());
         for task in run["tasks"].as_array().unwrap() {
             if task["status"] == "completed" {
@@ -299,6 +420,11 @@ impl SeededRun {
         }
         Some(run)
     }
+}
+
+/// No other run of the soak has a parent.
+pub fn is_landing(run: &Value) -> bool {
+    run["parentRunId"].is_string()
 }
 
 /// Pi takes its name for a title once it has started.
