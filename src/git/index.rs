@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::files::{GITLINK_MODE, split_entry};
-use super::{Git, Gitlink, records};
+use super::{Git, Gitlink, records, to_path};
 use crate::model::error::{IoContext, Result};
 
 pub struct ScratchIndex {
@@ -50,6 +50,22 @@ impl ScratchIndex {
 
     fn path(&self) -> PathBuf {
         self.folder.path().join("index")
+    }
+
+    /// Makes Git look at the files on disk that it has been told to take as unchanged.
+    pub fn unhide_files(&self) -> Result<()> {
+        let listing = self.git.run(&["ls-files", "-z", "-v"])?;
+        // The tag is `S` for `--skip-worktree`, and in lower case for `--assume-unchanged`.
+        let is_hidden = |record: &&[u8]| matches!(record.first(), Some(b'S' | b'a'..=b'z'));
+        let hidden = records(&listing)
+            .filter(is_hidden)
+            .filter_map(|record| record.get(2..));
+        let on_disk: Vec<PathBuf> = hidden
+            .map(to_path)
+            .filter(|path| self.git.folder().join(path).is_file())
+            .collect();
+        self.with_paths(&["update-index", "--no-assume-unchanged"], &on_disk)?;
+        self.with_paths(&["update-index", "--no-skip-worktree"], &on_disk)
     }
 
     /// The files that differ from this index: changed, deleted, or untracked and not ignored.
@@ -199,6 +215,13 @@ impl Git {
             return Ok(tree.to_owned());
         }
         let index = ScratchIndex::of_tree(self, tree)?;
+        index.take_from(source, paths)?;
+        index.write_tree()
+    }
+
+    /// A tree that has nothing but `paths`, as they are in the tree `source`.
+    pub fn tree_of_files(&self, source: &str, paths: &[PathBuf]) -> Result<String> {
+        let index = ScratchIndex::empty(self)?;
         index.take_from(source, paths)?;
         index.write_tree()
     }

@@ -34,7 +34,7 @@ Replies carry summaries and paths; `result` has the full text. A run goes on whe
 const START: &str = "Start a run of subagents, and return its id. Give one of `tasks`, `script` and `workflow`.
 A child sees none of your conversation, so its prompt must hold the goal, the relevant paths, and what to hand back. \
 The default persona, `worker`, edits files; `explorer`, `reviewer` and `analyst` only read. Readers can run side by side \
-(set `concurrency`); a writer runs beside others only with `worktree: true`. `needs` orders tasks.
+(set `concurrency`); writers that could overlap each get a worktree and a branch. `needs` orders tasks.
 A `script` is for steps that depend on results. It is the body of an async JavaScript function: \
 `await runs.run(key, {agent, prompt, ...})` runs one task and throws if it fails; `await runs.all([{key, prompt, ...}])` \
 runs several and does not. A result has `ok`, `output`, and `structuredOutput` if the task had an `outputSchema`. What the \

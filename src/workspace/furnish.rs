@@ -9,7 +9,7 @@ use super::copy::Copier;
 use super::instructions;
 use super::scan::is_record;
 use crate::config::document;
-use crate::git::Git;
+use crate::git::{Git, is_checkout};
 use crate::model::error::{IoContext, Result};
 use crate::model::limits;
 use crate::model::paths::path_list;
@@ -59,6 +59,9 @@ impl Furnishing {
         if place.as_os_str().is_empty() {
             furnishing.link(&worktree.links);
         }
+        if let Ok(hooks) = git.text(&["config", "core.hooksPath"]) {
+            furnishing.include_hooks(&ignored, Path::new(&hooks));
+        }
         let ignored_paths = ignored.iter().map(|entry| entry.path.as_path());
         furnishing.instructions = instructions::untracked_inside(&git, ignored_paths)?;
         Ok(furnishing)
@@ -92,6 +95,20 @@ impl Furnishing {
                 self.copies.push(path);
             }
         }
+    }
+
+    /// Git silently runs no hooks where their folder is missing, as Husky's ignored one would be.
+    fn include_hooks(&mut self, ignored: &[Ignored], hooks: &Path) {
+        let hooks = hooks.strip_prefix(".").unwrap_or(hooks);
+        let mut matching = vec![hooks.to_owned()];
+        matching.extend(
+            ignored
+                .iter()
+                .map(|entry| entry.path.clone())
+                .filter(|path| path.starts_with(hooks)),
+        );
+        self.include(ignored, matching);
+        self.left_behind.retain(|path| path != hooks);
     }
 
     /// A link takes the place of any copy below it.
@@ -144,7 +161,7 @@ pub fn notices(worktree: &Worktree) -> Result<Vec<String>> {
     let mut notices = Vec::new();
     let mut left_behind = Furnishing::plan(worktree, &git, Path::new(""))?.left_behind;
     for link in git.gitlinks()? {
-        if crate::git::is_checkout(&git.folder().join(&link.path)) {
+        if is_checkout(&git.folder().join(&link.path)) {
             let inside = Furnishing::plan(worktree, &git, &link.path)?.left_behind;
             left_behind.extend(inside.iter().map(|path| link.path.join(path)));
         }
@@ -154,6 +171,13 @@ pub fn notices(worktree: &Worktree) -> Result<Vec<String>> {
             "worktrees will not have your ignored {}; {INCLUDE_FILE} chooses what is copied, and the worktreeLink setting what is linked",
             path_list(&left_behind)
         ));
+    }
+    let mut nested = git.untracked()?;
+    nested.retain(|path| {
+        is_checkout(&git.folder().join(path)) && !is_record(path) && !worktree.links.contains(path)
+    });
+    if worktree.automatic && !nested.is_empty() {
+        notices.push(format!("worktrees will not have the untracked repositories {}; the worktreeLink setting can link them", path_list(&nested)));
     }
     for link in &worktree.links {
         let tracked = [

@@ -27,6 +27,7 @@ pub fn scan(
     is_left_out: impl Fn(&Path) -> bool,
 ) -> Result<Scan> {
     let index = ScratchIndex::copy_of(git)?;
+    index.unhide_files()?;
     let mut files = Vec::new();
     let mut nested = Vec::new();
     for path in index.differing_files()?.into_iter().unique() {

@@ -31,7 +31,9 @@ const TaskParameters = Type.Object({
 	cwd: text("The folder to work in"),
 	needs: Type.Optional(Type.Array(Type.String(), { description: "Names of tasks that must complete first" })),
 	worktree: Type.Optional(
-		Type.Union([Type.Boolean(), Type.String()], { description: "true for its own Git checkout" }),
+		Type.Union([Type.Boolean(), Type.String(), Type.Array(Type.String())], {
+			description: "true for its own Git checkout",
+		}),
 	),
 	gate: text("A shell line that must pass for the task to count as completed"),
 	timeout: text("Such as 15m"),
@@ -175,7 +177,7 @@ export default function (pi: ExtensionAPI): void {
 		description:
 			"Delegate tasks to subagents that run in panes the user can watch, and get each one's summary and result path. " +
 			"It returns when the run ends or a child asks a question. A child sees only its prompt, unless it forks. " +
-			"Readers can run side by side; a writer only with `worktree`. Beside `tasks`, agent, model, thinking and " +
+			"Readers can run side by side; writers then get a branch each. Beside `tasks`, agent, model, thinking and " +
 			"context are defaults for all of them.",
 		promptSnippet: "Delegate tasks to subagents in visible panes",
 		parameters: StartParameters,

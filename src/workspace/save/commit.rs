@@ -32,7 +32,8 @@ struct RepositoryUpdate {
     files: String,
     position: Position,
     /// A submodule's new commits must be copied to the user's checkout, since this clone will go.
-    needs_export: bool,
+    /// This is the commit that they follow.
+    exports_from: Option<String>,
 }
 
 /// The trees of one repository after a writer's changes.
@@ -93,7 +94,7 @@ impl<'a> Saver<'a> {
             found,
             files: state.files.clone(),
             position: state.position.clone(),
-            needs_export,
+            exports_from: needs_export.then(|| before.position.branch.clone()),
         });
         Ok(state)
     }
@@ -339,8 +340,8 @@ impl<'a> Saver<'a> {
 
     pub fn apply(&mut self) -> Result<()> {
         for update in std::mem::take(&mut self.updates) {
-            if update.needs_export {
-                self.export(&update)?;
+            if let Some(before) = &update.exports_from {
+                self.export(&update, before)?;
             }
             if update.files != update.found.tree {
                 update
@@ -356,7 +357,7 @@ impl<'a> Saver<'a> {
 
     /// Puts a submodule's commits on a branch in the user's own copy of that submodule, from where
     /// the merged work can be checked out and pushed.
-    fn export(&self, update: &RepositoryUpdate) -> Result<()> {
+    fn export(&self, update: &RepositoryUpdate, before: &str) -> Result<()> {
         let branch = &self.workspace.worktree.branch;
         let clone = self.workspace.worktree.path.join(&update.place);
         let mut refspecs = vec![format!("+{}:refs/heads/{branch}", update.position.branch)];
@@ -366,7 +367,24 @@ impl<'a> Saver<'a> {
         self.workspace
             .source
             .in_folder(&update.place)
-            .fetch_commits(&clone, &refspecs)
+            .fetch_commits(&clone, &refspecs)?;
+        self.keep_changed_files(update, before)
+    }
+
+    /// A submodule's repository is easily deleted and cloned again, and the task's branch would then
+    /// point at nothing. So the files that changed are kept in the main repository too, until `cleanup`.
+    fn keep_changed_files(&self, update: &RepositoryUpdate, before: &str) -> Result<()> {
+        let git = self.workspace.git().in_folder(&update.place);
+        let tip = &update.position.branch;
+        let files = git.tree_of_files(tip, &git.changed_between(before, tip)?)?;
+        let commit = git.private_commit(&files, &[])?;
+        let refspec = format!(
+            "+{commit}:refs/{}/submodule-files-{tip}",
+            self.workspace.worktree.branch
+        );
+        self.workspace
+            .source
+            .fetch_commits(git.folder(), &[refspec])
     }
 }
 

@@ -247,3 +247,29 @@ fn a_sparse_checkout_stays_sparse_and_loses_nothing() {
     assert_eq!(on_branch(&sandbox, &run["tasks"][0], "out/file"), "out");
     assert_no_worktrees(&sandbox);
 }
+
+#[test]
+fn edits_that_git_was_told_to_overlook_and_ignored_hooks_come_along() {
+    let sandbox = Sandbox::new();
+    for (file, flag) in [
+        ("skipped", "--skip-worktree"),
+        ("assumed", "--assume-unchanged"),
+    ] {
+        sandbox.commit(file, "committed\n");
+        sandbox.git(&["update-index", flag, file]);
+        sandbox.write(file, "mine\n");
+    }
+    sandbox.write(".worktreeinclude", "");
+    sandbox.write(".husky/_/.gitignore", "*\n");
+    sandbox.write_script(".husky/_/post-checkout", "echo hooked > by-hook");
+    sandbox.git(&["config", "core.hooksPath", ".husky/_"]);
+    sandbox.git(&["init", "--quiet", "nested"]);
+    let tasks = sandbox.tasks(json!([
+        plain_writer("a", "cat skipped assumed by-hook"),
+        plain_writer("b", "true")
+    ]));
+    let finished = sandbox.cli(&["run", &tasks, "-j", "2", "--json"]).exits(0);
+    assert_contains(&finished.stderr, "untracked repositories nested/");
+    assert_eq!(column(&finished.json(), "branch"), json!([null, null]));
+    assert_eq!(sandbox.result("a"), "mine\nmine\nhooked\n");
+}

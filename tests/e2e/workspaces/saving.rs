@@ -105,6 +105,12 @@ fn work_in_a_submodule_is_merged_and_can_be_checked_out_without_the_users_edits_
         0,
     );
     assert_eq!(column(&run, "changedFiles"), json!([[SUBMODULE], null]));
+    let kept = sandbox.git(&[
+        "for-each-ref",
+        "--format=%(refname)",
+        "refs/herdr-subagents/*/a/submodule-files-*",
+    ]);
+    assert_eq!(sandbox.git(&["show", &format!("{kept}:new")]), "mine");
     assert_no_worktrees(&sandbox);
 
     sandbox.json(&["merge", "last"], 0);
