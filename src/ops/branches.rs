@@ -84,13 +84,15 @@ pub fn select(
         else {
             continue;
         };
+        let workspace = Workspace::of(&worktree);
+        workspace.finish_abandoned_visit()?;
         // A worktree that the user did not ask for, and in which nothing changed, is not worth a word.
         let is_empty = worktree.automatic
             && users
                 .iter()
                 .all(|task| task.is_completed() && task.branch().is_none())
-            && Workspace::of(&worktree).changed_files()?.is_empty()
-            && !Workspace::of(&worktree).holds_unsaved_work();
+            && workspace.changed_files()?.is_empty()
+            && !workspace.holds_unsaved_work();
         if is_empty && !is_named {
             continue;
         }

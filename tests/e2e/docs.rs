@@ -80,6 +80,7 @@ pages_with_examples! {
     the_examples_of_pipelines_run: "pipelines.md",
     the_examples_of_worktrees_run: "worktrees.md",
     the_examples_of_landing_run: "landing.md",
+    the_examples_of_reviewing_run: "reviewing.md",
     the_examples_of_scripts_run: "scripts.md",
     the_examples_of_settings_run: "settings.md",
     the_examples_of_runners_run: "runners.md",
