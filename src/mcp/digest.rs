@@ -1,5 +1,8 @@
 //! Runs, results and errors, cut to a size that a model's context can bear.
 
+use std::fmt::Display;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arguments::ORIGIN;
@@ -96,9 +99,9 @@ fn brief(text: &str) -> String {
 }
 
 /// The value itself, or if it is large, a note that says where to get it.
-fn brief_json(value: &Value) -> Value {
+fn brief_json(value: &(impl Serialize + Display)) -> Value {
     match value.to_string().len() {
-        ..=FIELD_WIDTH => value.clone(),
+        ..=FIELD_WIDTH => json!(value),
         bytes => format!("({bytes} bytes: `result` has it)").into(),
     }
 }

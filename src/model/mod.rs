@@ -11,6 +11,7 @@ pub mod mail;
 pub mod pane;
 pub mod paths;
 pub mod report;
+pub mod report_data;
 pub mod run;
 pub mod runners;
 pub mod spec;

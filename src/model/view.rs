@@ -11,6 +11,7 @@ use super::error::{Code, Error, Result};
 use super::id::Id;
 use super::landing::LandingView;
 use super::report::Document;
+use super::report_data::ReportData;
 use super::run::RunStatus;
 use super::task::{ErrorKind, TaskStatus};
 use super::text;
@@ -92,7 +93,7 @@ impl RunView {
         let verdicts = self
             .tasks
             .iter()
-            .filter_map(|task| Some((task.completed_at, task.data.as_ref()?["verdict"].as_str()?)));
+            .filter_map(|task| Some((task.completed_at, task.verdict()?)));
         verdicts
             .max()
             .is_some_and(|(_, verdict)| verdict.trim().eq_ignore_ascii_case("blocked"))
@@ -146,7 +147,7 @@ pub struct TaskView {
     pub attempts: u32,
     pub summary: Option<String>,
     pub documents: Vec<Document>,
-    pub data: Option<Value>,
+    pub data: Option<ReportData>,
     pub error: Option<String>,
     pub error_kind: Option<ErrorKind>,
     pub attention: Option<String>,
@@ -219,6 +220,11 @@ impl TaskView {
             started_at: None,
             completed_at: None,
         }
+    }
+
+    /// The `verdict` in its report's data, as a reviewer gives one.
+    pub fn verdict(&self) -> Option<&str> {
+        self.data.as_ref()?.verdict()
     }
 
     pub fn title(&self) -> &str {

@@ -238,7 +238,7 @@ fn blocking_judge<'a>(
         .iter()
         .chain(all_tasks.iter().filter(reviews_it));
     let verdicts = judges.filter_map(|task| {
-        let verdict = view.task(&task.spec.name).ok()?.data.as_ref()?["verdict"].as_str()?;
+        let verdict = view.task(&task.spec.name).ok()?.verdict()?;
         Some((task.settlement_number(), verdict, task.spec.name.as_str()))
     });
     let (_, verdict, judge) = verdicts.max()?;

@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::TaskDir;
@@ -186,12 +187,32 @@ impl AttemptDir {
         files::read_json(&self.seal_path()).ok().flatten()
     }
 
+    /// Whether someone set out to write a report or a seal, and neither is there. Nothing else takes the seal's lock,
+    /// and its empty file can be made on a disk that has no room for anything more.
+    pub fn failed_to_record_its_end(&self) -> bool {
+        self.seal_lock_path().exists()
+            && !self.seal_path().is_file()
+            && !self.report_path().is_file()
+    }
+
     /// The report that stands: none if the attempt was sealed before it came.
+    ///
+    /// Large data takes much memory in this form. [`Self::report_without_data`] serves most readers.
     pub fn report(&self) -> Option<Report> {
-        let mut report: Report = files::read_json(&self.report_path()).ok()??;
+        self.report_with()
+    }
+
+    /// Like [`Self::report`], and skips over the data.
+    pub fn report_without_data(&self) -> Option<Report<IgnoredAny>> {
+        self.report_with()
+    }
+
+    /// Like [`Self::report`], and reads the data as a `Data`.
+    pub fn report_with<Data: DeserializeOwned>(&self) -> Option<Report<Data>> {
+        let mut report: Report<Data> = files::read_json(&self.report_path()).ok()??;
         if self
             .seal()
-            .is_some_and(|seal| seal != Self::ending_of(&report))
+            .is_some_and(|seal| seal != Self::ending_of(&report.with_data(None)))
         {
             return None;
         }
@@ -216,9 +237,10 @@ impl AttemptDir {
 
     /// How far the attempt has come. `gated` says whether its task has a gate.
     pub fn verdict(&self, gated: bool) -> Verdict {
-        let ending = self
-            .seal()
-            .or_else(|| self.report().as_ref().map(Self::ending_of));
+        let ending = self.seal().or_else(|| {
+            let report = self.report_without_data()?;
+            Some(Self::ending_of(&report.with_data(None)))
+        });
         match ending {
             None => Verdict::Open,
             Some(Ending::Completed) if gated => match files::read_json(&self.gate_path()) {

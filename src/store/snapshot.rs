@@ -112,7 +112,7 @@ fn add_work(view: &mut TaskView, attempt: &AttemptDir) {
     view.session_path = existing(attempt.session_path());
     view.screen_path = existing(attempt.screen_path());
     view.gate_output_path = existing(attempt.gate_output_path());
-    if let Some(report) = attempt.report() {
+    if let Some(report) = attempt.report_with() {
         view.report_path = Some(attempt.report_path());
         view.summary = Some(report.summary);
         view.documents = report.documents;

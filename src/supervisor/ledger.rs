@@ -337,7 +337,7 @@ impl RunLedger {
         let task = &mut self.tasks[index];
         let task_dir = self.dir.task(task);
         let attempt = task_dir.attempt(task.attempts);
-        let report = attempt.report().filter(|_| task.is_running());
+        let report = attempt.report_without_data().filter(|_| task.is_running());
         if report.is_some() {
             files::copy_if_present(&attempt.report_path(), &task_dir.report_path())?;
         }

@@ -192,7 +192,7 @@ impl std::fmt::Display for ChangeSize {
 
 impl TaskOverview {
     fn of(task: &TaskView, time: Time) -> Self {
-        let verdict = task.data.as_ref().and_then(|data| data["verdict"].as_str());
+        let verdict = task.verdict();
         Self {
             order: task.order,
             name: task.name.clone(),
