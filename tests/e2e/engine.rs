@@ -1,5 +1,8 @@
 //! Trouble around a run: it is not charged to a task, it does not deafen the supervisor, and it never passes in silence.
 
+#[cfg(target_os = "linux")]
+mod full_disk;
+
 use std::fs;
 
 use nix::sys::signal::Signal;
@@ -142,4 +145,18 @@ fn a_detached_supervisor_logs_its_steps_and_no_secret() {
     assert_contains(&log, "WrapperReady");
     assert_contains(&log, "Settle(0, Completed)");
     assert!(!log.contains("a-secret"));
+}
+
+#[test]
+fn a_shell_that_discards_input_for_as_long_as_it_comes_still_starts_the_task() {
+    let mut sandbox = Sandbox::new();
+    // It starts only after a silence that is longer than the first pause between two typings.
+    let discard = "bash -c 'read -r line; while read -r -t 2 line; do :; done'";
+    let shell = sandbox.install_script("discarding-shell", &format!("{discard}; exec /bin/sh"));
+    sandbox.set_env("SHELL", shell.to_str().unwrap());
+    let _herdr = sandbox.enter_herdr();
+    sandbox.settings(json!({ "launch": "shell" }));
+    let run = sandbox.run(json!({ "command": "echo once >> log" }), 0);
+    assert_eq!(column(&run, "attempts"), json!([1]));
+    assert_eq!(sandbox.read("log"), "once\n");
 }

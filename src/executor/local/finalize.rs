@@ -43,9 +43,11 @@ impl Finalization {
         let was_unclaimed = dir.claim()?;
         lock::wait_until_free(&dir.lock_path());
         let spec = dir.spec()?;
+        // This must be asked before we seal the attempt ourselves.
+        let is_unrecorded = self.called_off.is_none() && dir.failed_to_record_its_end();
         let ending = match dir.verdict(spec.task.gate.is_some()) {
             Verdict::Ended(ending) if dir.state().closed => ending,
-            _ => self.finish_for_wrapper(&spec)?,
+            _ => self.finish_for_wrapper(&spec, is_unrecorded)?,
         };
         let mishap = if was_unclaimed && self.called_off.is_none() {
             Some(Mishap::NeverClaimed)
@@ -53,6 +55,8 @@ impl Finalization {
             Some(Mishap::GateCutOff)
         } else if met_full_disk(&ending) {
             Some(Mishap::DiskFull)
+        } else if is_unrecorded {
+            Some(Mishap::EndNotRecorded)
         } else {
             None
         };
@@ -75,14 +79,19 @@ impl Finalization {
     }
 
     /// Does what the wrapper would have done, had it started and not been killed.
-    fn finish_for_wrapper(&self, spec: &AttemptSpec) -> Result<Ending> {
+    fn finish_for_wrapper(&self, spec: &AttemptSpec, is_unrecorded: bool) -> Result<Ending> {
         let dir = &self.dir;
         let mut state = dir.state();
         if state.wrapper.is_some() {
             teardown::end_processes(dir, &ProcessMatcher::new(spec.id.clone(), state.process));
         }
-        let killed = || Ending::cut_off(ErrorKind::Exited, "its wrapper was killed");
-        let mut ending = self.called_off.clone().unwrap_or_else(killed);
+        let mut ending = match &self.called_off {
+            Some(ending) => ending.clone(),
+            None if is_unrecorded => {
+                Ending::cut_off(ErrorKind::Exited, "its end could not be recorded")
+            }
+            None => Ending::cut_off(ErrorKind::Exited, "its wrapper was killed"),
+        };
         self.close_panes(&mut ending)?;
         let sealed = report::seal(dir, spec, ending.clone())?;
         let mut session = SessionFollower::of(dir, spec);

@@ -302,6 +302,11 @@ impl LaunchLoop {
                 let message = format!("the disk is full ({})", outcome.ending);
                 self.become_unavailable(Error::new(Code::Io, message));
             }
+            Some(Mishap::EndNotRecorded) if is_ours => {
+                let message =
+                    "the end of an attempt could not be recorded, as happens when the disk is full";
+                self.become_unavailable(Error::new(Code::Io, message));
+            }
             Some(Mishap::NeverClaimed) if is_ours => {
                 self.unclaimed_in_a_row += 1;
                 if self.unclaimed_in_a_row >= MOST_UNCLAIMED_IN_A_ROW {

@@ -8,6 +8,7 @@ use super::launcher::Launcher;
 use super::panes::{PaneJob, Panes, Vacancy};
 use super::wrapper_socket::{LaunchToken, WrapperLink};
 use crate::attempt::handshake::Welcome;
+use crate::attempt::teardown;
 use crate::executor::{AttemptKey, ReadyAttempt};
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::Result;
@@ -186,7 +187,8 @@ impl LocalAttempt {
             return Ok(());
         };
         let matcher = ProcessMatcher::new(id, self.dir.state().wrapper);
-        background(move || matcher.end())
+        let dir = self.dir.clone();
+        background(move || matcher.end_with(&teardown::load_descendants(&dir)))
     }
 
     pub fn finalization(&mut self, called_off: Option<Ending>, is_void: bool) -> Finalization {

@@ -142,7 +142,10 @@ pub enum Mishap {
     GateCutOff,
     /// The wrapper left without having claimed the attempt.
     NeverClaimed,
+    /// The wrapper failed for lack of space, and could still record that.
     DiskFull,
+    /// Neither a report nor a seal could be written, as on a disk that was full for a moment.
+    EndNotRecorded,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -446,7 +449,8 @@ impl Launch {
             }
         }
         let vanished = accounting == Accounting::Unattended && matches!(ending, Ending::CutOff(_));
-        let end = if vanished || mishap == Some(Mishap::DiskFull) {
+        let met_disk_fault = matches!(mishap, Some(Mishap::DiskFull | Mishap::EndNotRecorded));
+        let end = if vanished || met_disk_fault {
             AttemptEvent::Lost(changes)
         } else {
             AttemptEvent::Ended(ending, changes)
