@@ -74,6 +74,12 @@ impl LiveAttempts {
             .map(|(key, attempt)| (*key, attempt))
     }
 
+    /// The tasks whose attempts have neither ended nor been told to stop.
+    pub fn unstopped_tasks(&self) -> Vec<TaskIndex> {
+        let unstopped = self.unended().filter(|attempt| attempt.stop.is_none());
+        unstopped.map(|attempt| attempt.task).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_key.is_empty()
     }

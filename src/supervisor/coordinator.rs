@@ -21,6 +21,7 @@ use crate::model::run::{Request, RunRecord};
 use crate::model::task::Changes;
 use crate::model::text::{one_line, tally};
 use crate::model::time::{Time, now};
+use crate::process::cancel::CancelToken;
 use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
 use crate::store::{RunDir, files};
 
@@ -39,6 +40,8 @@ pub struct Supervisor {
     /// How many calls of [`Executor::retire`] have not been answered.
     retirements: usize,
     was_interrupted: bool,
+    /// Set from another thread once a [`SupervisorEvent::Interrupt`] is on its way.
+    interrupt: CancelToken,
     /// The driver has asked that the run should not settle yet.
     is_held_open: bool,
 }
@@ -97,6 +100,7 @@ impl Supervisor {
             deadline: run.options.deadline,
             retirements: 0,
             was_interrupted: false,
+            interrupt: CancelToken::default(),
             is_held_open: false,
             ledger: RunLedger::open(dir, run)?,
         };
@@ -114,6 +118,11 @@ impl Supervisor {
             supervisor.release_hold();
         }
         Ok(supervisor)
+    }
+
+    /// Lets the supervisor learn of an interrupt while it is too busy to take the event.
+    pub fn watch_interrupt(&mut self, interrupt: CancelToken) {
+        self.interrupt = interrupt;
     }
 
     /// Gives the run a driver, unless it can start no more tasks. Nothing starts until the driver has caught up.
@@ -257,7 +266,21 @@ impl Supervisor {
             for effect in self.scheduler.step(event, now()) {
                 tracing::debug!(?effect, "scheduler");
                 self.carry_out(effect)?;
+                self.stop_attempts_if_interrupted()?;
             }
+        }
+        Ok(())
+    }
+
+    /// One event can settle thousands of tasks, as when the task that they all need fails. The children must not
+    /// work on until that is recorded, so they are stopped now, and the scheduler hears of it afterwards.
+    fn stop_attempts_if_interrupted(&mut self) -> Result<()> {
+        if self.was_interrupted || !self.interrupt.is_cancelled() || self.attempts.is_empty() {
+            return Ok(());
+        }
+        self.on_interrupt()?;
+        for index in self.attempts.unstopped_tasks() {
+            self.stop(index, StopCause::RunCancelled);
         }
         Ok(())
     }

@@ -29,6 +29,7 @@ use crate::executor::local::LocalExecutor;
 use crate::model::error::{IoContext, Result};
 use crate::model::pane::Server;
 use crate::model::time::{Millis, now};
+use crate::process::cancel::CancelToken;
 use crate::process::lock::Lock;
 use crate::process::watch::Watcher;
 use crate::store::RunDir;
@@ -64,12 +65,10 @@ pub fn supervise(
     on_start: impl FnOnce(),
 ) -> Result<()> {
     let (server, start_landing) = match mode {
-        SupervisorMode::Supervise(server, start) => Some((server, start)),
-        SupervisorMode::RequestsOnly => None,
-    }
-    .unzip();
-    let runtime = crate::process::runtime()?;
-    let outcome = runtime.block_on(take_over(dir, server.as_ref(), start_landing, on_start));
+        SupervisorMode::Supervise(server, start) => (Some(server), Some(start)),
+        SupervisorMode::RequestsOnly => (None, None),
+    };
+    let outcome = take_over(dir, server.as_ref(), start_landing, on_start);
     if let Err(fault) = &outcome
         && server.is_some()
     {
@@ -79,17 +78,18 @@ pub fn supervise(
     outcome
 }
 
-async fn take_over(
+fn take_over(
     dir: &RunDir,
     server: Option<&Server>,
     start_landing: Option<StartDriver>,
     on_start: impl FnOnce(),
 ) -> Result<()> {
+    let runtime = crate::process::runtime()?;
     let (sender, events) = mpsc::unbounded_channel();
+    let interrupt = CancelToken::default();
     if server.is_some() {
         // A hang-up is not handled: like a crash, it leaves the children working and the run to be resumed.
-        interrupt_on(SignalKind::interrupt(), sender.clone())?;
-        interrupt_on(SignalKind::terminate(), sender.clone())?;
+        listen_for_interrupts(&sender, &interrupt)?;
         dir.set_fault(None);
     }
     on_start();
@@ -112,26 +112,42 @@ async fn take_over(
         (None, None) => None,
     };
     let mut supervisor = Supervisor::take_over(dir.clone(), run, executor, server.is_some())?;
+    supervisor.watch_interrupt(interrupt);
     if let Some(start_driver) = start_driver
         && let Some(link) = supervisor.link_driver(sender)
     {
         start_driver(link)?;
     }
-    let outcome = run_loop(&mut supervisor, events, watcher.fallback_interval()).await;
+    let outcome = runtime.block_on(run_loop(
+        &mut supervisor,
+        events,
+        watcher.fallback_interval(),
+    ));
     if outcome.is_err() {
         supervisor.obey_interrupt_unrecorded();
     }
     outcome
 }
 
-fn interrupt_on(kind: SignalKind, sender: SupervisorSender) -> Result<()> {
-    let mut signals = signal(kind).during("listen for signals")?;
-    tokio::spawn(async move {
-        while signals.recv().await.is_some() {
-            let _ = sender.send(SupervisorEvent::Interrupt);
-        }
-    });
-    Ok(())
+/// Listens on a thread of its own, so that a signal is noted even while the supervisor writes records.
+/// It returns once the signals are being caught.
+fn listen_for_interrupts(sender: &SupervisorSender, interrupt: &CancelToken) -> Result<()> {
+    let runtime = crate::process::runtime()?;
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let _entered = runtime.enter();
+        let mut signals = signal(kind).during("listen for signals")?;
+        let sender = sender.clone();
+        let interrupt = interrupt.clone();
+        runtime.spawn(async move {
+            while signals.recv().await.is_some() {
+                // The event goes first, so that it is handled before anything that follows from the stop.
+                let _ = sender.send(SupervisorEvent::Interrupt);
+                interrupt.cancel();
+            }
+        });
+    }
+    let sender = sender.clone();
+    crate::process::background(move || runtime.block_on(sender.closed()))
 }
 
 async fn run_loop(
@@ -141,23 +157,21 @@ async fn run_loop(
 ) -> Result<()> {
     let mut next_tick = Instant::now() + tick_interval;
     while supervisor.advance()? == Progression::Waiting {
-        let mut patience = next_tick.saturating_duration_since(Instant::now());
+        let mut time_left = next_tick.saturating_duration_since(Instant::now());
         if let Some(time) = supervisor.wake_at() {
-            patience = patience.min(Millis::between(now(), time).duration());
+            time_left = time_left.min(Millis::between(now(), time).duration());
         }
         // The timer comes first, or a steady stream of events would starve it.
-        let event = if patience.is_zero() {
+        let event = if time_left.is_zero() {
             None
         } else {
-            let received = tokio::time::timeout(patience, events.recv()).await;
+            let received = tokio::time::timeout(time_left, events.recv()).await;
             received.ok().flatten()
         };
         if event.is_none() {
             next_tick = Instant::now() + tick_interval;
         }
         supervisor.handle(event.unwrap_or(SupervisorEvent::Tick))?;
-        // Signals are heard only while we yield, and a full queue never makes us wait.
-        tokio::task::yield_now().await;
     }
     Ok(())
 }

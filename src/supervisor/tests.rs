@@ -16,7 +16,7 @@ use crate::model::error::{Code, Error};
 use crate::model::id::Id;
 use crate::model::run::{Request, RequestReply, RunRecord};
 use crate::model::spec::Worktree;
-use crate::model::task::TaskRecord;
+use crate::model::task::{ErrorKind, TaskRecord};
 use crate::store::Project;
 
 #[derive(Default)]
@@ -254,4 +254,21 @@ fn a_batch_that_comes_after_a_cancel_is_not_admitted() {
     .unwrap();
     assert_eq!(run.records().len(), 1);
     assert_eq!(link.changed_tasks(Duration::ZERO), None);
+}
+
+#[test]
+fn an_interrupt_stops_the_children_while_a_long_queue_is_still_being_recorded() {
+    let dependant = task("c", json!({ "needs": ["a"] }));
+    let mut run = FedRun::of(vec![task("a", json!({})), task("b", json!({})), dependant]);
+    run.tell(0, AttemptEvent::Ready(ReadyAttempt::default()))
+        .unwrap();
+    let interrupt = CancelToken::default();
+    run.supervisor.watch_interrupt(interrupt.clone());
+    interrupt.cancel();
+    // This event settles "a" and "c", and the interrupt's own event is not taken before it is done.
+    let failure = Ending::failed(ErrorKind::Exited, "exit 1");
+    run.tell(0, AttemptEvent::Ended(failure, None)).unwrap();
+    let stop = (AttemptKey(2), AttemptControl::Stop(StopCause::RunCancelled));
+    assert!(run.notes.borrow().controls.contains(&stop));
+    assert_eq!(run.dir.request_keys(), ["cancel"]);
 }
