@@ -3,17 +3,13 @@
 //! A record names programs to run, processes to end and branches to delete. Whoever can commit to a repository can
 //! write one, so a record that Git tracks may be shown, and is never acted on.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
 
-use super::{files, git_folders, protection};
-use crate::git;
+use super::{files, protection};
+use crate::git::{self, Git};
 use crate::model::error::{Code, Error, Result};
-use crate::process::call::call;
-
-const GIT_DEADLINE: Duration = Duration::from_secs(30);
 
 /// An empty folder in each run that was started here. Git never checks out this name, so no clone has it.
 const OWN_RUN_MARK: &str = ".git";
@@ -63,10 +59,13 @@ fn is_tracked(checkout: &Path, path: &Path) -> Option<bool> {
     // Where the file system ignores case, a file that was committed under another case is the same file.
     let mut pathspec = OsString::from(":(literal,icase)");
     pathspec.push(path.strip_prefix(checkout).ok()?);
-    let mut command = git_folders::git_in(checkout);
-    command.args(["ls-files", "--"]).arg(pathspec);
-    let output = call(&mut command, GIT_DEADLINE).ok()?;
-    output.status.success().then_some(!output.stdout.is_empty())
+    // The caller's GIT_LITERAL_PATHSPECS would make the pathspec match nothing.
+    let mut args = ["--no-literal-pathspecs", "ls-files", "--"]
+        .map(OsStr::new)
+        .to_vec();
+    args.push(&pathspec);
+    let listed = Git::at(checkout).run(&args).ok()?;
+    Some(!listed.is_empty())
 }
 
 fn is_private(path: &Path) -> bool {

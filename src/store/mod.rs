@@ -4,7 +4,6 @@ mod attempt_dir;
 mod cloned;
 mod events;
 pub mod files;
-mod git_folders;
 mod legacy;
 pub mod mailbox;
 mod missions;

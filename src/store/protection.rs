@@ -11,8 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::files::{self, Durability};
-use super::git_folders;
-use crate::git;
+use crate::git::{self, Git};
 use crate::model::error::{IoContext, Result};
 
 /// The folders in `.pi/herdr-subagents` that hold records. Everything else there is the user's to commit.
@@ -52,7 +51,7 @@ pub fn protect(home: &Path) -> Result<()> {
     }
 
     let real_home = home.canonicalize().at("find", home)?;
-    let git_folder = git::top_level(&real_home).and_then(git_folders::common_folder);
+    let git_folder = git::top_level(&real_home).and_then(|top| Git::at(top).common_folder().ok());
     let is_excluded = git_folder
         .as_deref()
         .is_some_and(|folder| add_exclude_rules(folder).is_ok());

@@ -3,17 +3,15 @@
 //! A moved project keeps its worktrees, and Git is told where their repository went. A copy leaves them to the
 //! original, and gets folders of its own beside them.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::Relocation;
+use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::spec::{TaskSpec, Worktree};
-use crate::process::call::{call, text};
-use crate::store::{files, git_folders};
-
-const GIT_DEADLINE: Duration = Duration::from_secs(30);
+use crate::store::files;
 
 /// Stands between the name of a run's folder of worktrees and the digest of the copy that it is for.
 const COPY_SEPARATOR: &str = ".copy-";
@@ -45,15 +43,13 @@ impl Relocation {
 
     /// Brings Git's own notes in line with a worktree whose paths have been resolved, so that it can be worked on.
     pub fn reconnect(&self, worktree: &Worktree) -> Result<()> {
-        let Some(git_folder) = git_folders::common_folder(&worktree.repository) else {
+        let Some(git_folder) = common_folder(&worktree.repository) else {
             return Ok(());
         };
         if worktree.path == folder_for_copy(&worktree.path, &self.root) {
             self.forget_folders_of_originals(worktree, &git_folder)?;
         }
-        let has_lost_its_repository =
-            git_folders::own_folder(&worktree.path).is_some_and(|folder| !folder.exists());
-        if has_lost_its_repository {
+        if has_lost_its_repository(&worktree.path) {
             repair(worktree)?;
         }
         Ok(())
@@ -64,7 +60,7 @@ impl Relocation {
     fn forget_folders_of_originals(&self, worktree: &Worktree, git_folder: &Path) -> Result<()> {
         let shares_the_repository = self.originals.iter().any(|original| {
             let checkout = crate::git::top_level(original.root());
-            checkout.and_then(git_folders::common_folder).as_deref() == Some(git_folder)
+            checkout.and_then(common_folder).as_deref() == Some(git_folder)
         });
         if shares_the_repository || worktree.repository != self.checkout {
             return Ok(());
@@ -75,7 +71,7 @@ impl Relocation {
                 continue;
             };
             let is_same_task = original_folder(folder) == original_folder(&worktree.path);
-            let is_in_use = git_folders::common_folder(folder).as_deref() == Some(git_folder);
+            let is_in_use = common_folder(folder).as_deref() == Some(git_folder);
             if is_same_task && folder != worktree.path && !is_in_use {
                 files::remove_dir(&note)?;
             }
@@ -84,21 +80,37 @@ impl Relocation {
     }
 }
 
+fn common_folder(checkout: &Path) -> Option<PathBuf> {
+    Git::at(checkout).common_folder().ok()
+}
+
+/// Whether the worktree's `.git` file names a folder that is gone.
+fn has_lost_its_repository(folder: &Path) -> bool {
+    let marker = fs::read(folder.join(".git")).unwrap_or_default();
+    marker.starts_with(b"gitdir:") && Git::at(folder).own_folder().is_err()
+}
+
 fn belongs_to_another_repository(worktree: &Worktree) -> bool {
-    let Some(owner) = git_folders::common_folder(&worktree.path) else {
+    let Some(owner) = common_folder(&worktree.path) else {
         return false;
     };
-    git_folders::common_folder(&worktree.repository) != Some(owner)
+    common_folder(&worktree.repository) != Some(owner)
 }
 
 fn repair(worktree: &Worktree) -> Result<()> {
-    let mut command = git_folders::git_in(&worktree.repository);
-    command.args(["worktree", "repair"]).arg(&worktree.path);
-    let cause = match call(&mut command, GIT_DEADLINE) {
-        // Git also fails for the sake of other worktrees, so the outcome counts and not the exit code.
-        _ if git_folders::common_folder(&worktree.path).is_some() => return Ok(()),
-        Ok(output) => text(&output.stderr),
-        Err(error) => error.to_string(),
+    let args = [
+        OsStr::new("worktree"),
+        OsStr::new("repair"),
+        worktree.path.as_os_str(),
+    ];
+    let outcome = Git::at(&worktree.repository).run(&args);
+    // Git also fails for the sake of other worktrees, so the outcome counts and not the exit code.
+    if common_folder(&worktree.path).is_some() {
+        return Ok(());
+    }
+    let cause = match outcome {
+        Ok(_) => "Git could not repair it".to_owned(),
+        Err(error) => error.message,
     };
     let message = format!(
         "the worktree {} has lost its repository: {cause}",
