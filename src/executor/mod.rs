@@ -72,6 +72,7 @@ impl AttemptPlan {
     }
 }
 
+/// Whether an attempt is started for its turn or ahead of it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum StartMode {
     /// The go follows as soon as the attempt is ready.
@@ -80,6 +81,7 @@ pub enum StartMode {
     Standby,
 }
 
+/// What the supervisor may tell an executor about one attempt.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum AttemptControl {
     /// The go is on record, so the work may begin.
@@ -92,6 +94,7 @@ pub enum AttemptControl {
 /// Where an executor sends its events, from any thread.
 pub type EventSink = Arc<dyn Fn(ExecutorEvent) + Send + Sync>;
 
+/// What an executor tells the supervisor.
 #[derive(Debug)]
 pub enum ExecutorEvent {
     Attempt(AttemptKey, AttemptEvent),
@@ -124,6 +127,7 @@ pub enum AttemptEvent {
     Gone,
 }
 
+/// What the supervisor records of an attempt when it gives the go.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ReadyAttempt {
     pub pane_id: Option<String>,

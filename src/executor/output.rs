@@ -10,13 +10,13 @@ use crate::model::task::{ErrorKind, Failure};
 use crate::process::cancel::CancelToken;
 
 /// How long an output may block, as a pipe does that nobody reads.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// If this fails, a file that was at `output` is as it was.
 pub fn deliver(result: &Path, output: &Path, cancellation: &CancelToken) -> Result<(), Failure> {
     let from = result.to_owned();
     let to = output.to_owned();
-    let cause = match cancellation.wait_for(PATIENCE, move || copy(&from, &to)) {
+    let cause = match cancellation.wait_for(WRITE_TIMEOUT, move || copy(&from, &to)) {
         Ok(Some(Ok(()))) => return Ok(()),
         Ok(Some(Err(error))) => error.to_string(),
         Ok(None) => "the write did not finish".to_owned(),

@@ -95,6 +95,7 @@ pub struct ScriptRecord {
     pub fresh: bool,
 }
 
+/// How a run is carried out, fixed from its flags, its file and the settings.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunOptions {
@@ -131,9 +132,10 @@ pub struct Parent {
 impl Parent {
     /// The conversation that `task` starts from, if it forks.
     pub fn conversation_for(&self, task: &TaskSpec) -> Option<PathBuf> {
-        self.session
-            .clone()
-            .filter(|_| task.agent().is_some_and(|agent| agent.forks))
+        if !task.agent()?.forks {
+            return None;
+        }
+        self.session.clone()
     }
 }
 
@@ -192,13 +194,13 @@ impl Ceilings {
     /// The stricter of the two, bound by bound.
     pub fn narrowed_by(&self, other: &Self) -> Self {
         let allowed_agents = match (&self.allowed_agents, &other.allowed_agents) {
-            (Some(ours), Some(theirs)) => Some(
-                ours.iter()
-                    .filter(|name| theirs.contains(name))
-                    .cloned()
-                    .collect(),
-            ),
-            (ours, theirs) => ours.clone().or_else(|| theirs.clone()),
+            (Some(ours), Some(theirs)) => {
+                let mut both = ours.clone();
+                both.retain(|name| theirs.contains(name));
+                Some(both)
+            }
+            (Some(only), None) | (None, Some(only)) => Some(only.clone()),
+            (None, None) => None,
         };
         Self {
             allowed_agents,

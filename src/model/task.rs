@@ -45,6 +45,7 @@ words! {
     }
 }
 
+/// Why a task or an attempt did not complete: a kind for programs, and a message for people.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
@@ -103,6 +104,7 @@ impl Outcome {
     }
 }
 
+/// A task's `task.json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskRecord {
@@ -162,12 +164,13 @@ impl TaskRecord {
     }
 
     pub fn fallbacks_left(&self) -> u32 {
-        self.spec
-            .agent()
-            .map_or(0, |agent| agent.fallback_models.len() as u32)
-            .saturating_sub(self.fallbacks_used)
+        let Some(agent) = self.spec.agent() else {
+            return 0;
+        };
+        (agent.fallback_models.len() as u32).saturating_sub(self.fallbacks_used)
     }
 
+    /// Its place, from 1, in the order in which the run's tasks settled.
     pub fn settlement_number(&self) -> Option<usize> {
         if let TaskState::Settled { number, .. } = self.state {
             Some(number)
@@ -178,11 +181,8 @@ impl TaskRecord {
 
     /// Names the task across the project, and stays the same when it is carried over.
     pub fn reference(&self) -> String {
-        format!(
-            "{}:{}",
-            self.carried_from.as_ref().unwrap_or(&self.run_id),
-            self.id.short()
-        )
+        let run = self.carried_from.as_ref().unwrap_or(&self.run_id);
+        format!("{run}:{}", self.id.short())
     }
 
     /// What a later task in the same worktree starts with.
@@ -197,10 +197,8 @@ impl TaskRecord {
     /// Its worktree, with the commit that it started from as its base once that is known.
     pub fn pinned_worktree(&self) -> Option<Worktree> {
         let mut worktree = self.spec.worktree.clone()?;
-        if let Some(Changes {
-            base_commit: Some(base),
-            ..
-        }) = &self.changes
+        if let Some(changes) = &self.changes
+            && let Some(base) = &changes.base_commit
         {
             worktree.base.clone_from(base);
         }
@@ -211,13 +209,14 @@ impl TaskRecord {
     /// user did not ask for leaves none if nothing changed in it.
     pub fn branch(&self) -> Option<&str> {
         let worktree = self.spec.worktree.as_ref()?;
-        let changes = self
-            .changes
-            .as_ref()
-            .filter(|changes| changes.base_commit.is_some())?;
-        let is_empty =
+        let changes = self.changes.as_ref()?;
+        let has_started = changes.base_commit.is_some();
+        let ended_empty =
             self.outcome().is_some() && changes.files.is_empty() && changes.unsaved.is_none();
-        (!(worktree.automatic && is_empty)).then_some(&worktree.branch)
+        if !has_started || (worktree.automatic && ended_empty) {
+            return None;
+        }
+        Some(&worktree.branch)
     }
 
     /// Why some of its work is in its worktree alone.
@@ -234,6 +233,7 @@ impl TaskRecord {
     }
 }
 
+/// Where a task stands. It may go from running back to queued, and never leaves settled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "state",
@@ -288,6 +288,7 @@ impl Changes {
         changes
     }
 
+    /// Keeps only the first files of a long list.
     pub fn set_files(&mut self, mut files: Vec<PathBuf>) {
         files.truncate(Self::FILES_KEPT);
         self.files = storable_paths(files);

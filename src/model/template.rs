@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+/// What a `{{…}}` in a task's text stands for.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Placeholder<'a> {
     Arg(&'a str),
@@ -11,6 +12,7 @@ pub enum Placeholder<'a> {
     Malformed(&'a str),
 }
 
+/// The part of a completed task that a placeholder quotes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ResultField<'a> {
     Summary,

@@ -23,6 +23,7 @@ words! {
     WaitReason { Question = "question", Attention = "attention", Timeout = "timeout", Interrupted = "interrupted" }
 }
 
+/// A run without its tasks, as `history` lists it.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +39,7 @@ pub struct RunSummary {
     pub mission: Option<String>,
 }
 
+/// A run with its tasks, as `status --json` prints it.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,16 +61,13 @@ pub struct RunView {
 
 /// `RUN TASK` for a command that we suggest. A name that is awkward to type gives way to the task's number.
 pub fn address(run: &Id, name: &str, order: usize) -> String {
-    let is_handy = text::one_line(name, 60) == name && !name.starts_with('-');
-    format!(
-        "{} {}",
-        run.short(),
-        if is_handy {
-            text::shell_word(name)
-        } else {
-            order.to_string()
-        }
-    )
+    let is_easy_to_type = text::one_line(name, 60) == name && !name.starts_with('-');
+    let task = if is_easy_to_type {
+        text::shell_word(name)
+    } else {
+        order.to_string()
+    };
+    format!("{} {task}", run.short())
 }
 
 impl RunView {
@@ -102,24 +101,17 @@ impl RunView {
     /// Finds a task by its name, else by its number.
     pub fn task(&self, wanted: &str) -> Result<&TaskView> {
         let by_name = self.tasks.iter().find(|task| task.name == wanted);
-        by_name
-            .or_else(|| {
-                self.tasks
-                    .iter()
-                    .find(|task| wanted.parse() == Ok(task.order))
-            })
-            .ok_or_else(|| {
-                let run = self.summary.id.short();
-                let guess =
-                    text::did_you_mean(wanted, self.tasks.iter().map(|task| task.name.as_str()));
-                Error::new(
-                    Code::UnknownTask,
-                    format!("run {run} has no task {}", text::quoted(wanted)),
-                )
-                .hint(format!(
-                    "{guess}`herdr-subagents status {run}` lists its tasks"
-                ))
-            })
+        let number = wanted.parse::<usize>().ok();
+        let by_number = || self.tasks.iter().find(|task| Some(task.order) == number);
+        if let Some(task) = by_name.or_else(by_number) {
+            return Ok(task);
+        }
+        let run = self.summary.id.short();
+        let names = self.tasks.iter().map(|task| task.name.as_str());
+        let guess = text::did_you_mean(wanted, names);
+        let message = format!("run {run} has no task {}", text::quoted(wanted));
+        let hint = format!("{guess}`herdr-subagents status {run}` lists its tasks");
+        Err(Error::new(Code::UnknownTask, message).hint(hint))
     }
 }
 
@@ -130,6 +122,7 @@ pub struct Damage {
     pub message: String,
 }
 
+/// A task's record, together with what its latest attempt has said.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -227,10 +220,12 @@ impl TaskView {
         self.data.as_ref()?.verdict()
     }
 
+    /// Its label, or else its name.
     pub fn title(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.name)
     }
 
+    /// The time from its first start until it settled, or until `now`.
     pub fn elapsed(&self, now: Time) -> Option<Millis> {
         Some(Millis::between(
             self.started_at?,
@@ -245,14 +240,11 @@ impl TaskView {
     /// The one thing most worth knowing about the task right now.
     pub fn headline(&self) -> String {
         if let Some(error) = &self.error {
-            return self
-                .error_kind
-                .map_or_else(|| error.clone(), |kind| format!("{kind}: {error}"));
+            return match self.error_kind {
+                Some(kind) => format!("{kind}: {error}"),
+                None => error.clone(),
+            };
         }
-        let doing = match (&self.tool, &self.progress) {
-            (Some(tool), Some(progress)) => Some(format!("{progress} · {tool}")),
-            (tool, progress) => progress.clone().or_else(|| tool.clone()),
-        };
         if let Some(question) = &self.question {
             return format!("asks: {}", question.text);
         }
@@ -262,7 +254,13 @@ impl TaskView {
         if let Some(reason) = &self.waiting_for {
             return format!("waiting for {reason}");
         }
-        let known = self.summary.clone().or_else(|| self.warning.clone());
-        known.or(doing).unwrap_or_default()
+        if let Some(text) = self.summary.as_ref().or(self.warning.as_ref()) {
+            return text.clone();
+        }
+        match (&self.progress, &self.tool) {
+            (Some(progress), Some(tool)) => format!("{progress} · {tool}"),
+            (Some(only), None) | (None, Some(only)) => only.clone(),
+            (None, None) => String::new(),
+        }
     }
 }

@@ -11,9 +11,10 @@ use super::{Context, FoundTask, cancel};
 use crate::config::plan::Concurrency;
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::{Request, RunOptions, RunRecord, RunStatus, ScriptRecord};
+use crate::model::run::{Request, RunRecord, RunStatus, ScriptRecord};
 use crate::model::task::{TaskRecord, TaskStatus};
 use crate::model::text::quoted;
+use crate::model::view::RunView;
 use crate::runner::{self, Feature};
 use crate::store::{RunDir, Tracker, files};
 use crate::supervisor::inherit::NewTask;
@@ -32,69 +33,71 @@ pub fn retry(
     let view = Tracker::open(&dir)?.view;
     let id = parent.id.short();
     if parent.landing.is_some() {
-        return Err(Error::new(Code::Usage, format!("run {id} is a landing")).hint(format!("`herdr-subagents land {id}` tries what is left again, and `resume {id}` takes an interrupted landing up")));
+        let hint = format!(
+            "`herdr-subagents land {id}` tries what is left again, and `resume {id}` takes an interrupted landing up"
+        );
+        return Err(Error::new(Code::Usage, format!("run {id} is a landing")).hint(hint));
     }
     if !parent.status.is_settled() {
-        return Err(Error::new(
-            Code::WrongState,
-            format!("run {id} is {}", view.summary.status),
-        )
-        .hint(format!(
-            "`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it"
-        )));
+        let message = format!("run {id} is {}", view.summary.status);
+        let hint =
+            format!("`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it");
+        return Err(Error::new(Code::WrongState, message).hint(hint));
     }
-    if let Some(script) = parent
-        .script
-        .as_ref()
-        .filter(|_| names.is_empty() && parent.status != RunStatus::Completed)
+    if let Some(script) = &parent.script
+        && names.is_empty()
+        && parent.status != RunStatus::Completed
     {
         return retry_script(context, &dir, &parent, script, fresh, overrides);
     }
     let tasks = dir.load_tasks(&parent)?;
+    let mut chosen = choose_for_retry(&view, &tasks, names)?;
+    widen_along_needs(&tasks, &mut chosen);
+    let mut new_tasks = Vec::new();
+    for task in &tasks {
+        if chosen.contains(task.spec.name.as_str()) {
+            new_tasks.push(NewTask::again(&dir, task, fresh));
+        } else {
+            new_tasks.push(NewTask::carried(&dir, task));
+        }
+    }
+    link(context, &parent, new_tasks, overrides)
+}
+
+/// The tasks that `names` stand for, or with no names, all that did not complete. There is at least one.
+fn choose_for_retry<'a>(
+    view: &'a RunView,
+    tasks: &'a [TaskRecord],
+    names: &[String],
+) -> Result<HashSet<&'a str>> {
     let mut chosen = HashSet::new();
     for name in names {
         let task = view.task(name)?;
         if task.status == TaskStatus::Completed {
-            return Err(Error::new(
-                Code::Usage,
-                format!("task {} completed", quoted(&task.name)),
-            )
-            .hint("`redo` or `continue` gives it more work"));
+            let message = format!("task {} completed", quoted(&task.name));
+            return Err(
+                Error::new(Code::Usage, message).hint("`redo` or `continue` gives it more work")
+            );
         }
         chosen.insert(task.name.as_str());
     }
-    chosen.extend(
-        tasks
-            .iter()
-            .filter(|task| names.is_empty() && !task.is_completed())
-            .map(|task| task.spec.name.as_str()),
-    );
+    if names.is_empty() {
+        let unfinished = tasks.iter().filter(|task| !task.is_completed());
+        chosen.extend(unfinished.map(|task| task.spec.name.as_str()));
+    }
     if chosen.is_empty() {
+        let message = format!("every task of run {} completed", view.summary.id.short());
         return Err(
-            Error::new(Code::Usage, format!("every task of run {id} completed"))
-                .hint("`redo` or `continue` gives a task more work"),
+            Error::new(Code::Usage, message).hint("`redo` or `continue` gives a task more work")
         );
     }
-    widen_along_needs(&tasks, &mut chosen);
-    let again = |task: &TaskRecord| {
-        if chosen.contains(task.spec.name.as_str()) {
-            NewTask::again(&dir, task, fresh)
-        } else {
-            NewTask::carried(&dir, task)
-        }
-    };
-    link(
-        context,
-        &parent,
-        tasks.iter().map(again).collect(),
-        overrides,
-    )
+    Ok(chosen)
 }
 
 /// Adds what the chosen tasks still need, and the tasks that were only waiting for them.
 fn widen_along_needs<'a>(tasks: &'a [TaskRecord], chosen: &mut HashSet<&'a str>) {
     let unfinished: Vec<_> = tasks.iter().filter(|task| !task.is_completed()).collect();
-    let is_unfinished: HashSet<&str> = unfinished
+    let unfinished_names: HashSet<&str> = unfinished
         .iter()
         .map(|task| task.spec.name.as_str())
         .collect();
@@ -106,7 +109,7 @@ fn widen_along_needs<'a>(tasks: &'a [TaskRecord], chosen: &mut HashSet<&'a str>)
                 .needs
                 .iter()
                 .map(String::as_str)
-                .filter(|need| is_unfinished.contains(need))
+                .filter(|need| unfinished_names.contains(need))
                 .collect();
             if chosen.contains(task.spec.name.as_str()) {
                 chosen.extend(unmet);
@@ -128,21 +131,15 @@ pub fn continue_task(
     overrides: &Overrides,
 ) -> Result<RunHandle> {
     check_text(&prompt)?;
-    if !task
-        .record
-        .spec
-        .agent()
-        .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Continuing))
-    {
-        return Err(Error::new(
-            Code::Unsupported,
-            format!(
-                "task {} has no conversation to continue",
-                quoted(&task.view.name)
-            ),
-        )
-        .hint("`redo` runs it again"));
-    } else if task.record.outcome().is_none() {
+    let name = quoted(&task.view.name);
+    let agent = task.record.spec.agent();
+    let can_continue =
+        agent.is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Continuing));
+    if !can_continue {
+        let message = format!("task {name} has no conversation to continue");
+        return Err(Error::new(Code::Unsupported, message).hint("`redo` runs it again"));
+    }
+    if task.record.outcome().is_none() {
         return Err(task
             .wrong_state("has not settled")
             .hint("`steer` sends a message to a running task"));
@@ -164,15 +161,11 @@ pub fn continue_task(
         changes: task.record.pinned_base(),
         ..TaskRecord::new(&task.run.id, 1, spec)
     };
-    link(
-        context,
-        &task.run,
-        vec![NewTask {
-            conversation: Some(session),
-            ..record.into()
-        }],
-        overrides,
-    )
+    let continued = NewTask {
+        conversation: Some(session),
+        ..record.into()
+    };
+    link(context, &task.run, vec![continued], overrides)
 }
 
 /// Starts a task over with more guidance: in its own run while it is live, else in a linked one.
@@ -184,63 +177,64 @@ pub fn redo(
 ) -> Result<RunHandle> {
     check_text(&guidance)?;
     if task.record.spec.agent().is_none() {
-        return Err(Error::new(
-            Code::Unsupported,
-            format!(
-                "task {} is a command, which takes no guidance",
-                quoted(&task.view.name)
-            ),
-        )
-        .hint("`retry` runs it again"));
+        let name = quoted(&task.view.name);
+        let message = format!("task {name} is a command, which takes no guidance");
+        return Err(Error::new(Code::Unsupported, message).hint("`retry` runs it again"));
     }
-    let attempt = task.record.attempts;
     if task.record.is_running() {
         if overrides.model.is_some() {
             return Err(Error::new(Code::Usage, "a live task keeps its model")
                 .hint("cancel the task first, then redo it with `--model`"));
         }
-        let request = Request::Redo {
-            order: task.record.order,
-            attempt,
-            guidance: guidance.clone(),
-        };
-        cancel::deliver(&task.run_dir, &request, || {
-            task.dir
-                .load()
-                .map(|now| !now.is_running() || now.attempts > attempt)
-        })?;
+        request_redo(task, &guidance)?;
     }
+    // A live task may have settled before its supervisor saw the request, so its record decides.
     let record = task.dir.load()?;
-    if record.guidance.len() > task.record.guidance.len() {
+    let was_requeued = record.guidance.len() > task.record.guidance.len();
+    if was_requeued {
         return launch::resume(context, task.run_dir.name(), overrides);
-    } else if record.outcome().is_none() {
+    }
+    if record.outcome().is_none() {
         return Err(task
             .wrong_state("is not running")
             .hint("redo it once it has started"));
     }
-    let mut tasks = Vec::new();
-    for need in task
-        .run_dir
-        .load_tasks(&task.run)?
-        .iter()
-        .filter(|other| record.spec.needs.contains(&other.spec.name))
-    {
-        if !need.is_completed() {
-            return Err(task
-                .wrong_state(format_args!(
-                    "needs {}, which did not complete",
-                    quoted(&need.spec.name)
-                ))
-                .hint("`retry` runs both again"));
-        }
-        tasks.push(NewTask::carried(&task.run_dir, need));
-    }
-    tasks
-        .push_mut(NewTask::again(&task.run_dir, &record, true))
-        .record
-        .guidance
-        .push(guidance);
+    let mut tasks = carried_needs(task)?;
+    let mut redone = NewTask::again(&task.run_dir, &record, true);
+    redone.record.guidance.push(guidance);
+    tasks.push(redone);
     link(context, &task.run, tasks, overrides)
+}
+
+/// Asks the task's supervisor to start it over, and waits until its present attempt has ended.
+fn request_redo(task: &FoundTask, guidance: &str) -> Result<()> {
+    let attempt = task.record.attempts;
+    let request = Request::Redo {
+        order: task.record.order,
+        attempt,
+        guidance: guidance.to_owned(),
+    };
+    cancel::deliver(&task.run_dir, &request, || {
+        let record = task.dir.load()?;
+        Ok(!record.is_running() || record.attempts > attempt)
+    })?;
+    Ok(())
+}
+
+/// The tasks that `task` needs, to be carried over. All of them must have completed.
+fn carried_needs(task: &FoundTask) -> Result<Vec<NewTask>> {
+    let mut carried = Vec::new();
+    for other in task.run_dir.load_tasks(&task.run)? {
+        if !task.record.spec.needs.contains(&other.spec.name) {
+            continue;
+        }
+        if !other.is_completed() {
+            let state = format!("needs {}, which did not complete", quoted(&other.spec.name));
+            return Err(task.wrong_state(state).hint("`retry` runs both again"));
+        }
+        carried.push(NewTask::carried(&task.run_dir, &other));
+    }
+    Ok(carried)
 }
 
 /// Runs a script again from its start. Each call that the earlier run completed is answered from there.
@@ -270,22 +264,11 @@ pub(super) fn successor(
 ) -> Result<NewRun> {
     let settings = Settings::load(context.project.root())?;
     let mut run = start::new_record(context, &settings)?;
-    let RunOptions {
-        cwd,
-        mux,
-        layout,
-        budget,
-        args,
-        ..
-    } = parent.options.clone();
-    run.options = RunOptions {
-        cwd,
-        mux,
-        layout,
-        budget,
-        args,
-        ..run.options
-    };
+    run.options.cwd = parent.options.cwd.clone();
+    run.options.mux = parent.options.mux;
+    run.options.layout = parent.options.layout;
+    run.options.budget = parent.options.budget;
+    run.options.args = parent.options.args.clone();
     run.label = parent.label.clone();
     run.mission = parent.mission.clone();
     run.parent_run_id = Some(parent.id.clone());
@@ -294,10 +277,8 @@ pub(super) fn successor(
     let requested = overrides
         .concurrency
         .map_or(parent.effective_concurrency, Into::into);
-    start::set_concurrency(
-        &mut run,
-        Concurrency::within(&settings, requested, &mut notices),
-    );
+    let concurrency = Concurrency::within(&settings, requested, &mut notices);
+    start::set_concurrency(&mut run, concurrency);
     Ok(NewRun {
         run,
         tasks: Vec::new(),
@@ -306,6 +287,7 @@ pub(super) fn successor(
     })
 }
 
+/// Creates a run of `tasks` that is linked to `parent`. Those that are to run are held to today's settings.
 fn link(
     context: &Context,
     parent: &RunRecord,
@@ -314,12 +296,8 @@ fn link(
 ) -> Result<RunHandle> {
     let mut new = successor(context, parent, overrides)?;
     let run = &mut new.run;
-    run.effective_concurrency = run.effective_concurrency.min(
-        tasks
-            .iter()
-            .filter(|task| task.record.outcome().is_none())
-            .count(),
-    );
+    let queued = tasks.iter().filter(|task| task.record.outcome().is_none());
+    run.effective_concurrency = run.effective_concurrency.min(queued.count());
     let settings = Settings::load(context.project.root())?;
     for (NewTask { record, .. }, order) in tasks.iter_mut().zip(1..) {
         record.run_id = run.id.clone();

@@ -8,6 +8,7 @@ use crate::model::error::Result;
 use crate::model::limits;
 use crate::script::library::{self, Workflow};
 
+/// A task file or a script, read and not yet resolved.
 pub struct Source {
     /// For messages.
     pub(super) name: String,
@@ -27,6 +28,7 @@ pub(super) enum Content {
 }
 
 impl Source {
+    /// A `.js` or `.mjs` file is a script, and any other is a task file.
     pub fn file(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let text = document::read_file(path, limits::TASK_FILE)?;
@@ -48,26 +50,23 @@ impl Source {
         })
     }
 
+    /// The text of a task file. Messages call it `name`.
     pub fn text(name: &str, text: &str) -> Result<Self> {
-        Ok(Self::new(
-            name,
-            Content::Tasks {
-                document: document::parse(name, text)?,
-                has_placeholders: true,
-            },
-        ))
+        let content = Content::Tasks {
+            document: document::parse(name, text)?,
+            has_placeholders: true,
+        };
+        Ok(Self::new(name, content))
     }
 
     /// One task. With no other task to name, braces in it are placeholders only if there are arguments.
     pub fn prompt(prompt: &str, agent: Option<&str>, has_placeholders: bool) -> Self {
         let document = Node::from_json(&serde_json::json!({ "prompt": prompt, "agent": agent }), 1);
-        Self::new(
-            "--prompt",
-            Content::Tasks {
-                document,
-                has_placeholders,
-            },
-        )
+        let content = Content::Tasks {
+            document,
+            has_placeholders,
+        };
+        Self::new("--prompt", content)
     }
 
     /// A script that an agent supplied through a tool.
@@ -75,6 +74,7 @@ impl Source {
         Self::script("script", text, false)
     }
 
+    /// The saved or built-in workflow called `name`.
     pub fn workflow(context: &Context, name: &str) -> Result<Self> {
         match library::find(&context.project, name)? {
             Workflow::File(path) => Self::file(&path),
@@ -86,13 +86,8 @@ impl Source {
     }
 
     fn script(name: &str, text: &str, trusted: bool) -> Self {
-        Self::new(
-            name,
-            Content::Script {
-                text: without_fence(text),
-                trusted,
-            },
-        )
+        let text = without_fence(text);
+        Self::new(name, Content::Script { text, trusted })
     }
 
     fn new(name: &str, content: Content) -> Self {
@@ -107,12 +102,14 @@ impl Source {
 
 /// Scripts are often pasted with the Markdown fence that they were written in. Their lines keep their numbers.
 fn without_fence(text: &str) -> String {
-    let fenced = text
-        .trim_start()
+    let trimmed = text.trim();
+    let inside = trimmed
         .strip_prefix("```")
-        .and_then(|rest| rest.trim_end().strip_suffix("```")?.split_once('\n'));
-    let blank_lines = text[..text.len() - text.trim_start().len()]
-        .matches('\n')
-        .count();
-    fenced.map_or(text.into(), |(_, body)| "\n".repeat(blank_lines + 1) + body)
+        .and_then(|rest| rest.strip_suffix("```"));
+    let Some((_language, body)) = inside.and_then(|inside| inside.split_once('\n')) else {
+        return text.to_owned();
+    };
+    let leading_space = &text[..text.len() - text.trim_start().len()];
+    let lines_before_body = leading_space.matches('\n').count() + 1;
+    "\n".repeat(lines_before_body) + body
 }

@@ -51,20 +51,24 @@ pub struct Overrides {
 impl Overrides {
     /// Applies all but the model and the concurrency, which depend on the tasks.
     pub(super) fn apply(&self, run: &mut RunRecord) {
-        run.label = self.label.clone().unwrap_or_else(|| run.label.clone());
-        run.mission = self.mission.clone().or(run.mission.take());
+        if let Some(label) = &self.label {
+            run.label = label.clone();
+        }
+        if let Some(mission) = &self.mission {
+            run.mission = Some(mission.clone());
+        }
         let options = &mut run.options;
         options.mux = self.mux.unwrap_or(options.mux);
         options.layout = self.layout.unwrap_or(options.layout);
         options.keep_panes |= self.keep_panes;
         options.fail_fast |= self.fail_fast;
-        options.deadline = self
-            .deadline
-            .map(|deadline| deadline.after(now()))
-            .or(options.deadline);
+        if let Some(deadline) = self.deadline {
+            options.deadline = Some(deadline.after(now()));
+        }
     }
 }
 
+/// All that a caller says about a new run.
 pub struct StartRequest {
     pub source: Source,
     pub overrides: Overrides,
@@ -81,15 +85,14 @@ pub struct Planned {
     parent: Parent,
 }
 
-pub fn plan(
-    context: &Context,
-    StartRequest {
+/// Checks and resolves all that can be known before the run starts. It writes no record.
+pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
+    let StartRequest {
         source,
         overrides,
         args,
         parent,
-    }: StartRequest,
-) -> Result<Planned> {
+    } = request;
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
     if let Some(name) = &overrides.mission {
@@ -127,8 +130,8 @@ pub fn plan(
             Plan::new(&source.name, &document, &resolver, &flags)?
         }
         Content::Script { text, trusted } => {
-            script::check_syntax(&source.name, script.insert(text))?;
-
+            script::check_syntax(&source.name, &text)?;
+            script = Some(text);
             run.script = Some(ScriptRecord {
                 name: source.name,
                 folder,
@@ -139,27 +142,15 @@ pub fn plan(
                 parent: parent.clone(),
                 fresh: false,
             });
-            let requested = concurrency
-                .or(settings.default_concurrency)
-                .unwrap_or(SCRIPT_CONCURRENCY.min(settings.max_concurrency));
-            let mut notices = Vec::new();
-            let concurrency = Concurrency::within(&settings, requested, &mut notices);
-            Plan {
-                label: None,
-                concurrency,
-                budget: Budget::default(),
-                tasks: Vec::new(),
-                notices,
-            }
+            script_plan(&settings, concurrency)
         }
     };
-    if overrides.lands && script.is_none() && plan.tasks.iter().all(|task| task.worktree.is_none())
-    {
-        return Err(Error::new(
-            Code::Usage,
-            "no task writes, so `--land` would have nothing to land",
-        )
-        .hint("give a command that changes files \"access\": \"write\""));
+    let may_make_branches =
+        script.is_some() || plan.tasks.iter().any(|task| task.worktree.is_some());
+    if overrides.lands && !may_make_branches {
+        let message = "no task writes, so `--land` would have nothing to land";
+        let hint = "give a command that changes files \"access\": \"write\"";
+        return Err(Error::new(Code::Usage, message).hint(hint));
     }
     let first_task = plan.tasks.first().map(|task| one_line(task.title(), 60));
     run.label = plan
@@ -184,30 +175,38 @@ pub fn plan(
     })
 }
 
-pub fn start(
-    context: &Context,
-    Planned {
-        run,
-        tasks,
+/// A script's tasks come as it runs, so only its concurrency is planned.
+fn script_plan(settings: &Settings, concurrency: Option<usize>) -> Plan {
+    let requested = concurrency
+        .or(settings.default_concurrency)
+        .unwrap_or(SCRIPT_CONCURRENCY.min(settings.max_concurrency));
+    let mut notices = Vec::new();
+    let concurrency = Concurrency::within(settings, requested, &mut notices);
+    Plan {
+        label: None,
+        concurrency,
+        budget: Budget::default(),
+        tasks: Vec::new(),
         notices,
-        script,
-        parent,
-    }: Planned,
-) -> Result<RunHandle> {
-    let new_task = |(spec, order): (TaskSpec, usize)| NewTask {
-        conversation: parent.conversation_for(&spec),
-        ..TaskRecord::new(&run.id, order, spec).into()
+    }
+}
+
+/// Writes the records of a planned run.
+pub fn start(context: &Context, planned: Planned) -> Result<RunHandle> {
+    let mut tasks = Vec::new();
+    for (spec, order) in planned.tasks.into_iter().zip(1..) {
+        tasks.push(NewTask {
+            conversation: planned.parent.conversation_for(&spec),
+            ..TaskRecord::new(&planned.run.id, order, spec).into()
+        });
+    }
+    let new = NewRun {
+        run: planned.run,
+        tasks,
+        script: planned.script,
+        notices: planned.notices,
     };
-    let tasks = tasks.into_iter().zip(1..).map(new_task).collect();
-    launch::create(
-        context,
-        NewRun {
-            run,
-            tasks,
-            script,
-            notices,
-        },
-    )
+    launch::create(context, new)
 }
 
 pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency) {
@@ -255,19 +254,17 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
 
 /// How deep a run started from here would be, and its ceilings. A child can only narrow its parent's.
 pub(super) fn nesting(settings: &Settings) -> Result<(u32, Ceilings)> {
-    let (depth, ceilings) = match Child::enclosing()? {
-        Some(parent) => (
-            parent.spec.depth + 1,
-            settings.ceilings.narrowed_by(&parent.spec.ceilings),
-        ),
-        None => (1, settings.ceilings.clone()),
-    };
-    if depth > ceilings.max_depth {
-        return Err(Error::new(
-            Code::Forbidden,
-            format!("this run would be nested {depth} deep, and maxDepth is {}", ceilings.max_depth),
-        )
-        .hint("do the work in this task, or raise maxDepth in the settings before the outer run starts"));
+    let mut depth = 1;
+    let mut ceilings = settings.ceilings.clone();
+    if let Some(parent) = Child::enclosing()? {
+        depth += parent.spec.depth;
+        ceilings = ceilings.narrowed_by(&parent.spec.ceilings);
+    }
+    let max_depth = ceilings.max_depth;
+    if depth > max_depth {
+        let message = format!("this run would be nested {depth} deep, and maxDepth is {max_depth}");
+        let hint = "do the work in this task, or raise maxDepth in the settings before the outer run starts";
+        return Err(Error::new(Code::Forbidden, message).hint(hint));
     }
     Ok((depth, ceilings))
 }

@@ -57,11 +57,11 @@ impl CancelToken {
         Ok(())
     }
 
-    /// Waits for `work`, which cannot be interrupted, on another thread. Gives `None` after a stop, or once `patience`
+    /// Waits for `work`, which cannot be interrupted, on another thread. Gives `None` after a stop, or once `timeout`
     /// is used up. The work then goes on unheard.
     pub fn wait_for<T: Send + 'static>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Option<T>> {
         let (sender, outcome) = mpsc::channel();
@@ -74,7 +74,7 @@ impl CancelToken {
                 Err(RecvTimeoutError::Disconnected) => return Ok(None),
                 Err(RecvTimeoutError::Timeout) => waited += POLL,
             }
-            if self.is_cancelled() || waited >= patience {
+            if self.is_cancelled() || waited >= timeout {
                 return Ok(None);
             }
         }

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
 
+/// The size of a terminal.
 #[derive(Debug, Clone, Copy)]
 pub struct TerminalSize {
     pub columns: u16,

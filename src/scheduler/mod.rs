@@ -119,6 +119,7 @@ struct Occupancy {
     unsettled_writers: BTreeSet<TaskIndex>,
 }
 
+/// The queue and the slots of one run. [`Scheduler::step`] is the only way to change it.
 #[derive(Debug, Default)]
 pub struct Scheduler {
     concurrency: usize,

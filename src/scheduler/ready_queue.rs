@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::TaskIndex;
 
+/// The queued tasks whose needs are met, in the run's order.
 #[derive(Debug, Default)]
 pub struct ReadyQueue {
     all: BTreeSet<TaskIndex>,

@@ -18,6 +18,7 @@ const BUILT_IN: [(&str, &str); 2] = [
 
 const EXTENSIONS: [&str; 6] = ["js", "json", "jsonc", "jsonl", "yaml", "yml"];
 
+/// A workflow that was found by name: a saved file, or the text of a built-in script.
 pub enum Workflow {
     File(PathBuf),
     BuiltIn(&'static str),

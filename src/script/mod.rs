@@ -21,6 +21,7 @@ pub struct Call {
     pub op: Op,
 }
 
+/// A call that a script makes to its host.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Op {

@@ -18,6 +18,7 @@ const ROOTS_FILE: &str = "projects.json";
 /// Every load of a record asks, and finding out may start Git, so each process finds out once for each run.
 static KNOWN: Mutex<BTreeMap<PathBuf, Arc<Provenance>>> = Mutex::new(BTreeMap::new());
 
+/// Where a run's records came from, which decides how their paths are read and whether they may be acted on.
 #[derive(Debug)]
 pub struct Provenance {
     run: RunDir,

@@ -10,14 +10,17 @@ use super::{Project, TaskDir};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::id::Id;
 use crate::model::landing::LandingRecord;
+use crate::model::limits;
 use crate::model::pane::Pane;
 use crate::model::run::{FORMAT_VERSION, Request, RequestReply, RunRecord};
 use crate::model::task::TaskRecord;
 use crate::process::lock;
 
+/// A run's folder. `docs/records.md` lists its files.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RunDir(PathBuf);
 
+/// What a `run.json` holds.
 pub enum Stored {
     Ours(Box<RunRecord>),
     /// Left by the Pi extension that shares our folder. We only read these.
@@ -29,6 +32,7 @@ impl RunDir {
         Self(path)
     }
 
+    /// Whether `name` has the form of a run folder's: a time, `Z-` and an id.
     pub fn is_name(name: &str) -> bool {
         name.starts_with(|first: char| first.is_ascii_digit()) && name.contains("Z-")
     }
@@ -45,9 +49,10 @@ impl RunDir {
     }
 
     pub fn short_id(&self) -> &str {
-        self.name()
-            .split_once("Z-")
-            .map_or(self.name(), |(_, id)| id)
+        match self.name().split_once("Z-") {
+            Some((_time, id)) => id,
+            None => self.name(),
+        }
     }
 
     pub fn project(&self) -> Project {
@@ -95,18 +100,17 @@ impl RunDir {
         self.0.join("run.json")
     }
 
+    /// Whether a supervisor holds the run's lock.
     pub fn is_supervised(&self) -> bool {
         lock::is_held(&self.lock_path())
     }
 
     pub(super) fn stored_id(&self) -> Option<String> {
-        Some(
-            files::require_json::<Value>(&self.record_path()).ok()?["id"]
-                .as_str()?
-                .to_owned(),
-        )
+        let record: Value = files::require_json(&self.record_path()).ok()?;
+        record["id"].as_str().map(str::to_owned)
     }
 
+    /// The record as it is stored, whoever wrote it.
     pub fn load_any(&self) -> Result<Stored> {
         let path = self.record_path();
         let json: Value = files::require_json(&path)?;
@@ -118,6 +122,7 @@ impl RunDir {
         stored.map_err(|cause| files::damaged(&path, cause))
     }
 
+    /// Our own record, with its paths resolved against the project in which it is found.
     pub fn load(&self) -> Result<RunRecord> {
         match self.load_any()? {
             Stored::Ours(record) => super::provenance::adopt_run(self, *record),
@@ -134,11 +139,8 @@ impl RunDir {
     }
 
     pub fn task(&self, task: &TaskRecord) -> TaskDir {
-        TaskDir::at(
-            self.0
-                .join("tasks")
-                .join(format!("{:02}-{}", task.order, task.id.short())),
-        )
+        let name = format!("{:02}-{}", task.order, task.id.short());
+        TaskDir::at(self.0.join("tasks").join(name))
     }
 
     /// Every task folder, in order, admitted or not.
@@ -160,17 +162,12 @@ impl RunDir {
     ) -> Result<impl Iterator<Item = Result<TaskRecord>> + use<>> {
         let dirs = self.task_dirs()?;
         let folder = self.0.join("tasks");
-        Ok(
-            (known + 1..=run.task_count.min(crate::model::limits::TASKS)).map(move |order| {
-                match dirs.binary_search_by_key(&order, TaskDir::order) {
-                    Ok(at) => dirs[at].load(),
-                    Err(_) => Err(files::damaged(
-                        &folder,
-                        format_args!("task {order} is missing"),
-                    )),
-                }
-            }),
-        )
+        let load = move |order| match dirs.binary_search_by_key(&order, TaskDir::order) {
+            Ok(position) => dirs[position].load(),
+            Err(_) => Err(files::damaged(&folder, format!("task {order} is missing"))),
+        };
+        let admitted = run.task_count.min(limits::TASKS);
+        Ok((known + 1..=admitted).map(load))
     }
 
     pub fn load_tasks(&self, run: &RunRecord) -> Result<Vec<TaskRecord>> {
@@ -270,20 +267,20 @@ impl RunDir {
     /// Best effort: the fault may well be that nothing can be written.
     pub fn set_fault(&self, fault: Option<&Error>) {
         let path = self.0.join("fault.json");
-        match fault {
-            Some(fault) => drop(files::write_json(&path, fault, Durability::Cached)),
-            None => drop(std::fs::remove_file(path)),
+        if let Some(fault) = fault {
+            let _ = files::write_json(&path, fault, Durability::Cached);
+        } else {
+            let _ = std::fs::remove_file(path);
         }
     }
 }
 
+/// Refuses a record that a later release wrote.
 pub(super) fn check_format(path: &Path, record: &Value) -> Result<()> {
-    let Some(version) = record["formatVersion"]
-        .as_u64()
-        .filter(|version| *version > FORMAT_VERSION)
-    else {
+    let version = record["formatVersion"].as_u64().unwrap_or(0);
+    if version <= FORMAT_VERSION {
         return Ok(());
-    };
+    }
     let message = format!(
         "{} has formatVersion {version}; this release reads up to {FORMAT_VERSION}",
         path.display()

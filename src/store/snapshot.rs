@@ -5,10 +5,12 @@ use super::{AttemptDir, RunDir, Stored, TaskDir, Verdict};
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::run::{RunRecord, RunStatus};
+use crate::model::spec::Worktree;
 use crate::model::task::{ErrorKind, Outcome, TaskRecord, TaskState, TaskStatus};
 use crate::model::usage::Usage;
 use crate::model::view::{RunSummary, TaskView};
 
+/// What `history` lists of a run. It reads no task's record.
 pub fn summary(run: &RunDir) -> Result<RunSummary> {
     Ok(match load(run)? {
         Stored::Ours(record) => summary_of(&record),
@@ -18,14 +20,16 @@ pub fn summary(run: &RunDir) -> Result<RunSummary> {
 
 /// The run's record, with `interrupted` worked out from its lock.
 pub(super) fn load(run: &RunDir) -> Result<Stored> {
-    let is_running = |stored: &Stored| matches!(stored, Stored::Ours(record) if record.status == RunStatus::Running);
     let stored = run.load_any()?;
-    if !is_running(&stored) || run.is_supervised() {
+    let is_running = matches!(&stored, Stored::Ours(record) if record.status == RunStatus::Running);
+    if !is_running || run.is_supervised() {
         return Ok(stored);
     }
-    // The supervisor may have finished between our two looks.
+    // The supervisor may have finished between reading the record and testing the lock.
     let mut stored = run.load_any()?;
-    if let (true, Stored::Ours(record)) = (is_running(&stored), &mut stored) {
+    if let Stored::Ours(record) = &mut stored
+        && record.status == RunStatus::Running
+    {
         record.status = RunStatus::Interrupted;
     }
     Ok(stored)
@@ -44,6 +48,7 @@ pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
     }
 }
 
+/// A task as it stands now. If the run is not `supervised`, an outcome that nobody has recorded yet is shown too.
 pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView {
     let spec = &task.spec;
     let agent = spec.agent();
@@ -90,16 +95,22 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
             add_outcome(&mut view, outcome);
             view.completed_at = Some(*completed_at);
             view.report_path = existing(dir.report_path());
-            // A copy outlives the worktree, and stays as it was reported.
-            for document in view.documents.iter_mut() {
-                let copy = worktree
-                    .and_then(|worktree| attempt.document_copy(&document.path, worktree))
-                    .and_then(existing);
-                document.path = copy.unwrap_or_else(|| document.path.clone());
+            if let Some(worktree) = worktree {
+                point_at_document_copies(&mut view, &attempt, worktree);
             }
         }
     }
     view
+}
+
+/// A document's copy outlives the worktree, and stays as it was reported.
+fn point_at_document_copies(view: &mut TaskView, attempt: &AttemptDir, worktree: &Worktree) {
+    for document in &mut view.documents {
+        let copy = attempt.document_copy(&document.path, worktree);
+        if let Some(copy) = copy.and_then(existing) {
+            document.path = copy;
+        }
+    }
 }
 
 fn add_work(view: &mut TaskView, attempt: &AttemptDir) {
@@ -149,9 +160,10 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
     }
 }
 
+/// Whether a failure of this kind gets the task no further attempt.
 fn is_final(task: &TaskRecord, kind: ErrorKind) -> bool {
     let has_fallback = kind == ErrorKind::ProviderError && task.fallbacks_left() > 0;
-    kind == ErrorKind::Reported || task.retries_left() == 0 && !has_fallback
+    kind == ErrorKind::Reported || (task.retries_left() == 0 && !has_fallback)
 }
 
 fn add_outcome(view: &mut TaskView, outcome: &Outcome) {

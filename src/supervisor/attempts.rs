@@ -7,6 +7,7 @@ use crate::model::attempt::{AttemptState, StopCause};
 use crate::model::usage::Usage;
 use crate::scheduler::TaskIndex;
 
+/// An attempt that the executor has not yet reported as gone.
 pub struct LiveAttempt {
     pub task: TaskIndex,
     pub phase: AttemptPhase,
@@ -16,6 +17,7 @@ pub struct LiveAttempt {
     slot: Option<usize>,
 }
 
+/// How far an attempt has come, as the supervisor knows it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum AttemptPhase {
     /// It was pre-started, and gets no go until its task's turn comes. It holds the word that it is ready, if it is.

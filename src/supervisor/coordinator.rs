@@ -25,6 +25,7 @@ use crate::process::cancel::CancelToken;
 use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
 use crate::store::{RunDir, files};
 
+/// Owns one run. [`Supervisor::handle`] takes in an event, and [`Supervisor::advance`] acts on it.
 pub struct Supervisor {
     ledger: RunLedger,
     scheduler: Scheduler,
@@ -67,6 +68,7 @@ enum RunPhase {
     Finishing,
 }
 
+/// Whether a supervisor has anything left to do.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Progression {
     /// The supervisor needs another event to get any further.

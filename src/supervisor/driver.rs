@@ -68,6 +68,7 @@ impl DriverSender {
     }
 }
 
+/// Keeps the run from settling until it is dropped.
 pub struct OpenRunGuard(DriverSender);
 
 impl Drop for OpenRunGuard {
@@ -155,13 +156,13 @@ impl RunLink {
     }
 
     /// The tasks that have started, been queued again or settled since the last call, in that order of time.
-    /// If there are none, waits up to `patience` for one. `None` means that the driver has been stopped.
-    pub fn changed_tasks(&mut self, mut patience: Duration) -> Option<Vec<TaskIndex>> {
+    /// If there are none, waits up to `timeout` for one. `None` means that the driver has been stopped.
+    pub fn changed_tasks(&mut self, mut timeout: Duration) -> Option<Vec<TaskIndex>> {
         loop {
             if !self.changed.is_empty() {
-                patience = Duration::ZERO;
+                timeout = Duration::ZERO;
             }
-            match self.news.recv_timeout(patience) {
+            match self.news.recv_timeout(timeout) {
                 Ok(DriverNews::TaskChanged(task)) => self.update(*task),
                 Ok(DriverNews::Admitted) => {}
                 Err(RecvTimeoutError::Timeout) => return Some(std::mem::take(&mut self.changed)),

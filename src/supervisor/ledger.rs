@@ -27,6 +27,7 @@ use crate::runner::{self, Style};
 use crate::scheduler::{Arrival, Job, RequeueReason, TaskIndex};
 use crate::store::{AttemptDir, EventLog, RunDir, Verdict, files};
 
+/// The run's record and its tasks' records, in memory and on disk.
 pub struct RunLedger {
     dir: RunDir,
     run: RunRecord,

@@ -37,6 +37,7 @@ use crate::store::RunDir;
 /// Starts a driver on a thread of its own.
 pub type StartDriver = fn(RunLink) -> Result<()>;
 
+/// How much a supervisor is to do.
 pub enum SupervisorMode {
     /// Run to completion, with panes in this multiplexer. The caller brings the driver for a landing, since that works
     /// with Git, which the supervisor knows nothing of.

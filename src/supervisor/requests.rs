@@ -8,6 +8,7 @@ use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
 use crate::store::RunDir;
 
+/// Reads the requests that others leave in the run's folder, and replies to each.
 pub struct RequestReader {
     dir: RunDir,
     /// Accepted requests stay on the disk for the next supervisor, so those that were seen are remembered by key.

@@ -39,7 +39,8 @@ fn merge(sandbox: &Sandbox, args: &[&str], exit: i32) -> Value {
 fn the_example_survives_a_failed_gate_a_killed_supervisor_and_a_conflict() {
     let mut sandbox = Sandbox::new();
     let _tmux = sandbox.enter_tmux((200, 50));
-    let (model, halfway) = (&sandbox.model, Latch::new());
+    let model = &sandbox.model;
+    let halfway = Latch::new();
     model.script(
         "GOAL",
         [report_with(
@@ -92,14 +93,16 @@ fn the_example_survives_a_failed_gate_a_killed_supervisor_and_a_conflict() {
         "--arg",
         "check=! grep BUG *",
     ]);
-    ["PART-1", "PART-2", "PART-3"]
-        .iter()
-        .for_each(|part| _ = sandbox.wait_for_request(part, 2));
+    for part in ["PART-1", "PART-2", "PART-3"] {
+        sandbox.wait_for_request(part, 2);
+    }
     run.signal(Signal::SIGKILL);
     halfway.release();
     sandbox.wait_for_status(1, "completed");
     sandbox.json(&["resume", "last", "--detach"], 0);
-    (0..7).for_each(|index| _ = sandbox.wait_for_status(index, "completed"));
+    for index in 0..7 {
+        sandbox.wait_for_status(index, "completed");
+    }
 
     assert_eq!(
         column(&sandbox.json(&["wait", "last"], 0), "attempts"),
@@ -299,9 +302,7 @@ fn once_the_budget_is_spent_nothing_new_starts() {
         });
         latch.release();
         let run = run.finish().exits(1).json();
-        assert_eq!(
-            (column(&run, "status"), column(&run, "errorKind")),
-            (json!(["completed", "skipped"]), json!([null, "budget"]))
-        );
+        assert_eq!(column(&run, "status"), json!(["completed", "skipped"]));
+        assert_eq!(column(&run, "errorKind"), json!([null, "budget"]));
     }
 }

@@ -7,6 +7,7 @@ pub const READING_INTERVAL: Duration = Duration::from_millis(200);
 /// A longer gap between two readings means that we were not running.
 const LONGEST_STEP: Duration = Duration::from_millis(400);
 
+/// A clock that leaves out the time for which this process was suspended.
 pub struct AwakeClock {
     last_reading: Instant,
     elapsed: Duration,

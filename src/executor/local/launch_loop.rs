@@ -29,6 +29,7 @@ use crate::store::{RunDir, Verdict};
 /// When this many wrappers in a row leave without claiming their attempts, the next would too.
 const MOST_UNCLAIMED_IN_A_ROW: u32 = 3;
 
+/// Holds every live attempt of the run, on the executor's thread.
 pub struct LaunchLoop {
     run: RunDir,
     launch_timeout: Millis,

@@ -11,6 +11,7 @@ use crate::model::text::one_line;
 use crate::mux::{self, PaneGroup};
 use crate::store::RunDir;
 
+/// What it takes to start a wrapper: the panes, and the socket that it connects to.
 pub struct Launcher {
     pub socket: WrapperSocket,
     pub panes: Panes,

@@ -26,6 +26,7 @@ use crate::process::sweep::ProcessMatcher;
 use crate::runner::{self, Style};
 use crate::store::{AttemptDir, Verdict};
 
+/// One live attempt: its state machine, its pane and the link to its wrapper.
 pub struct LocalAttempt {
     pub launch: Launch,
     pub dir: AttemptDir,

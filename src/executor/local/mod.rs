@@ -52,6 +52,7 @@ enum LocalMessage {
 
 type LocalSender = mpsc::Sender<LocalMessage>;
 
+/// The [`Executor`] for this machine.
 pub struct LocalExecutor {
     retirements: CancelToken,
     run: RunDir,

@@ -20,7 +20,7 @@ const VANISHING_POLL: Duration = Duration::from_millis(2);
 /// The next pane usually takes the room of the last within this, and then nothing needs to move.
 const TIDYING_DELAY: Duration = Duration::from_secs(1);
 /// How long a wrapper's exit, or the calls still to be made at the end of a run, are waited for.
-const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The pane of an attempt that is over.
 pub struct Vacancy {
@@ -33,10 +33,11 @@ pub struct Vacancy {
 impl Vacancy {
     /// Waits for its wrapper to let go of the attempt, by when that has decided whether to keep the pane open.
     fn is_leaving(&self) -> bool {
-        is_freed_within(&self.attempt.lock_path(), EXIT_PATIENCE) && !self.attempt.state().lingering
+        is_freed_within(&self.attempt.lock_path(), EXIT_TIMEOUT) && !self.attempt.state().lingering
     }
 }
 
+/// A call to the multiplexer, which waits its turn on the panes' thread.
 pub enum PaneJob {
     Open(AttemptKey, PaneRequest, AttemptDir),
     /// Sees that the pane is still there. With a request, also types its launch line again.
@@ -61,6 +62,7 @@ pub enum PaneNews {
     Failed(Error),
 }
 
+/// The launch loop's handle on the thread that talks to the multiplexer.
 pub struct Panes {
     /// `None` only while this is being dropped.
     jobs: Option<mpsc::Sender<PaneJob>>,
@@ -135,7 +137,7 @@ impl Drop for Panes {
             self.release(vacancy);
         }
         self.jobs = None;
-        let _ = self.stopped.recv_timeout(EXIT_PATIENCE);
+        let _ = self.stopped.recv_timeout(EXIT_TIMEOUT);
     }
 }
 
@@ -152,12 +154,12 @@ struct PaneWorker {
 impl PaneWorker {
     fn work_through(&mut self, jobs: &mpsc::Receiver<PaneJob>) {
         loop {
-            let patience = if self.is_untidy {
+            let timeout = if self.is_untidy {
                 TIDYING_DELAY
             } else {
                 Duration::MAX
             };
-            match jobs.recv_timeout(patience) {
+            match jobs.recv_timeout(timeout) {
                 Ok(job) => {
                     if let Some((key, news)) = self.carry_out(job, None) {
                         let _ = self.messages.send(LocalMessage::Pane(key, news));

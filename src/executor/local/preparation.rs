@@ -13,8 +13,9 @@ use crate::process::background;
 use crate::process::cancel::CancelToken;
 
 /// How long a prepared attempt waits for the one that was started before it.
-const ORDER_PATIENCE: Duration = Duration::from_millis(500);
+const ORDER_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// What came of writing an attempt's folder.
 pub enum Prepared {
     /// The attempt's folder is whole.
     Written {
@@ -48,7 +49,7 @@ impl Preparations {
         background(move || {
             let prepared = prepare(&plan, &cancellation);
             if let Some(previous) = previous {
-                let _ = previous.recv_timeout(ORDER_PATIENCE);
+                let _ = previous.recv_timeout(ORDER_TIMEOUT);
             }
             let _ = messages.send(LocalMessage::Prepared(key, prepared));
             drop(unanswered);

@@ -51,6 +51,7 @@ impl WrapperLink {
     }
 }
 
+/// The private socket to which the run's wrappers connect.
 pub struct WrapperSocket {
     folder: TempDir,
     program: PathBuf,

@@ -86,8 +86,8 @@ impl CallServer {
                     mode: *mode,
                     text: text.clone(),
                 };
-                let patience = Millis::from(*patience_ms).duration();
-                let Some(reply) = self.steer(id, key, message, patience)? else {
+                let timeout = Millis::from(*patience_ms).duration();
+                let Some(reply) = self.steer(id, key, message, timeout)? else {
                     return Ok(None);
                 };
                 self.steers_due.remove(&id);
@@ -177,13 +177,13 @@ impl CallServer {
         Ok(result)
     }
 
-    /// Sends the message once the task runs, and answers once its fate is known or `patience` has run out.
+    /// Sends the message once the task runs, and answers once its fate is known or `timeout` has run out.
     fn steer(
         &mut self,
         id: u64,
         key: &str,
         message: Message,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<CallReply>> {
         let receipt =
             |state: &str| Some(Ok(json!({ "key": key, "state": state, "status": state })));
@@ -216,7 +216,7 @@ impl CallServer {
             None if task.is_running() => {
                 let controls = dir.attempt(task.attempts).controls();
                 controls.post(&Control::Steer(message))?;
-                self.steers_due.insert(id, Instant::now() + patience);
+                self.steers_due.insert(id, Instant::now() + timeout);
             }
             _ => {}
         }

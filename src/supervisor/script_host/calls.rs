@@ -14,6 +14,7 @@ const MOST_CALLS: u64 = 100_000;
 /// Bounds the answers that a script is given together with the values that it emits, all of which go to the disk.
 const MOST_BYTES: usize = 1024 * 1024 * 1024;
 
+/// The calls that a script has made and that have no answer yet.
 #[derive(Default)]
 pub struct OpenCalls {
     by_id: BTreeMap<u64, Op>,

@@ -95,9 +95,9 @@ impl ScriptHost {
     }
 
     fn serve(mut self) -> Result<Option<DriverEnd>> {
-        let mut patience = Duration::ZERO;
+        let mut timeout = Duration::ZERO;
         loop {
-            let Some(changed) = self.server.link.changed_tasks(patience) else {
+            let Some(changed) = self.server.link.changed_tasks(timeout) else {
                 return Ok(None);
             };
             for index in changed {
@@ -105,16 +105,16 @@ impl ScriptHost {
             }
             if let Some((id, reply)) = self.next_reply()? {
                 self.answer(id, reply)?;
-                patience = Duration::ZERO;
+                timeout = Duration::ZERO;
             } else if let Some(end) = self.end.take() {
                 return Ok(Some(self.conclude(end)));
             } else if self.calls.is_empty() {
                 let error = "the script waits for a promise that nothing will settle";
                 return Ok(Some(DriverEnd::failed(error)));
             } else if self.server.awaits_delivery() {
-                patience = STEER_POLL;
+                timeout = STEER_POLL;
             } else {
-                patience = Duration::MAX;
+                timeout = Duration::MAX;
             }
         }
     }

@@ -31,6 +31,7 @@ const COUNTERPARTS: [(&str, &str); 4] = [
     ("delegate", "worker"),
 ];
 
+/// Turns the fields that a script gives into resolved tasks.
 pub struct BatchResolver {
     script: ScriptRecord,
     predecessor: Option<Predecessor>,

@@ -17,13 +17,8 @@ fn the_child_sees_the_schema_and_a_mismatch_is_returned_to_it() {
     let schema = json!({ "type": "object", "required": ["bugCount"], "properties": { "bugCount": { "type": "integer" } } });
     let tasks = json!([{ "prompt": "MARK", "outputSchema": schema }, { "command": "true", "outputSchema": schema }]);
     let run = sandbox.run(tasks, 1);
-    assert_eq!(
-        (column(&run, "data"), column(&run, "errorKind")),
-        (
-            json!([{ "bugCount": 2 }, null]),
-            json!([null, "invalid_report"])
-        )
-    );
+    assert_eq!(column(&run, "data"), json!([{ "bugCount": 2 }, null]));
+    assert_eq!(column(&run, "errorKind"), json!([null, "invalid_report"]));
     let request = sandbox.wait_for_request("MARK", 2);
     assert_contains(&request.system, "\"bugCount\"");
     assert_contains(&request.tool_results[0], "data/bugCount");
@@ -76,26 +71,21 @@ fn a_report_is_provisional_and_resume_reruns_only_a_gate_that_was_cut_off() {
     sandbox.detach(tasks, &[]);
     sandbox.wait_until_begun("gate");
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-        sandbox
-            .processes()
-            .iter()
-            .for_each(|process| process::send(process.pid, signal));
+        for process in sandbox.processes() {
+            process::send(process.pid, signal);
+        }
     }
     wait_until("everything to be gone", || sandbox.processes().is_empty());
     let run = sandbox.status();
-    assert_eq!(
-        (column(&run, "status"), &run["tasks"][0]["waitingFor"]),
-        (json!(["running", "queued"]), &json!("its gate"))
-    );
+    assert_eq!(column(&run, "status"), json!(["running", "queued"]));
+    assert_eq!(&run["tasks"][0]["waitingFor"], &json!("its gate"));
     sandbox.release("gate");
     assert_eq!(
         column(&sandbox.json(&["resume", "last"], 0), "attempts"),
         json!([1, 1])
     );
-    assert_eq!(
-        (sandbox.read("log"), sandbox.times_begun("gate")),
-        ("once\n".into(), 2)
-    );
+    assert_eq!(sandbox.read("log"), "once\n");
+    assert_eq!(sandbox.times_begun("gate"), 2);
 }
 
 #[test]

@@ -16,10 +16,11 @@ use crate::model::task::{Changes, ErrorKind, Failure};
 use crate::model::time::Millis;
 
 /// A wrapper that has not obeyed a stop by now is stuck, and is ended like any other process.
-const STOP_PATIENCE: Duration = Duration::from_secs(12);
+const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 /// A gate that is cut off again and again may be the cause of that itself.
 const MOST_GATE_RERUNS: u32 = 2;
 
+/// The state of one launch. [`Launch::step`] moves it on.
 #[derive(Debug)]
 pub struct Launch {
     stage: LaunchStage,
@@ -93,6 +94,7 @@ pub enum FoundAttempt {
     NeverBegun,
 }
 
+/// What a step needs to know of the world outside the launch.
 #[derive(Debug, Clone, Copy)]
 pub struct LaunchContext {
     pub now: Duration,
@@ -101,6 +103,7 @@ pub struct LaunchContext {
     pub can_launch: bool,
 }
 
+/// Something that has happened to a launch.
 #[derive(Debug, Clone, PartialEq)]
 pub enum LaunchInput {
     Prepared,
@@ -148,6 +151,7 @@ pub enum Mishap {
     EndNotRecorded,
 }
 
+/// Something that the launch loop must do for a launch, in the order given.
 #[derive(Debug, Clone, PartialEq)]
 pub enum LaunchEffect {
     OpenPane(LaunchPurpose),
@@ -371,7 +375,7 @@ impl Launch {
                 effects.extend(self.call_off(purpose, Ending::Stopped { cause }));
             }
             _ => {
-                stop.force_at = Some(now + STOP_PATIENCE);
+                stop.force_at = Some(now + STOP_TIMEOUT);
                 effects.push(LaunchEffect::PostStop(cause));
             }
         }
