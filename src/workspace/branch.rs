@@ -193,11 +193,8 @@ impl Workspace {
             .branch
             .rsplit_once('/')
             .map_or("", |(prefix, _)| prefix);
-        for note in git.refs_matching(&format!("refs/{run_prefix}/*/landed"))? {
-            if let Some((landing, work)) = read_landing_note(git, &note)?
-                && git.contains(&tip, &work)?
-                && git.contains(target, &landing)?
-            {
+        for (landing, work) in landing_notes_within(git, run_prefix, &tip)? {
+            if git.contains(target, &landing)? {
                 applied.push(work);
             }
         }
@@ -305,6 +302,31 @@ impl Workspace {
         }
         Ok(())
     }
+}
+
+/// Those landing notes of a run whose work is in `tip`, as [`read_landing_note`] gives them.
+/// They are read all at once, since each of the run's branches asks.
+fn landing_notes_within(git: &Git, run_prefix: &str, tip: &str) -> Result<Vec<(String, String)>> {
+    let pattern = format!("refs/{run_prefix}/*/landed");
+    let listing = git.text(&["for-each-ref", "--format=%(parent)", "--", &pattern])?;
+    let notes: Vec<(&str, &str)> = listing
+        .lines()
+        .filter_map(|parents| parents.split_once(' '))
+        .collect();
+    if notes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut args = vec!["rev-list"];
+    args.extend(notes.iter().map(|(_, work)| *work));
+    args.extend(["--not", tip, "--"]);
+    let beyond_tip = git.text(&args)?;
+    let mut within = Vec::new();
+    for (landing, work) in notes {
+        if !beyond_tip.contains(work) {
+            within.push((landing.to_owned(), work.to_owned()));
+        }
+    }
+    Ok(within)
 }
 
 /// The commit that landed some work, and the commit that had that work.
