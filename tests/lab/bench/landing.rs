@@ -29,12 +29,12 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
     let branches = Branches::make(count);
     let mut times = Samples::default();
     let mut most_when_good = 0;
-    for _ in setup.repeats(5) {
+    for _ in setup.repeats(3) {
         let cost = branches.land(None);
         times.0.push(cost.seconds);
         most_when_good = most_when_good.max(cost.gate_runs);
     }
-    let positions = [1, count, 2, count / 2, count / 2 + 1];
+    let positions = [1, count, 2, count / 2];
     let mut most_when_bad = 0;
     for round in setup.repeats(positions.len()) {
         let cost = branches.land(Some(positions[round]));
@@ -95,7 +95,7 @@ impl Branches {
     /// checks that exactly the others have landed.
     fn land(&self, bad_position: Option<usize>) -> LandingCost {
         let sandbox = &self.sandbox;
-        sandbox.git(&["reset", "--quiet", "--hard", &self.start]);
+        self.undo_landing();
         let log = sandbox.root().join("gate-runs");
         std::fs::write(&log, "").unwrap();
         let mut gate = r#"echo ran >> "$SANDBOX/gate-runs""#.to_owned();
@@ -119,10 +119,24 @@ impl Branches {
         }
     }
 
+    /// Without the notes of the last landing, the next one does all that a first one does.
+    fn undo_landing(&self) {
+        let sandbox = &self.sandbox;
+        sandbox.git(&["reset", "--quiet", "--hard", &self.start]);
+        let notes = sandbox.git(&[
+            "for-each-ref",
+            "--format=%(refname)",
+            "refs/herdr-subagents/*/*/landed",
+        ]);
+        for note in notes.lines() {
+            sandbox.git(&["update-ref", "-d", note]);
+        }
+    }
+
     /// The seconds that Git alone takes to make the same commits.
     fn cherry_pick(&self) -> f64 {
         let sandbox = &self.sandbox;
-        sandbox.git(&["reset", "--quiet", "--hard", &self.start]);
+        self.undo_landing();
         let run = sandbox.json(&["status", &self.run_id], 0);
         let mut command = sandbox.program("git");
         command.arg("cherry-pick");

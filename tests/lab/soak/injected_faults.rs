@@ -80,6 +80,7 @@ fn inject_into_landing() -> usize {
         "a landing in which nothing was killed has faults"
     );
     let sandbox = run.sandbox();
+    let status = run.status();
     let landed = sandbox.git(&["rev-parse", "main"]);
     let scratch = sandbox.root().join("check-1");
     let cases: [(Fault, &[&str]); 6] = [
@@ -97,7 +98,7 @@ fn inject_into_landing() -> usize {
                 "--no-ff",
                 "--no-commit",
                 "--strategy=ours",
-                &branch_of_first_task(&run),
+                text(&status["tasks"][0]["branch"]),
             ],
         ),
         (
@@ -113,10 +114,6 @@ fn inject_into_landing() -> usize {
     fs::write(sandbox.root().join(PASSED_TREES), "").unwrap();
     assert_found(Fault::UncheckedTarget, &checks::examine_records(&run));
     cases.len() + 1
-}
-
-fn branch_of_first_task(run: &SeededRun) -> String {
-    text(&run.status()["tasks"][0]["branch"]).to_owned()
 }
 
 fn inject_into_files(run: &SeededRun) -> usize {
