@@ -9,7 +9,7 @@ use crate::support::{process, text, wait_until};
 
 /// Makes `hook` wait until the test releases its name.
 fn hold_hook(sandbox: &Sandbox, hook: &str) {
-    sandbox.write_script(&format!(".git/hooks/{hook}"), &held_command(hook));
+    sandbox.write_script(format!(".git/hooks/{hook}"), &held_command(hook));
 }
 
 #[test]
