@@ -13,6 +13,7 @@ use crate::model::pane::Pane;
 pub const READY: &str = "ready\n";
 pub const GO: &str = "go\n";
 
+/// What the supervisor sends a wrapper that has connected: which attempt is its own, and the caller's environment.
 #[derive(Serialize, Deserialize)]
 pub struct Welcome {
     pub attempt_dir: PathBuf,

@@ -9,6 +9,7 @@ use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
 use crate::model::text::{count, one_line};
 use crate::ops::start::Planned;
 
+/// A planned run, as `run --dry-run` prints it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DryRun<'a> {

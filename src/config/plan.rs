@@ -11,6 +11,7 @@ use crate::model::error::Result;
 use crate::model::spec::{Access, DefaultFlags, TaskSpec};
 use crate::model::usage::Budget;
 
+/// The tasks of one file, and what the file says of their run.
 pub struct Plan {
     pub label: Option<String>,
     pub concurrency: Concurrency,
@@ -19,6 +20,7 @@ pub struct Plan {
     pub notices: Vec<String>,
 }
 
+/// How many tasks at once were asked for, and how many the settings and the tasks allow.
 #[derive(Debug, Clone, Copy)]
 pub struct Concurrency {
     pub requested: usize,

@@ -127,7 +127,7 @@ impl Settings {
     pub fn load(project: &Path) -> Result<Self> {
         let mut folders = vec![project.join(".pi")];
         folders.extend(super::user_folder());
-        let mut layers = Layers::default();
+        let mut layers = SettingsFiles::default();
         let mut warnings = unread_package_settings(project);
         for folder in folders {
             let path = folder.join(FILE_NAME);
@@ -157,7 +157,7 @@ fn unread_package_settings(project: &Path) -> Vec<Problem> {
 
 /// The settings files, the strongest first.
 #[derive(Default)]
-struct Layers {
+struct SettingsFiles {
     files: Vec<(PathBuf, SettingsFile)>,
     runners: BTreeMap<String, RunnerSpec>,
     in_effect: BTreeMap<String, InEffect>,
@@ -165,7 +165,7 @@ struct Layers {
 
 type Setting<T> = fn(&SettingsFile) -> &Option<At<T>>;
 
-impl Layers {
+impl SettingsFiles {
     /// Adds a file that is weaker than those so far, and returns its warnings.
     fn add_file(&mut self, path: PathBuf) -> Result<Vec<Problem>> {
         let name = path.display().to_string();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::attempt::session::SessionFollower;
@@ -45,7 +46,9 @@ delete files in it, through the shell either, and leave Git's state as it is.";
 /// A completed task that another one needs.
 pub struct Upstream {
     name: String,
-    report: Option<Report>,
+    attempt: AttemptDir,
+    /// Its data may be large, and is read only where a placeholder asks for it.
+    report: Option<Report<IgnoredAny>>,
     result_path: PathBuf,
     branch: Option<String>,
 }
@@ -58,9 +61,10 @@ impl Upstream {
         let branch = task.branch().map(str::to_owned).or(base);
         Self {
             name: task.spec.name.clone(),
-            report: attempt.report(),
+            report: attempt.report_without_data(),
             result_path: attempt.result_path(),
             branch,
+            attempt,
         }
     }
 
@@ -89,9 +93,9 @@ impl Upstream {
                 .clone()
                 .ok_or_else(|| format!("{name} has no branch")),
             ResultField::Data(path) => {
-                let data = self.report.as_ref().and_then(|report| report.data.as_ref());
+                let data = self.attempt.report().and_then(|report| report.data);
                 let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
-                let found = data.and_then(|data| {
+                let found = data.as_ref().and_then(|data| {
                     keys.try_fold(data, |value, key| {
                         value
                             .get(key)

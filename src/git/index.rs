@@ -13,6 +13,7 @@ use super::files::{GITLINK_MODE, split_entry};
 use super::{Git, Gitlink, records, to_path};
 use crate::model::error::{IoContext, Result};
 
+/// A temporary index for one checkout. It is deleted when dropped, unless it was installed.
 pub struct ScratchIndex {
     git: Git,
     folder: TempDir,

@@ -15,6 +15,7 @@ use crate::process::call::text;
 
 const EXIT_POLL: Duration = Duration::from_millis(5);
 
+/// Whether the user's hooks let a commit through.
 pub enum CommitOutcome {
     Made,
     /// With what the hook said.

@@ -30,6 +30,7 @@ pub trait GateRunner {
     fn run(&mut self, tree: TrialTree, gates: &[usize]) -> Result<Option<GateFailure>>;
 }
 
+/// What a search found to be at fault.
 #[derive(Debug, PartialEq)]
 pub enum Blame {
     Nobody,

@@ -10,6 +10,7 @@ pub struct PlannedCommit {
     pub message: String,
 }
 
+/// How far the making of the commits got.
 pub enum Committed {
     /// The last commit.
     All(String),

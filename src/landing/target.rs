@@ -8,6 +8,7 @@ use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::landing::LandingSpec;
 
+/// The user's branch that is landed on. It need not exist yet.
 pub struct TargetBranch {
     git: Git,
     pub name: String,

@@ -129,6 +129,7 @@ pub struct ProcessId {
     pub started: u64,
 }
 
+/// Something that a child has asked. It is open until it has an answer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: Id,
@@ -138,6 +139,7 @@ pub struct Question {
     pub answer: Option<Answer>,
 }
 
+/// The reply to a [`Question`], from a person or from the end of `askTimeout`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     /// Lets each of two people who answer at once learn whose answer stood.
@@ -161,6 +163,7 @@ impl Delivery {
     }
 }
 
+/// What has become of one steering message.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MessageReceipt {
     pub id: Id,

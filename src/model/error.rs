@@ -52,6 +52,7 @@ impl Code {
     }
 }
 
+/// A failure as the user is told of it. Its code decides the exit code.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,

@@ -7,6 +7,7 @@ use super::run::RunStatus;
 use super::task::TaskStatus;
 use super::time::Time;
 
+/// One thing that happened in a run, or to one of its tasks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub at: Time,
@@ -16,12 +17,14 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+/// Names the task that an event is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskTag {
     pub order: usize,
     pub name: String,
 }
 
+/// What happened. Its name is the `event` field of the line.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "event",

@@ -27,6 +27,7 @@ pub struct LandingSpec {
     pub pull_request: Option<PullRequestSpec>,
 }
 
+/// Where the target is pushed, and what its pull request is opened against.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PullRequestSpec {
     pub remote: String,
@@ -63,6 +64,7 @@ pub struct LandingView {
     pub pull_request: Option<String>,
 }
 
+/// What became of one branch. One that is not on the target has a reason.
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BranchLanding {

@@ -22,6 +22,7 @@ words! {
     }
 }
 
+/// All that is needed to run a task, with its paths absolute.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskSpec {
@@ -155,6 +156,7 @@ impl TaskSpec {
     }
 }
 
+/// What a task runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Work {
@@ -162,6 +164,7 @@ pub enum Work {
     Command(CommandLine),
 }
 
+/// An agent's prompt, with its persona and the settings already applied.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSpec {
@@ -241,6 +244,7 @@ impl AgentSpec {
     }
 }
 
+/// The agent program, with the arguments that the user's settings add.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "kind",
@@ -321,6 +325,7 @@ impl std::fmt::Display for CommandLine {
     }
 }
 
+/// A command that must exit with 0 for completed work to count.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub command: CommandLine,

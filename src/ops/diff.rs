@@ -14,7 +14,7 @@ use crate::model::text::one_line;
 use crate::workspace::Workspace;
 
 /// The work on one branch, with what a live task has not yet saved.
-pub struct BranchChange {
+pub struct BranchDiffRange {
     pub branch: String,
     /// The names of the tasks that worked on it.
     pub tasks: Vec<String>,
@@ -25,7 +25,7 @@ pub struct BranchChange {
     to: String,
 }
 
-impl BranchChange {
+impl BranchDiffRange {
     /// The change on the branch that all of `tasks` share. `None` if none of them has started.
     pub(super) fn shared_by(tasks: &[&TaskRecord]) -> Result<Option<Self>> {
         let started = tasks.iter().find(|task| task.pinned_base().is_some());
@@ -75,16 +75,16 @@ impl BranchChange {
 }
 
 /// The change in the task's worktree.
-pub fn of_task(task: &FoundTask) -> Result<BranchChange> {
+pub fn of_task(task: &FoundTask) -> Result<BranchDiffRange> {
     if task.record.spec.worktree.is_none() {
         let hint = "it worked in your own checkout, where `git diff` shows the change";
         return Err(task.wrong_state("has no worktree").hint(hint));
     }
-    BranchChange::shared_by(&[&task.record])?.ok_or_else(|| task.wrong_state("has not started"))
+    BranchDiffRange::shared_by(&[&task.record])?.ok_or_else(|| task.wrong_state("has not started"))
 }
 
 /// The change on each of the run's branches that has been started, in the order of the tasks.
-pub fn of_run(context: &Context, run: &str) -> Result<Vec<BranchChange>> {
+pub fn of_run(context: &Context, run: &str) -> Result<Vec<BranchDiffRange>> {
     let dir = context.project.find_run(run)?;
     let tasks = dir.load_tasks(&dir.load()?)?;
     let groups = by_branch(&tasks);
@@ -94,7 +94,7 @@ pub fn of_run(context: &Context, run: &str) -> Result<Vec<BranchChange>> {
     }
     let mut changes = Vec::new();
     for group in groups {
-        changes.extend(BranchChange::shared_by(&group)?);
+        changes.extend(BranchDiffRange::shared_by(&group)?);
     }
     Ok(changes)
 }

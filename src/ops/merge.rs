@@ -35,6 +35,7 @@ pub struct Merges {
     left_unsaved_work: bool,
 }
 
+/// What became of one branch. `conflicts` are the files, and `reason` is any other cause.
 #[derive(Debug, Serialize)]
 pub struct BranchMerge {
     pub branch: String,

@@ -7,6 +7,7 @@ use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::store::files;
 
+/// A task with its full result, if it has one.
 #[derive(Serialize)]
 pub struct TaskResult {
     #[serde(flatten)]

@@ -18,6 +18,7 @@ pub struct Source {
     pub(super) content: Content,
 }
 
+/// Whether a run's tasks are listed, or come from a script.
 pub(super) enum Content {
     Tasks {
         document: Node,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use super::Context;
 use super::launch::{self, NewRun, RunHandle};
@@ -9,9 +10,11 @@ use super::source::Content;
 pub use super::source::Source;
 use crate::attempt::child::Child;
 use crate::config::persona::Personas;
+use crate::config::pi_setup::PiSetup;
 use crate::config::plan::{Concurrency, Plan, PlanFlags};
 use crate::config::resolve::Resolver;
 use crate::config::settings::Settings;
+use crate::config::user_folder;
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::pane::{Layout, MuxChoice};
@@ -139,7 +142,7 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
                 max_tasks: settings.max_tasks_per_script,
                 model: overrides.model.clone(),
                 defaults: overrides.defaults.clone(),
-                parent: parent.clone(),
+                parent: with_default_model(&parent, &context.cwd),
                 fresh: false,
             });
             script_plan(&settings, concurrency)
@@ -173,6 +176,20 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
         script,
         parent,
     })
+}
+
+/// A script's tasks are resolved as it goes. They get the model that is Pi's default now, whatever
+/// the user makes it later.
+fn with_default_model(parent: &Parent, cwd: &Path) -> Parent {
+    let default = || PiSetup::load(&user_folder()?, cwd).default_model;
+    let model = parent
+        .model
+        .clone()
+        .or_else(|| Some(default()?.to_string()));
+    Parent {
+        model,
+        ..parent.clone()
+    }
 }
 
 /// A script's tasks come as it runs, so only its concurrency is planned.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
 use walkdir::WalkDir;
 
 use super::Workspace;
@@ -33,7 +34,7 @@ impl Workspace {
         spec: &AttemptSpec,
     ) -> Result<()> {
         let options = SaveOptions {
-            message: &commit_message(spec, dir.report()),
+            message: &commit_message(spec, dir.report_without_data()),
             reader_patch: &dir.path().join("reader-changes.patch"),
         };
         self.turn_to(&spec.id, next, &options)
@@ -88,7 +89,7 @@ impl Workspace {
     /// The worktree will be removed, and Git does not keep what it ignores.
     fn copy_documents(&self, dir: &AttemptDir) -> Result<()> {
         let documents = dir
-            .report()
+            .report_without_data()
             .map(|report| report.documents)
             .unwrap_or_default();
         let mut size = 0;
@@ -144,7 +145,7 @@ fn size_of(path: &Path) -> u64 {
 }
 
 /// The message of the commit that saves an attempt's changes.
-fn commit_message(spec: &AttemptSpec, report: Option<Report>) -> String {
+fn commit_message(spec: &AttemptSpec, report: Option<Report<IgnoredAny>>) -> String {
     let message = match report {
         Some(report) => commit_message::compose(&[ChangeAccount::of(&spec.task, Some(report))]),
         None => format!(

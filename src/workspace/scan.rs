@@ -11,6 +11,7 @@ use crate::model::error::Result;
 /// The entries of `.pi/herdr-subagents` that hold records, or hide them from Git.
 const RECORD_ENTRIES: [&str; 4] = ["runs", "missions", "schedules", ".gitignore"];
 
+/// The files of one checkout at one moment.
 pub struct Scan {
     /// Holds `tree`.
     pub index: ScratchIndex,

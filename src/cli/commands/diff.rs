@@ -7,7 +7,7 @@ use crate::cli::{Exit, Session, output, pager};
 use crate::model::error::Result;
 use crate::model::paths::storable_paths;
 use crate::model::text::printable;
-use crate::ops::diff::{self, BranchChange, PatchLine};
+use crate::ops::diff::{self, BranchDiffRange, PatchLine};
 use crate::ops::{Context, FoundTask, open};
 
 /// The width of `--stat` where there is no terminal to ask.
@@ -60,7 +60,11 @@ pub fn run(args: DiffArgs, session: &Session) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn changed_branches(context: &Context, run: &str, session: &Session) -> Result<Vec<BranchChange>> {
+fn changed_branches(
+    context: &Context,
+    run: &str,
+    session: &Session,
+) -> Result<Vec<BranchDiffRange>> {
     let mut changed = Vec::new();
     for change in diff::of_run(context, run)? {
         warn_if_gone(&change, session);
@@ -71,14 +75,14 @@ fn changed_branches(context: &Context, run: &str, session: &Session) -> Result<V
     Ok(changed)
 }
 
-fn warn_if_gone(change: &BranchChange, session: &Session) {
+fn warn_if_gone(change: &BranchDiffRange, session: &Session) {
     if change.is_gone {
         let branch = &change.branch;
         session.out.warning(&format!("{branch} has been deleted"));
     }
 }
 
-fn task_json(task: &FoundTask, change: &BranchChange, stat: bool) -> Result<Value> {
+fn task_json(task: &FoundTask, change: &BranchDiffRange, stat: bool) -> Result<Value> {
     let mut reply = json!({ "branch": task.view.branch, "changedFiles": task.view.changed_files });
     if open::was_opened(task) {
         // The record tells only of the task's own work.
@@ -91,7 +95,7 @@ fn task_json(task: &FoundTask, change: &BranchChange, stat: bool) -> Result<Valu
     with_body(reply, change, stat)
 }
 
-fn run_json(changes: &[BranchChange], stat: bool) -> Result<Value> {
+fn run_json(changes: &[BranchDiffRange], stat: bool) -> Result<Value> {
     let mut branches = Vec::new();
     for change in changes {
         let files = storable_paths(change.changed_files()?);
@@ -102,7 +106,7 @@ fn run_json(changes: &[BranchChange], stat: bool) -> Result<Value> {
     Ok(json!({ "branches": branches }))
 }
 
-fn with_body(mut object: Value, change: &BranchChange, stat: bool) -> Result<Value> {
+fn with_body(mut object: Value, change: &BranchDiffRange, stat: bool) -> Result<Value> {
     if stat {
         object["stat"] = json!(change.file_stats()?);
     } else {
@@ -111,7 +115,7 @@ fn with_body(mut object: Value, change: &BranchChange, stat: bool) -> Result<Val
     Ok(object)
 }
 
-fn body(change: &BranchChange, stat: bool) -> Result<Vec<u8>> {
+fn body(change: &BranchDiffRange, stat: bool) -> Result<Vec<u8>> {
     if !stat {
         return change.patch();
     }
@@ -119,7 +123,7 @@ fn body(change: &BranchChange, stat: bool) -> Result<Vec<u8>> {
     change.stat_text(size.map_or(STAT_WIDTH, |(_rows, columns)| columns.into()))
 }
 
-fn under_headings(changes: &[BranchChange], stat: bool) -> Result<Vec<u8>> {
+fn under_headings(changes: &[BranchDiffRange], stat: bool) -> Result<Vec<u8>> {
     let mut sections = Vec::new();
     for change in changes {
         sections.push([change.heading().as_bytes(), b"\n", &body(change, stat)?].concat());

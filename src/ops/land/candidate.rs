@@ -12,6 +12,7 @@ use crate::model::task::TaskRecord;
 use crate::ops::branches::{self, RunBranch};
 use crate::store::{RunDir, Tracker};
 
+/// One branch of the source run. Its status is `Landed` or `Resolved` for as long as it is still to land.
 pub struct Candidate {
     pub branch: RunBranch,
     pub change: BranchChange,
@@ -248,5 +249,5 @@ pub fn account_of(run: &RunDir, task: &TaskRecord) -> ChangeAccount {
     let spec = attempt
         .spec()
         .map_or_else(|_| task.spec.clone(), |attempt| attempt.task);
-    ChangeAccount::of(&spec, attempt.report())
+    ChangeAccount::of(&spec, attempt.report_without_data())
 }

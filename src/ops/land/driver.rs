@@ -33,6 +33,7 @@ const TURN_POLL: Duration = Duration::from_millis(50);
 /// How often the work is built again for a target that has moved, before the landing gives up.
 const MOST_BUILDS: usize = 10;
 
+/// A landing at work. Its methods for gates and for reworks are in the files of those names.
 pub struct LandingRun {
     pub(super) link: RunLink,
     pub(super) spec: LandingSpec,

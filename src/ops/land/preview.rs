@@ -12,6 +12,7 @@ use crate::model::paths::path_list;
 use crate::ops::Context;
 use crate::ops::merge::{check_checkout_is_free, with_hint};
 
+/// The outcome that a landing would have if its gates passed and no conflict were resolved.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LandingPreview {

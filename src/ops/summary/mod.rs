@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 pub use self::markdown::markdown;
-use super::diff::{BranchChange, FileStat, by_branch};
+use super::diff::{BranchDiffRange, FileStat, by_branch};
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::task::{ErrorKind, TaskRecord, TaskStatus};
@@ -24,6 +24,7 @@ pub const COLUMNS: [&str; 8] = [
     "Task", "Outcome", "Verdict", "Gate", "Lines", "Time", "Tokens", "Cost",
 ];
 
+/// A run as `summary` shows it.
 #[derive(Debug, Serialize)]
 pub struct RunOverview {
     #[serde(flatten)]
@@ -35,6 +36,7 @@ pub struct RunOverview {
     pub warnings: Vec<String>,
 }
 
+/// One row of a run's summary.
 #[skip_serializing_none]
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -158,7 +160,7 @@ fn add_changes(
 
 /// The branch that `tasks` share and the files that it changes, or why they cannot be counted.
 fn measure(tasks: &[&TaskRecord]) -> Result<Option<(String, Vec<FileStat>)>, String> {
-    let Some(change) = BranchChange::shared_by(tasks).map_err(|error| error.message)? else {
+    let Some(change) = BranchDiffRange::shared_by(tasks).map_err(|error| error.message)? else {
         return Ok(None);
     };
     if change.is_gone {

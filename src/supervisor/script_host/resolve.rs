@@ -72,7 +72,7 @@ impl BatchResolver {
         }
         let project = link.dir.project();
         let settings = Settings::load(project.root())?;
-        let personas = Personas::load(&project);
+        let personas = Personas::load_from(&project, &link.run.options.cwd);
         let mut resumed = Vec::new();
         let mut written = Vec::new();
         for call in calls {
@@ -239,10 +239,11 @@ fn task_fields(call: &TaskCall, resumed: Option<&Resumed>, personas: &Personas) 
     if let Some(resumed) = resumed
         && let Some(agent) = resumed.task.spec.agent()
     {
+        let pinned = agent.pi.default_model.as_ref().map(ToString::to_string);
         let mut kept = vec![
             ("agent", json!(agent.persona)),
             ("runner", json!(agent.runner.name())),
-            ("model", json!(agent.model)),
+            ("model", json!(agent.model.clone().or(pinned))),
             ("thinking", json!(agent.thinking)),
         ];
         if !has_field(call, "agent") {

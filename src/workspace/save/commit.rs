@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use std::path::{Path, PathBuf};
 
-use super::history::History;
+use super::history::OwnCommits;
 use crate::git::{Git, Gitlink, is_checkout};
 use crate::model::error::{Code, Error, Result};
 use crate::model::paths::path_list;
@@ -78,7 +78,7 @@ impl<'a> Saver<'a> {
         let mut not_the_work: HashSet<PathBuf> = staged.into_iter().collect();
         not_the_work.extend(git.changed_between(&before.position.branch, &before.files)?);
         let users_checkout = is_top.then_some(&self.workspace.source);
-        let history = History::read(&git, before, &not_the_work, users_checkout)?;
+        let history = OwnCommits::read(&git, before, &not_the_work, users_checkout)?;
         let trees = self.separate_work(&git, place, before, &state, &found.tree, &history)?;
 
         state.files = found.tree.clone();
@@ -187,7 +187,7 @@ impl<'a> Saver<'a> {
         before: &RepositoryState,
         now: &RepositoryState,
         files: &str,
-        history: &History,
+        history: &OwnCommits,
     ) -> Result<Trees> {
         let old_work = git.tree_of(&before.position.work)?;
         let applied = git.apply_change(&before.files, files, &old_work)?;
@@ -237,7 +237,7 @@ impl<'a> Saver<'a> {
         git: &Git,
         before: &Position,
         trees: Trees,
-        history: &History,
+        history: &OwnCommits,
     ) -> Result<Position> {
         let mut position = before.clone();
         if let Some(tree) = &trees.branch {
@@ -265,7 +265,7 @@ impl<'a> Saver<'a> {
         git: &Git,
         before: &RepositoryState,
         state: &mut RepositoryState,
-        history: &History,
+        history: &OwnCommits,
         not_the_work: &HashSet<PathBuf>,
     ) -> Result<()> {
         let branch = &self.workspace.worktree.branch;

@@ -10,7 +10,7 @@ use crate::model::error::Result;
 use crate::workspace::ledger::RepositoryState;
 
 /// What a task did to HEAD since the last look.
-pub struct History {
+pub struct OwnCommits {
     pub head: String,
     /// For the commit that saves the work. They are the task's own commits, unless one of those
     /// took in something that is not its work, as `git add --all` does. Then all are replaced.
@@ -20,7 +20,7 @@ pub struct History {
     pub merged_from_user: Vec<PathBuf>,
 }
 
-impl History {
+impl OwnCommits {
     /// `not_the_work` are the files that differed from the branch before the task began.
     pub fn read(
         git: &Git,
