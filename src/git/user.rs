@@ -29,7 +29,10 @@ impl Git {
         let mut file = tempfile::NamedTempFile::new_in(&folder).at("create a file in", &folder)?;
         file.write_all(message.as_bytes())
             .at("write", file.path())?;
+        // The next commit of the user's own will see to the repository's upkeep.
         let mut command = self.command(&[
+            "-c",
+            "maintenance.auto=false",
             "commit",
             "--quiet",
             "--allow-empty",

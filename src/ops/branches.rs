@@ -174,7 +174,10 @@ fn objection(
     target: &str,
 ) -> Result<Option<Objection>> {
     let workspace = branch.workspace();
-    let is_overruled = is_named || has_work(branch)? && workspace.is_merged_into(target)?;
+    let judge = blocking_judge(branch, all_tasks, view);
+    let is_in_doubt = judge.is_some() || branch.tasks.iter().any(|task| !task.is_completed());
+    let is_overruled =
+        is_named || is_in_doubt && has_work(branch)? && workspace.is_merged_into(target)?;
     let is_unfit =
         |task: &&TaskRecord| task.outcome().is_none() || !is_overruled && !task.is_completed();
     if let Some(task) = branch.tasks.iter().find(is_unfit) {
@@ -205,7 +208,6 @@ fn objection(
     if is_overruled {
         return Ok(None);
     }
-    let judge = blocking_judge(branch, all_tasks, view);
     Ok(judge
         .map(|judge| Objection::NotReady(format!("the verdict of {} is blocked", quoted(judge)))))
 }

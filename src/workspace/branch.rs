@@ -73,19 +73,47 @@ impl Workspace {
 
     /// The position that the refs record. Without a branch, that is the worktree's base.
     pub fn position(&self) -> Result<Position> {
-        let branch = self.tip()?.unwrap_or_else(|| self.worktree.base.clone());
-        let Some(work) = self.source.commit(&self.private_ref(PrivateRef::Work))? else {
-            return Ok(Position::at(&branch));
+        Ok(self.read_refs()?.0)
+    }
+
+    /// The position, and the commit that landed all of its work if there is one. It takes one call to
+    /// Git, since a landing asks this of every branch.
+    fn read_refs(&self) -> Result<(Position, Option<String>)> {
+        let branch_ref = format!("refs/heads/{}", self.worktree.branch);
+        let private_refs = format!("refs/{}", self.worktree.branch);
+        let format = "--format=%(refname) %(objectname) %(parent)";
+        let listing =
+            self.source
+                .text(&["for-each-ref", format, "--", &branch_ref, &private_refs])?;
+        let commit_and_parents = |name: &str| -> Option<Vec<&str>> {
+            let rest = listing
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))?;
+            Some(rest.split_whitespace().collect())
         };
-        let published = self
-            .source
-            .commit(&self.private_ref(PrivateRef::Published))?;
-        let published = published.unwrap_or_else(|| work.clone());
-        Ok(Position {
-            branch,
-            work,
-            published,
-        })
+        let commit = |name: &str| Some(commit_and_parents(name)?.first()?.to_string());
+
+        let branch = commit(&branch_ref).unwrap_or_else(|| self.worktree.base.clone());
+        let position = match commit(&self.private_ref(PrivateRef::Work)) {
+            Some(work) => {
+                let published = commit(&self.private_ref(PrivateRef::Published))
+                    .unwrap_or_else(|| work.clone());
+                Position {
+                    branch,
+                    work,
+                    published,
+                }
+            }
+            None => Position::at(&branch),
+        };
+        let is_whole = |work: &str| {
+            work == position.work || work == position.branch && !position.awaits_commit()
+        };
+        let landing = match commit_and_parents(&self.private_ref(PrivateRef::Landed)).as_deref() {
+            Some([_, landing, work]) if is_whole(work) => Some(landing.to_string()),
+            _ => None,
+        };
+        Ok((position, landing))
     }
 
     /// Moves the refs to `position`. The branch moves before `published` does, so that a kill in
@@ -211,17 +239,6 @@ impl Workspace {
             .set_ref(&self.private_ref(PrivateRef::Landed), &note)
     }
 
-    /// The commit that landed all of the work, if there is one.
-    fn landing(&self, position: &Position) -> Result<Option<String>> {
-        let note = read_landing_note(&self.source, &self.private_ref(PrivateRef::Landed))?;
-        let is_whole = |work: &String| {
-            *work == position.work || *work == position.branch && !position.awaits_commit()
-        };
-        Ok(note
-            .filter(|(_, work)| is_whole(work))
-            .map(|(landing, _)| landing))
-    }
-
     /// Puts `commit`, which [`Self::commit_for`] gave, on the branch.
     pub fn publish(&self, commit: &str) -> Result<()> {
         let _lock = self.lock()?;
@@ -244,8 +261,8 @@ impl Workspace {
     /// Whether `target` has all of the branch's changes, however they got there: by a merge, a
     /// squash, a rebase or a landing.
     pub fn is_merged_into(&self, target: &str) -> Result<bool> {
-        let position = self.position()?;
-        if let Some(landing) = self.landing(&position)?
+        let (position, landing) = self.read_refs()?;
+        if let Some(landing) = landing
             && self.source.contains(target, &landing)?
         {
             return Ok(true);
@@ -259,8 +276,8 @@ impl Workspace {
         let Some(tip) = self.tip()?.filter(|_| !self.worktree.scratch) else {
             return Ok(false);
         };
-        let position = self.position()?;
-        if let Some(landing) = self.landing(&position)?
+        let (position, landing) = self.read_refs()?;
+        if let Some(landing) = landing
             && self.is_on_a_users_branch(&landing)?
         {
             return Ok(false);
@@ -304,7 +321,7 @@ impl Workspace {
     }
 }
 
-/// Those landing notes of a run whose work is in `tip`, as [`read_landing_note`] gives them.
+/// For each landing of a run's work that is in `tip`: the commit that landed it, and the one that had it.
 /// They are read all at once, since each of the run's branches asks.
 fn landing_notes_within(git: &Git, run_prefix: &str, tip: &str) -> Result<Vec<(String, String)>> {
     let pattern = format!("refs/{run_prefix}/*/landed");
@@ -327,17 +344,6 @@ fn landing_notes_within(git: &Git, run_prefix: &str, tip: &str) -> Result<Vec<(S
         }
     }
     Ok(within)
-}
-
-/// The commit that landed some work, and the commit that had that work.
-fn read_landing_note(git: &Git, reference: &str) -> Result<Option<(String, String)>> {
-    let Some(work) = git.commit(&format!("{reference}^2"))? else {
-        return Ok(None);
-    };
-    Ok(Some((
-        git.text(&["rev-parse", &format!("{reference}^1")])?,
-        work,
-    )))
 }
 
 /// Whether merging `commit` would change nothing in `target`, or in an earlier commit of it.

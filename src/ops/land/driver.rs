@@ -105,9 +105,6 @@ impl LandingRun {
 
     fn land(&mut self) -> Result<LandingView> {
         let intended = self.link.dir.landing().and_then(|record| record.intended);
-        if intended.is_none() && self.link.dir.landing().is_none() {
-            self.record_progress(&self.candidates()?, "the landing has not finished")?;
-        }
         let _turn = self.wait_for_turn()?;
         self.wait_until(|link| link.tasks().iter().all(|task| task.outcome().is_some()))?;
         // The last supervisor may have been killed just before the move, during it or after it.
@@ -434,6 +431,10 @@ impl LandingRun {
                 return Ok(lock);
             }
             if !has_told {
+                // Whoever looks meanwhile should see which branches are waiting.
+                if self.link.dir.landing().is_none() {
+                    self.record_progress(&self.candidates()?, "the landing has not finished")?;
+                }
                 self.notice("waiting for another landing in this repository".into())?;
                 has_told = true;
             }

@@ -99,8 +99,8 @@ fn plan(context: &Context, run: &str, request: &LandRequest) -> Result<LandingPl
             .transpose()?,
         target,
     };
-    let head = target::TargetBranch::new(repository, &spec).head()?;
-    if branches::select(&tasks, &view, &spec.tasks, &head)?.is_empty() {
+    let has_a_branch = tasks.iter().any(|task| task.branch().is_some());
+    if !has_a_branch && branches::select(&tasks, &view, &spec.tasks, &spec.start)?.is_empty() {
         let message = format!(
             "run {} has no branches, since its tasks changed nothing",
             record.id.short()

@@ -20,7 +20,7 @@ fn a_conflict_goes_back_to_its_agents_own_conversation_in_a_pane() {
         sandbox.model.script(
             "SECOND",
             [
-                Step::bash("echo second > README.md"),
+                Step::bash("echo second > README.md; echo seen earlier"),
                 done("Say second"),
                 Step::bash(resolve),
                 done("Resolved"),
@@ -39,7 +39,7 @@ fn a_conflict_goes_back_to_its_agents_own_conversation_in_a_pane() {
         );
         assert!(text(&run["tasks"][0]["paneId"]).starts_with('%'));
         let request = sandbox.wait_for_request("SECOND", 3);
-        for told in ["Report accepted", "It conflicts in: README.md", "Say first"] {
+        for told in ["seen earlier", "It conflicts in: README.md", "Say first"] {
             assert!(request.mentions(told), "{runner} was not told {told}");
         }
         assert_eq!(subjects(&sandbox, "HEAD~2.."), ["Say first", "Say second"]);
