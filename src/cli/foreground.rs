@@ -55,6 +55,12 @@ pub struct ShownRunFlags {
     /// After this long, live tasks fail and queued ones are cancelled
     #[arg(long, value_name = "D")]
     deadline: Option<Millis>,
+    /// Stop the run once its tasks have cost this many US dollars
+    #[arg(long, value_name = "USD")]
+    max_cost: Option<f64>,
+    /// Never wait for a person: agents decide for themselves, and what needs approval is refused
+    #[arg(long)]
+    unattended: bool,
     /// Return at once, and go on in the background
     #[arg(long)]
     detach: bool,
@@ -87,6 +93,8 @@ impl ShownRunFlags {
             layout: self.layout,
             keep_panes: self.keep_panes,
             deadline: self.deadline,
+            max_cost: self.max_cost,
+            unattended: self.unattended,
             ..Overrides::default()
         }
     }

@@ -156,6 +156,7 @@ fn describe_task_event(kind: &EventKind, address: &str) -> Option<(TaskStatus, S
             let answer = one_line(text, 200);
             (TaskStatus::Running, format!("was answered: {answer}"))
         }
+        EventKind::Refused { reason } => (TaskStatus::Running, format!("was refused: {reason}")),
         EventKind::Requeued { reason } => (TaskStatus::Queued, reason.clone()),
         EventKind::Settled { status, detail } => (*status, format!("{status}: {detail}")),
         _ => return None,

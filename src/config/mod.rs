@@ -3,6 +3,7 @@
 pub mod document;
 pub mod fields;
 mod graph;
+pub mod guards;
 pub mod persona;
 pub mod pi_setup;
 pub mod plan;

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use super::document::{Node, Value};
 use super::fields::{At, FromNode, Names, Reader, fields, parse_flag, same_key, value};
+use super::guards::GuardFields;
 use crate::model::spec::{Access, CommandLine, DefaultFlags, Gate, Thinking};
 use crate::model::text::quoted;
 use crate::model::time::Millis;
@@ -89,6 +90,7 @@ fields! {
         /// Where its worktree branches from; HEAD by default.
         base_ref: String = "baseRef",
     }
+    ..guards: GuardFields
 }
 
 impl TaskFile {
@@ -177,6 +179,9 @@ impl TaskFields {
         if flags.read_only {
             self.access = flag(Access::Read);
         }
+        if flags.sandbox {
+            self.guards.sandbox = flag(true);
+        }
         if let Some(agent) = &flags.agent {
             self.agent = flag(agent.clone());
         }
@@ -220,6 +225,7 @@ impl TaskFields {
             output_schema: or(self.output_schema, &for_agents.output_schema),
             base_ref: or(self.base_ref, &for_own_worktree.base_ref),
             worktree,
+            guards: self.guards.over(&defaults.guards, self.command.is_some()),
             needs: self
                 .needs
                 .or_else(|| defaults.needs_other_than(value(&self.name))),

@@ -81,6 +81,7 @@ impl<'a> AttemptDraft<'a> {
             deadline: options.deadline,
             timeouts: options.timeouts,
             keep_pane: options.keep_panes,
+            unattended: options.unattended,
             ceilings: options.ceilings.clone(),
             depth: options.depth,
             slot: Some(self.plan.slot),

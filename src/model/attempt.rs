@@ -43,6 +43,9 @@ pub struct AttemptSpec {
     #[serde(rename = "patience")]
     pub timeouts: Timeouts,
     pub keep_pane: bool,
+    /// Nobody is there, so nothing may wait for a person.
+    #[serde(default)]
+    pub unattended: bool,
     pub ceilings: Ceilings,
     pub depth: u32,
 }

@@ -65,6 +65,10 @@ pub enum EventKind {
     Progress {
         text: String,
     },
+    /// A guard kept the task from doing something.
+    Refused {
+        reason: String,
+    },
     Requeued {
         reason: String,
     },

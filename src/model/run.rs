@@ -112,6 +112,12 @@ pub struct RunOptions {
     pub land_on: Option<String>,
     pub deadline: Option<Time>,
     pub budget: Budget,
+    /// The most that the run's tasks may cost together, in US dollars. Unlike `budget`, it stops live tasks too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_cost: Option<f64>,
+    /// Nobody is there, so nothing may wait for a person.
+    #[serde(default)]
+    pub unattended: bool,
     pub args: BTreeMap<String, String>,
     #[serde(rename = "patience")]
     pub timeouts: Timeouts,

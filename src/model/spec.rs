@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::guards::Guards;
 use super::id::Id;
 use super::time::Millis;
 use super::words::{Word, words};
@@ -52,6 +53,8 @@ pub struct TaskSpec {
     pub output: Option<PathBuf>,
     pub gate: Option<Gate>,
     pub worktree: Option<Worktree>,
+    #[serde(default, skip_serializing_if = "Guards::is_empty")]
+    pub guards: Guards,
 }
 
 impl TaskSpec {
@@ -77,6 +80,7 @@ impl TaskSpec {
             output: None,
             gate: None,
             worktree: Some(worktree),
+            guards: Guards::default(),
         }
     }
 
@@ -379,6 +383,8 @@ pub struct Worktree {
 pub struct DefaultFlags {
     pub worktree: bool,
     pub read_only: bool,
+    #[serde(default)]
+    pub sandbox: bool,
     pub agent: Option<String>,
     pub runner: Option<String>,
 }

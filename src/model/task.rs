@@ -41,7 +41,7 @@ words! {
         ProviderError = "provider_error", Aborted = "aborted", Exited = "exited", PaneClosed = "pane_closed",
         LaunchFailed = "launch_failed", Timeout = "timeout", GateFailed = "gate_failed",
         DependencyFailed = "dependency_failed", Budget = "budget",
-        OutputFailed = "output_failed", MergeConflict = "merge_conflict",
+        OutputFailed = "output_failed", MergeConflict = "merge_conflict", NoChanges = "no_changes",
     }
 }
 

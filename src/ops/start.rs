@@ -44,6 +44,8 @@ pub struct Overrides {
     pub keep_panes: bool,
     pub fail_fast: bool,
     pub deadline: Option<Millis>,
+    pub max_cost: Option<f64>,
+    pub unattended: bool,
     pub mission: Option<String>,
     /// Only a new run takes these.
     pub defaults: DefaultFlags,
@@ -65,6 +67,8 @@ impl Overrides {
         options.layout = self.layout.unwrap_or(options.layout);
         options.keep_panes |= self.keep_panes;
         options.fail_fast |= self.fail_fast;
+        options.unattended |= self.unattended;
+        options.max_cost = self.max_cost.or(options.max_cost);
         if let Some(deadline) = self.deadline {
             options.deadline = Some(deadline.after(now()));
         }
@@ -261,6 +265,8 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
             land_on: None,
             deadline: None,
             budget: Budget::default(),
+            max_cost: None,
+            unattended: false,
             args: BTreeMap::new(),
             timeouts: settings.timeouts,
             ceilings,

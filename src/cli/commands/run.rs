@@ -46,6 +46,9 @@ pub struct RunArgs {
     /// Make each task a reader, unless it says otherwise
     #[arg(long)]
     read_only: bool,
+    /// Confine each task to writing in its own checkout, unless it says otherwise
+    #[arg(long)]
+    sandbox: bool,
     /// A value for {{args.KEY}}, or for a script's `args`
     #[arg(long = "arg", value_name = "KEY=VALUE")]
     args: Vec<String>,
@@ -73,6 +76,7 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
     overrides.defaults = DefaultFlags {
         worktree: args.worktree,
         read_only: args.read_only,
+        sandbox: args.sandbox,
         agent: args.agent.clone(),
         runner: args.runner,
     };

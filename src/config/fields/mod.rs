@@ -136,12 +136,38 @@ pub trait FromNode: Sized {
 /// Declares an object of optional fields, with its reader and its JSON Schema.
 ///
 /// A field is written `name: Type = "key" | "alias"`. Its doc comment becomes its description in the schema.
+/// After the fields, `..name: Group` lets the object hold the fields of another such type as its own.
 macro_rules! fields {
-    ($(#[$meta:meta])* $name:ident { $($(#[doc = $doc:literal])* $field:ident: $type:ty = $key:literal $(| $alias:literal)*),+ $(,)? }) => {
+    (
+        $(#[$meta:meta])*
+        $name:ident { $($(#[doc = $doc:literal])* $field:ident: $type:ty = $key:literal $(| $alias:literal)*),+ $(,)? }
+        $(..$group:ident: $group_type:ty)?
+    ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Default)]
         pub struct $name {
-            $($(#[doc = $doc])* pub $field: Option<$crate::config::fields::At<$type>>),+
+            $($(#[doc = $doc])* pub $field: Option<$crate::config::fields::At<$type>>,)+
+            $(pub $group: $group_type,)?
+        }
+
+        impl $name {
+            /// The key of each field, without its aliases.
+            pub fn keys() -> Vec<&'static str> {
+                [vec![$($key),+] $(, <$group_type>::keys())?].concat()
+            }
+
+            /// Reads `member` into its field. Returns false if there is no field of that key.
+            pub fn read_member(&mut self, member: &$crate::config::document::Member, reader: &mut $crate::config::fields::Reader) -> bool {
+                let is = |name| $crate::config::fields::same_key(&member.key, name);
+                $(if is($key) $(|| is($alias))* {
+                    reader.fill(&mut self.$field, member, $key);
+                    return true;
+                })+
+                $(if self.$group.read_member(member, reader) {
+                    return true;
+                })?
+                false
+            }
         }
 
         impl $crate::config::fields::FromNode for $name {
@@ -151,9 +177,8 @@ macro_rules! fields {
                 };
                 let mut fields = Self::default();
                 for member in members.iter().filter(|member| member.key != "$schema") {
-                    let is = |name| $crate::config::fields::same_key(&member.key, name);
-                    $(if is($key) $(|| is($alias))* { reader.fill(&mut fields.$field, member, $key) } else)+ {
-                        reader.unknown_key(member, &[$($key),+]);
+                    if !fields.read_member(member, reader) {
+                        reader.unknown_key(member, &Self::keys());
                     }
                 }
                 Some(fields)
@@ -167,6 +192,12 @@ macro_rules! fields {
                     $(properties[$alias] = property.clone();)*
                     properties[$key] = property;
                 )+
+                $(
+                    let group = <$group_type as $crate::config::fields::FromNode>::schema();
+                    for (key, property) in group["properties"].as_object().into_iter().flatten() {
+                        properties[key] = property.clone();
+                    }
+                )?
                 serde_json::json!({ "type": "object", "properties": properties, "additionalProperties": false })
             }
         }

@@ -8,6 +8,7 @@ use super::tool_names::{self, WRITING};
 use super::{Dialect, Persona, frontmatter};
 use crate::config::document::{Node, Value};
 use crate::config::fields::{FromNode, Names, Reader, parse_flag, same_key};
+use crate::config::guards::GuardFields;
 use crate::model::error::{Error, Problem, Result};
 use crate::model::runners;
 use crate::model::spec::{Access, Thinking};
@@ -100,13 +101,10 @@ const KEYS: &[(Meaning, &[&str])] = {
         (Unsupported("moves it to another folder"), &["cwd"]),
         (
             Unsupported("confines it"),
-            &["launcher", "sandbox", "sandboxMode", "isolated"],
+            &["launcher", "sandboxMode", "isolated"],
         ),
         (Unsupported("limits its turns"), &["maxTurns", "maxSteps"]),
-        (
-            Unsupported("limits its tool calls"),
-            &["toolBudget", "toolTimeoutMs"],
-        ),
+        (Unsupported("limits its tool calls"), &["toolTimeoutMs"]),
         (Unsupported("can block its tool calls"), &["hooks"]),
     ]
 };
@@ -159,7 +157,9 @@ pub(super) fn parse(
     dialect: Dialect,
     overrides: &PiOverrides,
 ) -> FoundPersona {
-    let is_key = |key: &str| Meaning::of(key).is_some() || key == "color";
+    let is_key = |key: &str| {
+        Meaning::of(key).is_some() || key == "color" || GuardFields::keys().contains(&key)
+    };
     let (members, body) = match frontmatter::split(source, text, is_key) {
         Ok(parts) => parts,
         Err(problem) => {
@@ -284,6 +284,10 @@ impl PersonaBuilder {
         let is_ours = self.persona.dialect == Dialect::Ours && field.file == self.persona.source;
         let mut reader = Reader::strict(&field.file);
         let Some(meaning) = Meaning::of(&member.key) else {
+            if self.persona.extras.guards.read_member(member, &mut reader) {
+                self.problems.extend(reader.problems);
+                return;
+            }
             self.ignore(&member.key);
             if is_ours {
                 reader.unknown_key(member, &DOCUMENTED_KEYS);

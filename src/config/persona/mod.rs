@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::config::guards::GuardFields;
 use crate::model::error::{Problem, Result};
 use crate::model::spec::{Access, PromptOptions, Thinking};
 use crate::model::time::Millis;
@@ -112,6 +113,7 @@ pub struct PersonaExtras {
     pub output_schema: Option<serde_json::Value>,
     /// A field that limits the agents which it may start. It holds only while it can start none.
     pub nesting_limit: Option<String>,
+    pub guards: GuardFields,
 }
 
 impl Persona {

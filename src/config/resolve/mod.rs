@@ -1,6 +1,7 @@
 //! Turns a batch of tasks as written into specs that depend on nothing else.
 
 mod agent;
+mod guards;
 mod isolation;
 mod names;
 mod needs;
@@ -117,6 +118,9 @@ impl Resolver<'_> {
                 add_persona_defaults(&mut draft, defaults, persona);
             }
             draft.fields = draft.fields.with_defaults(defaults);
+            if let Some(persona) = persona {
+                draft.fields.guards = draft.fields.guards.over(&persona.extras.guards, false);
+            }
             draft.cwd = self.folder(&draft, &mut findings);
             check_work_fields(&draft, misread.contains(&draft.line), &mut findings);
             let spec = self.spec(&draft, defaults, persona, &mut findings);
@@ -197,6 +201,7 @@ impl Resolver<'_> {
             name: draft.name.clone(),
             label: value(&fields.label),
             phase: value(&fields.phase),
+            guards: self.guards(draft, &work, findings),
             work,
             access,
             declares_access: fields.access.is_some(),

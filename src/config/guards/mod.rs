@@ -1,0 +1,65 @@
+//! The guards as a task, its `defaults` or its persona write them.
+
+pub mod acceptance;
+pub mod tools;
+
+use self::acceptance::{AcceptanceFields, WatchdogFields};
+use self::tools::PermissionRules;
+use super::fields::fields;
+use crate::model::guards::tools::ToolBudget;
+use crate::model::spec::Gate;
+use crate::model::time::Millis;
+
+fields! {
+    GuardFields {
+        /// Confines the task and its gates to writing in its own checkout.
+        sandbox: bool = "sandbox",
+        /// Further paths that a confined task may write to.
+        sandbox_write: Vec<String> = "sandboxWrite",
+        /// Tools, or shell commands such as `bash(git push*)`, each with `allow`, `ask` or `deny`.
+        permission: PermissionRules = "permission",
+        /// Bounds the number of tool calls.
+        tool_budget: ToolBudget = "toolBudget",
+        /// The longest that one tool call may take.
+        tool_timeout: Millis = "toolTimeout",
+        /// Holds the task until a person has seen its prompt and said yes.
+        approve: bool = "approve",
+        /// The most that the task may cost, in US dollars.
+        max_cost: f64 = "maxCost",
+        /// The most tokens that the task may use, input and output together.
+        max_tokens: u64 = "maxTokens",
+        /// Commands that must all pass after a completed report.
+        gates: Vec<Gate> = "gates",
+        /// Fails a writer that changed nothing.
+        expect_changes: bool = "expectChanges",
+        /// Criteria that the report must answer, and how they are checked.
+        acceptance: AcceptanceFields = "acceptance",
+        /// Has a reviewer look at the diff while the writer works.
+        watchdog: WatchdogFields = "watchdog",
+    }
+}
+
+impl GuardFields {
+    /// Fills the gaps from `weaker`. A command takes none of the guards that only an agent has a use for.
+    pub fn over(self, weaker: &Self, is_command: bool) -> Self {
+        fn or<T: Clone>(own: Option<T>, weaker: &Option<T>) -> Option<T> {
+            own.or_else(|| weaker.clone())
+        }
+        let none = Self::default();
+        let for_agents = if is_command { &none } else { weaker };
+        Self {
+            sandbox: or(self.sandbox, &weaker.sandbox),
+            sandbox_write: or(self.sandbox_write, &weaker.sandbox_write),
+            approve: or(self.approve, &weaker.approve),
+            gates: or(self.gates, &weaker.gates),
+            expect_changes: or(self.expect_changes, &weaker.expect_changes),
+            permission: or(self.permission, &for_agents.permission),
+            tool_budget: or(self.tool_budget, &for_agents.tool_budget),
+            tool_timeout: or(self.tool_timeout, &for_agents.tool_timeout),
+            max_cost: or(self.max_cost, &for_agents.max_cost),
+            max_tokens: or(self.max_tokens, &for_agents.max_tokens),
+            acceptance: or(self.acceptance, &for_agents.acceptance),
+            watchdog: or(self.watchdog, &for_agents.watchdog),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Resolves a task's guards, and refuses those that could not be enforced.
+
+use super::{Findings, Resolver, TaskDraft};
+use crate::config::fields::value;
+use crate::config::path_from;
+use crate::model::guards::acceptance::{Acceptance, Watchdog};
+use crate::model::guards::{Guards, SandboxSpec};
+use crate::model::spec::Work;
+
+impl Resolver<'_> {
+    /// The draft's guards already have its defaults and its persona's applied.
+    pub(super) fn guards(
+        &self,
+        draft: &TaskDraft,
+        _work: &Work,
+        _findings: &mut Findings<'_>,
+    ) -> Guards {
+        let fields = &draft.fields.guards;
+        let writable = value(&fields.sandbox_write).unwrap_or_default();
+        let sandbox = SandboxSpec {
+            write: writable
+                .iter()
+                .map(|path| path_from(self.cwd, path))
+                .collect(),
+        };
+        Guards {
+            sandbox: value(&fields.sandbox).unwrap_or(false).then_some(sandbox),
+
+            permission: value(&fields.permission).map_or(Vec::new(), |rules| rules.0),
+            tool_budget: value(&fields.tool_budget),
+            tool_timeout: value(&fields.tool_timeout),
+            max_cost: value(&fields.max_cost),
+            max_tokens: value(&fields.max_tokens),
+
+            approve: value(&fields.approve).unwrap_or(false),
+
+            gates: value(&fields.gates).unwrap_or_default(),
+            expect_changes: value(&fields.expect_changes).unwrap_or(false),
+            acceptance: value(&fields.acceptance).map(|written| Acceptance {
+                criteria: value(&written.criteria).unwrap_or_default(),
+                verify: value(&written.verify).unwrap_or_default(),
+                review: value(&written.review),
+            }),
+            watchdog: value(&fields.watchdog).and_then(|written| {
+                Some(Watchdog {
+                    every_calls: value(&written.every_calls)?.get(),
+                    agent: value(&written.agent).unwrap_or("reviewer".into()),
+                })
+            }),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The limits that a task works under, and what its work must meet. All of them are opt-in.
+
+pub mod acceptance;
+pub mod tools;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use self::acceptance::{Acceptance, Watchdog};
+use self::tools::{ToolBudget, ToolRule};
+use super::spec::Gate;
+use super::time::Millis;
+
+/// A task's guards. The default is a task with none.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Guards {
+    pub sandbox: Option<SandboxSpec>,
+    pub permission: Vec<ToolRule>,
+    pub tool_budget: Option<ToolBudget>,
+    pub tool_timeout: Option<Millis>,
+    /// A person must say yes before it starts.
+    pub approve: bool,
+    /// In US dollars.
+    pub max_cost: Option<f64>,
+    pub max_tokens: Option<u64>,
+    /// They run after the task's `gate`, in this order.
+    pub gates: Vec<Gate>,
+    pub expect_changes: bool,
+    pub acceptance: Option<Acceptance>,
+    pub watchdog: Option<Watchdog>,
+}
+
+impl Guards {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// What a confined task may do beyond its own work.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SandboxSpec {
+    /// Further absolute paths that it may write to.
+    pub write: Vec<PathBuf>,
+}
