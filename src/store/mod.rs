@@ -4,6 +4,7 @@ mod attempt_dir;
 mod cloned;
 mod events;
 pub mod files;
+mod find_run;
 mod legacy;
 pub mod mailbox;
 mod missions;

@@ -1,18 +1,15 @@
-//! A project's folder of runs: listing, finding and creating them.
+//! A project's folder of runs: listing and creating them.
 
 use std::collections::BinaryHeap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
-
 use super::files::{self, Durability};
 use super::provenance::Provenance;
 use super::{RunDir, protection};
 use crate::git;
-use crate::model::error::{Code, Error, IoContext, Result};
+use crate::model::error::{IoContext, Result};
 use crate::model::run::RunRecord;
-use crate::model::text::quoted;
 use crate::process::lock::Lock;
 
 /// The folder whose `.pi/` holds the records: as a rule, the top of a repository.
@@ -89,39 +86,6 @@ impl Project {
         }))
     }
 
-    /// Finds a run by its id, a unique prefix of it, its folder name, or `last`.
-    pub fn find_run(&self, wanted: &str) -> Result<RunDir> {
-        if wanted == "last" {
-            return self.last_run();
-        }
-        let matching: Vec<RunDir> = self.runs()?.filter(|run| is_named(run, wanted)).collect();
-        match matching.as_slice() {
-            [only] => Ok(only.clone()),
-            [] => {
-                let message = format!(
-                    "no run in {} matches {}",
-                    self.root.display(),
-                    quoted(wanted)
-                );
-                Err(Error::new(Code::UnknownRun, message)
-                    .hint("`herdr-subagents history` lists the runs"))
-            }
-            many => {
-                let message = format!("{} runs match {}", many.len(), quoted(wanted));
-                let names = many.iter().take(5).map(RunDir::name).join(", ");
-                Err(Error::new(Code::AmbiguousRun, message)
-                    .hint(format!("give more of the id, or a folder name: {names}")))
-            }
-        }
-    }
-
-    fn last_run(&self) -> Result<RunDir> {
-        self.runs()?.next().ok_or_else(|| {
-let message = format!("there are no runs in {}", self.root.display());
-Error::new(Code::UnknownRun, message).hint("start one with `herdr-subagents run`, or name another project with `--project DIR`")
-})
-    }
-
     /// Begins a run in a hidden folder, for the caller to add tasks to and then publish.
     pub fn draft_run(&self, record: &RunRecord) -> Result<RunDraft> {
         let runs = self.private_folder("runs")?;
@@ -139,20 +103,6 @@ Error::new(Code::UnknownRun, message).hint("start one with `herdr-subagents run`
         draft.dir.save(record)?;
         Ok(draft)
     }
-}
-
-/// Whether `wanted` is the name of the run's folder, or the start of its id.
-fn is_named(run: &RunDir, wanted: &str) -> bool {
-    if run.name() == wanted {
-        return true;
-    }
-    let prefix = wanted.to_ascii_lowercase();
-    if prefix.starts_with(run.short_id()) {
-        // The folder's name holds only the start of the id. A run whose record is damaged must still be found.
-        return prefix == run.short_id()
-            || run.stored_id().is_none_or(|id| id.starts_with(&prefix));
-    }
-    !prefix.is_empty() && run.short_id().starts_with(&prefix)
 }
 
 /// A run that nobody sees until it is whole. Dropped unpublished, it leaves nothing.

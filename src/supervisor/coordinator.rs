@@ -2,10 +2,12 @@
 //! executor. It is synchronous, so tests can feed it events.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::admission::TaskBatch;
 use super::attempts::{AttemptPhase, LiveAttempts};
 use super::driver::{DriverRequest, RunLink};
+use super::intake::{Admission, AdmissionSource, Intake, WrittenAdmission};
 use super::ledger::RunLedger;
 use super::news::news;
 use super::requests::RequestReader;
@@ -17,7 +19,7 @@ use crate::executor::{
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::{Error, Result};
 use crate::model::event::EventKind;
-use crate::model::run::{Request, RunRecord};
+use crate::model::run::{Request, RequestReply, RunRecord};
 use crate::model::task::Changes;
 use crate::model::text::{one_line, tally};
 use crate::model::time::{Time, now};
@@ -34,6 +36,7 @@ pub struct Supervisor {
     attempts: LiveAttempts,
     executor: Box<dyn Executor>,
     requests: RequestReader,
+    intake: Intake,
     launching: Launching,
     phase: RunPhase,
     /// The run's deadline, until it has passed.
@@ -82,6 +85,7 @@ impl Supervisor {
         dir: RunDir,
         run: RunRecord,
         executor: Box<dyn Executor>,
+        sender: SupervisorSender,
         may_launch: bool,
     ) -> Result<Self> {
         let recorded = TaskBatch::recorded(&dir, &run)?;
@@ -93,6 +97,7 @@ impl Supervisor {
             attempts: LiveAttempts::default(),
             executor,
             requests: RequestReader::new(dir.clone()),
+            intake: Intake::new(sender),
             launching: if may_launch {
                 Launching::Allowed
             } else {
@@ -147,6 +152,43 @@ impl Supervisor {
             }
         }
         self.pending_events.push_back(SchedulerEvent::Admit(jobs));
+        Ok(())
+    }
+
+    /// Has the tasks written and admitted. [`Self::on_admitted`] follows, and the run does not end before that.
+    fn take_in(&mut self, admission: Admission) {
+        self.intake.push(admission);
+    }
+
+    fn on_written(&mut self, written: WrittenAdmission) -> Result<()> {
+        self.intake.finish_writing();
+        let batch = match written.batch {
+            Ok(batch) => batch,
+            Err(error) => return self.on_admitted(written.source, Err(error)),
+        };
+        let first = self.ledger.tasks().len();
+        self.admit(batch)?;
+        for notice in written.notices {
+            self.ledger.notice(notice)?;
+        }
+        self.on_admitted(written.source, Ok(first..self.ledger.tasks().len()))
+    }
+
+    /// Tells whatever brought some tasks which places they got, or why they got none.
+    fn on_admitted(
+        &mut self,
+        source: AdmissionSource,
+        admitted: Result<Range<TaskIndex>>,
+    ) -> Result<()> {
+        match source {
+            AdmissionSource::Request(key) => {
+                let reply = match admitted {
+                    Ok(_) => RequestReply::Accepted,
+                    Err(error) => RequestReply::Refused { error },
+                };
+                self.ledger.dir().set_reply(&key, &reply);
+            }
+        }
         Ok(())
     }
 
@@ -205,6 +247,7 @@ impl Supervisor {
             SupervisorEvent::RequestsChanged => self.read_requests(),
             SupervisorEvent::Interrupt => self.on_interrupt()?,
             SupervisorEvent::Driver(request) => self.on_driver_request(request)?,
+            SupervisorEvent::Written(written) => self.on_written(written)?,
             SupervisorEvent::Executor(ExecutorEvent::Attempt(key, event)) => {
                 self.on_attempt_event(key, event)?;
             }
@@ -218,7 +261,10 @@ impl Supervisor {
     /// Does all that can be done without another event.
     pub fn advance(&mut self) -> Result<Progression> {
         self.tell_scheduler()?;
-        let is_quiet = self.attempts.is_empty() && self.retirements == 0;
+        self.intake
+            .write_next(self.ledger.dir(), self.ledger.run())?;
+        let is_only_waiting = self.retirements == 0 && self.intake.is_idle();
+        let is_quiet = is_only_waiting && self.attempts.is_empty();
         if self.phase == RunPhase::Settled && is_quiet && !self.is_held_open {
             let worktrees = self.ledger.worktrees();
             if worktrees.is_empty() {
@@ -236,7 +282,7 @@ impl Supervisor {
             }
             (RunPhase::Settled | RunPhase::RetiringWorktrees, _) => Ok(Progression::Waiting),
             (_, Launching::Halted(fault)) if is_quiet => Err(fault.clone()),
-            (_, Launching::Never) if self.retirements == 0 && self.attempts.are_all_working() => {
+            (_, Launching::Never) if is_only_waiting && self.attempts.are_all_working() => {
                 Ok(Progression::Done)
             }
             _ => Ok(Progression::Waiting),

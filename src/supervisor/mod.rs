@@ -8,6 +8,7 @@ mod attempts;
 mod coordinator;
 mod driver;
 pub mod inherit;
+mod intake;
 mod ledger;
 mod news;
 mod requests;
@@ -53,6 +54,7 @@ enum SupervisorEvent {
     RequestsChanged,
     Executor(ExecutorEvent),
     Driver(DriverRequest),
+    Written(intake::WrittenAdmission),
 }
 
 type SupervisorSender = mpsc::UnboundedSender<SupervisorEvent>;
@@ -112,7 +114,8 @@ fn take_over(
         (None, Some(_)) => start_landing,
         (None, None) => None,
     };
-    let mut supervisor = Supervisor::take_over(dir.clone(), run, executor, server.is_some())?;
+    let mut supervisor =
+        Supervisor::take_over(dir.clone(), run, executor, sender.clone(), server.is_some())?;
     supervisor.watch_interrupt(interrupt);
     if let Some(start_driver) = start_driver
         && let Some(link) = supervisor.link_driver(sender)

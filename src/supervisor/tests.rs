@@ -91,7 +91,9 @@ impl FedRun {
         let (dir, _lock) = draft.publish().unwrap();
         let notes = Rc::new(RefCell::new(ExecutorNotes::default()));
         let executor = Box::new(notes.clone());
-        let mut supervisor = Supervisor::take_over(dir.clone(), run, executor, true).unwrap();
+        let (sender, _events) = mpsc::unbounded_channel();
+        let mut supervisor =
+            Supervisor::take_over(dir.clone(), run, executor, sender, true).unwrap();
         supervisor.advance().unwrap();
         Self {
             _project: project,

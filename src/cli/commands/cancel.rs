@@ -4,18 +4,18 @@ use crate::ops::cancel::cancel;
 
 /// Stop a run or one task, and return once its processes are gone
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  herdr-subagents cancel last\n  herdr-subagents cancel 3f2a tests"
-)]
+#[command(after_help = "Examples:\n  herdr-subagents cancel\n  herdr-subagents cancel 3f2a tests")]
 pub struct CancelArgs {
-    /// A run's id, a unique prefix of it, its folder name, or `last`
-    run: String,
+    /// A run's id or a unique prefix of it, its label, or `last` [default: the only live run]
+    run: Option<String>,
     /// Only this task, by name or number
     task: Option<String>,
 }
 
 pub fn run(args: CancelArgs, session: &Session) -> Result<Exit> {
-    let run = cancel(&session.context()?, &args.run, args.task.as_deref())?;
+    let context = session.context()?;
+    let dir = context.project.find_run_or_only_live(args.run.as_deref())?;
+    let run = cancel(&context, dir.name(), args.task.as_deref())?;
     foreground::show(&run, session.out);
     Ok(Exit::Success)
 }
