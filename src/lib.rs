@@ -13,6 +13,7 @@ mod mcp;
 mod model;
 mod mux;
 mod ops;
+mod policy;
 mod process;
 mod runner;
 mod scheduler;

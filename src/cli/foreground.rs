@@ -132,10 +132,7 @@ impl ShownRunFlags {
 
 fn resume(dir: &RunDir) -> Result<RunHandle> {
     let project = dir.project();
-    let context = Context {
-        cwd: project.root().to_owned(),
-        project,
-    };
+    let context = Context::new(project.clone(), project.root().to_owned());
     launch::resume(&context, dir.name(), &Overrides::default())
 }
 

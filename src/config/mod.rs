@@ -11,6 +11,7 @@ pub mod resolve;
 mod runners;
 pub mod settings;
 pub mod task_file;
+pub mod trust;
 
 use std::path::{Path, PathBuf};
 

@@ -189,6 +189,12 @@ pub fn read_json(path: &Path) -> Option<Node> {
     document::parse(&path.to_string_lossy(), &text).ok()
 }
 
+/// Whether the Pi whose own folder is `user_folder` trusts the folder `cwd`.
+pub fn trusts(user_folder: &Path, cwd: &Path) -> bool {
+    let user_settings = read_json(&user_folder.join("settings.json"));
+    is_trusted(user_folder, user_settings.as_ref(), cwd)
+}
+
 /// The decision saved for the nearest folder counts. With none, a child is trusted only if every project is.
 fn is_trusted(user_folder: &Path, user_settings: Option<&Node>, cwd: &Path) -> bool {
     if let Some(decisions) = read_json(&user_folder.join("trust.json")) {

@@ -10,6 +10,7 @@ use super::task_file::TaskFile;
 use crate::model::error::Result;
 use crate::model::spec::{Access, DefaultFlags, TaskSpec};
 use crate::model::usage::Budget;
+use crate::policy::authority;
 
 /// The tasks of one file, and what the file says of their run.
 pub struct Plan {
@@ -85,6 +86,12 @@ impl Plan {
             &mut reader,
         );
         reader.check()?;
+        if let Some(listed) = &file.commands {
+            let args = resolver.args.cloned().unwrap_or_default();
+            for task in &batch.specs {
+                authority::check_from_listing_file(task, &listed.value, &args)?;
+            }
+        }
         notices.extend(batch.notices);
         concurrency.effective = concurrency.effective.min(most_at_once(&batch.specs));
         let budget = value(&file.budget).unwrap_or_default();

@@ -1,4 +1,6 @@
-//! The project's settings over the user's, field by field.
+//! The project's settings over the user's, field by field. A ceiling that the user has set is only ever narrowed.
+
+mod ceilings;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -11,6 +13,7 @@ use super::fields::{At, FromNode, Names, Reader, fields, value};
 use super::persona::{AgentOptions, package_folders};
 use super::runners::{self, RunnerFields};
 use crate::model::error::{Problem, Result};
+use crate::model::guards::models::ModelLimits;
 use crate::model::limits;
 use crate::model::pane::{LaunchMode, Layout, MuxChoice};
 use crate::model::run::{Ceilings, Timeouts};
@@ -39,9 +42,12 @@ fields! {
         worktree_setup: CommandLine = "worktreeSetup",
         worktree_link: Vec<LinkPath> = "worktreeLink",
         land_gate: Gate = "landGate",
+        notify: CommandLine = "notify",
         allowed_agents: Names = "allowedAgents",
         max_access: Access = "maxAccess",
         max_thinking: Thinking = "maxThinking",
+        allowed_models: Names = "allowedModels",
+        denied_models: Names = "deniedModels",
         personas: BTreeMap<String, PersonaOverride> = "personas",
         runners: BTreeMap<String, At<RunnerFields>> = "runners",
     }
@@ -90,7 +96,10 @@ pub struct Settings {
     pub default_concurrency: Option<usize>,
     pub max_tasks_per_script: usize,
     pub max_concurrency: usize,
+    /// What every Pi child gets, but for its extensions.
     pub defaults: AgentOptions,
+    /// Each file's `defaultExtensions`, the strongest first.
+    pub default_extensions: Vec<AgentOptions>,
     pub timeouts: Timeouts,
     pub ceilings: Ceilings,
     pub mux: MuxChoice,
@@ -101,6 +110,8 @@ pub struct Settings {
     pub worktree_links: Vec<PathBuf>,
     /// The check that the combined work must pass when branches are landed.
     pub land_gate: Option<Gate>,
+    /// The command that tells the user of a run that needs them.
+    pub notify: Option<CommandLine>,
     /// For each persona, the project's overrides and then the user's.
     pub personas: BTreeMap<String, Vec<AgentOptions>>,
     pub runners: BTreeMap<String, RunnerSpec>,
@@ -127,13 +138,19 @@ impl Settings {
     pub fn load(project: &Path) -> Result<Self> {
         let mut folders = vec![project.join(".pi")];
         folders.extend(super::user_folder());
-        let mut layers = SettingsFiles::default();
+        let mut layers = SettingsFiles {
+            projects_file: folders[0].join(FILE_NAME),
+            ..SettingsFiles::default()
+        };
         let mut warnings = unread_package_settings(project);
         for folder in folders {
             let path = folder.join(FILE_NAME);
             if path.exists() {
                 warnings.extend(layers.add_file(path)?);
             }
+        }
+        if let [(path, projects), (_, users)] = layers.files.as_mut_slice() {
+            warnings.extend(ceilings::narrow(path, projects, users));
         }
         Ok(layers.into_settings(warnings))
     }
@@ -159,6 +176,8 @@ fn unread_package_settings(project: &Path) -> Vec<Problem> {
 #[derive(Default)]
 struct SettingsFiles {
     files: Vec<(PathBuf, SettingsFile)>,
+    /// Where the project's file is, if it has one.
+    projects_file: PathBuf,
     runners: BTreeMap<String, RunnerSpec>,
     in_effect: BTreeMap<String, InEffect>,
 }
@@ -196,18 +215,53 @@ impl SettingsFiles {
 
     /// What the settings give every Pi child.
     fn pi_defaults(&mut self) -> AgentOptions {
-        let field: Setting<Names> = |file| &file.default_extensions;
-        let folder = self.first(field).and_then(|(path, _)| path.parent());
-        let folder = folder.map(Path::to_owned);
-        let extensions = self.or("defaultExtensions", field, Names::default());
         AgentOptions {
             model: self.optional("defaultModel", |file| &file.default_model),
             thinking: self.optional("defaultThinking", |file| &file.default_thinking),
-            skills: None,
-            extensions: Some(extensions.0),
             inherit_extensions: self.optional("inheritExtensions", |file| &file.inherit_extensions),
-            folder,
+            ..AgentOptions::default()
         }
+    }
+
+    /// Every file's list is kept, since the project's counts only where Pi trusts it.
+    fn default_extensions(&mut self) -> Vec<AgentOptions> {
+        let field: Setting<Names> = |file| &file.default_extensions;
+        self.or("defaultExtensions", field, Names::default());
+        let layers = self.files.iter().map(|(path, file)| AgentOptions {
+            extensions: value(field(file)).map(|names| names.0),
+            folder: path.parent().map(Path::to_owned),
+            is_projects: *path == self.projects_file,
+            ..AgentOptions::default()
+        });
+        layers.collect()
+    }
+
+    /// A model must pass the lists of every file, so `config` shows each of them.
+    fn model_limits(&mut self) -> ModelLimits {
+        let lists: [(&str, Setting<Names>); 2] = [
+            ("allowedModels", |file| &file.allowed_models),
+            ("deniedModels", |file| &file.denied_models),
+        ];
+        for (key, field) in lists {
+            self.optional(key, field);
+            if let [(_, projects), (path, users)] = self.files.as_slice()
+                && let (Some(_), Some(list)) = (field(projects), field(users))
+            {
+                let shown = InEffect {
+                    value: serde_json::json!(list.value),
+                    source: path.display().to_string(),
+                };
+                self.in_effect.insert(format!("{key} (user)"), shown);
+            }
+        }
+        let mut limits = ModelLimits::default();
+        for (_, file) in &self.files {
+            limits = limits.narrowed_by(&ModelLimits::new(
+                value(&file.allowed_models).map(|names| names.0),
+                value(&file.denied_models).map(|names| names.0),
+            ));
+        }
+        limits
     }
 
     fn into_settings(mut self, warnings: Vec<Problem>) -> Settings {
@@ -224,6 +278,7 @@ impl SettingsFiles {
             max_tasks_per_script: limits::TASKS.min(max_tasks as usize),
             max_concurrency: max_concurrency.get(),
             defaults: self.pi_defaults(),
+            default_extensions: self.default_extensions(),
             timeouts: Timeouts {
                 silence: self.seconds("stalledWarningSeconds", |file| &file.stalled_warning, 300),
                 abort_grace: self.seconds("abortGraceSeconds", |file| &file.abort_grace, 30),
@@ -236,6 +291,7 @@ impl SettingsFiles {
                 max_access: self.or("maxAccess", |file| &file.max_access, Access::Write),
                 max_thinking: self.or("maxThinking", |file| &file.max_thinking, Thinking::Max),
                 max_depth: self.or("maxDepth", |file| &file.max_depth, 1),
+                models: self.model_limits(),
             },
             mux: self.or("mux", |file| &file.mux, MuxChoice::Auto),
             layout: self.or("layout", |file| &file.layout, Layout::Tab),
@@ -248,6 +304,7 @@ impl SettingsFiles {
                 .map(|link| link.0)
                 .collect(),
             land_gate: self.optional("landGate", |file| &file.land_gate),
+            notify: self.optional("notify", |file| &file.notify),
             personas: self.personas(),
             runners: runners::built_in()
                 .into_iter()
@@ -315,6 +372,7 @@ impl SettingsFiles {
                     extensions: value(&fields.extensions).map(|names| names.0),
                     inherit_extensions: value(&fields.inherit_extensions),
                     folder: path.parent().map(Path::to_owned),
+                    is_projects: *path == self.projects_file,
                 };
                 let shown = serde_json::json!(tuning);
                 for (field, value) in shown.as_object().into_iter().flatten() {

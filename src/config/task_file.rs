@@ -25,6 +25,8 @@ fields! {
         defaults: TaskFields = "defaults",
         /// Once spent, nothing new starts.
         budget: BudgetFields = "budget",
+        /// The only commands that its tasks and gates may run, whatever the arguments.
+        commands: Vec<CommandLine> = "commands",
         /// They start in this order, as slots free up.
         tasks: Vec<At<TaskFields>> = "tasks",
     }

@@ -7,10 +7,12 @@ pub mod briefing;
 
 pub mod local;
 mod output;
+mod preflight;
 mod prepare;
 
 use std::sync::Arc;
 
+pub use self::preflight::check_runnable;
 pub use self::prepare::recorded_slot;
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::Error;

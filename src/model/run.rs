@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Code, Error, Result};
+use super::guards::models::ModelLimits;
 use super::id::Id;
 use super::landing::LandingSpec;
 use super::pane::{LaunchMode, Layout, MuxChoice};
-use super::spec::{Access, AgentSpec, DefaultFlags, TaskSpec, Thinking};
+use super::spec::{Access, AgentSpec, CommandLine, DefaultFlags, TaskSpec, Thinking};
 use super::task::TaskStatus;
 use super::text::quoted;
 use super::time::{Millis, Time};
@@ -86,6 +87,9 @@ pub struct ScriptRecord {
     pub folder: PathBuf,
     /// The user chose it, so it may run commands.
     pub trusted: bool,
+    /// The only commands that it may run, if it lists them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commands: Option<Vec<CommandLine>>,
     pub max_tasks: usize,
     #[serde(default)]
     pub defaults: DefaultFlags,
@@ -163,6 +167,8 @@ pub struct Ceilings {
     pub max_access: Access,
     pub max_thinking: Thinking,
     pub max_depth: u32,
+    #[serde(default, skip_serializing_if = "ModelLimits::is_empty")]
+    pub models: ModelLimits,
 }
 
 impl Ceilings {
@@ -213,6 +219,7 @@ impl Ceilings {
             max_access: self.max_access.min(other.max_access),
             max_thinking: self.max_thinking.min(other.max_thinking),
             max_depth: self.max_depth.min(other.max_depth),
+            models: self.models.narrowed_by(&other.models),
         }
     }
 }

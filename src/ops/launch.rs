@@ -22,7 +22,7 @@ use crate::store::files::{self, Durability};
 use crate::store::{Missions, RunDir};
 use crate::supervisor::inherit::NewTask;
 use crate::supervisor::{self, SupervisorMode};
-use crate::{mux, runner};
+use crate::{executor, mux};
 
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 const HANDOVER_POLL: Duration = Duration::from_millis(20);
@@ -54,7 +54,7 @@ pub(super) fn create(
         notices,
     }: NewRun,
 ) -> Result<RunHandle> {
-    check_programs(tasks.iter().map(|task| &task.record))?;
+    check_queued(&run, tasks.iter().map(|task| &task.record))?;
     let server = mux::choose(run.options.mux)?;
     if let Some(name) = &run.mission {
         Missions::of(&context.project).open(name)?;
@@ -83,8 +83,12 @@ pub(super) fn create(
     })
 }
 
-fn check_programs<'a>(tasks: impl Iterator<Item = &'a TaskRecord>) -> Result<()> {
-    runner::check_installed(
+fn check_queued<'a>(
+    run: &RunRecord,
+    tasks: impl Iterator<Item = &'a TaskRecord> + Clone,
+) -> Result<()> {
+    executor::check_runnable(
+        run,
         tasks
             .filter(|task| matches!(task.state, TaskState::Queued { .. }))
             .map(|task| &task.spec),
@@ -133,7 +137,7 @@ pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<Run
     {
         Missions::of(&context.project).open(name)?;
     }
-    check_programs(dir.load_tasks(&run)?.iter())?;
+    check_queued(&run, dir.load_tasks(&run)?.iter())?;
     let server = mux::choose(run.options.mux)?;
     dir.save(&run)?;
     Ok(RunHandle {

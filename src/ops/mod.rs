@@ -30,11 +30,13 @@ use std::path::{Path, PathBuf};
 use crate::attempt::child::Child;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::run::RunRecord;
+use crate::model::spec::TaskSpec;
 use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
 use crate::model::vars;
 use crate::model::view::{RunView, TaskView, address};
 use crate::mux;
+use crate::policy::authority;
 use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker};
 
 /// Where a command was given.
@@ -42,9 +44,40 @@ use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker};
 pub struct Context {
     pub project: Project,
     pub cwd: PathBuf,
+    /// The caller is an agent under `mcp --no-commands`. All that it supplies has the rights of an inline script.
+    pub no_commands: bool,
 }
 
 impl Context {
+    /// For a caller with all of the user's rights.
+    pub fn new(project: Project, cwd: PathBuf) -> Self {
+        Self {
+            project,
+            cwd,
+            no_commands: false,
+        }
+    }
+
+    /// Fails if one of `tasks`, which the caller wrote, asks for more than the caller may.
+    pub fn check_supplied(&self, tasks: &[TaskSpec]) -> Result<()> {
+        if self.no_commands {
+            for task in tasks {
+                authority::check_from_agent(task, self.project.root())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless the caller may supply a command, as it did in the argument `name`.
+    pub fn check_supplied_command(&self, name: &str) -> Result<()> {
+        if !self.no_commands {
+            return Ok(());
+        }
+        let message = format!("an agent under --no-commands may not give a {name}");
+        Err(Error::new(Code::Forbidden, message)
+            .hint("leave it out, or ask the user to run this from the command line"))
+    }
+
     /// Finds the project: the one that `--project` names, else that of the run that we are a child of, else the one
     /// around the current folder.
     pub fn discover(project_flag: Option<&Path>) -> Result<Self> {
@@ -58,7 +91,7 @@ impl Context {
         check_is_utf8(&cwd)?;
         // The records may be from an earlier release, or the folder may have become a repository since they were made.
         project.protect_records();
-        Ok(Self { project, cwd })
+        Ok(Self::new(project, cwd))
     }
 
     /// The run as it stands now.

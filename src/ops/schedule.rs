@@ -176,10 +176,7 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
 
 /// Starts a run for a schedule that is due, unless its last run is unfinished. Then moves it on.
 fn act_on(context: &Context, store: &RecordStore<Schedule>, schedule: &Schedule) -> Result<Due> {
-    let context = Context {
-        project: context.project.clone(),
-        cwd: schedule.cwd.clone(),
-    };
+    let context = Context::new(context.project.clone(), schedule.cwd.clone());
     let mut updated = Schedule {
         next_due: schedule.time_after(now()),
         last_error: None,

@@ -16,6 +16,8 @@ pub struct Source {
     pub(super) folder: Option<PathBuf>,
     pub(super) label: Option<String>,
     pub(super) content: Content,
+    /// A named workflow is the user's, whoever asks for it.
+    pub(super) is_saved: bool,
 }
 
 /// Whether a run's tasks are listed, or come from a script.
@@ -77,13 +79,17 @@ impl Source {
 
     /// The saved or built-in workflow called `name`.
     pub fn workflow(context: &Context, name: &str) -> Result<Self> {
-        match library::find(&context.project, name)? {
-            Workflow::File(path) => Self::file(&path),
-            Workflow::BuiltIn(text) => Ok(Self {
+        let source = match library::find(&context.project, name)? {
+            Workflow::File(path) => Self::file(&path)?,
+            Workflow::BuiltIn(text) => Self {
                 label: Some(name.into()),
                 ..Self::script(&format!("{name}.js"), text, true)
-            }),
-        }
+            },
+        };
+        Ok(Self {
+            is_saved: true,
+            ..source
+        })
     }
 
     fn script(name: &str, text: &str, trusted: bool) -> Self {
@@ -97,6 +103,7 @@ impl Source {
             folder: None,
             label: None,
             content,
+            is_saved: false,
         }
     }
 }

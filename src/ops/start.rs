@@ -134,15 +134,21 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
                 defaults: &overrides.defaults,
                 lands: overrides.lands,
             };
-            Plan::new(&source.name, &document, &resolver, &flags)?
+            let plan = Plan::new(&source.name, &document, &resolver, &flags)?;
+            if !source.is_saved {
+                context.check_supplied(&plan.tasks)?;
+            }
+            plan
         }
         Content::Script { text, trusted } => {
             script::check_syntax(&source.name, &text)?;
+            let commands = script::listed_commands(&source.name, &text)?;
             script = Some(text);
             run.script = Some(ScriptRecord {
                 name: source.name,
                 folder,
-                trusted,
+                trusted: trusted && (source.is_saved || !context.no_commands),
+                commands,
                 max_tasks: settings.max_tasks_per_script,
                 model: overrides.model.clone(),
                 defaults: overrides.defaults.clone(),
@@ -280,8 +286,16 @@ pub(super) fn nesting(settings: &Settings) -> Result<(u32, Ceilings)> {
     let mut depth = 1;
     let mut ceilings = settings.ceilings.clone();
     if let Some(parent) = Child::enclosing()? {
+        let guards = &parent.spec.task.guards;
+        if guards.sandbox.is_some() {
+            return Err(
+                Error::new(Code::Forbidden, "a task in a sandbox cannot start a run")
+                    .hint("do the work in this task"),
+            );
+        }
         depth += parent.spec.depth;
         ceilings = ceilings.narrowed_by(&parent.spec.ceilings);
+        ceilings.models = ceilings.models.narrowed_by(&guards.models);
     }
     let max_depth = ceilings.max_depth;
     if depth > max_depth {

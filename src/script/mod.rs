@@ -1,6 +1,7 @@
 //! JavaScript workflows. A script can do nothing but make calls and wait for their answers,
 //! so giving it the same answers in the same order replays it exactly.
 
+mod command_list;
 mod engine;
 pub mod library;
 mod watchdog;
@@ -8,6 +9,7 @@ mod watchdog;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::command_list::listed_commands;
 pub use self::engine::{Engine, check_syntax};
 use crate::model::mail::SteerMode;
 use crate::model::time::Time;

@@ -1,14 +1,11 @@
 //! How tasks enter a run: in batches, whole or not at all, and only with what their origin may ask for.
 
-use std::path::Path;
-
 use super::inherit::NewTask;
-use crate::model::error::{Code, Error, Result};
+use crate::executor::check_runnable;
+use crate::model::error::Result;
 use crate::model::run::RunRecord;
-use crate::model::spec::{TaskSpec, Work};
 use crate::model::task::TaskRecord;
-use crate::model::text::quoted;
-use crate::runner;
+use crate::policy::authority;
 use crate::store::RunDir;
 
 /// Who wrote a batch of tasks, and so what they may do.
@@ -47,11 +44,13 @@ impl TaskBatch {
         mut tasks: Vec<NewTask>,
     ) -> Result<Self> {
         let project = dir.project();
-        for task in &tasks {
-            origin.check(&task.record.spec, project.root())?;
+        if origin == TaskOrigin::Agent {
+            for task in &tasks {
+                authority::check_from_agent(&task.record.spec, project.root())?;
+            }
         }
         let to_run = tasks.iter().filter(|task| task.record.outcome().is_none());
-        runner::check_installed(to_run.map(|task| &task.record.spec))?;
+        check_runnable(run, to_run.map(|task| &task.record.spec))?;
         for (task, order) in tasks.iter_mut().zip(run.task_count + 1..) {
             task.record.run_id = run.id.clone();
             task.record.order = order;
@@ -73,33 +72,5 @@ impl TaskBatch {
 
     pub fn into_tasks(self) -> Vec<TaskRecord> {
         self.tasks
-    }
-}
-
-impl TaskOrigin {
-    fn check(self, task: &TaskSpec, project: &Path) -> Result<()> {
-        if self != Self::Agent {
-            return Ok(());
-        }
-        let is_project_file = |path: &Path| {
-            path.strip_prefix(project)
-                .is_ok_and(|inside| !inside.iter().any(|part| part == ".git" || part == ".pi"))
-        };
-        let forbidden = if matches!(task.work, Work::Command(_)) {
-            "run a command"
-        } else if task.gate.is_some() {
-            "run a gate's command"
-        } else if !task.env.is_empty() {
-            // An environment can run code too, through PATH and the like.
-            "set environment variables"
-        } else if !task.output.as_deref().is_none_or(is_project_file) {
-            "write an output outside the project's own files"
-        } else {
-            return Ok(());
-        };
-        let name = quoted(&task.name);
-        let message = format!("task {name}: an inline script may not {forbidden}");
-        Err(Error::new(Code::Forbidden, message)
-            .hint("the user can save it as a named workflow, or run it from the command line"))
     }
 }

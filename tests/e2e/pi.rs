@@ -401,6 +401,7 @@ fn a_dialog_is_told_with_the_pane_that_needs_someone() {
         if (event.toolName === "bash") await ctx.ui.confirm("Allow bash?", "");
     });"#;
     sandbox.write("guard.ts", guard);
+    sandbox.pi_settings(json!({ "defaultProjectTrust": "always" }));
     sandbox.settings(json!({ "defaultExtensions": ["guard.ts"] }));
     sandbox
         .model

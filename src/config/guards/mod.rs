@@ -5,7 +5,7 @@ pub mod tools;
 
 use self::acceptance::{AcceptanceFields, WatchdogFields};
 use self::tools::PermissionRules;
-use super::fields::fields;
+use super::fields::{Names, fields};
 use crate::model::guards::tools::ToolBudget;
 use crate::model::spec::Gate;
 use crate::model::time::Millis;
@@ -28,6 +28,10 @@ fields! {
         max_cost: f64 = "maxCost",
         /// The most tokens that the task may use, input and output together.
         max_tokens: u64 = "maxTokens",
+        /// Globs, of which its model and each fallback must match one.
+        allowed_models: Names = "allowedModels",
+        /// Globs, of which its model and its fallbacks must match none.
+        denied_models: Names = "deniedModels",
         /// Commands that must all pass after a completed report.
         gates: Vec<Gate> = "gates",
         /// Fails a writer that changed nothing.
@@ -58,6 +62,8 @@ impl GuardFields {
             tool_timeout: or(self.tool_timeout, &for_agents.tool_timeout),
             max_cost: or(self.max_cost, &for_agents.max_cost),
             max_tokens: or(self.max_tokens, &for_agents.max_tokens),
+            allowed_models: or(self.allowed_models, &for_agents.allowed_models),
+            denied_models: or(self.denied_models, &for_agents.denied_models),
             acceptance: or(self.acceptance, &for_agents.acceptance),
             watchdog: or(self.watchdog, &for_agents.watchdog),
         }

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::overrides::PiOverrides;
 use super::{Dialect, Persona, frontmatter, meaning};
-use crate::config::{document, user_folder};
+use crate::config::{claude_user_folder, document, user_folder};
 use crate::model::error::{Problem, Result};
 use crate::model::limits;
 use crate::store::Project;
@@ -60,6 +60,12 @@ pub(super) fn find_all(project: &Project, cwd: &Path) -> BTreeMap<String, FoundP
 
     let mut winners = BTreeMap::<String, FoundPersona>::new();
     for mut found in candidates {
+        if let Ok(persona) = &mut found.persona {
+            persona.tuning.is_projects = is_projects_file(&persona.source, project)
+                || overrides
+                    .files_naming_extensions(&persona.name)
+                    .any(|file| is_projects_file(&file, project));
+        }
         // `reviewer` is a common name in `.claude/agents`, and such a persona must stay within reach.
         let winner = winners.get(&found.name);
         let is_hidden = winner.is_some_and(|winner| winner.dialect != Dialect::ClaudeCode);
@@ -72,6 +78,13 @@ pub(super) fn find_all(project: &Project, cwd: &Path) -> BTreeMap<String, FoundP
         winners.entry(found.name.clone()).or_insert(found);
     }
     winners
+}
+
+/// The user's own folders lie inside a project that is their home folder.
+fn is_projects_file(file: &str, project: &Project) -> bool {
+    let file = Path::new(file);
+    let mut users = user_folder().into_iter().chain(claude_user_folder());
+    file.starts_with(project.root()) && !users.any(|folder| file.starts_with(folder))
 }
 
 /// `cwd` and the folders above it that are inside the project, the nearest first. The project's top is not among them.
@@ -100,7 +113,7 @@ fn pi_folders(roots: &[&Path]) -> Vec<(PathBuf, Dialect)> {
 
 fn claude_folders(roots: &[&Path]) -> Vec<PathBuf> {
     let mut homes: Vec<PathBuf> = roots.iter().map(|root| root.join(".claude")).collect();
-    homes.extend(crate::config::claude_user_folder());
+    homes.extend(claude_user_folder());
     homes.iter().map(|home| home.join("agents")).collect()
 }
 

@@ -37,6 +37,9 @@ pub struct AgentOptions {
     /// The folder of the file that it was read from, which relative paths start from.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
+    /// True if its extensions may have been named by a file of the project.
+    #[serde(skip)]
+    pub is_projects: bool,
 }
 
 impl AgentOptions {
@@ -49,6 +52,7 @@ impl AgentOptions {
             extensions: self.extensions.or(weaker.extensions),
             inherit_extensions: self.inherit_extensions.or(weaker.inherit_extensions),
             folder: self.folder,
+            is_projects: self.is_projects || weaker.is_projects,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::document::{Member, Node};
+use crate::config::fields::same_key;
 use crate::config::pi_setup::read_json;
 use crate::config::user_folder;
 
@@ -48,6 +49,17 @@ impl PiOverrides {
             }
         }
         fields
+    }
+
+    /// The files whose overrides give the persona `name` extensions. A path among its tools is one too.
+    pub fn files_naming_extensions(&self, name: &str) -> impl Iterator<Item = String> {
+        let names_extensions = |field: &WrittenField| {
+            ["extensions", "subagentOnlyExtensions", "tools"]
+                .iter()
+                .any(|key| same_key(&field.member.key, key))
+        };
+        let fields = self.of(name).into_iter().filter(names_extensions);
+        fields.map(|field| field.file)
     }
 
     /// `defaultModel` and `defaultThinking`, as the fields that they stand in for, the strongest first.

@@ -60,12 +60,10 @@ impl Resolver<'_> {
         }
         // The `default*` settings name Pi's models and extensions, which mean nothing to another program.
         if is_pi {
-            agent.extensions = self.extensions(draft, &self.settings.defaults, findings);
+            agent.extensions = self.extensions(draft, &self.settings.default_extensions, findings);
         }
-        if let Some(with_extensions) = options.iter().find(|it| it.extensions.is_some()) {
-            let own = self.extensions(draft, with_extensions, findings);
-            agent.extensions.extend(own);
-        }
+        let own_extensions = self.extensions(draft, &options, findings);
+        agent.extensions.extend(own_extensions);
         if is_pi {
             let inherits = options.iter().find_map(|it| it.inherit_extensions);
             let inherits = inherits.or(self.settings.defaults.inherit_extensions);
@@ -82,6 +80,7 @@ impl Resolver<'_> {
             ));
         }
         check_support(draft, &agent, findings);
+        self.check_models(draft, &agent, findings);
         self.check_nesting_limit(draft, persona, findings);
         name_ignored_fields(persona, is_pi, findings);
         agent

@@ -2,9 +2,8 @@
 
 use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::value;
-use crate::config::path_from;
+use crate::model::guards::Guards;
 use crate::model::guards::acceptance::{Acceptance, Watchdog};
-use crate::model::guards::{Guards, SandboxSpec};
 use crate::model::spec::Work;
 
 impl Resolver<'_> {
@@ -13,18 +12,13 @@ impl Resolver<'_> {
         &self,
         draft: &TaskDraft,
         _work: &Work,
-        _findings: &mut Findings<'_>,
+        findings: &mut Findings<'_>,
     ) -> Guards {
         let fields = &draft.fields.guards;
-        let writable = value(&fields.sandbox_write).unwrap_or_default();
-        let sandbox = SandboxSpec {
-            write: writable
-                .iter()
-                .map(|path| path_from(self.cwd, path))
-                .collect(),
-        };
         Guards {
-            sandbox: value(&fields.sandbox).unwrap_or(false).then_some(sandbox),
+            sandbox: self.sandbox(draft, findings),
+            models: super::sandbox::model_limits(fields),
+            sources: draft.guard_sources,
 
             permission: value(&fields.permission).map_or(Vec::new(), |rules| rules.0),
             tool_budget: value(&fields.tool_budget),

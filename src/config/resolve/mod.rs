@@ -8,6 +8,7 @@ mod needs;
 mod pi;
 mod places;
 mod resources;
+mod sandbox;
 mod tools;
 mod worktrees;
 
@@ -24,6 +25,7 @@ use super::pi_setup::PiSetup;
 use super::settings::Settings;
 use super::task_file::{TaskFields, WorktreeChoice};
 use crate::model::error::Problem;
+use crate::model::guards::GuardSources;
 use crate::model::id::Id;
 use crate::model::limits;
 use crate::model::run::{Ceilings, Parent};
@@ -66,6 +68,7 @@ struct TaskDraft {
     line: usize,
     /// The folder that it works in, before any worktree takes its place.
     cwd: PathBuf,
+    guard_sources: GuardSources,
 }
 
 /// What resolving finds out besides the specs.
@@ -118,6 +121,7 @@ impl Resolver<'_> {
                 add_persona_defaults(&mut draft, defaults, persona);
             }
             draft.fields = draft.fields.with_defaults(defaults);
+            draft.guard_sources = sandbox::guard_sources(&draft.fields, defaults, persona);
             if let Some(persona) = persona {
                 draft.fields.guards = draft.fields.guards.over(&persona.extras.guards, false);
             }

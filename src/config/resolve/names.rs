@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Findings, TaskDraft};
 use crate::config::fields::{At, value};
 use crate::config::task_file::TaskFields;
+use crate::model::guards::GuardSources;
 use crate::model::spec::TaskSpec;
 use crate::model::text::{quoted, slug};
 
@@ -53,6 +54,7 @@ pub(super) fn name_tasks(
             fields: task.value,
             name,
             line: task.line,
+            guard_sources: GuardSources::default(),
             cwd: PathBuf::new(),
         });
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{Findings, Resolver, TaskDraft};
 use crate::config::persona::{AgentOptions, Dialect, Persona, package_folders};
+use crate::config::trust::ExtensionChoice;
 use crate::config::{claude_user_folder, document, path_from, user_folder};
 use crate::model::limits;
 use crate::model::text::quoted;
@@ -63,8 +64,25 @@ impl Resolver<'_> {
         }
     }
 
-    /// The extensions that `options` names, as Pi's `--extension` takes them.
+    /// The extensions that the strongest of `layers` names, as Pi's `--extension` takes them.
     pub(super) fn extensions(
+        &self,
+        draft: &TaskDraft,
+        layers: &[AgentOptions],
+        findings: &mut Findings<'_>,
+    ) -> Vec<String> {
+        let choice = ExtensionChoice::among(layers, self.project, self.cwd);
+        if let Some(notice) = choice.notice() {
+            findings.notice(notice);
+        }
+        let mut extensions = Vec::new();
+        for list in &choice.lists {
+            extensions.extend(self.find_extensions(draft, list, findings));
+        }
+        extensions
+    }
+
+    fn find_extensions(
         &self,
         draft: &TaskDraft,
         options: &AgentOptions,

@@ -1,6 +1,7 @@
 //! The limits that a task works under, and what its work must meet. All of them are opt-in.
 
 pub mod acceptance;
+pub mod models;
 pub mod tools;
 
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use self::acceptance::{Acceptance, Watchdog};
+use self::models::ModelLimits;
 use self::tools::{ToolBudget, ToolRule};
 use super::spec::Gate;
 use super::time::Millis;
@@ -32,6 +34,11 @@ pub struct Guards {
     pub expect_changes: bool,
     pub acceptance: Option<Acceptance>,
     pub watchdog: Option<Watchdog>,
+    /// Its own limits. The run's ceilings apply as well.
+    #[serde(skip_serializing_if = "ModelLimits::is_empty")]
+    pub models: ModelLimits,
+    #[serde(skip_serializing_if = "GuardSources::is_default")]
+    pub sources: GuardSources,
 }
 
 impl Guards {
@@ -46,4 +53,21 @@ impl Guards {
 pub struct SandboxSpec {
     /// Further absolute paths that it may write to.
     pub write: Vec<PathBuf>,
+}
+
+/// Tells the guards that a task's author chose from those that it was given, since an agent may not choose them all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GuardSources {
+    /// It has gates, and every one comes from its persona.
+    pub gates_are_personas: bool,
+    pub sandbox_write_is_personas: bool,
+    /// Its author turned off a sandbox that its persona or a default asks for.
+    pub drops_sandbox: bool,
+}
+
+impl GuardSources {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Context;
 use crate::config::pi_setup::{PiSetup, describe_missing_provider};
 use crate::config::settings::Settings;
+use crate::config::trust::ExtensionChoice;
 use crate::config::{path_from, user_folder};
 use crate::model::error::{Error, Problem};
 use crate::model::pane::MuxChoice;
@@ -70,14 +71,17 @@ impl PlainChild {
         let defaults = settings.map(|it| it.defaults.clone()).unwrap_or_default();
         let project = context.project.root();
         let mut extensions = Vec::new();
-        for written in defaults.extensions.unwrap_or_default() {
-            let bases = [defaults.folder.as_deref().unwrap_or(project), project];
-            let paths = bases.map(|base| path_from(base, &written));
-            match paths.iter().find(|path| path.exists()) {
-                Some(path) => extensions.push(path.display().to_string()),
-                None if written.contains(':') => extensions.push(written),
-                // Trying out the personas reports this one.
-                None => {}
+        let layers = settings.map_or(&[][..], |it| &it.default_extensions);
+        for list in ExtensionChoice::among(layers, project, &context.cwd).lists {
+            for written in list.extensions.unwrap_or_default() {
+                let bases = [list.folder.as_deref().unwrap_or(project), project];
+                let paths = bases.map(|base| path_from(base, &written));
+                match paths.iter().find(|path| path.exists()) {
+                    Some(path) => extensions.push(path.display().to_string()),
+                    None if written.contains(':') => extensions.push(written),
+                    // Trying out the personas reports this one.
+                    None => {}
+                }
             }
         }
         let pis_default = setup.default_model.as_ref().map(ToString::to_string);

@@ -191,10 +191,7 @@ pub fn follow_up(source: &RunDir) -> Result<FollowUp> {
             .find_run(id.as_str())
             .map_or(FollowUp::None, FollowUp::Exists));
     }
-    let context = Context {
-        project: source.project(),
-        cwd: record.options.cwd,
-    };
+    let context = Context::new(source.project(), record.options.cwd);
     let request = LandRequest {
         into: Some(target),
         ..LandRequest::default()

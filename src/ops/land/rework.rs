@@ -223,10 +223,7 @@ impl LandingRun {
 
     /// A `worker` as today's settings make it, for a branch that a command wrote.
     fn worker(&self) -> Result<TaskSpec> {
-        let context = Context {
-            project: self.link.dir.project(),
-            cwd: self.git.folder().to_owned(),
-        };
+        let context = Context::new(self.link.dir.project(), self.git.folder().to_owned());
         let request = StartRequest {
             source: Source::prompt("Rework a branch.", Some("worker"), false),
             overrides: Overrides::default(),

@@ -13,9 +13,11 @@ use crate::model::event::EventKind;
 use crate::model::limits;
 use crate::model::mail::{Control, Message};
 use crate::model::run::ScriptRecord;
+use crate::model::spec::CommandLine;
 use crate::model::task::{TaskRecord, TaskStatus};
 use crate::model::text::{clip, quoted};
 use crate::model::time::Millis;
+use crate::policy::authority;
 use crate::runner::{self, Feature};
 use crate::script::Op;
 use crate::store::{Missions, files, snapshot};
@@ -29,6 +31,8 @@ const LONGEST_LOG_LINE: usize = 16_000;
 pub struct CallServer {
     pub link: RunLink,
     origin: TaskOrigin,
+    /// The only commands that the script may run, if it lists them.
+    listed_commands: Option<Vec<CommandLine>>,
     resolver: BatchResolver,
     /// For each call whose message has been sent: when to stop waiting for it to be read.
     steers_due: HashMap<u64, Instant>,
@@ -42,6 +46,7 @@ impl CallServer {
             } else {
                 TaskOrigin::Agent
             },
+            listed_commands: script.commands.clone(),
             resolver: BatchResolver::new(&link, script),
             steers_due: HashMap::new(),
             link,
@@ -126,15 +131,29 @@ impl CallServer {
         if calls.iter().all(is_admitted) {
             return Ok(Ok(Value::Null));
         }
-        let admitted = self
-            .resolver
-            .resolve(&self.link, calls)
-            .and_then(|(tasks, notices)| self.link.admit(self.origin, tasks, notices));
-        match admitted {
+        match self.resolve_and_admit(calls) {
             Ok(()) => Ok(Ok(Value::Null)),
             Err(error) if error.code == Code::Io => Err(error),
-            Err(error) => Ok(Err(resolve::explain(&error))),
+            Err(error) => {
+                // The script may catch the error, and the user should still learn what it tried.
+                if error.code == Code::Forbidden {
+                    let reason = error.message.clone();
+                    self.link.log.record(None, EventKind::Refused { reason })?;
+                }
+                Ok(Err(resolve::explain(&error)))
+            }
         }
+    }
+
+    fn resolve_and_admit(&mut self, calls: &[TaskCall]) -> Result<()> {
+        let (tasks, notices) = self.resolver.resolve(&self.link, calls)?;
+        if let Some(listed) = &self.listed_commands {
+            let project = self.link.dir.project();
+            for task in &tasks {
+                authority::check_from_listing_script(&task.record.spec, listed, project.root())?;
+            }
+        }
+        self.link.admit(self.origin, tasks, notices)
     }
 
     fn find(&self, key: &str) -> Result<&TaskRecord, String> {

@@ -1,0 +1,24 @@
+//! What must hold before a task is accepted for running.
+
+use crate::model::error::{Code, Error, Result};
+use crate::model::run::RunRecord;
+use crate::model::spec::TaskSpec;
+use crate::model::text::quoted;
+use crate::policy::models;
+use crate::runner;
+
+/// Fails unless each of `tasks` can run here and within the ceilings of `run`, so that this is said before any starts.
+pub fn check_runnable<'a>(
+    run: &RunRecord,
+    tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
+) -> Result<()> {
+    for task in tasks.clone() {
+        let Some(agent) = task.agent() else { continue };
+        let limits = run.options.ceilings.models.narrowed_by(&task.guards.models);
+        if let Err(refusal) = models::check_agent(&limits, agent) {
+            let message = format!("task {} {}", quoted(&task.name), refusal.complaint);
+            return Err(Error::new(Code::Forbidden, message).hint(refusal.hint));
+        }
+    }
+    runner::check_installed(tasks)
+}
