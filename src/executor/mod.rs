@@ -37,6 +37,11 @@ pub trait Executor {
     /// Removes those of the worktrees whose branches hold all of their work. One [`ExecutorEvent::Retired`] answers.
     fn retire(&mut self, worktrees: Vec<Worktree>);
 
+    /// Like [`Self::retire`], once the run's last task has settled. The folders that its slots lent go too.
+    fn retire_last(&mut self, worktrees: Vec<Worktree>) {
+        self.retire(worktrees);
+    }
+
     /// Gives the removal of worktrees, now and from here on, only a few more seconds.
     fn cancel_retirements(&mut self) {}
 
@@ -62,6 +67,8 @@ pub struct AttemptPlan {
     pub task: TaskRecord,
     /// The tasks that it needs, all of them completed.
     pub upstream: Vec<TaskRecord>,
+    /// The items or variants of the groups whose work its worktree starts from.
+    pub source_members: Vec<TaskRecord>,
     /// The commit that its worktree started from, if a task has worked there already.
     pub pinned_base: Option<String>,
     /// The lowest number, from 0, that none of the run's other live attempts has. Standbys have one too.

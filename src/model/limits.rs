@@ -4,6 +4,9 @@ const MIB: usize = 1024 * 1024;
 
 pub const TASK_FILE: usize = 32 * MIB;
 pub const TASKS: usize = 10_000;
+/// The most that a batch's tasks may hold together. A prompt file, a persona or a default counts
+/// once for each task that gets it, since each task's record has its own copy.
+pub const BATCH: usize = 256 * MIB;
 pub const NESTING: usize = 64;
 /// Values in one document: a hundred for each of the most tasks allowed.
 pub const VALUES: usize = 100 * TASKS;

@@ -4,6 +4,7 @@ pub mod attempt;
 pub mod commit_message;
 pub mod error;
 pub mod event;
+pub mod fan_out;
 pub mod guards;
 pub mod id;
 pub mod landing;

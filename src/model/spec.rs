@@ -1,10 +1,11 @@
 //! A task, fully resolved: nothing here depends on a file or setting that might change later.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::fan_out::{FanOut, Member};
 use super::guards::Guards;
 use super::id::Id;
 use super::time::Millis;
@@ -55,6 +56,12 @@ pub struct TaskSpec {
     pub worktree: Option<Worktree>,
     #[serde(default, skip_serializing_if = "Guards::is_empty")]
     pub guards: Guards,
+    /// Present if the task stands for a group of items or variants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fan_out: Option<FanOut>,
+    /// Present if the task is one of such a group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<Member>,
 }
 
 impl TaskSpec {
@@ -81,6 +88,8 @@ impl TaskSpec {
             gate: None,
             worktree: Some(worktree),
             guards: Guards::default(),
+            fan_out: None,
+            member: None,
         }
     }
 
@@ -105,6 +114,20 @@ impl TaskSpec {
             Work::Agent(agent) => Some(agent),
             Work::Command(_) => None,
         }
+    }
+
+    /// Puts the task's worktree in `folder`. The task works at the same place inside it.
+    pub fn move_worktree(&mut self, folder: &Path) {
+        let Some(worktree) = &mut self.worktree else {
+            return;
+        };
+        let inside = self
+            .cwd
+            .strip_prefix(&self.checkout)
+            .unwrap_or(Path::new(""));
+        self.cwd = folder.join(inside).components().collect();
+        self.checkout = folder.to_owned();
+        worktree.path = folder.to_owned();
     }
 
     /// The texts in which placeholders may stand. A shell line is never among them.
@@ -375,6 +398,22 @@ pub struct Worktree {
     /// Nothing in it is work, so it goes with its branch whatever it holds.
     #[serde(default)]
     pub scratch: bool,
+    /// Its attempts borrow the folder of their slot, which serves one branch after another. `path` is then used only
+    /// by `open`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub borrows_folder: bool,
+}
+
+impl Worktree {
+    /// The last part of its branch's name.
+    pub fn leaf(&self) -> &str {
+        self.branch.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The folder that is named after its branch, whichever one `path` names now.
+    pub fn own_folder(&self) -> PathBuf {
+        self.path.with_file_name(self.leaf())
+    }
 }
 
 /// The flags of `run` that give a default to every task of a file or a script.

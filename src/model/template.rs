@@ -1,7 +1,12 @@
-//! The `{{tasks.NAME.field}}`, `{{args.KEY}}` and `{{task.port}}` placeholders.
-//! All other braces are plain text.
+//! The `{{tasks.NAME.field}}`, `{{args.KEY}}` and `{{task.port}}` placeholders, and `{{item}}` and `{{index}}` in a
+//! task that has an item. All other braces are plain text.
 
+use std::convert::Infallible;
 use std::ops::Range;
+
+use serde_json::Value;
+
+use super::fan_out::Member;
 
 /// What a `{{…}}` in a task's text stands for.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,7 +28,81 @@ pub enum ResultField<'a> {
     Data(&'a str),
 }
 
-/// Every placeholder in `text` but `{{task.port}}`, with the bytes that it covers.
+/// A placeholder that only a task with an item has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ItemPlaceholder<'a> {
+    /// A dotted path into the item; empty for the whole of it.
+    Item(&'a str),
+    Index,
+}
+
+impl<'a> ItemPlaceholder<'a> {
+    fn parse(inner: &'a str) -> Option<Self> {
+        if inner == "index" {
+            return Some(Self::Index);
+        }
+        let path = inner.strip_prefix("item")?;
+        let is_path = path.is_empty() || path.starts_with(['.', '[']);
+        is_path.then(|| Self::Item(path.trim_start_matches('.')))
+    }
+
+    /// Its text for `member`. The error is the path at which the item has nothing.
+    pub fn value(self, member: &Member) -> Result<String, &'a str> {
+        match self {
+            Self::Item(path) => value_at(&member.item, path).map(as_text).ok_or(path),
+            Self::Index => Ok(member.index.to_string()),
+        }
+    }
+}
+
+/// Every `{{item}}`, `{{item.PATH}}` and `{{index}}` in `text`.
+pub fn item_placeholders(text: &str) -> impl Iterator<Item = ItemPlaceholder<'_>> {
+    double_braces(text).filter_map(|(_, inner)| ItemPlaceholder::parse(inner))
+}
+
+/// What `path`, such as `files[0].name`, leads to inside `value`.
+pub fn value_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
+    keys.try_fold(value, |value, key| {
+        let by_position = || value.get(key.parse::<usize>().ok()?);
+        value.get(key).or_else(by_position)
+    })
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn as_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// `text` with as much of the item filled in as there is. It is for showing: filling it again could take the item's
+/// own braces for placeholders.
+pub fn with_item(text: &str, member: &Member) -> String {
+    let value = |inner| Some(Ok(ItemPlaceholder::parse(inner)?.value(member).ok()?));
+    let Ok(filled) = replace_braces::<Infallible>(text, value);
+    filled
+}
+
+/// Puts what `value` gives in place of each `{{…}}`, and leaves those for which it gives `None`.
+fn replace_braces<'a, E>(
+    text: &'a str,
+    mut value: impl FnMut(&'a str) -> Option<Result<String, E>>,
+) -> Result<String, E> {
+    let mut filled = String::new();
+    let mut copied = 0;
+    for (range, inner) in double_braces(text) {
+        if let Some(value) = value(inner) {
+            filled.push_str(&text[copied..range.start]);
+            filled.push_str(&value?);
+            copied = range.end;
+        }
+    }
+    Ok(filled + &text[copied..])
+}
+
+/// Every placeholder in `text` but those of an item and `{{task.port}}`, with the bytes that it covers.
 pub fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, Placeholder<'_>)> {
     double_braces(text).filter_map(|(range, inner)| Some((range, parse(inner)?)))
 }

@@ -50,6 +50,13 @@ impl Scheduler {
         }
     }
 
+    pub(super) fn settle_external(&mut self, index: TaskIndex, outcome: Outcome) {
+        let task = &self.tasks[index];
+        if task.job.is_external && task.phase == Phase::Queued {
+            self.settle(index, outcome);
+        }
+    }
+
     fn another_try(&mut self, index: TaskIndex, failure: &Failure) -> Option<RequeueReason> {
         let task = &mut self.tasks[index];
         // The agent gave up on purpose, or the work is done and only its copy is missing. Doing it again mends neither.
@@ -130,7 +137,10 @@ impl Scheduler {
             None => return,
         };
         for index in first..self.tasks.len() {
-            if self.tasks[index].phase == Phase::Queued {
+            let task = &self.tasks[index];
+            // An external task that is due costs nothing, so a spent budget does not concern it.
+            let is_free = self.stopping.is_none() && task.job.is_external && task.unmet_needs == 0;
+            if task.phase == Phase::Queued && !is_free {
                 self.record(index, outcome.clone());
             }
         }

@@ -28,6 +28,9 @@ pub struct Job {
     pub fallbacks_left: u32,
     /// For a writer, only if nobody else can want its checkout while it waits.
     pub can_prestart: bool,
+    /// It is never launched and takes no slot. [`SchedulerEffect::Due`] says when its needs are met, and
+    /// [`SchedulerEvent::Settle`] gives it its outcome. A stop or a failed need settles it like any queued task.
+    pub is_external: bool,
     pub arrival: Arrival,
 }
 
@@ -62,6 +65,8 @@ pub enum SchedulerEvent {
     /// Some of the task's work could not be saved, so the tasks that need it are skipped even if it completes.
     /// This comes before the task is admitted as completed, or before its attempt ends.
     Unsaved(TaskIndex),
+    /// The outcome of an external task. It has no effect on one that has settled.
+    Settle(TaskIndex, Outcome),
     StopRun(StopCause),
     StopTask(TaskIndex, StopCause),
     BudgetSpent,
@@ -79,6 +84,8 @@ pub enum SchedulerEffect {
     Promote(TaskIndex),
     /// End a waiting attempt. [`SchedulerEvent::StandbyGone`] must follow.
     Discard(TaskIndex),
+    /// The needs of an external task are met. This comes even while the run is held.
+    Due(TaskIndex),
     Stop(TaskIndex, StopCause),
     Requeue(TaskIndex, RequeueReason),
     Settle(TaskIndex, Outcome),
@@ -163,6 +170,7 @@ impl Scheduler {
             SchedulerEvent::Ended(index, ending) => self.attempt_ended(index, ending, now),
             SchedulerEvent::Lost(index) => self.attempt_lost(index, now),
             SchedulerEvent::StandbyGone(index) => self.standby_gone(index),
+            SchedulerEvent::Settle(index, outcome) => self.settle_external(index, outcome),
             SchedulerEvent::StopRun(cause) => self.stop_run(cause),
             SchedulerEvent::StopTask(index, cause) => self.stop_task(index, cause),
             SchedulerEvent::BudgetSpent => self.spend_budget(),
@@ -248,6 +256,11 @@ impl Scheduler {
     }
 
     fn make_ready(&mut self, index: TaskIndex) {
-        self.ready.insert(index, &self.tasks[index].job.checkout);
+        let job = &self.tasks[index].job;
+        if job.is_external {
+            self.effects.push(SchedulerEffect::Due(index));
+        } else {
+            self.ready.insert(index, &job.checkout);
+        }
     }
 }

@@ -17,6 +17,7 @@ fn job(writes: bool) -> Job {
         retries_left: 0,
         fallbacks_left: 0,
         can_prestart: false,
+        is_external: false,
         arrival: Arrival::Queued,
     }
 }
@@ -129,6 +130,7 @@ impl ObservedRun {
                 assert!(!self.active.contains(&index));
                 assert_eq!(self.settled.insert(index, outcome), None, "settled twice");
             }
+            SchedulerEffect::Due(index) => assert!(self.jobs[index].is_external),
             SchedulerEffect::Finish => {
                 assert!(self.second_batch.is_none());
                 assert_eq!(self.settled.len(), self.jobs.len());
@@ -344,6 +346,32 @@ proptest! {
         }
         prop_assert!(run.is_finished);
     }
+}
+
+#[test]
+fn an_external_task_takes_no_slot_and_outlasts_the_budget() {
+    use SchedulerEffect::{Due, Finish, Launch, Settle};
+    let mut scheduler = Scheduler::new(1, false);
+    let mut step = |event| scheduler.step(event, Time::UNIX_EPOCH);
+    let external = Job {
+        is_external: true,
+        needs: vec![0],
+        ..job(false)
+    };
+    let jobs = vec![job(false), external, job(false)];
+    assert_eq!(step(SchedulerEvent::Admit(jobs)), [Launch(0)]);
+    assert_eq!(
+        step(SchedulerEvent::Ended(0, Ending::Completed)),
+        [Settle(0, Outcome::Completed), Due(1), Launch(2)]
+    );
+    assert_eq!(step(SchedulerEvent::BudgetSpent), []);
+    assert_eq!(step(SchedulerEvent::Close), []);
+    step(SchedulerEvent::Ended(2, Ending::Completed));
+    assert_eq!(
+        step(SchedulerEvent::Settle(1, Outcome::Completed)),
+        [Settle(1, Outcome::Completed), Finish]
+    );
+    assert_eq!(step(SchedulerEvent::Settle(1, Outcome::Completed)), []);
 }
 
 #[test]

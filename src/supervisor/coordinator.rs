@@ -4,9 +4,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::admission::TaskBatch;
+use super::admission::{TaskBatch, TaskOrigin};
 use super::attempts::{AttemptPhase, LiveAttempts};
 use super::driver::{DriverRequest, RunLink};
+use super::fan_out::{DueGroups, GroupNews};
 use super::intake::{Admission, AdmissionSource, Intake, WrittenAdmission};
 use super::ledger::RunLedger;
 use super::news::news;
@@ -17,10 +18,10 @@ use crate::executor::{
     StartMode,
 };
 use crate::model::attempt::{AttemptState, Ending, StopCause};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Code, Error, Result};
 use crate::model::event::EventKind;
 use crate::model::run::{Request, RequestReply, RunRecord};
-use crate::model::task::Changes;
+use crate::model::task::{Changes, ErrorKind, Failure, Outcome};
 use crate::model::text::{one_line, tally};
 use crate::model::time::{Time, now};
 use crate::process::cancel::CancelToken;
@@ -37,6 +38,7 @@ pub struct Supervisor {
     executor: Box<dyn Executor>,
     requests: RequestReader,
     intake: Intake,
+    groups: DueGroups,
     launching: Launching,
     phase: RunPhase,
     /// The run's deadline, until it has passed.
@@ -97,6 +99,7 @@ impl Supervisor {
             attempts: LiveAttempts::default(),
             executor,
             requests: RequestReader::new(dir.clone()),
+            groups: DueGroups::new(sender.clone()),
             intake: Intake::new(sender),
             launching: if may_launch {
                 Launching::Allowed
@@ -162,6 +165,12 @@ impl Supervisor {
 
     fn on_written(&mut self, written: WrittenAdmission) -> Result<()> {
         self.intake.finish_writing();
+        // The group was cancelled while its items were being written. Folders that are not admitted do not count.
+        if let AdmissionSource::Expansion(group) = written.source
+            && self.ledger.tasks()[group].outcome().is_some()
+        {
+            return Ok(());
+        }
         let batch = match written.batch {
             Ok(batch) => batch,
             Err(error) => return self.on_admitted(written.source, Err(error)),
@@ -188,8 +197,45 @@ impl Supervisor {
                 };
                 self.ledger.dir().set_reply(&key, &reply);
             }
+            AdmissionSource::Expansion(group) => match admitted {
+                Ok(_) => self.groups.note_admission(group),
+                // Records that cannot be written are not the task's fault, so the run is left for `resume`.
+                Err(error) if error.code == Code::Io => return Err(error),
+                Err(error) => {
+                    self.fail_group(group, Failure::new(ErrorKind::LaunchFailed, error.message));
+                }
+            },
         }
         Ok(())
+    }
+
+    fn on_group_news(&mut self, group: TaskIndex, news: GroupNews) -> Result<()> {
+        self.groups.note_answer(group);
+        if self.ledger.tasks()[group].outcome().is_some() {
+            return Ok(());
+        }
+        match news {
+            GroupNews::Expanded(Ok(tasks)) if tasks.is_empty() => self.groups.note_admission(group),
+            // The items differ from their group only in text, and the group was checked when it was admitted.
+            GroupNews::Expanded(Ok(tasks)) => self.take_in(Admission {
+                origin: TaskOrigin::User,
+                tasks,
+                notices: Vec::new(),
+                source: AdmissionSource::Expansion(group),
+            }),
+            GroupNews::Expanded(Err(failure)) => self.fail_group(group, failure),
+            GroupNews::Listed(outcome) => {
+                let settled = SchedulerEvent::Settle(group, outcome?);
+                self.ledger.count_listing(group);
+                self.pending_events.push_back(settled);
+            }
+        }
+        Ok(())
+    }
+
+    fn fail_group(&mut self, group: TaskIndex, failure: Failure) {
+        let failed = SchedulerEvent::Settle(group, Outcome::Failed(failure));
+        self.pending_events.push_back(failed);
     }
 
     /// Call it before the scheduler hears that the task has completed.
@@ -247,6 +293,7 @@ impl Supervisor {
             SupervisorEvent::RequestsChanged => self.read_requests(),
             SupervisorEvent::Interrupt => self.on_interrupt()?,
             SupervisorEvent::Driver(request) => self.on_driver_request(request)?,
+            SupervisorEvent::Group(group, news) => self.on_group_news(group, news)?,
             SupervisorEvent::Written(written) => self.on_written(written)?,
             SupervisorEvent::Executor(ExecutorEvent::Attempt(key, event)) => {
                 self.on_attempt_event(key, event)?;
@@ -263,7 +310,10 @@ impl Supervisor {
         self.tell_scheduler()?;
         self.intake
             .write_next(self.ledger.dir(), self.ledger.run())?;
-        let is_only_waiting = self.retirements == 0 && self.intake.is_idle();
+        let may_expand = matches!(self.launching, Launching::Allowed) && self.intake.is_idle();
+        self.groups.advance(&self.ledger, may_expand)?;
+        let is_only_waiting =
+            self.retirements == 0 && self.intake.is_idle() && self.groups.is_idle();
         let is_quiet = is_only_waiting && self.attempts.is_empty();
         if self.phase == RunPhase::Settled && is_quiet && !self.is_held_open {
             let worktrees = self.ledger.worktrees();
@@ -272,7 +322,7 @@ impl Supervisor {
             } else {
                 self.phase = RunPhase::RetiringWorktrees;
                 self.retirements += 1;
-                self.executor.retire(worktrees);
+                self.executor.retire_last(worktrees);
             }
         }
         match (self.phase, &self.launching) {
@@ -338,6 +388,7 @@ impl Supervisor {
             SchedulerEffect::Launch(index) => self.start(index, StartMode::Now),
             SchedulerEffect::Prestart(index) => self.start(index, StartMode::Standby),
             SchedulerEffect::Promote(index) => self.promote(index)?,
+            SchedulerEffect::Due(index) => self.groups.add(index, &self.ledger),
             SchedulerEffect::Discard(index) => self.stop(index, StopCause::TaskCancelled),
             SchedulerEffect::Stop(index, cause) => self.stop(index, cause),
             SchedulerEffect::Requeue(index, reason) => {
@@ -598,8 +649,15 @@ impl Supervisor {
                 Request::CancelTask { order } => (order, StopCause::TaskCancelled),
                 Request::Redo { order, .. } => (order, StopCause::Redo),
             };
-            self.pending_events
-                .push_back(SchedulerEvent::StopTask(order - 1, cause));
+            // Stopping the task that stands for a group stops its members too.
+            let members = self
+                .ledger
+                .members_of(&self.ledger.tasks()[order - 1].spec.name);
+            // The queued ones come last in the run and go first, so that none takes a slot that another frees.
+            for index in [order - 1].iter().chain(members.iter().rev()) {
+                self.pending_events
+                    .push_back(SchedulerEvent::StopTask(*index, cause));
+            }
         }
     }
 

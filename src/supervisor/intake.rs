@@ -10,6 +10,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::limits;
 use crate::model::run::RunRecord;
 use crate::process::background;
+use crate::scheduler::TaskIndex;
 use crate::store::{RunDir, files};
 
 /// Tasks that are to enter a live run, all of them or none.
@@ -26,6 +27,8 @@ pub struct Admission {
 pub enum AdmissionSource {
     /// The request with this key.
     Request(String),
+    /// The task that stands for these items.
+    Expansion(TaskIndex),
 }
 
 /// An [`Admission`] whose folders are written, or could not be.

@@ -35,6 +35,7 @@ pub struct RunLedger {
     tasks: Vec<TaskRecord>,
     index_by_name: HashMap<String, TaskIndex>,
     checkouts: HashMap<PathBuf, CheckoutUse>,
+    groups: HashMap<String, GroupMembers>,
     /// What this run's ended attempts have used. Its cost is the sum of those that are known.
     spent: Option<Usage>,
     settlements: usize,
@@ -57,6 +58,13 @@ struct CheckoutUse {
     base_commit: Option<String>,
 }
 
+/// The items or variants of one group.
+#[derive(Default)]
+struct GroupMembers {
+    all: Vec<TaskIndex>,
+    unsettled: usize,
+}
+
 impl RunLedger {
     /// A ledger with no tasks in it yet.
     pub fn open(dir: RunDir, run: RunRecord) -> Result<Self> {
@@ -74,6 +82,7 @@ impl RunLedger {
             tasks: Vec::new(),
             index_by_name: HashMap::new(),
             checkouts: HashMap::new(),
+            groups: HashMap::new(),
             spent: None,
             settlements: 0,
             last_endings: HashMap::new(),
@@ -94,6 +103,16 @@ impl RunLedger {
 
     pub fn tasks(&self) -> &[TaskRecord] {
         &self.tasks
+    }
+
+    /// The items or variants of the group called `name`, as far as they have been admitted.
+    pub fn members_of(&self, name: &str) -> &[TaskIndex] {
+        self.groups.get(name).map_or(&[], |group| &group.all)
+    }
+
+    pub fn members_have_settled(&self, name: &str) -> bool {
+        let group = self.groups.get(name);
+        group.is_none_or(|group| group.unsettled == 0)
     }
 
     pub fn spent(&self) -> Option<Usage> {
@@ -173,6 +192,11 @@ impl RunLedger {
                 .entry(task.spec.checkout.clone())
                 .or_default();
             checkout.unsettled += usize::from(task.outcome().is_none());
+            if let Some(name) = task.spec.group() {
+                let group = self.groups.entry(name.to_owned()).or_default();
+                group.all.push(index);
+                group.unsettled += usize::from(task.outcome().is_none());
+            }
             self.tasks.push(task);
             self.remember_base(index);
         }
@@ -187,6 +211,7 @@ impl RunLedger {
             Some(Outcome::Completed) => Arrival::Completed,
             Some(Outcome::Failed(_)) if task.carried_from.is_none() => Arrival::Failed,
             Some(_) => Arrival::Dropped,
+            None if task.spec.is_group() => Arrival::Queued,
             None if task.is_running() => Arrival::Active,
             // An attempt that was prepared and never had its go holds its place until it has been cleared away.
             None if self.live_attempt_dir(index).path().exists() => Arrival::Active,
@@ -195,11 +220,12 @@ impl RunLedger {
         Job {
             name: task.spec.name.clone(),
             checkout: task.spec.checkout.clone(),
-            writes: task.spec.access == Access::Write,
+            writes: task.spec.access == Access::Write && !task.spec.is_group(),
             needs: self.needs_of(task).collect(),
             retries_left: task.retries_left(),
             fallbacks_left: task.fallbacks_left(),
             can_prestart: self.options.prestart && can_prestart(&task.spec),
+            is_external: task.spec.is_group(),
             arrival,
         }
     }
@@ -212,7 +238,10 @@ impl RunLedger {
     pub fn plan(&self, index: TaskIndex, slot: usize) -> AttemptPlan {
         let task = &self.tasks[index];
         let checkout = self.checkouts.get(&task.spec.checkout);
+        let sources = task.spec.worktree.iter().flat_map(|it| &it.starts_from);
+        let members = sources.flat_map(|name| self.members_of(name));
         AttemptPlan {
+            source_members: members.map(|member| self.tasks[*member].clone()).collect(),
             run: self.dir.clone(),
             options: self.options.clone(),
             task: task.clone(),
@@ -236,6 +265,16 @@ impl RunLedger {
         task.started_at.get_or_insert_with(now);
         self.remember_base(index);
         self.save_task(index)
+    }
+
+    /// Counts the listing of a group's outcomes as its one attempt. This reaches the disk with its settlement.
+    pub fn count_listing(&mut self, index: TaskIndex) {
+        let members = self.members_of(&self.tasks[index].spec.name).iter();
+        let first_start = members.filter_map(|it| self.tasks[*it].started_at).min();
+        let task = &mut self.tasks[index];
+        task.attempts += 1;
+        task.state = TaskState::Running;
+        task.started_at = first_start.or_else(|| Some(now()));
     }
 
     pub fn keep_changes(&mut self, index: TaskIndex, changes: Option<Changes>) {
@@ -363,6 +402,9 @@ impl RunLedger {
         self.tell_driver_of(index);
 
         let task = &self.tasks[index];
+        if let Some(group) = task.spec.group().and_then(|name| self.groups.get_mut(name)) {
+            group.unsettled = group.unsettled.saturating_sub(1);
+        }
         let checkout = self
             .checkouts
             .entry(task.spec.checkout.clone())
@@ -449,6 +491,8 @@ fn can_prestart(task: &TaskSpec) -> bool {
     match &task.worktree {
         // A writer holds its checkout from before it boots, and a queued one would keep other runs waiting.
         None => task.access == Access::Read,
+        // A slot's folder is not free until the task before this one has ended.
+        Some(worktree) if worktree.borrows_folder => false,
         // A set-up command is work, which needs a slot; and a base with placeholders may still move.
         Some(worktree) => {
             worktree.owner == task.name

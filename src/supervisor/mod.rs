@@ -7,6 +7,7 @@ mod admission;
 mod attempts;
 mod coordinator;
 mod driver;
+mod fan_out;
 pub mod inherit;
 mod intake;
 mod ledger;
@@ -54,6 +55,7 @@ enum SupervisorEvent {
     RequestsChanged,
     Executor(ExecutorEvent),
     Driver(DriverRequest),
+    Group(crate::scheduler::TaskIndex, fan_out::GroupNews),
     Written(intake::WrittenAdmission),
 }
 

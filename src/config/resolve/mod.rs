@@ -222,6 +222,8 @@ impl Resolver<'_> {
             output: self.output(draft, findings),
             gate: value(&fields.gate),
             worktree: None,
+            fan_out: None,
+            member: None,
         }
     }
 

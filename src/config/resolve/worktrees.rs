@@ -135,6 +135,7 @@ pub fn plain_worktree(
         snapshot: None,
         starts_from: Vec::new(),
         scratch: false,
+        borrows_folder: false,
     };
     settings.apply_to_worktree(&mut worktree);
     Ok(worktree)
