@@ -6,18 +6,24 @@ use fixedbitset::FixedBitSet;
 
 use crate::model::spec::TaskSpec;
 
-/// Each task's needs as indexes. Needs outside `specs` are left out.
+/// Each task's needs as indexes. A task that stands for a group needs its members too. Needs outside `specs` are
+/// left out.
 fn edges(specs: &[TaskSpec]) -> Vec<Vec<usize>> {
     let index_of: HashMap<&str, usize> = specs
         .iter()
         .enumerate()
         .map(|(index, spec)| (spec.name.as_str(), index))
         .collect();
-    let mut edges = Vec::new();
+    let mut edges: Vec<Vec<usize>> = Vec::new();
     for spec in specs {
         let needs = spec.needs.iter();
         let indexes = needs.filter_map(|need| index_of.get(need.as_str()));
         edges.push(indexes.copied().collect());
+    }
+    for (member, spec) in specs.iter().enumerate() {
+        if let Some(group) = spec.group().and_then(|name| index_of.get(name)) {
+            edges[*group].push(member);
+        }
     }
     edges
 }

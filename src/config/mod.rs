@@ -1,6 +1,7 @@
 //! From files and settings, as people write them, to fully resolved tasks.
 
 pub mod document;
+mod fan_out;
 pub mod fields;
 mod graph;
 pub mod guards;

@@ -110,9 +110,13 @@ impl Plan {
 
 /// Each checkout holds all of its readers at once, or one writer.
 fn most_at_once(tasks: &[TaskSpec]) -> usize {
+    if tasks.iter().any(TaskSpec::expands_later) {
+        return usize::MAX;
+    }
     let mut readers = HashMap::<_, usize>::new();
-    for task in tasks {
+    for task in tasks.iter().filter(|task| !task.is_group()) {
         *readers.entry(&task.checkout).or_default() += usize::from(task.access == Access::Read);
     }
-    readers.values().map(|count| *count.max(&1)).sum()
+    let most: usize = readers.values().map(|count| *count.max(&1)).sum();
+    most.max(1)
 }

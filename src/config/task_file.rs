@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use super::document::{Node, Value};
+use super::fan_out::{ForEach, Variants};
 use super::fields::{At, FromNode, Names, Reader, fields, parse_flag, same_key, value};
 use super::guards::GuardFields;
 use crate::model::spec::{Access, CommandLine, DefaultFlags, Gate, Thinking};
@@ -91,6 +92,10 @@ fields! {
         worktree: WorktreeChoice = "worktree",
         /// Where its worktree branches from; HEAD by default.
         base_ref: String = "baseRef",
+        /// Makes one task for each item of a list, a glob or `{{tasks.NAME.data.PATH}}`. Each may use `{{item}}` and `{{index}}`.
+        for_each: ForEach = "forEach",
+        /// Makes rival tries, each in its own worktree: their number, or the fields that each one changes.
+        variants: Variants = "variants",
     }
     ..guards: GuardFields
 }
@@ -160,10 +165,41 @@ impl TaskFields {
         ])
     }
 
+    /// The fields that make several tasks of one, with the lines of those that are set.
+    pub fn fan_out_fields(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        given([
+            ("forEach", line(&self.for_each)),
+            ("variants", line(&self.variants)),
+        ])
+    }
+
+    /// The fields of one variant: these, and those of its `task` in the gaps.
+    pub fn overriding(self, task: &Self) -> Self {
+        let has_own_work = self.work_fields().next().is_some();
+        let mut fields = self.with_defaults(task);
+        // These are the fields that `with_defaults` does not always pass on.
+        fields.base_ref = fields.base_ref.or_else(|| task.base_ref.clone());
+        if fields.command.is_none() {
+            fields.model = fields.model.or_else(|| task.model.clone());
+            fields.thinking = fields.thinking.or_else(|| task.thinking.clone());
+        }
+        if !has_own_work {
+            fields.prompt.clone_from(&task.prompt);
+            fields.prompt_file.clone_from(&task.prompt_file);
+            fields.command.clone_from(&task.command);
+        }
+        fields.name.clone_from(&task.name);
+        fields
+    }
+
     /// Refuses the fields that cannot be the same for every task.
     pub fn check_as_defaults(&self, reader: &mut Reader) {
         let unique = given([("name", line(&self.name)), ("output", line(&self.output))]);
-        for (field, line) in self.work_fields().chain(unique) {
+        for (field, line) in self
+            .work_fields()
+            .chain(unique)
+            .chain(self.fan_out_fields())
+        {
             reader
                 .problem(line, format!("{} cannot be a default", quoted(field)))
                 .hint("give it to each task");
@@ -241,6 +277,8 @@ impl TaskFields {
             prompt_file: self.prompt_file,
             command: self.command,
             output: self.output,
+            for_each: self.for_each,
+            variants: self.variants,
         }
     }
 

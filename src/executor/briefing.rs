@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use crate::attempt::session::SessionFollower;
 use crate::model::attempt::AttemptSpec;
+use crate::model::fan_out::{GroupKind, Member};
 use crate::model::limits;
 use crate::model::report::Report;
 use crate::model::spec::{Access, AgentSpec, TaskSpec, Worktree};
 use crate::model::task::{Handover, TaskRecord};
-use crate::model::template::{self, Placeholder, ResultField};
+use crate::model::template::{self, AnyPlaceholder, Placeholder, ResultField};
 use crate::model::text::quoted;
 use crate::runner::{self, Style};
 use crate::store::{AttemptDir, TaskDir, files};
@@ -51,6 +51,8 @@ pub struct Upstream {
     report: Option<Report<IgnoredAny>>,
     result_path: PathBuf,
     branch: Option<String>,
+    /// What its members are, if it stands for a group.
+    group_kind: Option<GroupKind>,
 }
 
 impl Upstream {
@@ -64,6 +66,7 @@ impl Upstream {
             report: attempt.report_without_data(),
             result_path: attempt.result_path(),
             branch,
+            group_kind: task.spec.fan_out.as_ref().map(|fan_out| fan_out.kind),
             attempt,
         }
     }
@@ -83,7 +86,7 @@ impl Upstream {
                 Some(report) => Ok(report.summary.clone()),
                 None => Err(format!("the report of {name} is missing or damaged")),
             },
-            ResultField::Result => files::read_text(&self.result_path)
+            ResultField::Result | ResultField::Results => files::read_text(&self.result_path)
                 .map_err(|error| error.message)?
                 .ok_or_else(missing_result),
             ResultField::ResultPath if !self.result_path.exists() => Err(missing_result()),
@@ -94,22 +97,31 @@ impl Upstream {
                 .ok_or_else(|| format!("{name} has no branch")),
             ResultField::Data(path) => {
                 let data = self.attempt.report().and_then(|report| report.data);
-                let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
-                let found = data.as_ref().and_then(|data| {
-                    keys.try_fold(data, |value, key| {
-                        value
-                            .get(key)
-                            .or_else(|| value.get(key.parse::<usize>().ok()?))
-                    })
-                });
-                match found.ok_or_else(|| {
-                    format!("the report of {name} has no data at {}", quoted(path))
-                })? {
-                    Value::String(text) => Ok(text.clone()),
-                    other => Ok(other.to_string()),
-                }
+                let found = data.as_ref().and_then(|it| template::value_at(it, path));
+                found
+                    .map(template::as_text)
+                    .ok_or_else(|| format!("the report of {name} has no data at {}", quoted(path)))
             }
         }
+    }
+
+    /// What a task that needs this one is told, unless its prompt quotes this one.
+    fn introduction(&self) -> String {
+        let name = &self.name;
+        let summary = self.summary();
+        let path = self.result_path.display();
+        if let Some(kind) = self.group_kind {
+            return format!(
+                "This task builds on the {kind} of \"{name}\": {summary}.\nEach one's name, outcome and branch, as JSON: {path}"
+            );
+        }
+        let mut text = format!(
+            "This task builds on the task \"{name}\", which reported: {summary}\nIts full result: {path}"
+        );
+        if let Some(branch) = &self.branch {
+            text += &format!("\nIts branch: {branch}");
+        }
+        text
     }
 }
 
@@ -119,8 +131,9 @@ pub fn fill_placeholders(
     upstream: &[Upstream],
     args: &BTreeMap<String, String>,
 ) -> Result<(), String> {
+    let member = spec.member.clone().filter(|_| spec.has_item());
     for text in spec.templates_mut() {
-        *text = fill(text, upstream, args)
+        *text = fill(text, upstream, args, member.as_ref())
             .map_err(|fault| format!("a placeholder cannot be filled: {fault}"))?;
     }
     spec.templated = false;
@@ -131,30 +144,49 @@ fn fill(
     text: &str,
     upstream: &[Upstream],
     args: &BTreeMap<String, String>,
+    member: Option<&Member>,
 ) -> Result<String, String> {
-    let mut size = 0;
-    template::fill(text, |placeholder| {
-        let value = match placeholder {
-            Placeholder::Arg(key) => args
-                .get(key)
-                .cloned()
-                .ok_or_else(|| format!("the argument {} was not given", quoted(key)))?,
-            Placeholder::Task(name, field) => upstream
-                .iter()
-                .find(|task| task.name == name)
-                .ok_or_else(|| format!("there is no task {}", quoted(name)))?
-                .value(field)?,
-            Placeholder::Malformed(text) => format!("{{{{{text}}}}}"),
-        };
+    let mut size = text.len();
+    let mut within_limit = |value: String| {
         size += value.len();
-        if size + text.len() > limits::PROMPT {
+        if size > limits::PROMPT {
             return Err(format!(
                 "the text would be over the limit of {}; pass resultPath instead",
                 limits::size(limits::PROMPT)
             ));
         }
         Ok(value)
+    };
+    let Some(member) = member else {
+        return template::fill(text, |it| within_limit(value_of(it, upstream, args)?));
+    };
+    template::fill_with_item(text, |placeholder| {
+        within_limit(match placeholder {
+            AnyPlaceholder::General(general) => value_of(general, upstream, args)?,
+            AnyPlaceholder::OfItem(of_item) => of_item
+                .value(member)
+                .map_err(|path| format!("its item has nothing at {}", quoted(path)))?,
+        })
     })
+}
+
+fn value_of(
+    placeholder: Placeholder<'_>,
+    upstream: &[Upstream],
+    args: &BTreeMap<String, String>,
+) -> Result<String, String> {
+    match placeholder {
+        Placeholder::Arg(key) => args
+            .get(key)
+            .cloned()
+            .ok_or_else(|| format!("the argument {} was not given", quoted(key))),
+        Placeholder::Task(name, field) => upstream
+            .iter()
+            .find(|task| task.name == name)
+            .ok_or_else(|| format!("there is no task {}", quoted(name)))?
+            .value(field),
+        Placeholder::Malformed(text) => Ok(format!("{{{{{text}}}}}")),
+    }
 }
 
 /// Whether the attempt's conversation holds the task's prompt, and so is worth continuing.
@@ -211,6 +243,12 @@ fn worktree_instructions(worktree: &Worktree) -> String {
      so listen only on the ten ports from $HERDR_SUBAGENTS_PORT up.",
         worktree.branch, worktree.base
     );
+    if worktree.borrows_folder {
+        text += &format!(
+            " Your folder is {}. A folder that you worked in earlier may be another task's by now.",
+            worktree.path.display()
+        );
+    }
     if worktree.automatic {
         text += " Uncommitted changes that were here when you began are the user's. Leave them uncommitted; only your own are saved.";
     }
@@ -243,25 +281,50 @@ pub fn note(
             && template::placeholders(&agent.prompt)
                 .any(|(_, found)| matches!(found, Placeholder::Task(quoted, _) if quoted == name))
     };
-    let unquoted = upstream.iter().filter(|task| !quotes(&task.name)).map(|task| {
-        let branch = task.branch.as_ref().map(|branch| format!("\nIts branch: {branch}")).unwrap_or_default();
+    let unquoted = upstream
+        .iter()
+        .filter(|task| !quotes(&task.name))
+        .map(Upstream::introduction);
+    let rivalries = upstream
+        .iter()
+        .filter(|task| task.group_kind == Some(GroupKind::Variants));
+    let how_to_choose = rivalries.map(|group| {
         format!(
-            "This task builds on the task \"{}\", which reported: {}\nIts full result: {}{branch}",
-            task.name,
-            task.summary(),
-            task.result_path.display()
+            "The variants of \"{}\" are rival tries, of which only one can be kept. If this task is to choose, put the \
+             winner's name in your report's `data`, as {{\"winner\": NAME}}.",
+            group.name
         )
     });
     let previous = previous.map(|text| {
         format!("{text}\n\nYou are starting over, but files that it changed are still changed.")
     });
     paragraphs(
-        unquoted.chain(previous).chain(
-            task.guidance
-                .iter()
-                .map(|guidance| format!("Further guidance:\n{guidance}")),
-        ),
+        unused_item(&task.spec)
+            .into_iter()
+            .chain(unquoted)
+            .chain(how_to_choose)
+            .chain(previous)
+            .chain(
+                task.guidance
+                    .iter()
+                    .map(|guidance| format!("Further guidance:\n{guidance}")),
+            ),
     )
+}
+
+/// An item that no placeholder uses is told to the agent, or all of its group would do the same thing.
+fn unused_item(spec: &TaskSpec) -> Option<String> {
+    let member = spec.member.as_ref()?;
+    if !spec.has_item() || !spec.templated {
+        return None;
+    }
+    let mut spec = spec.clone();
+    let mut texts = spec.templates_mut().into_iter();
+    if texts.any(|text| template::item_placeholders(text).next().is_some()) {
+        return None;
+    }
+    let item = template::as_text(&member.item);
+    Some(format!("Do this for the following item only: {item}"))
 }
 
 fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {

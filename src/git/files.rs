@@ -43,6 +43,18 @@ impl Git {
         self.paths(&["ls-files", "-z", "--others", "--exclude-standard"])
     }
 
+    /// What Git tracks or does not ignore below this folder, which need not be the top of its checkout. A deleted
+    /// file is listed too, and a repository inside it is listed as one path.
+    pub fn tracked_and_untracked(&self) -> Result<Vec<PathBuf>> {
+        self.paths(&[
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ])
+    }
+
     /// The files and folders that match an ignore rule. What is inside such a folder is not listed.
     pub fn ignored(&self) -> Result<Vec<PathBuf>> {
         let options = [

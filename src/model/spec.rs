@@ -130,6 +130,12 @@ impl TaskSpec {
         worktree.path = folder.to_owned();
     }
 
+    /// Whether `text`, which is one of its own, has a placeholder other than `{{task.port}}`.
+    pub fn has_placeholder_in(&self, text: &str) -> bool {
+        let of_item = || self.has_item() && template::item_placeholders(text).next().is_some();
+        self.templated && (template::placeholders(text).next().is_some() || of_item())
+    }
+
     /// The texts in which placeholders may stand. A shell line is never among them.
     pub fn templates_mut(&mut self) -> Vec<&mut String> {
         if !self.templated {

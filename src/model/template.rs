@@ -24,6 +24,8 @@ pub enum ResultField<'a> {
     Result,
     ResultPath,
     Branch,
+    /// The outcomes of a group's members.
+    Results,
     /// A dotted path into the report's `data`; empty for the whole of it.
     Data(&'a str),
 }
@@ -143,6 +145,7 @@ fn parse(inner: &str) -> Option<Placeholder<'_>> {
     Some(match path.rsplit_once('.') {
         Some((name, "summary")) => Placeholder::Task(name, ResultField::Summary),
         Some((name, "result")) => Placeholder::Task(name, ResultField::Result),
+        Some((name, "results")) => Placeholder::Task(name, ResultField::Results),
         Some((name, "resultPath")) => Placeholder::Task(name, ResultField::ResultPath),
         Some((name, "branch")) => Placeholder::Task(name, ResultField::Branch),
         Some((name, "data")) => Placeholder::Task(name, ResultField::Data("")),
@@ -155,14 +158,25 @@ pub fn fill<E>(
     text: &str,
     mut value: impl FnMut(Placeholder<'_>) -> Result<String, E>,
 ) -> Result<String, E> {
-    let mut filled = String::new();
-    let mut copied = 0;
-    for (range, placeholder) in placeholders(text) {
-        filled.push_str(&text[copied..range.start]);
-        filled.push_str(&value(placeholder)?);
-        copied = range.end;
-    }
-    Ok(filled + &text[copied..])
+    replace_braces(text, |inner| parse(inner).map(&mut value))
+}
+
+/// A placeholder of either kind.
+pub enum AnyPlaceholder<'a> {
+    General(Placeholder<'a>),
+    OfItem(ItemPlaceholder<'a>),
+}
+
+/// Like [`fill`], for a task that has an item. Its placeholders are filled in the same pass.
+pub fn fill_with_item<E>(
+    text: &str,
+    mut value: impl FnMut(AnyPlaceholder<'_>) -> Result<String, E>,
+) -> Result<String, E> {
+    replace_braces(text, |inner| {
+        let general = parse(inner).map(AnyPlaceholder::General);
+        let of_item = || ItemPlaceholder::parse(inner).map(AnyPlaceholder::OfItem);
+        general.or_else(of_item).map(&mut value)
+    })
 }
 
 #[cfg(test)]
@@ -177,6 +191,23 @@ mod tests {
             filled.unwrap(),
             "{{args.a}} {{other}} {{{args.a}}} ${{ x }} {{args.c"
         );
+    }
+
+    #[test]
+    fn an_item_is_reached_by_its_path_and_stays_text() {
+        let member = Member {
+            name: "fix".into(),
+            kind: crate::model::fan_out::GroupKind::Items,
+            index: 2,
+            item: serde_json::json!({ "files": ["{{index}}", 7] }),
+        };
+        let text =
+            "{{ index }} {{item.files[0]}} {{item.files.1}} {{item.files}} {{items}} {{item.x}}";
+        assert_eq!(
+            with_item(text, &member),
+            r#"2 {{index}} 7 ["{{index}}",7] {{items}} {{item.x}}"#
+        );
+        assert_eq!(fill(text, |_| Err(())).unwrap(), text);
     }
 
     #[test]

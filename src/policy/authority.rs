@@ -66,7 +66,9 @@ pub fn check_from_listing_file(
     listed: &[CommandLine],
     args: &BTreeMap<String, String>,
 ) -> Result<()> {
-    let varies = |text: &String| task.templated && template::placeholders(text).next().is_some();
+    let varies = |text: &String| task.has_placeholder_in(text);
+    let uses_item =
+        |text: &String| task.has_item() && template::item_placeholders(text).next().is_some();
     let commands = commands_of(task);
     if let Some((name, _)) = task.env.iter().find(|(_, text)| varies(text)) {
         let complaint = format!(
@@ -78,6 +80,7 @@ pub fn check_from_listing_file(
     }
     for command in commands {
         let filled = match command {
+            CommandLine::Argv(words) if words.iter().any(uses_item) => None,
             CommandLine::Argv(words) if task.templated => with_args(words, args),
             _ => Some(command.clone()),
         };

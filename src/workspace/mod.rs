@@ -24,6 +24,7 @@ pub mod visit;
 
 pub use self::ledger::Activity;
 pub use self::locks::WorktreeUse;
+pub use self::scan::is_record;
 use crate::git::{self, Git};
 use crate::model::spec::Worktree;
 use crate::process::cancel::CancelToken;

@@ -29,6 +29,8 @@ fn schema() -> Value {
     file["required"] = json!(["tasks"]);
     let kinds_of_work =
         ["prompt", "task", "promptFile", "command"].map(|key| json!({ "required": [key] }));
+    // Each variant may bring its own.
+    let has_work = json!([{ "oneOf": kinds_of_work }, { "required": ["variants"] }]);
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "herdr-subagents task file",
@@ -36,7 +38,7 @@ fn schema() -> Value {
         "$defs": {
             "file": file,
             "tasks": { "type": "array", "items": link("task"), "minItems": 1 },
-            "task": { "allOf": [link("fields")], "oneOf": kinds_of_work },
+            "task": { "allOf": [link("fields")], "anyOf": has_work },
             "fields": TaskFields::schema(),
         },
     })

@@ -1,4 +1,4 @@
-//! Decides which writers get a worktree that their author did not ask for.
+//! Decides which tasks get a worktree that their author did not ask for.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -10,6 +10,7 @@ use crate::config::fields::value;
 use crate::config::graph::Ordering;
 use crate::config::task_file::WorktreeChoice;
 use crate::git::{self, Git};
+use crate::model::fan_out::GroupKind;
 use crate::model::spec::{Access, TaskSpec};
 use crate::model::text::quoted;
 
@@ -34,20 +35,23 @@ enum WorkPlace<'a> {
 }
 
 impl Isolation {
-    /// The indexes of the writers to isolate. An overlap that the author has ruled out mending is
+    /// The indexes of the tasks to isolate. An overlap that the author has ruled out mending is
     /// a problem, and one that cannot be mended is a notice.
-    pub(super) fn writers(
+    pub(super) fn tasks(
         self,
         drafts: &[TaskDraft],
         specs: &[TaskSpec],
         order: &[usize],
         findings: &mut Findings<'_>,
     ) -> BTreeSet<usize> {
-        let mut isolated = BTreeSet::new();
+        let mut isolated = always_isolated(drafts, specs, findings);
         if self == Self::None || specs.iter().all(|spec| spec.access == Access::Read) {
             return isolated;
         }
-        let places = work_places(drafts, specs, order);
+        let mut places = work_places(drafts, specs, order);
+        for &task in &isolated {
+            places[task] = WorkPlace::WorktreeOf(&drafts[task].name);
+        }
         let mut tasks_in: HashMap<WorkPlace<'_>, FixedBitSet> = HashMap::new();
         for (task, place) in places.iter().enumerate() {
             tasks_in.entry(*place).or_default().grow_and_insert(task);
@@ -96,6 +100,38 @@ impl Isolation {
     }
 }
 
+/// Variants and writing items have a branch each, however many tasks run at once. Where there can be no branch, items
+/// are treated like any other writers.
+fn always_isolated(
+    drafts: &[TaskDraft],
+    specs: &[TaskSpec],
+    findings: &mut Findings<'_>,
+) -> BTreeSet<usize> {
+    let mut isolated = BTreeSet::new();
+    let mut can_branch = HashMap::new();
+    for (task, (draft, spec)) in drafts.iter().zip(specs).enumerate() {
+        let kind = spec.group_kind();
+        let is_rival = kind == Some(GroupKind::Variants);
+        let is_writing_item = kind == Some(GroupKind::Items) && spec.access == Access::Write;
+        if draft.fields.worktree.is_some() || !(is_rival || is_writing_item) {
+            continue;
+        }
+        let checkout = &spec.checkout;
+        if *can_branch
+            .entry(checkout)
+            .or_insert_with(|| has_a_commit(checkout))
+        {
+            isolated.insert(task);
+        } else if spec.rivalry().is_some() {
+            let message = "has variants, whose worktrees need a Git repository with a commit";
+            findings
+                .problem(draft, draft.line, message)
+                .hint("run `git init` and make a first commit");
+        }
+    }
+    isolated
+}
+
 fn work_places<'a>(
     drafts: &'a [TaskDraft],
     specs: &'a [TaskSpec],
@@ -126,7 +162,7 @@ fn has_a_commit(checkout: &Path) -> bool {
 fn refuse_overlap(writer: &TaskDraft, rival: &TaskDraft, findings: &mut Findings<'_>) {
     let message = format!(
         "writes, and would run beside {} in one checkout",
-        quoted(&rival.name)
+        quoted(rival.group.as_ref().unwrap_or(&rival.name))
     );
     let own_worktree = match value(&writer.fields.worktree) {
         Some(WorktreeChoice::Of(owner)) => format!("[{}]", quoted(&owner)),

@@ -1,22 +1,28 @@
 //! Turns a batch of tasks as written into specs that depend on nothing else.
 
 mod agent;
+mod fan_out;
 mod guards;
 mod isolation;
 mod names;
 mod needs;
 mod pi;
 mod places;
+mod resolved_tasks;
 mod resources;
 mod sandbox;
 mod tools;
 mod worktrees;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 pub use self::isolation::Isolation;
+use self::resolved_tasks::ResolvedTasks;
 pub use self::worktrees::plain_worktree;
 use super::fields::{At, Reader, value};
 use super::graph;
@@ -31,10 +37,6 @@ use crate::model::limits;
 use crate::model::run::{Ceilings, Parent};
 use crate::model::spec::{Access, CommandLine, TaskSpec, Work};
 use crate::model::text::{did_you_mean, quoted};
-
-/// The most that a batch's tasks may hold together. A prompt file, a persona or a default counts
-/// once for each task that gets it, since each task's record has its own copy.
-const BATCH_LIMIT: usize = 256 * 1024 * 1024;
 
 /// Everything outside a batch that its tasks depend on.
 pub struct Resolver<'a> {
@@ -62,18 +64,34 @@ pub struct Batch {
 }
 
 /// A task on its way to a spec.
+#[derive(Clone)]
 struct TaskDraft {
     fields: TaskFields,
     name: String,
+    /// The name of the task as written, if this is one of its items or variants.
+    group: Option<String>,
     line: usize,
     /// The folder that it works in, before any worktree takes its place.
     cwd: PathBuf,
     guard_sources: GuardSources,
 }
 
+impl TaskDraft {
+    /// A copy for the item or variant called `name`.
+    fn for_member(&self, name: &str) -> Self {
+        Self {
+            name: name.into(),
+            group: Some(self.name.clone()),
+            ..self.clone()
+        }
+    }
+}
+
 /// What resolving finds out besides the specs.
 struct Findings<'a> {
     reader: &'a mut Reader,
+    /// The first lines of the tasks in which the reader found a problem before resolving began.
+    misread: HashSet<usize>,
     notices: Vec<String>,
     /// Pi's set-up, by the user's folder and the task's.
     pi_setups: HashMap<(PathBuf, PathBuf), Rc<PiSetup>>,
@@ -86,8 +104,8 @@ impl Findings<'_> {
         line: usize,
         message: impl std::fmt::Display,
     ) -> &mut Problem {
-        self.reader
-            .problem(line, format!("task {} {message}", quoted(&draft.name)))
+        let name = quoted(draft.group.as_ref().unwrap_or(&draft.name));
+        self.reader.problem(line, format!("task {name} {message}"))
     }
 
     fn notice(&mut self, text: String) {
@@ -106,64 +124,92 @@ impl Resolver<'_> {
         isolation: Isolation,
         reader: &mut Reader,
     ) -> Batch {
-        let misread = lines_of_misread_tasks(&tasks, reader);
         let mut findings = Findings {
+            misread: lines_of_misread_tasks(&tasks, reader),
             reader,
             notices: Vec::new(),
             pi_setups: HashMap::new(),
         };
-        let mut drafts = Vec::new();
-        let mut specs = Vec::new();
-        let mut size = 0;
-        for mut draft in names::name_tasks(tasks, self.earlier, &mut findings) {
-            let persona = self.persona(&draft, defaults, &mut findings);
-            if let Some(persona) = persona {
-                add_persona_defaults(&mut draft, defaults, persona);
-            }
-            draft.fields = draft.fields.with_defaults(defaults);
-            draft.guard_sources = sandbox::guard_sources(&draft.fields, defaults, persona);
-            if let Some(persona) = persona {
-                draft.fields.guards = draft.fields.guards.over(&persona.extras.guards, false);
-            }
-            draft.cwd = self.folder(&draft, &mut findings);
-            check_work_fields(&draft, misread.contains(&draft.line), &mut findings);
-            let spec = self.spec(&draft, defaults, persona, &mut findings);
-            size += approximate_size(&spec, &draft);
-            if size > BATCH_LIMIT {
-                let message = format!(
-                    "takes the tasks' prompts and other fields over the limit of {} in all",
-                    limits::size(BATCH_LIMIT)
-                );
-                findings.problem(&draft, draft.line, message).hint(
-                    "put the material that they share in a file, and name it in their prompts",
-                );
-                return Batch {
-                    specs: Vec::new(),
-                    notices: Vec::new(),
-                };
-            }
-            drafts.push(draft);
-            specs.push(spec);
+        let mut specs = fan_out::missing_group_tasks(self.earlier);
+        let mut earlier = Cow::Borrowed(self.earlier);
+        if !specs.is_empty() {
+            earlier.to_mut().extend(specs.iter().cloned());
         }
-
-        let mut known: HashSet<&str> = drafts.iter().map(|draft| draft.name.as_str()).collect();
-        known.extend(self.earlier.iter().map(|spec| spec.name.as_str()));
-        for (draft, spec) in drafts.iter().zip(&mut specs) {
-            spec.needs = self.needs(draft, spec, &known, &mut findings);
+        let resolver = Resolver {
+            earlier: &earlier,
+            ..*self
+        };
+        let resolved = resolver.resolve_all(tasks, defaults, isolation, &mut findings);
+        specs.extend(resolved.specs);
+        fan_out::drop_unused_group_tasks(&mut specs, self.earlier);
+        if self.earlier.len() + specs.len() > limits::TASKS
+            && let Some(last) = resolved.drafts.last()
+        {
+            resolved_tasks::report_too_many(last, &mut findings);
         }
-        match graph::order(&specs) {
-            Ok(order) => {
-                let isolated = isolation.writers(&drafts, &specs, &order, &mut findings);
-                self.place_in_worktrees(&drafts, &mut specs, &order, &isolated, &mut findings);
-            }
-            Err(cycle) => report_cycle(&cycle, &drafts, findings.reader),
-        }
-        self.check_claims_on_outputs(&drafts, &specs, &mut findings);
-        needs::check_branch_placeholders(&drafts, &mut specs, &mut findings);
+        // What is wrong with a group is wrong with each of its members, and is said once.
+        let problems = std::mem::take(&mut findings.reader.problems).into_iter();
+        findings.reader.problems = problems.unique_by(Problem::to_string).collect();
         Batch {
             specs,
             notices: findings.notices,
         }
+    }
+
+    fn resolve_all(
+        &self,
+        tasks: Vec<At<TaskFields>>,
+        defaults: &TaskFields,
+        isolation: Isolation,
+        findings: &mut Findings<'_>,
+    ) -> ResolvedTasks {
+        let written = names::name_tasks(tasks, self.earlier, findings);
+        let mut resolved = ResolvedTasks::new(&written, self.earlier);
+        for draft in written {
+            self.fan_out(draft, defaults, &mut resolved, findings);
+            if resolved.is_over_limit {
+                return ResolvedTasks::new(&[], &[]);
+            }
+        }
+
+        let ResolvedTasks { drafts, specs, .. } = &mut resolved;
+        let mut known: HashSet<&str> = drafts.iter().map(|draft| draft.name.as_str()).collect();
+        known.extend(self.earlier.iter().map(|spec| spec.name.as_str()));
+        for (draft, spec) in drafts.iter().zip(specs.iter_mut()) {
+            spec.needs = self.needs(draft, spec, &known, findings);
+        }
+        match graph::order(specs) {
+            Ok(order) => {
+                let isolated = isolation.tasks(drafts, specs, &order, findings);
+                self.place_in_worktrees(drafts, specs, &order, &isolated, findings);
+            }
+            Err(cycle) => report_cycle(&cycle, drafts, findings.reader),
+        }
+        self.check_claims_on_outputs(drafts, specs, findings);
+        self.check_quoted_fields(drafts, specs, findings);
+        resolved
+    }
+
+    /// Completes `draft` from its defaults and its persona. The spec has no needs and no worktree yet.
+    fn resolve_one(
+        &self,
+        draft: &mut TaskDraft,
+        defaults: &TaskFields,
+        findings: &mut Findings<'_>,
+    ) -> TaskSpec {
+        let persona = self.persona(draft, defaults, findings);
+        if let Some(persona) = persona {
+            add_persona_defaults(draft, defaults, persona);
+        }
+        draft.fields = std::mem::take(&mut draft.fields).with_defaults(defaults);
+        draft.guard_sources = sandbox::guard_sources(&draft.fields, defaults, persona);
+        if let Some(persona) = persona {
+            let guards = std::mem::take(&mut draft.fields.guards);
+            draft.fields.guards = guards.over(&persona.extras.guards, false);
+        }
+        draft.cwd = self.folder(draft, findings);
+        check_work_fields(draft, findings);
+        self.spec(draft, defaults, persona, findings)
     }
 
     fn spec(
@@ -324,7 +370,8 @@ fn add_persona_defaults(draft: &mut TaskDraft, defaults: &TaskFields, persona: &
 }
 
 /// A task needs exactly one of a prompt, a prompt file and a command.
-fn check_work_fields(draft: &TaskDraft, was_misread: bool, findings: &mut Findings<'_>) {
+fn check_work_fields(draft: &TaskDraft, findings: &mut Findings<'_>) {
+    let was_misread = findings.misread.contains(&draft.line);
     let given: Vec<_> = draft.fields.work_fields().collect();
     match given[..] {
         // A misspelt or mistyped field has been reported already, and is the likelier cause.
@@ -346,23 +393,6 @@ fn lines_of_misread_tasks(tasks: &[At<TaskFields>], reader: &Reader) -> HashSet<
     lines
         .filter_map(|line| starts.range(..=line).next_back().copied())
         .collect()
-}
-
-/// The bytes that a task takes. Its prompts, which may be long, are not encoded to find that out.
-fn approximate_size(spec: &TaskSpec, draft: &TaskDraft) -> usize {
-    let prompts = spec
-        .agent()
-        .map_or(0, |agent| agent.prompt.len() + agent.persona_prompt.len());
-    let needs = value(&draft.fields.needs);
-    let others = (
-        &spec.label,
-        &spec.phase,
-        &spec.env,
-        &spec.gate,
-        &spec.output_schema,
-        needs,
-    );
-    prompts + serde_json::to_vec(&others).map_or(0, |encoded| encoded.len())
 }
 
 fn report_cycle(cycle: &[usize], drafts: &[TaskDraft], reader: &mut Reader) {

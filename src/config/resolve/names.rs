@@ -53,6 +53,7 @@ pub(super) fn name_tasks(
         drafts.push(TaskDraft {
             fields: task.value,
             name,
+            group: None,
             line: task.line,
             guard_sources: GuardSources::default(),
             cwd: PathBuf::new(),

@@ -1,10 +1,10 @@
 //! What a task needs of others, declared or implied by its placeholders.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Findings, Resolver, TaskDraft};
 use crate::model::spec::{CommandLine, TaskSpec};
-use crate::model::template::{self, Placeholder};
+use crate::model::template::{self, Placeholder, ResultField};
 use crate::model::text::{did_you_mean, quoted};
 
 impl Resolver<'_> {
@@ -29,10 +29,13 @@ impl Resolver<'_> {
                 named.push((name.clone(), choice.line));
             }
         }
+        if let Some(source) = spec.fan_out.as_ref().and_then(|it| it.source.as_ref()) {
+            named.push((source.task.clone(), draft.line));
+        }
         if let Some(args) = self.args {
             let work = fields.work_fields().next();
             let line = work.map_or(draft.line, |(_, line)| line);
-            check_shell_lines(draft, line, findings);
+            check_shell_lines(draft, spec, line, findings);
             for name in tasks_in_placeholders(draft, spec, args, line, findings) {
                 named.push((name, line));
             }
@@ -61,12 +64,12 @@ impl Resolver<'_> {
     }
 }
 
-fn check_shell_lines(draft: &TaskDraft, line: usize, findings: &mut Findings<'_>) {
+fn check_shell_lines(draft: &TaskDraft, spec: &TaskSpec, line: usize, findings: &mut Findings<'_>) {
     let command = draft.fields.command.as_ref().map(|at| &at.value);
     let gate = draft.fields.gate.as_ref().map(|at| &at.value.command);
     for command in [command, gate] {
         if let Some(CommandLine::Shell(text)) = command
-            && template::placeholders(text).next().is_some()
+            && spec.has_placeholder_in(text)
         {
             let message = "has a placeholder in a shell line, where its value could run as code";
             findings.problem(draft, line, message).hint(
@@ -104,7 +107,7 @@ fn tasks_in_placeholders(
                     let message = format!("has the unknown placeholder {}", quoted(text));
                     findings
                         .problem(draft, line, message)
-                        .hint("a task offers summary, result, resultPath, branch and data.PATH");
+                        .hint("a task offers summary, result, resultPath, branch and data.PATH, and one with forEach or variants offers results");
                 }
             }
         }
@@ -112,35 +115,75 @@ fn tasks_in_placeholders(
     names
 }
 
-/// Only a task with a worktree has a branch to name.
-pub(super) fn check_branch_placeholders(
-    drafts: &[TaskDraft],
-    specs: &mut [TaskSpec],
-    findings: &mut Findings<'_>,
-) {
-    let branchless: HashSet<&str> = drafts
-        .iter()
-        .zip(&*specs)
-        .filter(|(_, spec)| spec.worktree.is_none())
-        .map(|(draft, _)| draft.name.as_str())
-        .collect();
-    for (draft, spec) in drafts.iter().zip(specs) {
-        for (_, placeholder) in spec
-            .templates_mut()
-            .into_iter()
-            .flat_map(|text| template::placeholders(text))
-        {
-            if let Placeholder::Task(name, template::ResultField::Branch) = placeholder
-                && branchless.contains(name)
-            {
-                findings
-                    .problem(
-                        draft,
-                        draft.line,
-                        format_args!("uses the branch of {}, which has none", quoted(name)),
-                    )
-                    .hint("give that task \"worktree\": true");
+impl Resolver<'_> {
+    /// Only a task with a worktree has a branch to name, and only a group has results.
+    pub(super) fn check_quoted_fields(
+        &self,
+        drafts: &[TaskDraft],
+        specs: &mut [TaskSpec],
+        findings: &mut Findings<'_>,
+    ) {
+        if self.args.is_none() {
+            return;
+        }
+        let mut offers = HashMap::new();
+        for spec in self.earlier.iter().chain(&*specs) {
+            offers.insert(spec.name.clone(), Offer::of(spec));
+        }
+        for (draft, spec) in drafts.iter().zip(specs) {
+            let source = spec.fan_out.as_ref().and_then(|it| it.source.clone());
+            let texts = spec.templates_mut().into_iter();
+            let placeholders = texts.flat_map(|text| template::placeholders(text));
+            let of_source = source
+                .iter()
+                .map(|it| Placeholder::Task(&it.task, ResultField::Data(&it.path)));
+            for placeholder in placeholders.map(|(_, found)| found).chain(of_source) {
+                if let Placeholder::Task(name, field) = placeholder
+                    && let Some(offer) = offers.get(name)
+                    && let Some((message, hint)) = offer.refusal(name, field)
+                {
+                    findings.problem(draft, draft.line, message).hint(hint);
+                }
             }
+        }
+    }
+}
+
+/// What sort of task a placeholder quotes.
+enum Offer {
+    InCheckout,
+    OnBranch,
+    Group,
+}
+
+impl Offer {
+    fn of(spec: &TaskSpec) -> Self {
+        if spec.is_group() {
+            Self::Group
+        } else if spec.worktree.is_some() {
+            Self::OnBranch
+        } else {
+            Self::InCheckout
+        }
+    }
+
+    /// The problem and its hint, if the task `name` has no such field.
+    fn refusal(&self, name: &str, field: ResultField<'_>) -> Option<(String, String)> {
+        let task = quoted(name);
+        match (self, field) {
+            (Self::InCheckout, ResultField::Branch) => Some((
+                format!("uses the branch of {task}, which has none"),
+                "give that task \"worktree\": true".into(),
+            )),
+            (Self::Group, ResultField::Branch | ResultField::Data(_)) => Some((
+                format!("uses the branch or the data of {task}, which stands for several tasks"),
+                format!("{{{{tasks.{name}.results}}}} has those of each"),
+            )),
+            (Self::InCheckout | Self::OnBranch, ResultField::Results) => Some((
+                format!("uses the results of {task}, which has no forEach or variants"),
+                format!("one task has {{{{tasks.{name}.result}}}}"),
+            )),
+            _ => None,
         }
     }
 }

@@ -12,9 +12,9 @@ use crate::config::settings::Settings;
 use crate::config::task_file::WorktreeChoice;
 use crate::git::{self, Git};
 use crate::model::error::Result;
+use crate::model::fan_out::{GroupKind, UniqueNames};
 use crate::model::id::Id;
 use crate::model::spec::{TaskSpec, Worktree};
-use crate::model::template;
 use crate::model::text::{count, quoted, slug};
 use crate::process::user_folder;
 use crate::workspace::furnish;
@@ -36,8 +36,11 @@ struct Placer<'a, 'r> {
     findings: &'a mut Findings<'r>,
     /// The tasks that have been placed, each with its worktree if it has one.
     placed: HashMap<String, Option<Worktree>>,
-    /// In lower case, since some file systems tell no case apart.
-    branches: HashSet<String>,
+    branches: UniqueNames,
+    /// The tasks that stand for groups.
+    groups: HashSet<String>,
+    /// For each variant, and each task that stands for variants, the name of the group.
+    rivalries: HashMap<String, String>,
     /// Commits already looked up, by checkout and reference.
     commits: HashMap<(PathBuf, String), Option<String>>,
     /// The checkouts of whose worktrees the user has been told.
@@ -54,7 +57,10 @@ impl Resolver<'_> {
         isolated: &BTreeSet<usize>,
         findings: &mut Findings<'_>,
     ) {
+        // A task that is added to a run may need one that is isolated.
+        let is_addition = self.args.is_some() && !self.earlier.is_empty();
         if isolated.is_empty()
+            && !is_addition
             && drafts
                 .iter()
                 .all(|draft| draft.fields.worktree.is_none() && draft.fields.base_ref.is_none())
@@ -77,14 +83,17 @@ impl Resolver<'_> {
                 .iter()
                 .map(|spec| (spec.name.clone(), spec.worktree.clone()))
                 .collect(),
-            branches: earlier_worktrees()
-                .map(|worktree| worktree.branch.to_lowercase())
-                .collect(),
+            branches: UniqueNames::without(earlier_worktrees().map(|it| it.branch.as_str())),
+            groups: HashSet::new(),
+            rivalries: HashMap::new(),
             commits: HashMap::new(),
             announced: earlier_worktrees()
                 .map(|worktree| worktree.repository.clone())
                 .collect(),
         };
+        for spec in self.earlier.iter().chain(&*specs) {
+            placer.note_group(spec);
+        }
         for &index in order {
             let spec = &mut specs[index];
             spec.worktree = placer.worktree_for(&drafts[index], spec, isolated.contains(&index));
@@ -142,13 +151,11 @@ pub fn plain_worktree(
 }
 
 fn isolation_notice(isolated: &BTreeSet<usize>, specs: &[TaskSpec]) -> String {
-    let mut names = isolated
-        .iter()
-        .take(NAMES_SHOWN)
-        .map(|index| quoted(&specs[*index].name))
-        .join(", ");
-    if isolated.len() > NAMES_SHOWN {
-        names += &format!(" and {} more", isolated.len() - NAMES_SHOWN);
+    let as_written = |index: &usize| specs[*index].group().unwrap_or(&specs[*index].name);
+    let all: Vec<&str> = isolated.iter().map(as_written).unique().collect();
+    let mut names = all.iter().take(NAMES_SHOWN).map(|it| quoted(it)).join(", ");
+    if all.len() > NAMES_SHOWN {
+        names += &format!(" and {} more", all.len() - NAMES_SHOWN);
     }
     format!(
         "each writer that needs it works in a worktree of its own, made from your checkout as it is now ({names}); `land` or `merge` brings the work back"
@@ -156,6 +163,16 @@ fn isolation_notice(isolated: &BTreeSet<usize>, specs: &[TaskSpec]) -> String {
 }
 
 impl Placer<'_, '_> {
+    fn note_group(&mut self, spec: &TaskSpec) {
+        if spec.is_group() {
+            self.groups.insert(spec.name.clone());
+        }
+        if spec.group_kind() == Some(GroupKind::Variants) {
+            let group = spec.group().unwrap_or(&spec.name);
+            self.rivalries.insert(spec.name.clone(), group.into());
+        }
+    }
+
     fn worktree_for(
         &mut self,
         draft: &TaskDraft,
@@ -178,6 +195,14 @@ impl Placer<'_, '_> {
         let sources = self.needs_with_worktrees(spec);
         let origin = match choice {
             Some(WorktreeChoice::No) => return None,
+            Some(WorktreeChoice::Of(owner)) if self.groups.contains(&owner) => {
+                let owner = quoted(&owner);
+                let message = format!("wants the worktree of {owner}, which stands for several");
+                self.findings
+                    .problem(draft, worktree_line(draft), message)
+                    .hint(format!("\"worktree\": [{owner}] starts from their work"));
+                return None;
+            }
             Some(WorktreeChoice::Of(owner)) => return self.worktree_of(&owner, draft),
             Some(WorktreeChoice::StartingFrom(names)) => {
                 self.check_sources(&names, draft, spec);
@@ -193,13 +218,29 @@ impl Placer<'_, '_> {
             }
             None => return None,
         };
-        self.new_worktree(draft, &spec.cwd, origin)
+        self.new_worktree(draft, spec, origin)
     }
 
-    /// The tasks that `spec` needs and that have a worktree of its repository.
+    /// The tasks that `spec` needs and that have a worktree of its repository. A task that needs rival variants is
+    /// there to compare them, so it starts from none of them.
     fn needs_with_worktrees(&self, spec: &TaskSpec) -> Vec<String> {
         let has_one = |name: &&String| matches!(self.placed.get(*name), Some(Some(worktree)) if worktree.repository == spec.checkout);
-        spec.needs.iter().filter(has_one).cloned().collect()
+        let rivals = self.rivals_among(&spec.needs);
+        let is_rival = |name: &&String| {
+            let group = self.rivalries.get(*name);
+            group.is_some_and(|group| group == *name || rivals.contains(group))
+        };
+        let sources = spec.needs.iter().filter(has_one);
+        sources.filter(|name| !is_rival(name)).cloned().collect()
+    }
+
+    /// The groups of variants that come up more than once in `names`.
+    fn rivals_among(&self, names: &[String]) -> Vec<String> {
+        let groups = names
+            .iter()
+            .unique()
+            .filter_map(|it| self.rivalries.get(it));
+        groups.duplicates().cloned().collect()
     }
 
     fn is_automatic(&self, name: &str) -> bool {
@@ -219,6 +260,15 @@ impl Placer<'_, '_> {
     }
 
     fn check_sources(&mut self, names: &[String], draft: &TaskDraft, spec: &TaskSpec) {
+        for group in self.rivals_among(names) {
+            let group = quoted(&group);
+            let message = format!("starts from the work of rival variants of {group}");
+            self.findings
+                .problem(draft, worktree_line(draft), message)
+                .hint(format!(
+                    "name one of them, or write [{group}] for the winner"
+                ));
+        }
         for name in names {
             if self
                 .worktree_of(name, draft)
@@ -235,7 +285,13 @@ impl Placer<'_, '_> {
         }
     }
 
-    fn new_worktree(&mut self, draft: &TaskDraft, cwd: &Path, origin: Origin) -> Option<Worktree> {
+    fn new_worktree(
+        &mut self,
+        draft: &TaskDraft,
+        spec: &TaskSpec,
+        origin: Origin,
+    ) -> Option<Worktree> {
+        let cwd = &spec.cwd;
         let Some(repository) = git::top_level(cwd) else {
             let message = format!(
                 "wants a worktree, but {} is not in a Git repository",
@@ -247,12 +303,12 @@ impl Placer<'_, '_> {
             return None;
         };
         let prefix = branch_prefix(self.resolver.run_id);
-        let leaf = self.free_name(&prefix, &draft.name);
+        let branch = self.branches.take_branch(&prefix, &draft.name);
         let mut worktree = match plain_worktree(
             repository,
             self.resolver.run_id,
             &draft.name,
-            &leaf,
+            &branch[prefix.len()..],
             self.resolver.settings,
         ) {
             Ok(worktree) => worktree,
@@ -262,32 +318,15 @@ impl Placer<'_, '_> {
             }
         };
         worktree.automatic = draft.fields.worktree.is_none();
+        worktree.borrows_folder = spec.has_item();
         match origin {
-            Origin::Commit => worktree.base = self.base(draft, repository)?,
+            Origin::Commit => worktree.base = self.base(draft, spec, repository)?,
             // No task's branch can have this name, since it has a dot.
             Origin::Snapshot => worktree.snapshot = Some(format!("refs/{prefix}checkout.snapshot")),
             Origin::Tasks(names) => worktree.starts_from = names,
         }
         self.announce(&worktree, draft);
         Some(worktree)
-    }
-
-    /// The last part of a branch's name, made from the task's.
-    fn free_name(&mut self, prefix: &str, task: &str) -> String {
-        let mut stem = slug(task, 50);
-        if stem.is_empty() {
-            stem = "task".into();
-        }
-        let mut name = stem.clone();
-        let mut number = 1;
-        while !self
-            .branches
-            .insert(format!("{prefix}{name}").to_lowercase())
-        {
-            number += 1;
-            name = format!("{stem}-{number}");
-        }
-        name
     }
 
     /// Says once for each checkout what its worktrees will lack.
@@ -315,7 +354,7 @@ impl Placer<'_, '_> {
     }
 
     /// Pins the commit now, so that all of a batch's worktrees start alike however late they open.
-    fn base(&mut self, draft: &TaskDraft, repository: &Path) -> Option<String> {
+    fn base(&mut self, draft: &TaskDraft, spec: &TaskSpec, repository: &Path) -> Option<String> {
         let head = At {
             value: "HEAD".into(),
             line: draft.line,
@@ -324,7 +363,7 @@ impl Placer<'_, '_> {
             value: reference,
             line,
         } = draft.fields.base_ref.clone().unwrap_or(head);
-        if self.resolver.args.is_some() && template::placeholders(&reference).next().is_some() {
+        if spec.has_placeholder_in(&reference) {
             return Some(reference);
         }
         let key = (repository.to_owned(), reference.clone());

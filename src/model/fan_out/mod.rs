@@ -94,10 +94,14 @@ impl TaskSpec {
         (member.kind == GroupKind::Variants).then_some(&member.name)
     }
 
+    /// The kind of the group that it stands for or is a member of.
+    pub fn group_kind(&self) -> Option<GroupKind> {
+        let as_member = self.member.as_ref().map(|member| member.kind);
+        as_member.or(self.fan_out.as_ref().map(|fan_out| fan_out.kind))
+    }
+
     /// Whether `{{item}}` and `{{index}}` are placeholders in its texts. In any other task they are plain text.
     pub fn has_item(&self) -> bool {
-        let as_member = self.member.as_ref().map(|member| member.kind);
-        let as_group = self.fan_out.as_ref().map(|fan_out| fan_out.kind);
-        as_member.or(as_group) == Some(GroupKind::Items)
+        self.group_kind() == Some(GroupKind::Items)
     }
 }
