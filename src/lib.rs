@@ -16,6 +16,7 @@ mod ops;
 mod policy;
 mod process;
 mod runner;
+mod sandbox;
 mod scheduler;
 mod script;
 mod store;

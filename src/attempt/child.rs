@@ -55,7 +55,10 @@ impl Child {
     /// Hands in a report. A draft that could not be read is passed in too, so that the wrapper hears
     /// of every refusal and can name it if the child gives up.
     pub fn report(&self, draft: Result<ReportDraft>) -> Result<()> {
-        let submitted = draft.and_then(|draft| report::submit(&self.dir, &self.spec, draft));
+        let submitted = draft.and_then(|draft| match self.spec.task.guards.sandbox {
+            Some(_) => report::handover::hand_in(&self.dir, draft),
+            None => report::submit(&self.dir, &self.spec, draft),
+        });
         match submitted {
             Ok(Receipt::Accepted) => Ok(()),
             Ok(Receipt::Late) => Err(Error::new(

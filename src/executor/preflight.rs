@@ -5,7 +5,7 @@ use crate::model::run::RunRecord;
 use crate::model::spec::TaskSpec;
 use crate::model::text::quoted;
 use crate::policy::models;
-use crate::runner;
+use crate::{runner, sandbox};
 
 /// Fails unless each of `tasks` can run here and within the ceilings of `run`, so that this is said before any starts.
 pub fn check_runnable<'a>(
@@ -13,6 +13,10 @@ pub fn check_runnable<'a>(
     tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
 ) -> Result<()> {
     for task in tasks.clone() {
+        if task.guards.sandbox.is_some() {
+            sandbox::check_confines(task)?;
+            sandbox::check_available(task)?;
+        }
         let Some(agent) = task.agent() else { continue };
         let limits = run.options.ceilings.models.narrowed_by(&task.guards.models);
         if let Err(refusal) = models::check_agent(&limits, agent) {

@@ -7,6 +7,7 @@ mod index;
 mod lock_files;
 pub mod merge;
 mod refs;
+mod setting_sources;
 mod user;
 
 use std::ffi::{OsStr, OsString};

@@ -67,8 +67,7 @@ impl AttemptDir {
         setup_output_path = "setup.txt",
         gate_output_path = "gate.txt",
         input_path = "input.md",
-        tools_ready_path = "tools-ready",
-        prompt_sent_path = "prompt-sent",
+        child_folder = "child",
         lock_path = "lock",
         seal_lock_path = "seal.lock",
         nested_runs_folder = "nested",
@@ -77,6 +76,26 @@ impl AttemptDir {
         seal_path = "seal.json",
         gate_path = "gate.json",
         pane_path = "pane.json",
+    }
+
+    pub fn tools_ready_path(&self) -> PathBuf {
+        self.path_for_child("tools-ready")
+    }
+
+    pub fn prompt_sent_path(&self) -> PathBuf {
+        self.path_for_child("prompt-sent")
+    }
+
+    /// Where a file goes that the child makes. Only an attempt in a sandbox has a [`Self::child_folder`].
+    fn path_for_child(&self, name: &str) -> PathBuf {
+        let folder = files::existing(self.child_folder());
+        folder.as_ref().unwrap_or(&self.0).join(name)
+    }
+
+    /// The only folders of the attempt in which a child in a sandbox can write. Any entry of theirs may be a link or
+    /// a pipe, so read it with [`files::read_plain`].
+    pub fn folders_written_by_child(&self) -> [PathBuf; 4] {
+        ["child", "inbox", "outbox", "answers"].map(|name| self.0.join(name))
     }
 
     pub fn task(&self) -> TaskDir {

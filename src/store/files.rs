@@ -1,10 +1,11 @@
 //! Private files that appear whole or not at all.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::OFlag;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -50,6 +51,29 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some).at("read", path),
     }
+}
+
+/// Reads a file that a confined child may have made. It follows no link and waits for no pipe.
+/// `None` if the file is larger than `limit`.
+pub fn read_plain(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+    let file = open_ordinary(path, OFlag::O_NOFOLLOW).at("read", path)?;
+    let mut bytes = Vec::new();
+    let mut start = file.take(limit as u64 + 1);
+    start.read_to_end(&mut bytes).at("read", path)?;
+    Ok((bytes.len() <= limit).then_some(bytes))
+}
+
+/// Opens a file for reading, unless it is a pipe or a device, on which a read might never end.
+fn open_ordinary(path: &Path, flags: OFlag) -> io::Result<File> {
+    let flags = flags | OFlag::O_NONBLOCK;
+    let file = File::options()
+        .read(true)
+        .custom_flags(flags.bits())
+        .open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not an ordinary file"));
+    }
+    Ok(file)
 }
 
 /// Like [`read`]. Bytes that are not UTF-8 are replaced.
@@ -188,7 +212,7 @@ impl Tail {
     }
 
     fn read_lines(&mut self, unfinished_too: bool, mut each: impl FnMut(&[u8])) {
-        let Ok(mut reader) = File::open(&self.path).map(BufReader::new) else {
+        let Ok(mut reader) = open_ordinary(&self.path, OFlag::empty()).map(BufReader::new) else {
             return;
         };
         if reader.seek(SeekFrom::Start(self.offset)).is_err() {

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::files::{self, Durability};
 use crate::model::error::Result;
 use crate::model::id::Id;
+use crate::model::limits;
 
 /// A folder in which messages of the type `T` are posted and taken.
 pub struct Mailbox<T> {
@@ -42,7 +43,7 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
     pub fn take(&self, wanted: impl Fn(&T) -> bool) -> Vec<T> {
         let mut taken = Vec::new();
         for path in files::list(&self.folder).unwrap_or_default() {
-            let Ok(Some(message)) = files::read_json::<T>(&path) else {
+            let Some(message) = Self::read(&path) else {
                 // A file that cannot be read would otherwise be met again at every look.
                 let _ = std::fs::remove_file(&path);
                 continue;
@@ -52,5 +53,10 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
             }
         }
         taken
+    }
+
+    fn read(path: &Path) -> Option<T> {
+        let bytes = files::read_plain(path, limits::REPORT_FILE).ok()??;
+        serde_json::from_slice(&bytes).ok()
     }
 }

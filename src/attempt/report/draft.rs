@@ -1,6 +1,7 @@
 //! A report as a child hands it in.
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::invalid;
@@ -31,6 +32,7 @@ fields! {
 }
 
 /// A report that has not been checked yet. Its documents' paths may be relative.
+#[derive(Serialize, Deserialize)]
 pub struct ReportDraft {
     pub status: ReportStatus,
     pub summary: String,

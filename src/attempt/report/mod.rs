@@ -1,13 +1,14 @@
 //! Submitting a report, and sealing an attempt. Both take one lock, and whichever comes first wins.
 
 mod draft;
+pub mod handover;
 mod rules;
 mod size;
 
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::draft::{ReportDraft, data_in_output};
@@ -29,6 +30,7 @@ const MOST_VALUES_INDENTED: usize = 10_000;
 type ReportOutline = Report<DataSize>;
 
 /// What became of a valid report.
+#[derive(Serialize, Deserialize)]
 pub enum Receipt {
     Accepted,
     /// The attempt had ended already. The report is kept, and changes nothing.

@@ -11,7 +11,8 @@ use super::{Interruption, Wrapper, child_environment};
 use crate::model::attempt::Ending;
 use crate::model::error::{IoContext, Result};
 use crate::model::mail::AgentEvent;
-use crate::model::spec::AgentSpec;
+use crate::model::runners::BuiltInRunner;
+use crate::model::spec::{AgentSpec, RunnerSpec};
 use crate::model::task::ErrorKind;
 use crate::model::vars;
 use crate::mux;
@@ -37,12 +38,11 @@ impl Wrapper {
             self.wait_for_go().await?;
         }
         if style == Style::OneShot {
-            return self
-                .run_one_shot(self.agent_command(&program, &invocation)?)
-                .await;
+            let command = self.agent_command(agent, &program, &invocation)?;
+            return self.run_one_shot(command).await;
         }
         loop {
-            let mut command = self.agent_command(&program, &invocation)?;
+            let mut command = self.agent_command(agent, &program, &invocation)?;
             if style != Style::Plain {
                 command.envs(mux::variables_to_keep_sidebar(&self.environment));
             }
@@ -85,10 +85,13 @@ impl Wrapper {
     }
 
     fn agent_command(
-        &self,
+        &mut self,
+        agent: &AgentSpec,
         program: &Path,
         invocation: &Invocation,
     ) -> Result<tokio::process::Command> {
+        let is_custom = matches!(agent.runner, RunnerSpec::Custom { .. });
+        self.confine(BuiltInRunner::named(agent.runner.name()).filter(|_| !is_custom))?;
         let mut command = self.command(program, &self.spec.task.cwd)?;
         command.args(&invocation.args).envs(invocation.env.clone());
         if let Some(path) = &invocation.stdin {

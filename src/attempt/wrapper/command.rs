@@ -34,6 +34,7 @@ impl Wrapper {
         let wakes = self.sources.sender.clone();
         let output_bytes = self.terminal.output_counter();
         self.sidebar.observe(wakes, Some(output_bytes))?;
+        self.confine(None)?;
         let command = self.command_of(line, &self.spec.task.cwd)?;
         let log = self.dir.output_path();
         let finished = self.run_tapped(command, Streams::Both, log, None).await?;
@@ -83,6 +84,7 @@ impl Wrapper {
     }
 
     async fn run_gate_command(&mut self, gate: &Gate) -> Result<Finished, Interruption> {
+        self.confine(None)?;
         let command = self.command_of(&gate.command, &self.spec.task.cwd)?;
         let log = self.dir.gate_output_path();
         self.run_tapped(command, Streams::Both, log, Some(gate))

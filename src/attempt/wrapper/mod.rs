@@ -5,6 +5,7 @@ mod capture;
 mod checkout;
 mod child_environment;
 mod command;
+mod confine;
 mod event_loop;
 mod linger;
 mod machine;
@@ -28,11 +29,13 @@ use super::session::SessionFollower;
 use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::{Error, IoContext, Result};
+use crate::model::pane::Server;
 use crate::model::task::ErrorKind;
 use crate::process::environment::Environment;
 use crate::process::lock::Lock;
 use crate::process::pid_snapshot::PidSnapshot;
 use crate::process::sweep::{self, ProcessMatcher};
+use crate::sandbox::Confinement;
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
 use crate::workspace::WorktreeUse;
@@ -47,6 +50,10 @@ struct Wrapper {
     inherited: Environment,
     /// The child's environment.
     environment: Environment,
+    /// The sandbox of the programs that are running, if they have one.
+    confinement: Option<Confinement>,
+    /// The multiplexer that shows the attempt.
+    server: Server,
     ports: Option<PortLease>,
     worktree_use: Option<WorktreeUse>,
     terminal: Terminal,
@@ -125,6 +132,7 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
             }
         };
         let ending = wrapper.run_to_completion(welcome.gate_only).await;
+        wrapper.remove_sandbox();
         // A pane that is kept open holds on to neither.
         wrapper.worktree_use = None;
         wrapper.ports = None;
@@ -158,6 +166,8 @@ impl Wrapper {
         Ok(Self {
             environment: child_environment::for_child(&inherited, &dir, &spec, welcome, port),
             inherited,
+            confinement: None,
+            server: welcome.pane.server.clone(),
             ports,
             worktree_use: None,
             sidebar: Sidebar::new(&welcome.pane, &spec),
@@ -229,6 +239,7 @@ impl Wrapper {
             .seen_from_wrapper(self.earlier_processes.as_ref());
         teardown::end_processes(&self.dir, &matcher);
         self.has_processes = false;
+        self.release_confinement();
         self.terminal.restore();
     }
 

@@ -38,15 +38,11 @@ impl Wrapper {
         }
     }
 
-    /// A command with the child's environment and terminal. It fails if `cwd` is missing, which would
+    /// A command with the child's environment, sandbox and terminal. It fails if `cwd` is missing, which would
     /// otherwise read as a missing program.
     pub(super) fn command(&self, program: impl AsRef<OsStr>, cwd: &Path) -> Result<Command> {
         cwd.metadata().at("enter", cwd)?;
-        let mut command = Command::new(program);
-        command
-            .current_dir(cwd)
-            .env_clear()
-            .envs(self.environment.iter());
+        let mut command = Command::from(self.command_as_child(program.as_ref(), cwd)?);
         self.terminal.attach(&mut command)?;
         Ok(command)
     }

@@ -42,9 +42,8 @@ impl Wrapper {
                 let runner = runner::of(&agent.runner);
                 let cwd = &self.spec.task.cwd;
                 let program = runner::locate(&*runner, self.environment.get("PATH"), cwd)?;
-                let mut command = Command::new(program);
-                command.args(args).current_dir(cwd);
-                command.env_clear().envs(self.environment.iter());
+                let mut command = self.command_as_child(program.as_os_str(), cwd)?;
+                command.args(args);
                 let dir = self.dir.clone();
                 background(move || run_waker(&mut command, &dir))
             }

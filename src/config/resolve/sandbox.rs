@@ -36,7 +36,13 @@ impl Resolver<'_> {
         let mut write: Vec<PathBuf> = Vec::new();
         if let Some(paths) = &fields.sandbox_write {
             for written in &paths.value {
-                let path = without_symlinks(&path_from(self.cwd, written));
+                let mut path = without_symlinks(&path_from(&draft.cwd, written));
+                // The task may yet get a worktree, in which a relative path means that worktree's own.
+                if !written.starts_with(['/', '~'])
+                    && let Ok(inside) = path.strip_prefix(self.checkout_of(&draft.cwd))
+                {
+                    path = inside.to_owned();
+                }
                 if written.trim().is_empty() || written.contains(['*', '\0']) {
                     let message = format!("has {} in sandboxWrite", quoted(written));
                     findings

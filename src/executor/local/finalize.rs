@@ -19,6 +19,7 @@ use crate::mux;
 use crate::process::cancel::CancelToken;
 use crate::process::lock;
 use crate::process::sweep::ProcessMatcher;
+use crate::sandbox;
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
 
@@ -85,6 +86,7 @@ impl Finalization {
         if state.wrapper.is_some() {
             teardown::end_processes(dir, &ProcessMatcher::new(spec.id.clone(), state.process));
         }
+        state.notices.extend(sandbox::clean_up(dir));
         let mut ending = match &self.called_off {
             Some(ending) => ending.clone(),
             None if is_unrecorded => {

@@ -2,15 +2,16 @@
 
 pub mod acceptance;
 pub mod models;
+pub mod runner_state;
+mod sandbox;
 pub mod tools;
-
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use self::acceptance::{Acceptance, Watchdog};
 use self::models::ModelLimits;
+pub use self::sandbox::SandboxSpec;
 use self::tools::{ToolBudget, ToolRule};
 use super::spec::Gate;
 use super::time::Millis;
@@ -45,14 +46,6 @@ impl Guards {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
-}
-
-/// What a confined task may do beyond its own work.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SandboxSpec {
-    /// Further absolute paths that it may write to.
-    pub write: Vec<PathBuf>,
 }
 
 /// Tells the guards that a task's author chose from those that it was given, since an agent may not choose them all.
