@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::teardown;
 use crate::model::attempt::StopCause;
 use crate::model::mail::Control;
-use crate::model::run::Request;
+use crate::model::request::Request;
 use crate::process::sweep::ProcessMatcher;
 use crate::store::{AttemptDir, RunDir};
 
@@ -19,7 +19,7 @@ pub fn stop_directly(dir: &RunDir, request: &Request) -> Vec<(AttemptDir, bool)>
     let (order, cause) = match request {
         Request::CancelRun => (None, StopCause::RunCancelled),
         Request::CancelTask { order } => (Some(*order), StopCause::TaskCancelled),
-        Request::Redo { .. } => return Vec::new(),
+        _ => return Vec::new(),
     };
     let mut attempts = Vec::new();
     for task in dir.task_dirs().unwrap_or_default() {

@@ -1,6 +1,6 @@
 //! What the commands that start or resume a run share: their flags, and following the run to its end.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::time::Instant;
 
 use super::output::Output;
@@ -10,10 +10,12 @@ use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::RunStatus;
 use crate::model::time::Millis;
+use crate::model::usage::Budget;
 use crate::model::view::RunView;
 use crate::ops::Context;
 use crate::ops::land::{self, FollowUp};
-use crate::ops::launch::{self, RunHandle};
+use crate::ops::launch::RunHandle;
+use crate::ops::resume::take_up;
 use crate::ops::start::Overrides;
 use crate::ops::wait::{self, WaitOptions};
 use crate::store::{RunDir, Tracker};
@@ -56,8 +58,17 @@ pub struct ShownRunFlags {
     #[arg(long, value_name = "D")]
     deadline: Option<Millis>,
     /// Stop the run once its tasks have cost this many US dollars
-    #[arg(long, value_name = "USD")]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
     max_cost: Option<f64>,
+    /// Start no more tasks once the run has cost this many US dollars; live ones finish
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget_cost: Option<f64>,
+    /// Start no more tasks once the run has used this many tokens; live ones finish
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<NonZeroU64>,
+    /// When a provider answers with a rate or usage limit, hold its tasks for up to this long
+    #[arg(long, value_name = "D")]
+    wait_for_limits: Option<Millis>,
     /// Never wait for a person: agents decide for themselves, and what needs approval is refused
     #[arg(long)]
     unattended: bool,
@@ -67,6 +78,13 @@ pub struct ShownRunFlags {
     /// Go on in the background, and wait at most this long, or until a task needs you
     #[arg(long, value_name = "D")]
     wait: Option<Millis>,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("give a number of US dollars above zero, such as 2.50")
 }
 
 impl RunFlags {
@@ -94,6 +112,11 @@ impl ShownRunFlags {
             keep_panes: self.keep_panes,
             deadline: self.deadline,
             max_cost: self.max_cost,
+            budget: Budget {
+                tokens: self.budget_tokens.map(Into::into),
+                cost: self.budget_cost,
+            },
+            wait_for_limits: self.wait_for_limits,
             unattended: self.unattended,
             ..Overrides::default()
         }
@@ -133,7 +156,7 @@ impl ShownRunFlags {
 fn resume(dir: &RunDir) -> Result<RunHandle> {
     let project = dir.project();
     let context = Context::new(project.clone(), project.root().to_owned());
-    launch::resume(&context, dir.name(), &Overrides::default())
+    take_up(&context, dir.name(), &Overrides::default())
 }
 
 /// What is printed once a run is under way: its id, its notices, and where its panes are.

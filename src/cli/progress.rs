@@ -114,6 +114,8 @@ fn run_event_line(kind: &EventKind) -> Option<String> {
             let label = paint(Style::new().yellow(), "note:");
             Some(format!("{label} {}", printable(text)))
         }
+        EventKind::Paused => Some("paused: nothing more starts until `resume`".into()),
+        EventKind::Resumed => Some("resumed".into()),
         EventKind::Log { text } => Some(printable(text)),
         EventKind::Emitted { value } => Some(printable(&value.to_string())),
         _ => None,

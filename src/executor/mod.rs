@@ -4,7 +4,7 @@
 //! depends on where the attempt runs: Git, panes, processes and the user's `output` files.
 
 pub mod briefing;
-
+mod launch_text;
 pub mod local;
 mod output;
 mod preflight;
@@ -12,6 +12,7 @@ mod prepare;
 
 use std::sync::Arc;
 
+pub use self::launch_text::describe_launch;
 pub use self::preflight::check_runnable;
 pub use self::prepare::recorded_slot;
 use crate::model::attempt::{AttemptState, Ending, StopCause};
@@ -73,6 +74,8 @@ pub struct AttemptPlan {
     pub pinned_base: Option<String>,
     /// The lowest number, from 0, that none of the run's other live attempts has. Standbys have one too.
     pub slot: usize,
+    /// What the attempts that have ended have left of the run's `--max-cost`.
+    pub run_cost_left: Option<f64>,
 }
 
 impl AttemptPlan {

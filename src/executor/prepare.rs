@@ -50,18 +50,36 @@ impl<'a> AttemptDraft<'a> {
 
     pub fn fill_placeholders(&mut self) -> Result<(), Failure> {
         self.task.mark_ports();
+        self.fill_all_but_ports()
+    }
+
+    /// Leaves `{{task.port}}` as it was written.
+    pub fn fill_all_but_ports(&mut self) -> Result<(), Failure> {
         briefing::fill_placeholders(&mut self.task, &self.upstream, &self.plan.options.args)
             .map_err(|message| Failure::new(ErrorKind::LaunchFailed, message))
+    }
+
+    /// What would follow the prompt, or stand in for it.
+    pub fn note(&self) -> Result<String> {
+        let handover = self.handover();
+        let conversation = self.conversation(handover)?;
+        let briefed = conversation.is_some_and(|earlier| earlier.holds_prompt);
+        let task = &self.plan.task;
+        Ok(briefing::note(task, &self.upstream, handover, briefed))
+    }
+
+    fn handover(&self) -> Option<&'a Handover> {
+        match &self.plan.task.state {
+            TaskState::Queued { handover } => handover.as_ref(),
+            _ => None,
+        }
     }
 
     /// Writes the folder, and returns the spec that is in it.
     pub fn write(self) -> Result<AttemptSpec> {
         let record = &self.plan.task;
         let options = &self.plan.options;
-        let handover = match &record.state {
-            TaskState::Queued { handover } => handover.as_ref(),
-            _ => None,
-        };
+        let handover = self.handover();
         let conversation = self.conversation(handover)?;
         let (briefed, session_offset) = match &conversation {
             Some(earlier) => (earlier.holds_prompt, earlier.session.len() as u64),
@@ -82,6 +100,8 @@ impl<'a> AttemptDraft<'a> {
             timeouts: options.timeouts,
             keep_pane: options.keep_panes,
             unattended: options.unattended,
+            spent_before: record.usage,
+            run_cost_left: self.plan.run_cost_left,
             ceilings: options.ceilings.clone(),
             depth: options.depth,
             slot: Some(self.plan.slot),

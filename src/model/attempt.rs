@@ -46,6 +46,12 @@ pub struct AttemptSpec {
     /// Nobody is there, so nothing may wait for a person.
     #[serde(default)]
     pub unattended: bool,
+    /// What the task's earlier attempts used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_before: Option<Usage>,
+    /// What was left of the run's `--max-cost` when the attempt was prepared, in US dollars.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_cost_left: Option<f64>,
     pub ceilings: Ceilings,
     pub depth: u32,
 }
@@ -105,6 +111,9 @@ pub struct AttemptState {
     pub progress: Option<String>,
     pub usage: Option<Usage>,
     pub notices: Vec<String>,
+    /// What the guards have kept the agent from doing, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<String>,
     pub questions: Vec<Question>,
     pub messages: Vec<MessageReceipt>,
     /// It has booted and been at work for a moment, so it is no longer what keeps the processor busy.
@@ -186,6 +195,7 @@ pub enum StopCause {
     Deadline,
     Redo,
     ScriptEnded,
+    MaxCost,
 }
 
 impl StopCause {
@@ -197,6 +207,7 @@ impl StopCause {
             Self::Deadline => "the run's deadline passed",
             Self::Redo => "it was stopped to start over with new guidance",
             Self::ScriptEnded => "the script ended without waiting for it",
+            Self::MaxCost => "the run reached its --max-cost",
         }
     }
 }

@@ -35,6 +35,8 @@ pub enum EventKind {
     Admitted {
         count: usize,
     },
+    Paused,
+    Resumed,
     Notice {
         text: String,
     },

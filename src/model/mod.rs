@@ -1,5 +1,6 @@
 //! The vocabulary of the product: plain data, with no I/O.
 
+pub mod approval;
 pub mod attempt;
 pub mod commit_message;
 pub mod error;
@@ -12,8 +13,10 @@ pub mod limits;
 pub mod mail;
 pub mod pane;
 pub mod paths;
+pub mod provider_limit;
 pub mod report;
 pub mod report_data;
+pub mod request;
 pub mod run;
 pub mod runners;
 pub mod spec;

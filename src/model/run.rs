@@ -1,4 +1,4 @@
-//! A run's record, and the requests that others may leave for its supervisor.
+//! A run's record.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ use super::guards::models::ModelLimits;
 use super::id::Id;
 use super::landing::LandingSpec;
 use super::pane::{LaunchMode, Layout, MuxChoice};
+use super::provider_limit::ProviderLimit;
 use super::spec::{Access, AgentSpec, CommandLine, DefaultFlags, TaskSpec, Thinking};
 use super::task::TaskStatus;
 use super::text::quoted;
@@ -56,7 +57,19 @@ pub struct RunRecord {
     pub started_at: Time,
     pub completed_at: Option<Time>,
     pub requested_concurrency: usize,
+    /// As many of the requested as the settings allow. Read it through [`Self::slots`].
+    #[serde(default)]
+    pub slots: Option<usize>,
+    /// As many of the slots as the tasks can fill, given that writers take turns in a checkout.
     pub effective_concurrency: usize,
+    /// No task starts until `resume`.
+    #[serde(default)]
+    pub paused: bool,
+    /// The limits that `--wait-for-limits` has met, until their providers answer again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub provider_limits: Vec<ProviderLimit>,
+    #[serde(default)]
+    pub task_flags: TaskFlags,
     /// Raising it admits a batch; task folders beyond it do not count.
     pub task_count: usize,
     pub parent_run_id: Option<Id>,
@@ -72,9 +85,35 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
+    /// How many tasks may run at once.
+    pub fn slots(&self) -> usize {
+        self.slots.unwrap_or(self.effective_concurrency).max(1)
+    }
+
     /// Whether its tasks come from a driver as it goes: a script, or a landing.
     pub fn is_driven(&self) -> bool {
         self.script.is_some() || self.landing.is_some()
+    }
+}
+
+/// What the run's command line said of its tasks. Those that are added later get the same.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskFlags {
+    pub defaults: DefaultFlags,
+    pub model: Option<String>,
+}
+
+impl TaskFlags {
+    /// The run's defaults, with those of a later command line on top.
+    pub fn defaults_under(&self, later: &DefaultFlags) -> DefaultFlags {
+        let own = &self.defaults;
+        DefaultFlags {
+            worktree: own.worktree || later.worktree,
+            read_only: own.read_only || later.read_only,
+            sandbox: own.sandbox || later.sandbox,
+            agent: later.agent.clone().or_else(|| own.agent.clone()),
+            runner: later.runner.clone().or_else(|| own.runner.clone()),
+        }
     }
 }
 
@@ -119,6 +158,9 @@ pub struct RunOptions {
     /// The most that the run's tasks may cost together, in US dollars. Unlike `budget`, it stops live tasks too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_cost: Option<f64>,
+    /// For how long a provider's rate or usage limit holds its tasks before they fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_for_limits: Option<Millis>,
     /// Nobody is there, so nothing may wait for a person.
     #[serde(default)]
     pub unattended: bool,
@@ -222,44 +264,4 @@ impl Ceilings {
             models: self.models.narrowed_by(&other.models),
         }
     }
-}
-
-/// Something that another process asks of a run's supervisor. A task is named by its order, from 1.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-pub enum Request {
-    CancelRun,
-    CancelTask {
-        order: usize,
-    },
-    Redo {
-        order: usize,
-        attempt: u32,
-        guidance: String,
-    },
-}
-
-impl Request {
-    /// Requests with one key are one request, which makes repeating them harmless.
-    pub fn key(&self) -> String {
-        match self {
-            Self::CancelRun => "cancel".into(),
-            Self::CancelTask { order } => format!("cancel-{order}"),
-            Self::Redo { order, attempt, .. } => Self::redo_key(*order, *attempt),
-        }
-    }
-
-    pub fn redo_key(order: usize, attempt: u32) -> String {
-        format!("redo-{order}-{attempt}")
-    }
-}
-
-/// A supervisor's answer to a [`Request`].
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "reply", rename_all = "camelCase")]
-pub enum RequestReply {
-    /// It is being carried out. The records show when that is done.
-    Accepted,
-    /// It will not be carried out, by this supervisor or a later one.
-    Refused { error: Error },
 }

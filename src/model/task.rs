@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::approval::Approval;
+use super::attempt::Question;
 use super::id::Id;
 use super::paths::storable_paths;
 use super::spec::{TaskSpec, Worktree};
@@ -42,6 +44,7 @@ words! {
         LaunchFailed = "launch_failed", Timeout = "timeout", GateFailed = "gate_failed",
         DependencyFailed = "dependency_failed", Budget = "budget",
         OutputFailed = "output_failed", MergeConflict = "merge_conflict", NoChanges = "no_changes",
+        Unattended = "unattended", NotApproved = "not_approved",
     }
 }
 
@@ -128,6 +131,12 @@ pub struct TaskRecord {
     pub changes: Option<Changes>,
     /// The run that did the work, for a task that a linked run carried over.
     pub carried_from: Option<Id>,
+    /// The live run in which the task is still to settle. It never runs here, and is carried over once it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Id>,
+    /// The latest approval that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
     /// The fields that a script gave, by which a replay or a retry knows the task again.
     pub script_call: Option<serde_json::Map<String, serde_json::Value>>,
 }
@@ -148,6 +157,8 @@ impl TaskRecord {
             usage: None,
             changes: None,
             carried_from: None,
+            follows: None,
+            approval: None,
             script_call: None,
         }
     }
@@ -157,6 +168,19 @@ impl TaskRecord {
             TaskState::Settled { outcome, .. } => Some(outcome),
             _ => None,
         }
+    }
+
+    /// The approval that was asked for its next attempt, answered or not.
+    pub fn next_approval(&self) -> Option<&Approval> {
+        let is_queued = matches!(self.state, TaskState::Queued { .. });
+        let approval = self.approval.as_ref()?;
+        (is_queued && approval.attempt == self.attempts + 1).then_some(approval)
+    }
+
+    /// The question by which it waits for a person's approval, if it does.
+    pub fn open_approval(&self) -> Option<&Question> {
+        let question = &self.next_approval()?.question;
+        question.answer.is_none().then_some(question)
     }
 
     pub fn retries_left(&self) -> u32 {
@@ -176,6 +200,13 @@ impl TaskRecord {
             Some(number)
         } else {
             None
+        }
+    }
+
+    pub fn completed_at(&self) -> Option<Time> {
+        match self.state {
+            TaskState::Settled { completed_at, .. } => Some(completed_at),
+            _ => None,
         }
     }
 

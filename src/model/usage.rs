@@ -65,6 +65,14 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The stricter of the two, bound by bound.
+    pub fn narrowed_by(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens.into_iter().chain(other.tokens).min(),
+            cost: self.cost.into_iter().chain(other.cost).reduce(f64::min),
+        }
+    }
+
     /// Whether `parts` reach either bound. A part of unknown price does not hide the others' cost.
     pub fn is_spent(self, parts: impl Iterator<Item = Usage> + Clone) -> bool {
         if self == Self::default() {

@@ -10,6 +10,7 @@ use super::attempt::{MessageReceipt, Question};
 use super::error::{Code, Error, Result};
 use super::id::Id;
 use super::landing::LandingView;
+use super::provider_limit::ProviderLimit;
 use super::report::Document;
 use super::report_data::ReportData;
 use super::run::RunStatus;
@@ -46,6 +47,11 @@ pub struct RunSummary {
 pub struct RunView {
     #[serde(flatten)]
     pub summary: RunSummary,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// The providers whose tasks are held just now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub provider_limits: Vec<ProviderLimit>,
     pub requested_concurrency: usize,
     pub effective_concurrency: usize,
     pub record_directory: PathBuf,
@@ -74,6 +80,8 @@ impl RunView {
     pub fn empty(summary: RunSummary, record_directory: &std::path::Path) -> Self {
         Self {
             summary,
+            paused: false,
+            provider_limits: Vec::new(),
             requested_concurrency: 1,
             effective_concurrency: 1,
             record_directory: record_directory.to_owned(),
@@ -147,6 +155,9 @@ pub struct TaskView {
     pub warning: Option<String>,
     pub waiting_for: Option<String>,
     pub question: Option<Question>,
+    /// Its question asks whether it may start, which only a person can answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_approval: bool,
     pub progress: Option<String>,
     pub tool: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -194,6 +205,7 @@ impl TaskView {
             warning: None,
             waiting_for: None,
             question: None,
+            needs_approval: false,
             progress: None,
             tool: None,
             messages: Vec::new(),

@@ -40,7 +40,8 @@ impl std::fmt::Display for PromptAudit {
     }
 }
 
-/// The prompts of the task's latest attempt. Only the authored view is there before it has had one.
+/// The prompts of the task's latest attempt, or the launch that it wants approved. Otherwise only the authored view
+/// is there before it has had an attempt.
 pub fn prompt(task: &FoundTask, view: PromptView) -> Result<PromptAudit> {
     let mut audit = PromptAudit {
         view,
@@ -62,6 +63,11 @@ pub fn prompt(task: &FoundTask, view: PromptView) -> Result<PromptAudit> {
         }
         // Nothing is ever added to a command.
         (PromptView::Runtime, Work::Command(_)) => {}
+        (PromptView::Effective, _) if let Some(approval) = task.record.next_approval() => {
+            let path = task.dir.approval_path(&approval.question.id);
+            audit.prompt =
+                files::read_text(&path)?.ok_or_else(|| files::damaged(&path, "it is missing"))?;
+        }
         (PromptView::Effective, _) => {
             let attempt = latest_attempt(task)?;
             audit.system_prompt = system_prompt_of(&attempt)?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Context;
 use crate::attempt::direct_stop::{stop_and_wait, stop_directly};
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::{Request, RequestReply};
+use crate::model::request::{Request, RequestReply};
 use crate::model::view::RunView;
 use crate::process::lock::Lock;
 use crate::process::watch::FolderWatch;

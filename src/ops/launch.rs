@@ -1,17 +1,13 @@
-//! Brings a run into being or back to life, and gives it a supervisor: here, or in the background.
+//! Brings a run into being, and gives it a supervisor: here, or in the background.
 
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use super::start::{self, Overrides};
 use super::{Context, land};
 use crate::attempt::child::Child;
 use crate::attempt::teardown::register_nested_run;
-use crate::config::plan::Concurrency;
-use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::Server;
 use crate::model::run::RunRecord;
@@ -23,9 +19,6 @@ use crate::store::{Missions, RunDir};
 use crate::supervisor::inherit::NewTask;
 use crate::supervisor::{self, SupervisorMode};
 use crate::{executor, mux};
-
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
-const HANDOVER_POLL: Duration = Duration::from_millis(20);
 
 /// A run that is on record, and that this process may have the right to supervise.
 pub struct RunHandle {
@@ -83,83 +76,45 @@ pub(super) fn create(
     })
 }
 
-fn check_queued<'a>(
+pub(super) fn check_queued<'a>(
     run: &RunRecord,
     tasks: impl Iterator<Item = &'a TaskRecord> + Clone,
 ) -> Result<()> {
     executor::check_runnable(
         run,
         tasks
-            .filter(|task| matches!(task.state, TaskState::Queued { .. }))
+            .filter(|task| matches!(task.state, TaskState::Queued { .. }) && task.follows.is_none())
             .map(|task| &task.spec),
     )
 }
 
-/// Takes the lock of an interrupted run. For any other run, the handle carries a notice that says why not.
-pub fn resume(context: &Context, run: &str, overrides: &Overrides) -> Result<RunHandle> {
-    let dir = context.project.find_run(run)?;
-    let settings = Settings::load(context.project.root())?;
-    let lock = if dir.load()?.status.is_settled() {
-        None
-    } else {
-        take_over(&dir)?
-    };
-    // Read again: it may have settled before we had its lock.
-    let mut run = dir.load()?;
-    let Some(lock) = lock.filter(|_| !run.status.is_settled()) else {
-        let state = if run.status.is_settled() {
-            "has already ended"
-        } else {
-            "already has a supervisor"
-        };
-        return Ok(RunHandle {
-            notices: vec![format!("run {} {state}", run.id.short())],
+impl RunHandle {
+    /// A run whose lock the caller has taken, with its panes to go to `server`.
+    pub(super) fn to_supervise(
+        dir: RunDir,
+        run: RunRecord,
+        notices: Vec<String>,
+        lock: Lock,
+        server: Server,
+    ) -> Self {
+        Self {
             dir,
             run,
-            charge: None,
-        });
-    };
-    start::nesting(&settings)?;
-    if overrides.model.is_some() {
-        return Err(Error::new(Code::Usage, "a run's tasks keep their model")
-            .hint("`retry --model` runs them again with another"));
-    }
-    let mut notices = Vec::new();
-    overrides.apply(&mut run);
-    if let Some(requested) = overrides.concurrency {
-        start::set_concurrency(
-            &mut run,
-            Concurrency::within(&settings, requested.get(), &mut notices),
-        );
-    }
-    if overrides.mission.is_some()
-        && let Some(name) = &run.mission
-    {
-        Missions::of(&context.project).open(name)?;
-    }
-    check_queued(&run, dir.load_tasks(&run)?.iter())?;
-    let server = mux::choose(run.options.mux)?;
-    dir.save(&run)?;
-    Ok(RunHandle {
-        dir,
-        run,
-        notices,
-        charge: Some((lock, server)),
-    })
-}
-
-/// A supervisor that is just dying, or a `cancel` that stands in for one, still holds the lock for a moment.
-fn take_over(dir: &RunDir) -> Result<Option<Lock>> {
-    let started = Instant::now();
-    loop {
-        match Lock::try_take(&dir.lock_path())? {
-            None if started.elapsed() < HANDOVER_PATIENCE => std::thread::sleep(HANDOVER_POLL),
-            taken => return Ok(taken),
+            notices,
+            charge: Some((lock, server)),
         }
     }
-}
 
-impl RunHandle {
+    /// A run that has settled, or has another supervisor.
+    pub(super) fn to_follow(dir: RunDir, run: RunRecord, notices: Vec<String>) -> Self {
+        Self {
+            dir,
+            run,
+            notices,
+            charge: None,
+        }
+    }
+
     pub fn is_ours_to_supervise(&self) -> bool {
         self.charge.is_some()
     }

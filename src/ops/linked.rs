@@ -1,26 +1,25 @@
 //! New runs that build on an earlier one: `retry`, `continue` and `redo`. The earlier run is never changed.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 
 use super::launch::{self, NewRun, RunHandle};
 use super::message::check_text;
 use super::start::{self, Overrides};
-use super::{Context, FoundTask, cancel};
+use super::{Context, FoundTask, cancel, resume, retry_choice};
 use crate::config::plan::Concurrency;
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::{Request, RunRecord, RunStatus, ScriptRecord};
-use crate::model::task::{TaskRecord, TaskStatus};
+use crate::model::request::Request;
+use crate::model::run::{RunRecord, RunStatus, ScriptRecord};
+use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
-use crate::model::view::RunView;
 use crate::runner::{self, Feature};
 use crate::store::{RunDir, Tracker, files};
 use crate::supervisor::inherit::NewTask;
 use crate::workspace::furnish;
 
 /// Runs again what did not complete: the named tasks with their skipped dependants, or else all of it.
+/// If the run is live, its other tasks are carried over as they settle.
 pub fn retry(
     context: &Context,
     run: &str,
@@ -38,7 +37,9 @@ pub fn retry(
         );
         return Err(Error::new(Code::Usage, format!("run {id} is a landing")).hint(hint));
     }
-    if !parent.status.is_settled() {
+    let is_live = view.summary.status == RunStatus::Running;
+    let replays_script = parent.script.is_some() && names.is_empty();
+    if !parent.status.is_settled() && (!is_live || replays_script) {
         let message = format!("run {id} is {}", view.summary.status);
         let hint =
             format!("`herdr-subagents resume {id}` sees it to its end, and `cancel {id}` stops it");
@@ -51,76 +52,19 @@ pub fn retry(
         return retry_script(context, &dir, &parent, script, fresh, overrides);
     }
     let tasks = dir.load_tasks(&parent)?;
-    let mut chosen = choose_for_retry(&view, &tasks, names)?;
-    widen_along_needs(&tasks, &mut chosen);
+    let chosen = retry_choice::choose(&view, &tasks, names)?;
     let mut new_tasks = Vec::new();
     for task in &tasks {
-        if chosen.contains(task.spec.name.as_str()) {
-            new_tasks.push(NewTask::again(&dir, task, fresh));
-        } else {
-            new_tasks.push(NewTask::carried(&dir, task));
-        }
+        let is_chosen = chosen.contains(task.spec.name.as_str());
+        new_tasks.push(match &task.follows {
+            // It was only waited for in this run, and may be at work in its own to this day.
+            Some(source) if task.outcome().is_some() => NewTask::following(source, task),
+            _ if is_chosen => NewTask::again(&dir, task, fresh),
+            _ if task.outcome().is_none() => NewTask::following(&parent.id, task),
+            _ => NewTask::carried(&dir, task),
+        });
     }
     link(context, &parent, new_tasks, overrides)
-}
-
-/// The tasks that `names` stand for, or with no names, all that did not complete. There is at least one.
-fn choose_for_retry<'a>(
-    view: &'a RunView,
-    tasks: &'a [TaskRecord],
-    names: &[String],
-) -> Result<HashSet<&'a str>> {
-    let mut chosen = HashSet::new();
-    for name in names {
-        let task = view.task(name)?;
-        if task.status == TaskStatus::Completed {
-            let message = format!("task {} completed", quoted(&task.name));
-            return Err(
-                Error::new(Code::Usage, message).hint("`redo` or `continue` gives it more work")
-            );
-        }
-        chosen.insert(task.name.as_str());
-    }
-    if names.is_empty() {
-        let unfinished = tasks.iter().filter(|task| !task.is_completed());
-        chosen.extend(unfinished.map(|task| task.spec.name.as_str()));
-    }
-    if chosen.is_empty() {
-        let message = format!("every task of run {} completed", view.summary.id.short());
-        return Err(
-            Error::new(Code::Usage, message).hint("`redo` or `continue` gives a task more work")
-        );
-    }
-    Ok(chosen)
-}
-
-/// Adds what the chosen tasks still need, and the tasks that were only waiting for them.
-fn widen_along_needs<'a>(tasks: &'a [TaskRecord], chosen: &mut HashSet<&'a str>) {
-    let unfinished: Vec<_> = tasks.iter().filter(|task| !task.is_completed()).collect();
-    let unfinished_names: HashSet<&str> = unfinished
-        .iter()
-        .map(|task| task.spec.name.as_str())
-        .collect();
-    loop {
-        let before = chosen.len();
-        for task in &unfinished {
-            let unmet: Vec<&str> = task
-                .spec
-                .needs
-                .iter()
-                .map(String::as_str)
-                .filter(|need| unfinished_names.contains(need))
-                .collect();
-            if chosen.contains(task.spec.name.as_str()) {
-                chosen.extend(unmet);
-            } else if !unmet.is_empty() && unmet.iter().all(|need| chosen.contains(need)) {
-                chosen.insert(&task.spec.name);
-            }
-        }
-        if chosen.len() == before {
-            return;
-        }
-    }
 }
 
 /// Gives a settled task a further prompt in its saved conversation.
@@ -186,13 +130,16 @@ pub fn redo(
             return Err(Error::new(Code::Usage, "a live task keeps its model")
                 .hint("cancel the task first, then redo it with `--model`"));
         }
+        if task.run_dir.is_supervised() {
+            resume::check_can_change_live(&task.run, overrides)?;
+        }
         request_redo(task, &guidance)?;
     }
     // A live task may have settled before its supervisor saw the request, so its record decides.
     let record = task.dir.load()?;
     let was_requeued = record.guidance.len() > task.record.guidance.len();
     if was_requeued {
-        return launch::resume(context, task.run_dir.name(), overrides);
+        return resume::take_up(context, task.run_dir.name(), overrides);
     }
     if record.outcome().is_none() {
         return Err(task
@@ -268,17 +215,18 @@ pub(super) fn successor(
     run.options.mux = parent.options.mux;
     run.options.layout = parent.options.layout;
     run.options.budget = parent.options.budget;
+    run.options.max_cost = parent.options.max_cost;
+    run.options.wait_for_limits = parent.options.wait_for_limits;
+    run.task_flags = parent.task_flags.clone();
     run.options.args = parent.options.args.clone();
     run.label = parent.label.clone();
     run.mission = parent.mission.clone();
     run.parent_run_id = Some(parent.id.clone());
     overrides.apply(&mut run);
     let mut notices = Vec::new();
-    let requested = overrides
-        .concurrency
-        .map_or(parent.effective_concurrency, Into::into);
+    let requested = overrides.concurrency.map_or(parent.slots(), Into::into);
     let concurrency = Concurrency::within(&settings, requested, &mut notices);
-    start::set_concurrency(&mut run, concurrency);
+    start::set_concurrency(&mut run, concurrency, &settings);
     Ok(NewRun {
         run,
         tasks: Vec::new(),
@@ -296,13 +244,15 @@ fn link(
 ) -> Result<RunHandle> {
     let mut new = successor(context, parent, overrides)?;
     let run = &mut new.run;
-    let queued = tasks.iter().filter(|task| task.record.outcome().is_none());
-    run.effective_concurrency = run.effective_concurrency.min(queued.count());
+    let queued = tasks
+        .iter()
+        .filter(|task| task.record.carried_from.is_none());
+    run.effective_concurrency = run.effective_concurrency.min(queued.count().max(1));
     let settings = Settings::load(context.project.root())?;
     for (NewTask { record, .. }, order) in tasks.iter_mut().zip(1..) {
         record.run_id = run.id.clone();
         record.order = order;
-        if record.outcome().is_some() {
+        if record.carried_from.is_some() {
             continue;
         }
         run.options.ceilings.check(&record.spec)?;
@@ -316,7 +266,9 @@ fn link(
             settings.apply_to_worktree(worktree);
         }
     }
-    let queued = tasks.iter().filter(|task| task.record.outcome().is_none());
+    let queued = tasks
+        .iter()
+        .filter(|task| task.record.carried_from.is_none());
     let worktrees = queued.filter_map(|task| task.record.spec.worktree.as_ref());
     for worktree in worktrees.unique_by(|worktree| &worktree.repository) {
         new.notices.extend(furnish::notices(worktree)?);

@@ -4,13 +4,16 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::FoundTask;
+use super::{FoundTask, request};
+use crate::attempt::child::Child;
+use crate::model::approval::Consent;
 use crate::model::attempt::{Answer, AttemptState, Delivery, MessageReceipt, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::limits;
 use crate::model::mail::{Control, Message, SteerMode};
-use crate::model::task::TaskStatus;
+use crate::model::request::Request;
+use crate::model::task::TaskState;
 use crate::model::text::quoted;
 use crate::process::watch::FolderWatch;
 use crate::runner::{self, Feature};
@@ -39,9 +42,56 @@ pub(super) fn check_text(text: &str) -> Result<()> {
     Ok(())
 }
 
-/// Answers the task's oldest open question, and returns it.
+/// Like [`respond`], for a person at the command line or the dashboard, who can also answer an approval.
+pub fn respond_as_person(task: &FoundTask, text: String) -> Result<Question> {
+    match approval_asked(task) {
+        // An agent of ours is no person, even through its shell.
+        Some(question) if Child::enclosing()?.is_none() => answer_approval(task, question, text),
+        _ => respond(task, text),
+    }
+}
+
+/// The question that the task's view shows, if that asks or has asked for approval.
+fn approval_asked(task: &FoundTask) -> Option<&Question> {
+    let shown = task.view.question.as_ref()?;
+    task.dir.approval_path(&shown.id).exists().then_some(shown)
+}
+
+fn answer_approval(task: &FoundTask, question: &Question, text: String) -> Result<Question> {
+    check_text(&text)?;
+    let answer = Answer {
+        id: Id::random(),
+        text,
+    };
+    if Consent::of(&answer).is_none() {
+        let message = format!("task {} waits for a yes or a no", quoted(&task.view.name));
+        return Err(Error::new(Code::Usage, message)
+            .hint("answer `yes` alone, or `no` with a reason if you like"));
+    }
+    let request = Request::Approve {
+        order: task.record.order,
+        question: question.id.clone(),
+        answer: answer.clone(),
+    };
+    request::submit(&task.run_dir, &request)?;
+    Ok(Question {
+        answer: Some(answer),
+        ..question.clone()
+    })
+}
+
+/// Answers the task's oldest open question, and returns it. It refuses an approval, since the caller may be an agent.
 pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
     check_text(&text)?;
+    if approval_asked(task).is_some() {
+        let name = quoted(&task.view.name);
+        let message = format!("task {name} waits for a person's approval, which no agent can give");
+        let hint = format!(
+            "show its question to the user, who answers in `watch` or with `herdr-subagents respond {} yes`",
+            task.address()
+        );
+        return Err(Error::new(Code::Forbidden, message).hint(hint));
+    }
     let Some(question) = &task.view.question else {
         let error = task.wrong_state(format!("is {} and has no open question", task.view.status));
         return Err(error.hint(
@@ -134,7 +184,7 @@ fn check_takes_messages(task: &FoundTask) -> Result<()> {
         );
         return Err(Error::new(Code::Unsupported, message).hint(hint));
     }
-    if task.view.status == TaskStatus::Queued {
+    if matches!(task.record.state, TaskState::Queued { .. }) {
         return Err(task
             .wrong_state("has not started yet")
             .hint("steer it once it is running"));

@@ -1,5 +1,6 @@
 //! One function for each thing that a user can do. They return data; front ends print it.
 
+pub mod add;
 pub mod audit;
 mod branches;
 pub mod cancel;
@@ -16,7 +17,11 @@ pub mod merge;
 pub mod message;
 pub mod mission;
 pub mod open;
+pub mod pause;
+mod request;
 pub mod results;
+pub mod resume;
+mod retry_choice;
 pub mod run_list;
 pub mod schedule;
 pub mod setup;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::start::{self, Overrides, Source, StartRequest};
-use super::{Context, launch};
+use super::{Context, resume};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::run::{FORMAT_VERSION, Parent, RunStatus};
@@ -188,7 +188,7 @@ fn act_on(context: &Context, store: &RecordStore<Schedule>, schedule: &Schedule)
     });
     let (action, reason) = match last_run {
         Some(run) if run.status == RunStatus::Interrupted => {
-            launch::resume(&context, run.id.as_str(), &Overrides::default())?.detach()?;
+            resume::take_up(&context, run.id.as_str(), &Overrides::default())?.detach()?;
             store.save(&schedule.name, &updated)?;
             let reason = "its last run had been interrupted";
             (DueAction::Resumed, Some(reason.into()))

@@ -64,9 +64,14 @@ impl Source {
 
     /// One task. With no other task to name, braces in it are placeholders only if there are arguments.
     pub fn prompt(prompt: &str, agent: Option<&str>, has_placeholders: bool) -> Self {
-        let document = Node::from_json(&serde_json::json!({ "prompt": prompt, "agent": agent }), 1);
+        let fields = serde_json::json!({ "prompt": prompt, "agent": agent });
+        Self::one_task(&fields, has_placeholders)
+    }
+
+    /// One task with these fields, which came as flags.
+    pub fn one_task(fields: &serde_json::Value, has_placeholders: bool) -> Self {
         let content = Content::Tasks {
-            document,
+            document: Node::from_json(fields, 1),
             has_placeholders,
         };
         Self::new("--prompt", content)

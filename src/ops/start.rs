@@ -19,7 +19,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::{
-    Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord,
+    Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord, TaskFlags,
 };
 use crate::model::spec::{DefaultFlags, TaskSpec};
 use crate::model::task::TaskRecord;
@@ -45,6 +45,9 @@ pub struct Overrides {
     pub fail_fast: bool,
     pub deadline: Option<Millis>,
     pub max_cost: Option<f64>,
+    /// Each bound that it has replaces the run's.
+    pub budget: Budget,
+    pub wait_for_limits: Option<Millis>,
     pub unattended: bool,
     pub mission: Option<String>,
     /// Only a new run takes these.
@@ -69,6 +72,9 @@ impl Overrides {
         options.fail_fast |= self.fail_fast;
         options.unattended |= self.unattended;
         options.max_cost = self.max_cost.or(options.max_cost);
+        options.budget.cost = self.budget.cost.or(options.budget.cost);
+        options.budget.tokens = self.budget.tokens.or(options.budget.tokens);
+        options.wait_for_limits = self.wait_for_limits.or(options.wait_for_limits);
         if let Some(deadline) = self.deadline {
             options.deadline = Some(deadline.after(now()));
         }
@@ -171,9 +177,13 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
         .or(source.label)
         .or(first_task)
         .unwrap_or("script".into());
-    set_concurrency(&mut run, plan.concurrency);
+    set_concurrency(&mut run, plan.concurrency, &settings);
     run.options.budget = plan.budget;
     run.options.args = args;
+    run.task_flags = TaskFlags {
+        defaults: overrides.defaults.clone(),
+        model: overrides.model.clone(),
+    };
     overrides.apply(&mut run);
     let warnings = settings
         .warnings
@@ -236,8 +246,9 @@ pub fn start(context: &Context, planned: Planned) -> Result<RunHandle> {
     launch::create(context, new)
 }
 
-pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency) {
+pub(super) fn set_concurrency(run: &mut RunRecord, concurrency: Concurrency, settings: &Settings) {
     run.requested_concurrency = concurrency.requested;
+    run.slots = Some(concurrency.requested.min(settings.max_concurrency));
     run.effective_concurrency = concurrency.effective;
 }
 
@@ -252,7 +263,11 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
         started_at: now(),
         completed_at: None,
         requested_concurrency: 1,
+        slots: Some(1),
         effective_concurrency: 1,
+        paused: false,
+        provider_limits: Vec::new(),
+        task_flags: TaskFlags::default(),
         task_count: 0,
         parent_run_id: None,
         mission: None,
@@ -272,7 +287,8 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
             deadline: None,
             budget: Budget::default(),
             max_cost: None,
-            unattended: false,
+            wait_for_limits: None,
+            unattended: Child::enclosing()?.is_some_and(|parent| parent.spec.unattended),
             args: BTreeMap::new(),
             timeouts: settings.timeouts,
             ceilings,

@@ -17,6 +17,11 @@ impl Scheduler {
         }
         while let Some(index) = self.next_to_start() {
             self.ready.remove(index, &self.tasks[index].job.checkout);
+            if let Some(until) = self.held_until(index, 0, now) {
+                self.backing_off.insert((until, index));
+                self.discard_standby(index);
+                continue;
+            }
             self.occupy(index);
             let was_waiting = self.standby.remove(&index);
             self.effects.push(if was_waiting {
@@ -25,7 +30,38 @@ impl Scheduler {
                 SchedulerEffect::Launch(index)
             });
         }
-        self.keep_standbys();
+        self.tell_of_turns();
+        self.keep_standbys(now);
+    }
+
+    /// The end of the hold on the task's provider, or with `fallback` 1, on that of its next fallback.
+    pub(super) fn held_until(&self, index: TaskIndex, fallback: usize, now: Time) -> Option<Time> {
+        let provider = self.tasks[index].job.providers.get(fallback)?;
+        let until = self.held_providers.get(provider)?;
+        (*until > now).then_some(*until)
+    }
+
+    /// Live tasks go on if there are now too many, and agents that wait for a slot do not.
+    pub(super) fn set_concurrency(&mut self, concurrency: usize) {
+        self.concurrency = concurrency;
+        let surplus: Vec<_> = self.standby.iter().copied().skip(concurrency).collect();
+        for index in surplus {
+            self.discard_standby(index);
+        }
+    }
+
+    /// Call it once all that can start has started.
+    fn tell_of_turns(&mut self) {
+        if self.active >= self.concurrency {
+            return;
+        }
+        let waiting: Vec<_> = self.ready.firsts().collect();
+        for index in waiting {
+            if !self.leaving.contains(&index) && !self.occupancy(index).has_told_of_turns {
+                self.occupancy_mut(index).has_told_of_turns = true;
+                self.effects.push(SchedulerEffect::TakesTurns(index));
+            }
+        }
     }
 
     /// The first ready task that may run. One that must wait for its checkout keeps later
@@ -43,7 +79,7 @@ impl Scheduler {
     }
 
     /// Boots the agents next in line, one for each task that is under way. Sooner, they would slow its own start.
-    fn keep_standbys(&mut self) {
+    fn keep_standbys(&mut self, now: Time) {
         let stale: Vec<_> = self
             .standby
             .iter()
@@ -58,7 +94,9 @@ impl Scheduler {
             let job = &self.tasks[index].job;
             let has_room = self.standby.len() + self.leaving.len()
                 < self.under_way.len().min(self.concurrency);
-            let may_wait = job.can_prestart && !self.writer_goes_first(index);
+            let may_wait = job.can_prestart
+                && !self.writer_goes_first(index)
+                && self.held_until(index, 0, now).is_none();
             if has_room && may_wait && !self.leaving.contains(&index) && self.standby.insert(index)
             {
                 self.effects.push(SchedulerEffect::Prestart(index));

@@ -50,25 +50,42 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn settle_external(&mut self, index: TaskIndex, outcome: Outcome) {
+    /// A fallback that another provider serves need not wait.
+    pub(super) fn attempt_limited(&mut self, index: TaskIndex, ending: Ending, now: Time) {
         let task = &self.tasks[index];
-        if task.job.is_external && task.phase == Phase::Queued {
+        let can_fall_back = task.job.fallbacks_left > 0 && self.held_until(index, 1, now).is_none();
+        if can_fall_back || self.budget_spent || task.phase != (Phase::Active { stopping: None }) {
+            return self.attempt_ended(index, ending, now);
+        }
+        self.vacate(index);
+        self.requeue(index, RequeueReason::Limit, now);
+    }
+
+    /// Settles an external task, or one that awaits its approval.
+    pub(super) fn settle_unlaunched(&mut self, index: TaskIndex, outcome: Outcome) {
+        let task = &self.tasks[index];
+        let is_waiting = task.job.is_external || self.awaiting_approval.contains(&index);
+        if is_waiting && task.phase == Phase::Queued {
             self.settle(index, outcome);
         }
     }
 
     fn another_try(&mut self, index: TaskIndex, failure: &Failure) -> Option<RequeueReason> {
         let task = &mut self.tasks[index];
-        // The agent gave up on purpose, or the work is done and only its copy is missing. Doing it again mends neither.
+        // The agent gave up on purpose, the work is done and only its copy is missing, or nothing is left to spend.
+        // Doing it again mends none of these.
         let is_final = matches!(
             failure.error_kind,
-            ErrorKind::Reported | ErrorKind::OutputFailed
+            ErrorKind::Reported | ErrorKind::OutputFailed | ErrorKind::Budget
         );
         if self.budget_spent || is_final {
             return None;
         }
         if failure.error_kind == ErrorKind::ProviderError && task.job.fallbacks_left > 0 {
             task.job.fallbacks_left -= 1;
+            if !task.job.providers.is_empty() {
+                task.job.providers.remove(0);
+            }
             return Some(RequeueReason::Fallback);
         }
         task.job.retries_left = task.job.retries_left.checked_sub(1)?;
@@ -85,12 +102,16 @@ impl Scheduler {
         if self.budget_spent {
             return self.settle(index, over_budget());
         }
-        if let RequeueReason::Retry { after } = again {
-            self.backing_off.insert((after.after(now), index));
+        self.effects.push(SchedulerEffect::Requeue(index, again));
+        let not_before = match again {
+            RequeueReason::Retry { after } => Some(after.after(now)),
+            _ => self.held_until(index, 0, now),
+        };
+        if let Some(time) = not_before {
+            self.backing_off.insert((time, index));
         } else {
             self.make_ready(index);
         }
-        self.effects.push(SchedulerEffect::Requeue(index, again));
     }
 
     pub(super) fn stop_run(&mut self, cause: StopCause) {
@@ -192,6 +213,7 @@ impl Scheduler {
     fn record(&mut self, index: TaskIndex, outcome: Outcome) {
         self.discard_standby(index);
         self.ready.remove(index, &self.tasks[index].job.checkout);
+        self.awaiting_approval.remove(&index);
         self.backing_off.retain(|(_, waiting)| *waiting != index);
         self.occupancy_mut(index).unsettled_writers.remove(&index);
         self.tasks[index].phase = Phase::Settled {
@@ -221,6 +243,7 @@ fn cancelled(cause: StopCause) -> Outcome {
 fn stopped_in_flight(cause: StopCause) -> Outcome {
     match cause {
         StopCause::Deadline => Outcome::Failed(Failure::new(ErrorKind::Timeout, cause.reason())),
+        StopCause::MaxCost => Outcome::Failed(Failure::new(ErrorKind::Budget, cause.reason())),
         _ => cancelled(cause),
     }
 }

@@ -31,6 +31,10 @@ pub struct Job {
     /// It is never launched and takes no slot. [`SchedulerEffect::Due`] says when its needs are met, and
     /// [`SchedulerEvent::Settle`] gives it its outcome. A stop or a failed need settles it like any queued task.
     pub is_external: bool,
+    /// Each of its attempts waits for [`SchedulerEvent::Approved`].
+    pub needs_approval: bool,
+    /// Who serves its model, followed by who serves each fallback that is left. A command has none.
+    pub providers: Vec<String>,
     pub arrival: Arrival,
 }
 
@@ -50,10 +54,17 @@ pub enum Arrival {
 #[derive(Debug, Clone)]
 pub enum SchedulerEvent {
     Admit(Vec<Job>),
-    /// No more tasks will come.
+    /// The run may finish once its tasks have settled.
     Close,
     /// Starts nothing until further notice, and leaves the queue as it is.
     Hold(bool),
+    SetConcurrency(usize),
+    /// Starts no task of this provider before this time.
+    HoldProvider(String, Time),
+    /// The answer to [`SchedulerEffect::SeekApproval`], if it is a yes. Any other is a [`SchedulerEvent::Settle`].
+    Approved(TaskIndex),
+    /// Like [`SchedulerEvent::Ended`], for an attempt that met a limit of its provider. It costs no retry.
+    Limited(TaskIndex, Ending),
     /// The attempt is past its start, so another agent may boot beside it.
     UnderWay(TaskIndex),
     /// The attempt's processes are gone and its changes are saved.
@@ -86,10 +97,14 @@ pub enum SchedulerEffect {
     Discard(TaskIndex),
     /// The needs of an external task are met. This comes even while the run is held.
     Due(TaskIndex),
+    /// The task could start but for its approval. This comes even while the run is held.
+    SeekApproval(TaskIndex),
+    /// A slot is free, and the task must leave it so because of a writer in its checkout. This comes once a checkout.
+    TakesTurns(TaskIndex),
     Stop(TaskIndex, StopCause),
     Requeue(TaskIndex, RequeueReason),
     Settle(TaskIndex, Outcome),
-    /// Every task has settled, and no more will come.
+    /// Every task has settled. It comes again after any that are admitted later.
     Finish,
 }
 
@@ -98,6 +113,7 @@ pub enum SchedulerEffect {
 pub enum RequeueReason {
     Retry { after: Millis },
     Fallback,
+    Limit,
     Redo,
     Lost,
 }
@@ -124,6 +140,7 @@ struct Occupancy {
     active: usize,
     writing: bool,
     unsettled_writers: BTreeSet<TaskIndex>,
+    has_told_of_turns: bool,
 }
 
 /// The queue and the slots of one run. [`Scheduler::step`] is the only way to change it.
@@ -135,6 +152,9 @@ pub struct Scheduler {
     ready: ReadyQueue,
     /// Queued tasks that wait out the pause before a retry, each with the time at which that ends.
     backing_off: BTreeSet<(Time, TaskIndex)>,
+    awaiting_approval: BTreeSet<TaskIndex>,
+    /// The time until which each provider is held. Its tasks wait for that among those that are backing off.
+    held_providers: HashMap<String, Time>,
     under_way: BTreeSet<TaskIndex>,
     unsaved: BTreeSet<TaskIndex>,
     standby: BTreeSet<TaskIndex>,
@@ -166,11 +186,21 @@ impl Scheduler {
             SchedulerEvent::Admit(jobs) => self.admit(jobs),
             SchedulerEvent::Close => self.closed = true,
             SchedulerEvent::Hold(held) => self.held = held,
+            SchedulerEvent::SetConcurrency(concurrency) => self.set_concurrency(concurrency),
+            SchedulerEvent::HoldProvider(provider, until) => {
+                self.held_providers.insert(provider, until);
+            }
+            SchedulerEvent::Approved(index) => {
+                if self.awaiting_approval.remove(&index) {
+                    self.ready.insert(index, &self.tasks[index].job.checkout);
+                }
+            }
+            SchedulerEvent::Limited(index, ending) => self.attempt_limited(index, ending, now),
             SchedulerEvent::UnderWay(index) => self.got_under_way(index),
             SchedulerEvent::Ended(index, ending) => self.attempt_ended(index, ending, now),
             SchedulerEvent::Lost(index) => self.attempt_lost(index, now),
             SchedulerEvent::StandbyGone(index) => self.standby_gone(index),
-            SchedulerEvent::Settle(index, outcome) => self.settle_external(index, outcome),
+            SchedulerEvent::Settle(index, outcome) => self.settle_unlaunched(index, outcome),
             SchedulerEvent::StopRun(cause) => self.stop_run(cause),
             SchedulerEvent::StopTask(index, cause) => self.stop_task(index, cause),
             SchedulerEvent::BudgetSpent => self.spend_budget(),
@@ -192,7 +222,14 @@ impl Scheduler {
         self.backing_off.first().map(|(time, _)| *time)
     }
 
+    /// False once a new task could only be cancelled or skipped.
+    pub fn starts_more(&self) -> bool {
+        self.stopping.is_none() && !self.budget_spent
+    }
+
     fn admit(&mut self, jobs: Vec<Job>) {
+        // Tasks may be added to a run that had nothing left to do.
+        self.finished = false;
         let first = self.tasks.len();
         for (index, job) in (first..).zip(jobs) {
             let phase = match job.arrival {
@@ -259,6 +296,9 @@ impl Scheduler {
         let job = &self.tasks[index].job;
         if job.is_external {
             self.effects.push(SchedulerEffect::Due(index));
+        } else if job.needs_approval {
+            self.awaiting_approval.insert(index);
+            self.effects.push(SchedulerEffect::SeekApproval(index));
         } else {
             self.ready.insert(index, &job.checkout);
         }

@@ -18,6 +18,8 @@ fn job(writes: bool) -> Job {
         fallbacks_left: 0,
         can_prestart: false,
         is_external: false,
+        needs_approval: false,
+        providers: Vec::new(),
         arrival: Arrival::Queued,
     }
 }
@@ -95,6 +97,14 @@ impl ObservedRun {
 
     fn apply(&mut self, effect: SchedulerEffect) {
         match effect {
+            SchedulerEffect::SeekApproval(index) => assert!(self.jobs[index].needs_approval),
+            SchedulerEffect::TakesTurns(index) => {
+                let shares =
+                    |other: &&usize| self.jobs[**other].checkout == self.jobs[index].checkout;
+                let mut rivals = self.active.iter().filter(shares);
+                assert!(rivals.any(|other| self.jobs[*other].writes || self.jobs[index].writes));
+                assert!(self.active.len() < self.concurrency);
+            }
             SchedulerEffect::Launch(index) => {
                 self.check_start(index);
                 self.active.insert(index);
@@ -122,7 +132,7 @@ impl ObservedRun {
                 let left = match reason {
                     RequeueReason::Retry { .. } => &mut job.retries_left,
                     RequeueReason::Fallback => &mut job.fallbacks_left,
-                    RequeueReason::Redo | RequeueReason::Lost => return,
+                    RequeueReason::Redo | RequeueReason::Lost | RequeueReason::Limit => return,
                 };
                 *left = left.checked_sub(1).expect("none was left");
             }

@@ -12,7 +12,8 @@ use crate::model::id::Id;
 use crate::model::landing::LandingRecord;
 use crate::model::limits;
 use crate::model::pane::Pane;
-use crate::model::run::{FORMAT_VERSION, Request, RequestReply, RunRecord};
+use crate::model::request::{Request, RequestReply};
+use crate::model::run::{FORMAT_VERSION, RunRecord};
 use crate::model::task::TaskRecord;
 use crate::process::lock;
 
@@ -61,6 +62,11 @@ impl RunDir {
 
     pub fn lock_path(&self) -> PathBuf {
         self.0.join("lock")
+    }
+
+    /// Held by whoever is adding tasks.
+    pub fn add_lock_path(&self) -> PathBuf {
+        self.0.join("add.lock")
     }
 
     pub fn events_path(&self) -> PathBuf {
@@ -194,6 +200,13 @@ impl RunDir {
             .filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".json"))
             .map(str::to_owned)
             .collect()
+    }
+
+    /// Whether a [`Request::Change`] is still to be carried out.
+    pub fn has_unanswered_change(&self) -> bool {
+        let keys = self.request_keys();
+        keys.iter()
+            .any(|key| key.starts_with(Request::CHANGE_PREFIX))
     }
 
     /// A request that this release does not know is an error with [`Code::Unsupported`].

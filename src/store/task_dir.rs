@@ -6,6 +6,7 @@ use super::files::{self, Durability};
 use super::provenance::Provenance;
 use super::{AttemptDir, RunDir};
 use crate::model::error::Result;
+use crate::model::id::Id;
 use crate::model::task::TaskRecord;
 
 /// A task's folder: its record, the report that settled it, and its attempts.
@@ -45,6 +46,11 @@ impl TaskDir {
     /// The conversation that the task starts from, when it does not start afresh.
     pub fn context_path(&self) -> PathBuf {
         self.0.join("context.jsonl")
+    }
+
+    /// The whole of the launch that the approval with this question is about.
+    pub fn approval_path(&self, question: &Id) -> PathBuf {
+        self.0.join(format!("approval-{}.md", question.short()))
     }
 
     /// The task's record, to act on. Its paths are resolved against the project in which it is found, and one that came

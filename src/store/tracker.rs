@@ -12,6 +12,7 @@ use crate::model::event::Event;
 use crate::model::limits;
 use crate::model::run::{RunRecord, RunStatus};
 use crate::model::task::TaskStatus;
+use crate::model::time::now;
 use crate::model::usage::Usage;
 use crate::model::view::{Damage, RunView, TaskView};
 
@@ -73,6 +74,11 @@ impl Tracker {
         self.task_dirs.get(self.index_of(order)?)
     }
 
+    /// The task with the number `order`.
+    pub fn task(&self, order: usize) -> Option<&TaskView> {
+        self.view.tasks.get(self.index_of(order)?)
+    }
+
     /// The tasks that have begun and not settled, in order.
     pub fn active_tasks(&self) -> impl Iterator<Item = &TaskView> {
         self.active.iter().map(|index| &self.view.tasks[*index])
@@ -102,6 +108,13 @@ impl Tracker {
         }
         self.view.value = record.value.clone();
         self.view.error = record.error.clone();
+        self.view.paused = record.paused;
+        self.view
+            .provider_limits
+            .clone_from(&record.provider_limits);
+        self.view
+            .provider_limits
+            .retain(|limit| limit.until > now());
         self.view.requested_concurrency = record.requested_concurrency;
         self.view.effective_concurrency = record.effective_concurrency;
         let active_usage = Usage::total(self.active_tasks().map(usage_in_this_run));
@@ -210,7 +223,8 @@ impl Tracker {
 
     fn name_unmet_needs(&mut self, index: usize) {
         let task = &mut self.view.tasks[index];
-        if task.status != TaskStatus::Queued {
+        // A task that is still to be carried over waits for its own run, whatever it needs.
+        if task.status != TaskStatus::Queued || task.carried_from.is_some() {
             return;
         }
         task.waiting_for = self.needs.unmet(index);

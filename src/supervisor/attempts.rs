@@ -82,6 +82,14 @@ impl LiveAttempts {
         unstopped.map(|attempt| attempt.task).collect()
     }
 
+    /// The tasks whose attempts have a slot, are still to get their go, and have not been told to stop.
+    pub fn starting_tasks(&self) -> Vec<TaskIndex> {
+        let starting = self
+            .unended()
+            .filter(|attempt| attempt.phase == AttemptPhase::Starting && attempt.stop.is_none());
+        starting.map(|attempt| attempt.task).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_key.is_empty()
     }

@@ -5,14 +5,16 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::admission::{TaskBatch, TaskOrigin};
+use super::approval::{self, Clearance};
 use super::attempts::{AttemptPhase, LiveAttempts};
 use super::driver::{DriverRequest, RunLink};
 use super::fan_out::{DueGroups, GroupNews};
+use super::follow::FollowNews;
 use super::intake::{Admission, AdmissionSource, Intake, WrittenAdmission};
 use super::ledger::RunLedger;
 use super::news::news;
 use super::requests::RequestReader;
-use super::{SupervisorEvent, SupervisorSender};
+use super::{SupervisorEvent, SupervisorSender, addition, provider_limits};
 use crate::executor::{
     self, AttemptControl, AttemptEvent, AttemptKey, Executor, ExecutorEvent, ReadyAttempt,
     StartMode,
@@ -20,10 +22,12 @@ use crate::executor::{
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::{Code, Error, Result};
 use crate::model::event::EventKind;
-use crate::model::run::{Request, RequestReply, RunRecord};
-use crate::model::task::{Changes, ErrorKind, Failure, Outcome};
+use crate::model::request::{Addition, Request, RunChange};
+use crate::model::run::RunRecord;
+use crate::model::task::{Changes, ErrorKind, Failure, Outcome, TaskRecord};
 use crate::model::text::{one_line, tally};
 use crate::model::time::{Time, now};
+use crate::model::usage::{Budget, Usage};
 use crate::process::cancel::CancelToken;
 use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
 use crate::store::{RunDir, files};
@@ -50,6 +54,12 @@ pub struct Supervisor {
     interrupt: CancelToken,
     /// The driver has asked that the run should not settle yet.
     is_held_open: bool,
+    /// The scheduler has heard all that happened under earlier supervisors, and so has the driver.
+    is_caught_up: bool,
+    /// The run was cancelled or its deadline has passed, so it ends even if it is paused.
+    must_end: bool,
+    /// The run has reached its `--max-cost`.
+    is_out_of_money: bool,
 }
 
 /// Whether this supervisor starts attempts.
@@ -93,7 +103,7 @@ impl Supervisor {
         let recorded = TaskBatch::recorded(&dir, &run)?;
         let is_driven = run.is_driven();
         let mut supervisor = Self {
-            scheduler: Scheduler::new(run.effective_concurrency.max(1), run.options.fail_fast),
+            scheduler: Scheduler::new(run.slots(), run.options.fail_fast),
             // Nothing starts until the scheduler has heard all that happened while nobody listened.
             pending_events: VecDeque::from([SchedulerEvent::Hold(true)]),
             attempts: LiveAttempts::default(),
@@ -112,14 +122,21 @@ impl Supervisor {
             was_interrupted: false,
             interrupt: CancelToken::default(),
             is_held_open: false,
+            is_caught_up: false,
+            must_end: false,
+            is_out_of_money: false,
             ledger: RunLedger::open(dir, run)?,
         };
         supervisor.admit(recorded)?;
         for index in 0..supervisor.ledger.tasks().len() {
             supervisor.attach(index)?;
         }
-        supervisor.read_requests();
-        supervisor.check_budget();
+        for limit in supervisor.ledger.run().provider_limits.clone() {
+            let hold = SchedulerEvent::HoldProvider(limit.provider, limit.until);
+            supervisor.pending_events.push_back(hold);
+        }
+        supervisor.read_requests()?;
+        supervisor.check_budget(None);
         if !is_driven {
             supervisor.pending_events.push_back(SchedulerEvent::Close);
         }
@@ -128,6 +145,10 @@ impl Supervisor {
             supervisor.release_hold();
         }
         Ok(supervisor)
+    }
+
+    pub fn tasks(&self) -> &[TaskRecord] {
+        self.ledger.tasks()
     }
 
     /// Lets the supervisor learn of an interrupt while it is too busy to take the event.
@@ -171,10 +192,23 @@ impl Supervisor {
         {
             return Ok(());
         }
-        let batch = match written.batch {
+        let checked = written.batch.and_then(|batch| {
+            addition::check_names_are_free(batch.tasks(), self.ledger.tasks())?;
+            if let AdmissionSource::Request(..) = written.source {
+                self.check_takes_additions()?;
+            }
+            Ok(batch)
+        });
+        let batch = match checked {
             Ok(batch) => batch,
             Err(error) => return self.on_admitted(written.source, Err(error)),
         };
+        if let AdmissionSource::Request(_, args) = &written.source {
+            self.ledger.add_args(args)?;
+        }
+        if self.phase == RunPhase::Settled {
+            self.phase = RunPhase::Working;
+        }
         let first = self.ledger.tasks().len();
         self.admit(batch)?;
         for notice in written.notices {
@@ -190,22 +224,143 @@ impl Supervisor {
         admitted: Result<Range<TaskIndex>>,
     ) -> Result<()> {
         match source {
-            AdmissionSource::Request(key) => {
-                let reply = match admitted {
-                    Ok(_) => RequestReply::Accepted,
-                    Err(error) => RequestReply::Refused { error },
-                };
-                self.ledger.dir().set_reply(&key, &reply);
-            }
+            AdmissionSource::Request(key, _) => self.requests.conclude(&key, admitted.map(drop)),
+            AdmissionSource::FollowedGroup(record) => match admitted {
+                Ok(_) => self.carry_over(*record),
+                Err(error) if error.code == Code::Io => return Err(error),
+                Err(error) => self.give_up_following(record.order - 1, &error),
+            },
             AdmissionSource::Expansion(group) => match admitted {
                 Ok(_) => self.groups.note_admission(group),
                 // Records that cannot be written are not the task's fault, so the run is left for `resume`.
                 Err(error) if error.code == Code::Io => return Err(error),
+                // An `add` has taken one of the names meanwhile, so the items are named again.
+                Err(error) if error.code == Code::WrongState => {
+                    self.groups.add(group, &self.ledger)
+                }
                 Err(error) => {
                     self.fail_group(group, Failure::new(ErrorKind::LaunchFailed, error.message));
                 }
             },
         }
+        Ok(())
+    }
+
+    fn check_takes_additions(&self) -> Result<()> {
+        let is_open = matches!(self.phase, RunPhase::Working | RunPhase::Settled);
+        if is_open && self.scheduler.starts_more() {
+            return Ok(());
+        }
+        let id = self.ledger.run().id.short();
+        let message = format!("run {id} is coming to its end, and starts no more tasks");
+        Err(Error::new(Code::WrongState, message).hint("`run` starts them in a run of their own"))
+    }
+
+    fn on_addition(&mut self, key: String, mut added: Addition) {
+        if addition::is_admitted(&added, self.ledger.tasks()) {
+            return self.requests.conclude(&key, Ok(()));
+        }
+        let checked = self.check_takes_additions();
+        if let Err(refusal) = checked.and_then(|()| addition::check_args(&added, self.ledger.run()))
+        {
+            return self.requests.conclude(&key, Err(refusal));
+        }
+        // What an agent may ask for was checked by the `add` that resolved the tasks.
+        self.take_in(Admission {
+            origin: TaskOrigin::User,
+            source: AdmissionSource::Request(key, std::mem::take(&mut added.args)),
+            tasks: addition::new_tasks(added),
+            notices: Vec::new(),
+        });
+    }
+
+    fn on_change(&mut self, key: &str, change: &RunChange) -> Result<()> {
+        if self.must_end
+            || matches!(
+                self.phase,
+                RunPhase::RetiringWorktrees | RunPhase::Finishing
+            )
+        {
+            let message = format!("run {} is coming to its end", self.ledger.run().id.short());
+            self.requests
+                .conclude(key, Err(Error::new(Code::WrongState, message)));
+            return Ok(());
+        }
+        self.ledger.change(change)?;
+        if self.ledger.run().paused {
+            self.call_off_launches();
+        }
+        // A pause takes hold before more slots could be filled.
+        self.update_hold();
+        let slots = self.ledger.run().slots();
+        self.pending_events
+            .push_back(SchedulerEvent::SetConcurrency(slots));
+        self.requests.conclude(key, Ok(()));
+        Ok(())
+    }
+
+    fn on_follow_news(&mut self, news: FollowNews) -> Result<()> {
+        match news {
+            FollowNews::Settled { record, items } => {
+                let is_awaited = self.ledger.tasks()[record.order - 1].outcome().is_none();
+                let has_items = !self.ledger.members_of(&record.spec.name).is_empty();
+                if items.is_empty() || has_items || !is_awaited {
+                    self.carry_over(*record);
+                } else {
+                    self.take_in(Admission {
+                        origin: TaskOrigin::User,
+                        tasks: items,
+                        notices: Vec::new(),
+                        source: AdmissionSource::FollowedGroup(record),
+                    });
+                }
+            }
+            FollowNews::Lost(index, error) => self.give_up_following(index, &error),
+            FollowNews::Interrupted(source) => {
+                let id = source.short();
+                self.ledger.notice(format!(
+                    "this run waits for tasks of run {id}, which is interrupted; `herdr-subagents resume {id}` goes on with it"
+                ))?;
+            }
+            FollowNews::Fault(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Settles a followed task as it has settled in its own run.
+    fn carry_over(&mut self, record: TaskRecord) {
+        let index = record.order - 1;
+        let Some(outcome) = record.outcome().cloned() else {
+            return;
+        };
+        if record.is_completed() && record.unsaved().is_some() {
+            self.pending_events
+                .push_back(SchedulerEvent::Unsaved(index));
+        }
+        self.ledger.stop_following(index, Some(record));
+        self.pending_events
+            .push_back(SchedulerEvent::Settle(index, outcome));
+    }
+
+    fn give_up_following(&mut self, index: TaskIndex, error: &Error) {
+        let message =
+            format!("its outcome cannot be had from the run that it was left in: {error}");
+        let outcome = Outcome::Skipped(Failure::new(ErrorKind::DependencyFailed, message));
+        self.ledger.stop_following(index, None);
+        self.pending_events
+            .push_back(SchedulerEvent::Settle(index, outcome));
+    }
+
+    fn seek_approval(&mut self, index: TaskIndex) -> Result<()> {
+        if self.ledger.tasks()[index].outcome().is_some() {
+            return Ok(());
+        }
+        let event = match approval::seek(&mut self.ledger, index)? {
+            Clearance::Given => SchedulerEvent::Approved(index),
+            Clearance::Denied(outcome) => SchedulerEvent::Settle(index, outcome),
+            Clearance::Awaited => return Ok(()),
+        };
+        self.pending_events.push_back(event);
         Ok(())
     }
 
@@ -249,6 +404,9 @@ impl Supervisor {
     /// Hands the executor whatever attempt of this task an earlier supervisor left.
     fn attach(&mut self, index: TaskIndex) -> Result<()> {
         let task = &self.ledger.tasks()[index];
+        if task.follows.is_some() {
+            return Ok(());
+        }
         let dir = self.ledger.live_attempt_dir(index);
         let slot = || executor::recorded_slot(&dir);
         if task.is_running() {
@@ -286,14 +444,15 @@ impl Supervisor {
     pub fn handle(&mut self, event: SupervisorEvent) -> Result<()> {
         match event {
             SupervisorEvent::Tick => {
-                self.read_requests();
+                self.read_requests()?;
                 self.check_deadline();
                 self.pending_events.push_back(SchedulerEvent::Tick);
             }
-            SupervisorEvent::RequestsChanged => self.read_requests(),
+            SupervisorEvent::RequestsChanged => self.read_requests()?,
             SupervisorEvent::Interrupt => self.on_interrupt()?,
             SupervisorEvent::Driver(request) => self.on_driver_request(request)?,
             SupervisorEvent::Group(group, news) => self.on_group_news(group, news)?,
+            SupervisorEvent::Followed(news) => self.on_follow_news(news)?,
             SupervisorEvent::Written(written) => self.on_written(written)?,
             SupervisorEvent::Executor(ExecutorEvent::Attempt(key, event)) => {
                 self.on_attempt_event(key, event)?;
@@ -315,7 +474,7 @@ impl Supervisor {
         let is_only_waiting =
             self.retirements == 0 && self.intake.is_idle() && self.groups.is_idle();
         let is_quiet = is_only_waiting && self.attempts.is_empty();
-        if self.phase == RunPhase::Settled && is_quiet && !self.is_held_open {
+        if self.phase == RunPhase::Settled && is_quiet && !self.is_kept_open() {
             let worktrees = self.ledger.worktrees();
             if worktrees.is_empty() {
                 self.phase = RunPhase::Finishing;
@@ -330,6 +489,7 @@ impl Supervisor {
                 self.finish()?;
                 Ok(Progression::Done)
             }
+            (RunPhase::Settled, Launching::Never) if is_quiet => Ok(Progression::Done),
             (RunPhase::Settled | RunPhase::RetiringWorktrees, _) => Ok(Progression::Waiting),
             (_, Launching::Halted(fault)) if is_quiet => Err(fault.clone()),
             (_, Launching::Never) if is_only_waiting && self.attempts.are_all_working() => {
@@ -337,6 +497,11 @@ impl Supervisor {
             }
             _ => Ok(Progression::Waiting),
         }
+    }
+
+    /// Whether the run stays as it is even though all of its tasks have settled. A paused one may still get more.
+    fn is_kept_open(&self) -> bool {
+        self.is_held_open || self.ledger.run().paused && !self.must_end
     }
 
     /// After a failure: Ctrl-C must stop the children even though nothing of that can be recorded.
@@ -385,9 +550,18 @@ impl Supervisor {
 
     fn carry_out(&mut self, effect: SchedulerEffect) -> Result<()> {
         match effect {
-            SchedulerEffect::Launch(index) => self.start(index, StartMode::Now),
+            SchedulerEffect::Launch(index) => self.launch(index)?,
             SchedulerEffect::Prestart(index) => self.start(index, StartMode::Standby),
             SchedulerEffect::Promote(index) => self.promote(index)?,
+            SchedulerEffect::SeekApproval(index) => self.seek_approval(index)?,
+            SchedulerEffect::TakesTurns(index) => {
+                let checkout = self.ledger.tasks()[index].spec.checkout.display();
+                self.ledger.notice(format!(
+                    "a writer has {checkout} to itself, so tasks take turns there while slots are free; with \"worktree\": true, writers run side by side"
+                ))?;
+            }
+            // Its follower is watching for it already.
+            SchedulerEffect::Due(index) if self.ledger.tasks()[index].follows.is_some() => {}
             SchedulerEffect::Due(index) => self.groups.add(index, &self.ledger),
             SchedulerEffect::Discard(index) => self.stop(index, StopCause::TaskCancelled),
             SchedulerEffect::Stop(index, cause) => self.stop(index, cause),
@@ -402,6 +576,17 @@ impl Supervisor {
                 }
             }
             SchedulerEffect::Finish => self.phase = RunPhase::Settled,
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, index: TaskIndex) -> Result<()> {
+        // What the task would run may have changed while it waited for a slot, and is then asked about anew.
+        let needs_approval = self.ledger.tasks()[index].spec.guards.approve;
+        if needs_approval && approval::seek(&mut self.ledger, index)? != Clearance::Given {
+            self.pending_events.push_back(SchedulerEvent::Lost(index));
+        } else {
+            self.start(index, StartMode::Now);
         }
         Ok(())
     }
@@ -487,6 +672,10 @@ impl Supervisor {
                 *waiting = Some(ready);
                 return Ok(());
             }
+            AttemptPhase::Starting if self.ledger.run().paused => {
+                self.call_off_launches();
+                return Ok(());
+            }
             AttemptPhase::Starting => self.ledger.record_go(index, ready.base_commit)?,
             // Only its gate runs again, which is no new attempt.
             AttemptPhase::Attaching | AttemptPhase::Working => {}
@@ -515,7 +704,7 @@ impl Supervisor {
                 .push_back(SchedulerEvent::UnderWay(index));
         }
         if state.usage != seen.usage {
-            self.check_budget();
+            self.check_budget(Some(index));
         }
         for text in state.notices {
             self.ledger.notice(text)?;
@@ -536,7 +725,7 @@ impl Supervisor {
         let index = attempt.task;
         let usage = attempt.seen.usage;
         // A stop that was asked for before this end must reach the scheduler first, or it would start another attempt.
-        self.read_requests();
+        self.read_requests()?;
         self.tell_scheduler()?;
         if let Some(attempt) = self.attempts.get_mut(key) {
             attempt.phase = AttemptPhase::Ended;
@@ -546,14 +735,31 @@ impl Supervisor {
             self.note_unsaved_work(index);
         }
         self.ledger.count_attempt(index, ending.clone(), usage);
-        self.check_budget();
-        self.pending_events.push_back(match ending {
-            Some(ending) => SchedulerEvent::Ended(index, ending),
+        self.check_budget(None);
+        let event = match ending {
+            Some(ending) => self.end_event(index, ending, usage)?,
             None => SchedulerEvent::Lost(index),
-        });
+        };
+        self.pending_events.push_back(event);
         self.tell_scheduler()?;
         self.executor.send(key, AttemptControl::Release);
         Ok(())
+    }
+
+    /// How the scheduler is to hear of an attempt's end. A provider that is at its limit is held first.
+    fn end_event(
+        &mut self,
+        index: TaskIndex,
+        ending: Ending,
+        usage: Option<Usage>,
+    ) -> Result<SchedulerEvent> {
+        let Some(limit) = provider_limits::after_attempt(&mut self.ledger, index, &ending, usage)?
+        else {
+            return Ok(SchedulerEvent::Ended(index, ending));
+        };
+        self.pending_events
+            .push_back(SchedulerEvent::HoldProvider(limit.provider, limit.until));
+        Ok(SchedulerEvent::Limited(index, ending))
     }
 
     fn on_not_started(&mut self, key: AttemptKey, changes: Option<Changes>) -> Result<()> {
@@ -595,6 +801,10 @@ impl Supervisor {
                     self.ledger.notice(notice)?;
                 }
             }
+            DriverRequest::NarrowBudget(budget) => {
+                self.ledger.narrow_budget(budget)?;
+                self.check_budget(None);
+            }
             DriverRequest::End(end) => {
                 self.ledger.end_driver(end)?;
                 // The tasks that are still live have nobody left to read their results.
@@ -608,7 +818,7 @@ impl Supervisor {
     fn on_interrupt(&mut self) -> Result<()> {
         tracing::debug!(phase = ?self.phase, "interrupted");
         let only_worktrees_are_left = self.attempts.is_empty()
-            && !self.is_held_open
+            && !self.is_kept_open()
             && matches!(self.phase, RunPhase::Settled | RunPhase::RetiringWorktrees);
         if only_worktrees_are_left {
             self.phase = RunPhase::Finishing;
@@ -617,8 +827,7 @@ impl Supervisor {
         }
         self.was_interrupted = true;
         self.ledger.dir().request(&Request::CancelRun)?;
-        self.read_requests();
-        Ok(())
+        self.read_requests()
     }
 
     /// No task is to blame, so none fails: the queue stays as it is.
@@ -628,36 +837,71 @@ impl Supervisor {
         let run = self.ledger.run().id.short();
         let hint = format!("once that is mended, `herdr-subagents resume {run}` goes on");
         self.launching = Launching::Halted(error.hint(hint));
-        self.pending_events.push_back(SchedulerEvent::Hold(true));
+        self.update_hold();
         Ok(())
     }
 
     fn release_hold(&mut self) {
-        if let Launching::Allowed = self.launching {
-            self.pending_events.push_back(SchedulerEvent::Hold(false));
+        self.is_caught_up = true;
+        self.update_hold();
+    }
+
+    /// Tells the scheduler whether it may start tasks.
+    fn update_hold(&mut self) {
+        let may_launch = self.is_caught_up && matches!(self.launching, Launching::Allowed);
+        let is_paused = self.ledger.run().paused;
+        self.pending_events
+            .push_back(SchedulerEvent::Hold(is_paused || !may_launch));
+    }
+
+    /// An attempt that is stopped before its go does not count, and its task is queued as it was.
+    fn call_off_launches(&mut self) {
+        for index in self.attempts.starting_tasks() {
+            self.stop(index, StopCause::TaskCancelled);
         }
     }
 
-    fn read_requests(&mut self) {
+    fn read_requests(&mut self) -> Result<()> {
         for request in self.requests.accept_new(self.ledger.tasks()) {
-            let (order, cause) = match request {
+            let key = request.key();
+            match request {
                 Request::CancelRun => {
                     self.executor.cancel_retirements();
                     self.stop_run(StopCause::RunCancelled);
-                    continue;
                 }
-                Request::CancelTask { order } => (order, StopCause::TaskCancelled),
-                Request::Redo { order, .. } => (order, StopCause::Redo),
-            };
-            // Stopping the task that stands for a group stops its members too.
-            let members = self
-                .ledger
-                .members_of(&self.ledger.tasks()[order - 1].spec.name);
-            // The queued ones come last in the run and go first, so that none takes a slot that another frees.
-            for index in [order - 1].iter().chain(members.iter().rev()) {
-                self.pending_events
-                    .push_back(SchedulerEvent::StopTask(*index, cause));
+                Request::CancelTask { order } => {
+                    self.stop_task(order - 1, StopCause::TaskCancelled)
+                }
+                Request::Redo { order, .. } => self.stop_task(order - 1, StopCause::Redo),
+                Request::Change(change) => self.on_change(&key, &change)?,
+                Request::Add(added) => self.on_addition(key, *added),
+                Request::Approve {
+                    order,
+                    question,
+                    answer,
+                } => {
+                    let index = order - 1;
+                    let taken =
+                        approval::record_answer(&mut self.ledger, index, &question, answer)?;
+                    if taken.is_ok() && self.ledger.tasks()[index].next_approval().is_some() {
+                        self.seek_approval(index)?;
+                    }
+                    self.requests.conclude(&key, taken);
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// Stopping the task that stands for a group stops its members too.
+    fn stop_task(&mut self, index: TaskIndex, cause: StopCause) {
+        let members = self
+            .ledger
+            .members_of(&self.ledger.tasks()[index].spec.name);
+        // The queued ones come last in the run and go first, so that none takes a slot that another frees.
+        for index in [index].iter().chain(members.iter().rev()) {
+            self.pending_events
+                .push_back(SchedulerEvent::StopTask(*index, cause));
         }
     }
 
@@ -671,14 +915,38 @@ impl Supervisor {
         }
     }
 
-    fn check_budget(&mut self) {
+    /// `spender` is the live task whose usage has just grown, if that is the occasion.
+    fn check_budget(&mut self, spender: Option<TaskIndex>) {
         let usage = self.ledger.spent().into_iter().chain(self.attempts.usage());
-        if self.ledger.run().options.budget.is_spent(usage) {
+        let options = &self.ledger.run().options;
+        let hard_limit = Budget {
+            cost: options.max_cost,
+            tokens: None,
+        };
+        let is_out_of_money = hard_limit.is_spent(usage.clone());
+        if is_out_of_money || options.budget.is_spent(usage) {
             self.pending_events.push_back(SchedulerEvent::BudgetSpent);
+        }
+        if !is_out_of_money {
+            return;
+        }
+        // The request that reached the limit is paid for, and may be the one that reports. That task's wrapper
+        // allows it no further one.
+        let was_out_of_money = std::mem::replace(&mut self.is_out_of_money, true);
+        let spared = spender.filter(|_| !was_out_of_money);
+        for index in self.attempts.unstopped_tasks() {
+            // A command costs nothing, and neither does the gate of an agent that has reported.
+            let may_spend = self.ledger.tasks()[index].spec.agent().is_some()
+                && !self.ledger.live_attempt_dir(index).report_path().exists();
+            if may_spend && spared != Some(index) {
+                self.pending_events
+                    .push_back(SchedulerEvent::StopTask(index, StopCause::MaxCost));
+            }
         }
     }
 
     fn stop_run(&mut self, cause: StopCause) {
+        self.must_end |= cause != StopCause::ScriptEnded;
         let error = (cause == StopCause::Deadline).then(|| cause.reason());
         self.ledger.stop_driver(error);
         if self.phase == RunPhase::Working {

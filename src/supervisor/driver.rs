@@ -15,6 +15,7 @@ use super::{SupervisorEvent, SupervisorSender};
 use crate::model::error::{Code, Error, Result};
 use crate::model::run::{RunRecord, RunStatus};
 use crate::model::task::TaskRecord;
+use crate::model::usage::Budget;
 use crate::process::cancel::CancelToken;
 use crate::scheduler::TaskIndex;
 use crate::store::{EventLog, RunDir};
@@ -27,6 +28,8 @@ pub enum DriverRequest {
         batch: TaskBatch,
         notices: Vec<String>,
     },
+    /// Lowers the run's budget to this, bound by bound.
+    NarrowBudget(Budget),
     End(DriverEnd),
     /// The driver cannot go on for a fault in its surroundings. The run is left to be resumed.
     Fail(Error),

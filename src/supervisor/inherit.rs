@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::executor::briefing;
 use crate::model::error::Result;
+use crate::model::id::Id;
 use crate::model::task::{Handover, TaskRecord, TaskState};
 use crate::store::{AttemptDir, RunDir, Verdict, files};
 
@@ -37,6 +38,17 @@ impl NewTask {
             },
             ..Self::with_earlier_work(run, task)
         }
+    }
+
+    /// A task that is still to settle in the live run `source`, from where it will be carried over.
+    pub fn following(source: &Id, task: &TaskRecord) -> Self {
+        let record = TaskRecord {
+            id: task.id.clone(),
+            carried_from: Some(source.clone()),
+            follows: Some(source.clone()),
+            ..TaskRecord::new(source, task.order, task.spec.clone())
+        };
+        record.into()
     }
 
     /// A settled task of `run`, queued again. It goes on in its conversation unless `fresh`.
@@ -74,8 +86,13 @@ impl NewTask {
 
     /// Creates the task's folder in `run`.
     pub fn write_into(&self, run: &RunDir) -> Result<()> {
+        run.task(&self.record).create(&self.record)?;
+        self.copy_work_into(run)
+    }
+
+    /// Copies its earlier work into its folder in `run`, and leaves the record there as it is.
+    pub fn copy_work_into(&self, run: &RunDir) -> Result<()> {
         let dir = run.task(&self.record);
-        dir.create(&self.record)?;
         if let Some(attempt) = &self.attempt {
             attempt.copy_to(&dir.attempt(self.record.attempts))?;
             if self.record.outcome().is_some() {

@@ -1,7 +1,7 @@
 //! Brings tasks into a live run that has no driver. Their folders may be many, so they are written off the
 //! supervisor's thread, one batch at a time, since each batch is numbered after the one before it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::admission::{TaskBatch, TaskOrigin};
 use super::inherit::NewTask;
@@ -9,6 +9,7 @@ use super::{SupervisorEvent, SupervisorSender};
 use crate::model::error::{Code, Error, Result};
 use crate::model::limits;
 use crate::model::run::RunRecord;
+use crate::model::task::TaskRecord;
 use crate::process::background;
 use crate::scheduler::TaskIndex;
 use crate::store::{RunDir, files};
@@ -25,8 +26,10 @@ pub struct Admission {
 /// What brought an [`Admission`], and so is told how it went.
 #[derive(Debug, Clone, PartialEq)]
 pub enum AdmissionSource {
-    /// The request with this key.
-    Request(String),
+    /// The request with this key, which also brings these values for `{{args.KEY}}`.
+    Request(String, BTreeMap<String, String>),
+    /// The group that settled like this in the run that it was followed in, and that got its items there.
+    FollowedGroup(Box<TaskRecord>),
     /// The task that stands for these items.
     Expansion(TaskIndex),
 }

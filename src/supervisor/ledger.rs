@@ -2,7 +2,7 @@
 //!
 //! Sums and counts over the tasks are kept up to date as the tasks change, so that no event costs a pass over them all.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
@@ -11,17 +11,21 @@ use itertools::Itertools;
 use super::SupervisorSender;
 use super::admission::{TaskBatch, TaskOrigin};
 use super::driver::{DriverEnd, DriverNews, RunLink};
+use super::occupancy::MostAtOnce;
 use crate::executor::AttemptPlan;
+use crate::model::approval::Approval;
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::event::EventKind;
+use crate::model::provider_limit::{ProviderLimit, providers_of};
+use crate::model::request::RunChange;
 use crate::model::run::{RunOptions, RunRecord, RunStatus};
 use crate::model::spec::{Access, TaskSpec, Worktree};
 use crate::model::task::{Changes, Handover, Outcome, TaskRecord, TaskState, TaskStatus};
 use crate::model::template;
 use crate::model::text::one_line;
 use crate::model::time::now;
-use crate::model::usage::Usage;
+use crate::model::usage::{Budget, Usage};
 use crate::process::cancel::CancelToken;
 use crate::runner::{self, Style};
 use crate::scheduler::{Arrival, Job, RequeueReason, TaskIndex};
@@ -36,12 +40,15 @@ pub struct RunLedger {
     index_by_name: HashMap<String, TaskIndex>,
     checkouts: HashMap<PathBuf, CheckoutUse>,
     groups: HashMap<String, GroupMembers>,
+    most_at_once: MostAtOnce,
     /// What this run's ended attempts have used. Its cost is the sum of those that are known.
     spent: Option<Usage>,
     settlements: usize,
     /// How the attempt ended that the scheduler is deciding about. The attempt's folder may say less, since saving
     /// its changes can fail after it is sealed.
     last_endings: HashMap<TaskIndex, Ending>,
+    /// The records of the followed tasks that the scheduler is about to settle.
+    carried_records: HashMap<TaskIndex, TaskRecord>,
     log: EventLog,
     notices_given: HashSet<String>,
     /// The run's driver, for as long as it has one.
@@ -67,7 +74,9 @@ struct GroupMembers {
 
 impl RunLedger {
     /// A ledger with no tasks in it yet.
-    pub fn open(dir: RunDir, run: RunRecord) -> Result<Self> {
+    pub fn open(dir: RunDir, mut run: RunRecord) -> Result<Self> {
+        // A record of an earlier release has only its effective concurrency, which may fall from here on.
+        run.slots = Some(run.slots());
         // A crash may have left part of a batch that was never admitted.
         for task in dir.task_dirs()? {
             if task.order() > run.task_count {
@@ -83,9 +92,11 @@ impl RunLedger {
             index_by_name: HashMap::new(),
             checkouts: HashMap::new(),
             groups: HashMap::new(),
+            most_at_once: MostAtOnce::default(),
             spent: None,
             settlements: 0,
             last_endings: HashMap::new(),
+            carried_records: HashMap::new(),
             notices_given: HashSet::new(),
             driver: None,
             driver_stopped: CancelToken::default(),
@@ -172,12 +183,21 @@ impl RunLedger {
 
     /// Makes the tasks of a batch count, and returns what the scheduler needs to know of them.
     pub fn admit(&mut self, batch: TaskBatch) -> Result<Vec<Job>> {
+        for task in batch.tasks() {
+            if task.carried_from.is_none() {
+                self.most_at_once.add(&task.spec);
+            }
+        }
+        let effective = self.most_at_once.within(self.run.slots());
+        let was_effective = std::mem::replace(&mut self.run.effective_concurrency, effective);
         if batch.origin() != TaskOrigin::Records {
             let count = batch.tasks().len();
             self.run.task_count += count;
             self.dir.save(&self.run)?;
             self.log.record(None, EventKind::Admitted { count })?;
             self.tell_driver(|| DriverNews::Admitted);
+        } else if effective != was_effective {
+            self.dir.save(&self.run)?;
         }
         let first = self.tasks.len();
         for task in batch.into_tasks() {
@@ -207,11 +227,14 @@ impl RunLedger {
 
     fn job(&self, index: TaskIndex) -> Job {
         let task = &self.tasks[index];
+        let is_followed = task.follows.is_some();
+        let is_external = task.spec.is_group() || is_followed;
+        let providers = task.spec.agent().map(providers_of).unwrap_or_default();
         let arrival = match task.outcome() {
             Some(Outcome::Completed) => Arrival::Completed,
             Some(Outcome::Failed(_)) if task.carried_from.is_none() => Arrival::Failed,
             Some(_) => Arrival::Dropped,
-            None if task.spec.is_group() => Arrival::Queued,
+            None if is_external => Arrival::Queued,
             None if task.is_running() => Arrival::Active,
             // An attempt that was prepared and never had its go holds its place until it has been cleared away.
             None if self.live_attempt_dir(index).path().exists() => Arrival::Active,
@@ -220,12 +243,18 @@ impl RunLedger {
         Job {
             name: task.spec.name.clone(),
             checkout: task.spec.checkout.clone(),
-            writes: task.spec.access == Access::Write && !task.spec.is_group(),
-            needs: self.needs_of(task).collect(),
+            writes: task.spec.access == Access::Write && !is_external,
+            // A followed task has its needs met in the run where it is at work.
+            needs: self.needs_of(task).filter(|_| !is_followed).collect(),
             retries_left: task.retries_left(),
             fallbacks_left: task.fallbacks_left(),
             can_prestart: self.options.prestart && can_prestart(&task.spec),
-            is_external: task.spec.is_group(),
+            is_external,
+            needs_approval: task.spec.guards.approve,
+            providers: providers
+                .into_iter()
+                .skip(task.fallbacks_used as usize)
+                .collect(),
             arrival,
         }
     }
@@ -240,6 +269,7 @@ impl RunLedger {
         let checkout = self.checkouts.get(&task.spec.checkout);
         let sources = task.spec.worktree.iter().flat_map(|it| &it.starts_from);
         let members = sources.flat_map(|name| self.members_of(name));
+        let spent = self.spent.and_then(|usage| usage.cost).unwrap_or(0.0);
         AttemptPlan {
             source_members: members.map(|member| self.tasks[*member].clone()).collect(),
             run: self.dir.clone(),
@@ -251,6 +281,72 @@ impl RunLedger {
                 .collect(),
             pinned_base: checkout.and_then(|checkout| checkout.base_commit.clone()),
             slot,
+            run_cost_left: self.options.max_cost.map(|limit| limit - spent),
+        }
+    }
+
+    /// Records what a user has changed in the live run.
+    pub fn change(&mut self, change: &RunChange) -> Result<()> {
+        let was_paused = self.run.paused;
+        change.apply_to(&mut self.run);
+        self.run.effective_concurrency = self.most_at_once.within(self.run.slots());
+        self.save_options()?;
+        match (was_paused, self.run.paused) {
+            (false, true) => self.log.record(None, EventKind::Paused),
+            (true, false) => self.log.record(None, EventKind::Resumed),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn add_args(&mut self, args: &BTreeMap<String, String>) -> Result<()> {
+        if args.is_empty() {
+            return Ok(());
+        }
+        self.run.options.args.extend(args.clone());
+        self.save_options()
+    }
+
+    pub fn narrow_budget(&mut self, budget: Budget) -> Result<()> {
+        self.run.options.budget = self.run.options.budget.narrowed_by(budget);
+        self.save_options()
+    }
+
+    fn save_options(&mut self) -> Result<()> {
+        self.options = Arc::new(self.run.options.clone());
+        self.dir.save(&self.run)
+    }
+
+    pub fn provider_limit(&self, provider: &str) -> Option<&ProviderLimit> {
+        let mut limits = self.run.provider_limits.iter();
+        limits.find(|limit| limit.provider == provider)
+    }
+
+    /// Records the limit that `provider` answers with, or that it has none any more.
+    pub fn set_provider_limit(
+        &mut self,
+        provider: &str,
+        limit: Option<ProviderLimit>,
+    ) -> Result<()> {
+        if self.provider_limit(provider) == limit.as_ref() {
+            return Ok(());
+        }
+        let limits = &mut self.run.provider_limits;
+        limits.retain(|known| known.provider != provider);
+        limits.extend(limit);
+        self.dir.save(&self.run)
+    }
+
+    pub fn set_approval(&mut self, index: TaskIndex, approval: Approval) -> Result<()> {
+        self.tasks[index].approval = Some(approval);
+        self.save_task(index)
+    }
+
+    /// Has [`Self::settle`] keep `record`, with which a followed task has settled in its own run. With no record,
+    /// the task is no longer followed, so that a retry runs it.
+    pub fn stop_following(&mut self, index: TaskIndex, record: Option<TaskRecord>) {
+        match record {
+            Some(record) => _ = self.carried_records.insert(index, record),
+            None => self.tasks[index].follows = None,
         }
     }
 
@@ -358,6 +454,7 @@ impl RunLedger {
                 task.guidance.extend(guidance);
                 "starting over".into()
             }
+            RequeueReason::Limit => "waiting for its provider's limit to pass".into(),
             RequeueReason::Lost => "trying again".into(),
         };
         task.state = TaskState::Queued {
@@ -374,10 +471,19 @@ impl RunLedger {
     /// Records a task's outcome. Returns its worktree if no other task has any more use for it.
     pub fn settle(&mut self, index: TaskIndex, outcome: Outcome) -> Result<Option<Worktree>> {
         self.last_endings.remove(&index);
+        let mut completed_at = now();
+        // A stop may have come first, and then the task settles with no work of its own.
+        let carried = self.carried_records.remove(&index);
+        if let Some(record) = carried.filter(|record| record.outcome() == Some(&outcome)) {
+            completed_at = record.completed_at().unwrap_or(completed_at);
+            self.tasks[index] = record;
+            self.remember_base(index);
+        }
         let task = &mut self.tasks[index];
         let task_dir = self.dir.task(task);
         let attempt = task_dir.attempt(task.attempts);
-        let report = attempt.report_without_data().filter(|_| task.is_running());
+        let has_own_end = task.is_running() || task.is_completed();
+        let report = attempt.report_without_data().filter(|_| has_own_end);
         if report.is_some() {
             files::copy_if_present(&attempt.report_path(), &task_dir.report_path())?;
         }
@@ -394,7 +500,7 @@ impl RunLedger {
         task.state = TaskState::Settled {
             number: self.settlements,
             outcome,
-            completed_at: now(),
+            completed_at,
         };
         task_dir.save(task)?;
         self.note(index, event)?;
@@ -410,7 +516,7 @@ impl RunLedger {
             .entry(task.spec.checkout.clone())
             .or_default();
         checkout.unsettled = checkout.unsettled.saturating_sub(1);
-        if checkout.unsettled > 0 {
+        if checkout.unsettled > 0 || task.carried_from.is_some() {
             return Ok(None);
         }
         Ok(self.worktree_of(task))
@@ -451,6 +557,8 @@ impl RunLedger {
             RunStatus::of_tasks(self.statuses())
         };
         self.run.status = status;
+        self.run.paused = false;
+        self.run.provider_limits.clear();
         self.run.completed_at = Some(now());
         self.log.record(None, EventKind::Finished { status })?;
         self.dir.save(&self.run)
@@ -485,7 +593,7 @@ fn can_prestart(task: &TaskSpec) -> bool {
     let boots_idle = task
         .agent()
         .is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
-    if !boots_idle {
+    if !boots_idle || task.guards.approve {
         return false;
     }
     match &task.worktree {

@@ -3,15 +3,20 @@
 //! The loop blocks on nothing but the run's own small records. Whatever may be slow is done by the executor or by the
 //! run's driver, each on threads of its own.
 
+mod addition;
 mod admission;
+mod approval;
 mod attempts;
 mod coordinator;
 mod driver;
 mod fan_out;
+mod follow;
 pub mod inherit;
 mod intake;
 mod ledger;
 mod news;
+mod occupancy;
+mod provider_limits;
 mod requests;
 mod script_host;
 #[cfg(test)]
@@ -56,6 +61,7 @@ enum SupervisorEvent {
     Executor(ExecutorEvent),
     Driver(DriverRequest),
     Group(crate::scheduler::TaskIndex, fan_out::GroupNews),
+    Followed(follow::FollowNews),
     Written(intake::WrittenAdmission),
 }
 
@@ -119,6 +125,9 @@ fn take_over(
     let mut supervisor =
         Supervisor::take_over(dir.clone(), run, executor, sender.clone(), server.is_some())?;
     supervisor.watch_interrupt(interrupt);
+    if server.is_some() {
+        follow::start(dir, supervisor.tasks(), &sender)?;
+    }
     if let Some(start_driver) = start_driver
         && let Some(link) = supervisor.link_driver(sender)
     {

@@ -1,9 +1,9 @@
 //! Reads the requests that other processes leave for the supervisor, and replies to each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::model::error::{Code, Error, Result};
-use crate::model::run::{Request, RequestReply};
+use crate::model::request::{Request, RequestReply};
 use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
 use crate::store::RunDir;
@@ -13,6 +13,8 @@ pub struct RequestReader {
     dir: RunDir,
     /// Accepted requests stay on the disk for the next supervisor, so those that were seen are remembered by key.
     seen: HashMap<String, Request>,
+    /// The keys of the requests that are removed once they are carried out, and that have been handed on.
+    handed_on: HashSet<String>,
 }
 
 impl RequestReader {
@@ -20,14 +22,16 @@ impl RequestReader {
         Self {
             dir,
             seen: HashMap::new(),
+            handed_on: HashSet::new(),
         }
     }
 
-    /// Replies to the new requests, and returns those that are to be carried out.
+    /// Returns the new requests that are to be carried out. Those that stay on record have had their reply, and
+    /// [`Self::conclude`] must follow for each of the others.
     pub fn accept_new(&mut self, tasks: &[TaskRecord]) -> Vec<Request> {
         let mut accepted = Vec::new();
         for key in self.dir.request_keys() {
-            if self.seen.contains_key(&key) {
+            if self.seen.contains_key(&key) || self.handed_on.contains(&key) {
                 continue;
             }
             let request = match self.dir.read_request(&key) {
@@ -41,6 +45,15 @@ impl RequestReader {
             };
             let was_accepted = matches!(self.dir.reply(&key), Some(RequestReply::Accepted));
             match check(&request, tasks) {
+                Ok(()) if !request.stays_on_record() => {
+                    if was_accepted {
+                        self.dir.remove_request(&key);
+                    } else {
+                        accepted.push(request);
+                    }
+                    self.handed_on.insert(key);
+                    continue;
+                }
                 Ok(()) => {
                     tracing::debug!(key, "request accepted");
                     self.dir.set_reply(&key, &RequestReply::Accepted);
@@ -56,6 +69,16 @@ impl RequestReader {
             self.seen.insert(key, request);
         }
         accepted
+    }
+
+    /// Replies to a request whose effect is in the run's records by now, or never will be.
+    pub fn conclude(&self, key: &str, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            return self.refuse(key, error);
+        }
+        tracing::debug!(key, "request carried out");
+        self.dir.set_reply(key, &RequestReply::Accepted);
+        self.dir.remove_request(key);
     }
 
     /// The request is removed, so that no later supervisor does what its sender was told would not be done.
@@ -87,8 +110,8 @@ fn check(request: &Request, tasks: &[TaskRecord]) -> Result<()> {
         task.ok_or_else(|| Error::new(Code::UnknownTask, format!("the run has no task {order}")))
     };
     match request {
-        Request::CancelRun => Ok(()),
-        Request::CancelTask { order } => find(*order).map(drop),
+        Request::CancelRun | Request::Change(_) | Request::Add(_) => Ok(()),
+        Request::CancelTask { order } | Request::Approve { order, .. } => find(*order).map(drop),
         Request::Redo { order, attempt, .. } => {
             let task = find(*order)?;
             if task.is_running() && task.attempts == *attempt {

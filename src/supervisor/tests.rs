@@ -14,7 +14,8 @@ use crate::executor::{
 use crate::model::attempt::{Ending, StopCause};
 use crate::model::error::{Code, Error};
 use crate::model::id::Id;
-use crate::model::run::{Request, RequestReply, RunRecord};
+use crate::model::request::{Request, RequestReply};
+use crate::model::run::RunRecord;
 use crate::model::spec::Worktree;
 use crate::model::task::{ErrorKind, TaskRecord};
 use crate::store::Project;

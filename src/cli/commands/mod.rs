@@ -9,6 +9,7 @@ use crate::model::limits;
 use crate::model::text::quoted;
 use crate::ops::FoundTask;
 
+mod add;
 mod agents;
 mod ask;
 mod cancel;
@@ -28,6 +29,7 @@ mod mcp;
 mod merge;
 mod mission;
 mod open;
+mod pause;
 mod progress;
 mod prompt;
 mod redo;
@@ -54,6 +56,8 @@ pub enum Subcommand {
     History(history::HistoryArgs),
     Result(result::ResultArgs),
     Wait(wait::WaitArgs),
+    Add(add::AddArgs),
+    Pause(pause::PauseArgs),
     Cancel(cancel::CancelArgs),
     Resume(resume::ResumeArgs),
     Retry(retry::RetryArgs),
@@ -95,6 +99,8 @@ impl Subcommand {
             Self::History(args) => history::run(args, session),
             Self::Result(args) => result::run(args, session),
             Self::Wait(args) => wait::run(args, session),
+            Self::Add(args) => add::run(args, session),
+            Self::Pause(args) => pause::run(args, session),
             Self::Cancel(args) => cancel::run(args, session),
             Self::Resume(args) => resume::run(args, session),
             Self::Retry(args) => retry::run(args, session),
@@ -130,7 +136,7 @@ impl Subcommand {
 
 #[derive(clap::Args)]
 struct TaskAddress {
-    /// A run's id, a unique prefix of it, its folder name, or `last`
+    /// A run's id or a unique prefix of it, its label, or `last`
     run: String,
     /// A task's name or number
     task: String,

@@ -2,9 +2,9 @@ use super::{TaskAddress, text_or_stdin};
 use crate::cli::{Exit, Session};
 use crate::model::error::Result;
 use crate::model::text::one_line;
-use crate::ops::message::respond;
+use crate::ops::message::respond_as_person;
 
-/// Answer a task's question
+/// Answer a task's question, or say yes or no to one that waits for approval
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents respond last api 'Keep the old endpoint.'")]
 pub struct RespondArgs {
@@ -17,7 +17,7 @@ pub struct RespondArgs {
 
 pub fn run(args: RespondArgs, session: &Session) -> Result<Exit> {
     let text = text_or_stdin(args.text)?;
-    let question = respond(&args.address.find(session)?, text)?;
+    let question = respond_as_person(&args.address.find(session)?, text)?;
     let reply = serde_json::json!({ "status": "answered", "question": question });
     session.out.result(&reply, |_| {
         format!("answered: {}", one_line(&question.text, 100))

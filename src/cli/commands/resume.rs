@@ -1,14 +1,16 @@
 use crate::cli::foreground::RunFlags;
 use crate::cli::{Exit, Session};
 use crate::model::error::Result;
-use crate::ops::launch::resume;
+use crate::ops::resume::resume;
 
-/// Take an interrupted run up again; nothing that has finished is repeated
+/// Go on with a paused or interrupted run; nothing that has finished is repeated
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  herdr-subagents resume last")]
+#[command(
+    after_help = "Examples:\n  herdr-subagents resume last\n  herdr-subagents resume last --concurrency 4 --detach"
+)]
 #[command(mut_arg("model", |model| model.hide(true)))]
 pub struct ResumeArgs {
-    /// A run's id, a unique prefix of it, its folder name, or `last`
+    /// A run's id or a unique prefix of it, its label, or `last`
     run: String,
     #[command(flatten)]
     flags: RunFlags,

@@ -19,6 +19,14 @@ pub fn run(run: &RunView) -> String {
     let status = run_status(run.summary.status);
     let mut lines = vec![format!("{label} {id}  {status}  {}", totals(run))];
     lines.extend(task_lines(run));
+    for limit in &run.provider_limits {
+        let left = Millis::between(now(), limit.until).brief();
+        let held = format!(
+            "the tasks of {} are held for {left} more: {}",
+            limit.provider, limit.message
+        );
+        lines.push(style(printable(&held)).yellow().to_string());
+    }
     if let Some(landing) = &run.landing {
         lines.extend(landing_lines(landing));
     }
@@ -46,6 +54,9 @@ pub fn totals(run: &RunView) -> String {
     let end = run.summary.completed_at.unwrap_or_else(now);
     let elapsed = Millis::between(run.summary.started_at, end);
     let mut parts = vec![tasks, elapsed.brief()];
+    if run.paused {
+        parts.insert(0, "paused".into());
+    }
     if let Some(usage) = run.usage {
         parts.push(usage.to_string());
     } else if run.tasks.iter().any(task::has_run_an_agent) {
@@ -79,6 +90,7 @@ fn next_step(run: &RunView) -> Option<String> {
     }
     let status = run.summary.status;
     let mut verbs = match status {
+        RunStatus::Running if run.paused => vec!["resume", "cancel"],
         RunStatus::Running => vec!["wait", "watch"],
         RunStatus::Interrupted => vec!["resume", "cancel"],
         _ if run.landing.is_some() => return None,

@@ -29,7 +29,8 @@ use super::{
 use crate::attempt::direct_stop::stop_and_wait;
 use crate::model::error::{IoContext, Result};
 use crate::model::pane::Server;
-use crate::model::run::{Request, RunRecord};
+use crate::model::request::Request;
+use crate::model::run::RunRecord;
 use crate::model::spec::Worktree;
 use crate::model::task::TaskRecord;
 use crate::process::background;

@@ -56,8 +56,9 @@ pub fn start(context: &Context, run: &str, request: &LandRequest) -> Result<RunH
         new.run.label = format!("land {}", plan.record.label);
     }
     new.run.requested_concurrency = 1;
+    new.run.slots = Some(1);
     new.run.effective_concurrency = 1;
-    new.run.options.budget = Default::default();
+    new.run.options.budget = request.overrides.budget;
     new.run.landing = Some(plan.spec);
     launch::create(context, new)
 }

@@ -1,0 +1,38 @@
+//! How many of a run's tasks could run side by side, given that writers take turns in a checkout.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use crate::model::spec::{Access, TaskSpec};
+
+/// Each checkout holds all of its readers at once, or one writer. The count is kept as tasks come.
+#[derive(Default)]
+pub struct MostAtOnce {
+    readers: HashMap<PathBuf, usize>,
+    total: usize,
+    /// Some group will get any number of items that need not take turns.
+    is_unbounded: bool,
+}
+
+impl MostAtOnce {
+    pub fn add(&mut self, task: &TaskSpec) {
+        let reads = task.access == Access::Read;
+        if task.is_group() {
+            let owns_worktree = task.worktree.iter().any(|it| it.owner == task.name);
+            self.is_unbounded |= task.expands_later() && (reads || owns_worktree);
+            return;
+        }
+        let before = self.readers.get(&task.checkout).map_or(0, |it| *it.max(&1));
+        let readers = self.readers.entry(task.checkout.clone()).or_default();
+        *readers += usize::from(reads);
+        self.total += (*readers).max(1) - before;
+    }
+
+    /// How many of `slots` the tasks can fill. A run with no tasks yet is taken to fill them all.
+    pub fn within(&self, slots: usize) -> usize {
+        if self.is_unbounded || self.total == 0 {
+            return slots;
+        }
+        self.total.min(slots)
+    }
+}
