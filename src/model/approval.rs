@@ -40,11 +40,6 @@ impl Approval {
         };
         Self { attempt, question }
     }
-
-    /// `None` while nobody has answered.
-    pub fn consent(&self) -> Option<Consent> {
-        Consent::of(self.question.answer.as_ref()?)
-    }
 }
 
 impl Consent {

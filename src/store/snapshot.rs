@@ -4,9 +4,10 @@ use super::files::existing;
 use super::{AttemptDir, RunDir, Stored, TaskDir, Verdict};
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
+use crate::model::provider_limit::is_limit;
 use crate::model::run::{RunRecord, RunStatus};
 use crate::model::spec::Worktree;
-use crate::model::task::{ErrorKind, Outcome, TaskRecord, TaskState, TaskStatus};
+use crate::model::task::{ErrorKind, Failure, Outcome, TaskRecord, TaskState, TaskStatus};
 use crate::model::usage::Usage;
 use crate::model::view::{RunSummary, TaskView};
 
@@ -77,6 +78,14 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
     };
     let attempt = dir.attempt(task.attempts);
     match &task.state {
+        TaskState::Queued { .. } if let Some(source) = &task.follows => {
+            view.waiting_for = Some(format!("its outcome in run {}", source.short()));
+        }
+        TaskState::Queued { .. } if let Some(question) = task.open_approval() => {
+            view.status = TaskStatus::Blocked;
+            view.question = Some(question.clone());
+            view.needs_approval = true;
+        }
         TaskState::Queued { .. } => {
             view.waiting_for = dir.attempt(task.attempts + 1).state().waiting_for
         }
@@ -152,7 +161,7 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
         _ if supervised => {}
         // With no supervisor to record it, show the outcomes that nothing can change any more.
         Verdict::Ended(Ending::Completed) => add_outcome(view, &Outcome::Completed),
-        Verdict::Ended(Ending::Failed(failure)) if is_final(task, failure.error_kind) => {
+        Verdict::Ended(Ending::Failed(failure)) if is_final(attempt, task, &failure) => {
             add_outcome(view, &Outcome::Failed(failure));
         }
         Verdict::Ended(ending) => view.waiting_for = Some(format!("`resume` ({ending})")),
@@ -160,8 +169,16 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
     }
 }
 
-/// Whether a failure of this kind gets the task no further attempt.
-fn is_final(task: &TaskRecord, kind: ErrorKind) -> bool {
+/// Whether this failure of `attempt` gets the task no further one.
+fn is_final(attempt: &AttemptDir, task: &TaskRecord, failure: &Failure) -> bool {
+    let kind = failure.error_kind;
+    if kind == ErrorKind::ProviderError
+        && is_limit(&failure.error)
+        && let Ok(Stored::Ours(run)) = attempt.task().run().load_any()
+        && run.options.wait_for_limits.is_some()
+    {
+        return false;
+    }
     let has_fallback = kind == ErrorKind::ProviderError && task.fallbacks_left() > 0;
     kind == ErrorKind::Reported || (task.retries_left() == 0 && !has_fallback)
 }
