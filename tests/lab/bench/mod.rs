@@ -10,6 +10,7 @@ mod history;
 mod idle;
 mod landing;
 mod monitor;
+mod runners;
 mod scale;
 mod table;
 mod worktrees;
@@ -43,6 +44,8 @@ enum Benchmark {
     Batch,
     /// From one task's report to the next one's first request
     HandOff,
+    /// One task of each built-in runner against its bare program
+    Runners,
     /// Many command tasks
     Scale,
     /// Processor time and memory while children wait
@@ -90,6 +93,7 @@ pub fn run(args: &Args) {
             let rows = match benchmark {
                 Benchmark::Batch => batch::measure(&setup),
                 Benchmark::HandOff => hand_off::measure(&setup),
+                Benchmark::Runners => runners::measure(&setup),
                 Benchmark::Scale => scale::measure(&setup),
                 Benchmark::Idle => idle::measure(&setup),
                 Benchmark::History => history::measure(&setup),

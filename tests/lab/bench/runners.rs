@@ -1,0 +1,62 @@
+//! One task of each built-in runner, against the same program started bare.
+
+use serde_json::json;
+
+use super::table::{Row, Samples};
+use super::{Setup, bare, complete, report, seconds};
+use crate::environment::{Environment, Mux};
+use crate::support::sandbox::Sandbox;
+
+const ROUNDS: usize = 11;
+/// A task may take this many times as long as the bare program, or [`ALLOWANCE_SECONDS`] more.
+const LIMIT: f64 = 1.15;
+const ALLOWANCE_SECONDS: f64 = 0.15;
+
+pub fn measure(setup: &Setup) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for mux in &setup.muxes {
+        let environment = Environment::around(Sandbox::with_agents(true), *mux);
+        for runner in built_in_runners(&environment.sandbox) {
+            rows.push(measure_runner(setup, &environment.sandbox, *mux, &runner));
+        }
+    }
+    rows
+}
+
+/// The product lists the names in its table when it refuses another, so no new runner goes unmeasured.
+fn built_in_runners(sandbox: &Sandbox) -> Vec<String> {
+    let tasks = sandbox.tasks(json!({ "runner": "?", "prompt": "Hello." }));
+    let refusal = sandbox.cli(&["run", &tasks]).exits(2).stderr;
+    let (_, rest) = refusal.split_once("the runners are: ").unwrap();
+    let names = rest.lines().next().unwrap().split(", ");
+    names.map(str::to_owned).collect()
+}
+
+fn measure_runner(setup: &Setup, sandbox: &Sandbox, mux: Mux, runner: &str) -> Row {
+    let run_task = || {
+        let marker = format!("BENCH-{}", uuid::Uuid::new_v4());
+        sandbox.model.script(&marker, [report()]);
+        let tasks =
+            sandbox.tasks(json!({ "runner": runner, "agent": "explorer", "prompt": marker }));
+        seconds(|| complete(&mut sandbox.command(&["run", &tasks])))
+    };
+    let run_bare = || seconds(|| bare::agent_answering(sandbox, runner));
+    // A first start fills the program's caches.
+    run_task();
+    run_bare();
+
+    let mut ours = Samples::default();
+    let mut bare = Samples::default();
+    for _ in setup.repeats(ROUNDS) {
+        ours.0.push(run_task());
+        bare.0.push(run_bare());
+    }
+    let limit = LIMIT.max(1.0 + ALLOWANCE_SECONDS / bare.median());
+    Row::paired(
+        &format!("One `{runner}` task"),
+        mux,
+        &ours,
+        ("the bare program, which only answers", &bare),
+        (limit * 100.0).floor() / 100.0,
+    )
+}
