@@ -5,6 +5,7 @@ pub mod direct_stop;
 pub mod handshake;
 mod hook;
 pub mod report;
+mod requests;
 pub mod session;
 pub mod teardown;
 pub mod wrapper;

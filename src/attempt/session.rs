@@ -48,20 +48,22 @@ impl SessionFollower {
             // Best effort, and tried again: the original stays where it is.
             let _ = self.copy_from(original);
         }
-        let events = self.transcript.read(drop);
+        let mut events = self.transcript.read(drop);
         state.usage = self.transcript.usage();
-        self.add_subagents_tokens(state);
+        events.extend(self.read_subagents(state));
         events
     }
 
-    /// The cost stays as it is: an agent that tells its cost includes its subagents in it.
-    fn add_subagents_tokens(&mut self, state: &mut AttemptState) {
+    /// Adds the subagents' tokens to `state`, and returns the ends of their tool calls. The cost stays as it is: an
+    /// agent that tells its cost includes its subagents in it.
+    fn read_subagents(&mut self, state: &mut AttemptState) -> Vec<AgentEvent> {
+        let mut events = Vec::new();
         for path in state.subagent_transcripts.iter().skip(self.subagents.len()) {
             self.subagents
                 .push(Transcript::open(&self.runner, path.clone(), 0));
         }
         for subagent in &mut self.subagents {
-            subagent.read(drop);
+            events.extend(subagent.read(drop));
             if let Some(total) = &mut state.usage
                 && let Some(part) = subagent.usage()
             {
@@ -69,6 +71,8 @@ impl SessionFollower {
                 total.output_tokens = total.output_tokens.saturating_add(part.output_tokens);
             }
         }
+        events.retain(|event| matches!(event, AgentEvent::ToolEnded { .. }));
+        events
     }
 
     /// Appends the new lines of `original` to the records. After a failure, the next call starts over.

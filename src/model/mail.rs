@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::attempt::{Answer, Question, StopCause};
 use super::id::Id;
@@ -19,6 +20,54 @@ pub struct Message {
     pub id: Id,
     pub mode: SteerMode,
     pub text: String,
+}
+
+/// A tool call that an agent is about to make.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// The agent's id for it, by which [`AgentEvent::ToolEnded`] names it.
+    pub id: Option<String>,
+    /// The runner's own name for the tool. `policy::tool_names` knows what it means.
+    pub tool: String,
+    /// The whole of a shell tool's line, or of a patch.
+    pub command: Option<String>,
+    /// The start of its arguments as JSON, for a person to read.
+    pub arguments: String,
+}
+
+impl ToolCall {
+    /// How many bytes of a call a person is shown.
+    pub const LONGEST_SHOWN: usize = 12 * 1024;
+
+    pub fn new(id: Option<&str>, tool: &str, arguments: &Value) -> Self {
+        let command = arguments["command"].as_str().or(arguments["cmd"].as_str());
+        let mut json = arguments.to_string();
+        // A little more than is shown is kept, so that a reader can tell that it was cut.
+        json.truncate(json.ceil_char_boundary(Self::LONGEST_SHOWN + 1));
+        Self {
+            id: id.map(str::to_owned),
+            tool: tool.into(),
+            command: command.map(str::to_owned),
+            arguments: json,
+        }
+    }
+
+    /// What the call is about: its command if it has one, and otherwise its arguments.
+    pub fn subject(&self) -> &str {
+        self.command.as_deref().unwrap_or(&self.arguments)
+    }
+}
+
+/// The wrapper's answer to a request from the agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum Decision {
+    /// The task's guards have nothing against it. The agent's own permission checks still apply.
+    Allow,
+    /// A person has said yes to this very call, and need not be asked again.
+    Approved,
+    /// `reason` is for the model.
+    Refuse { reason: String },
 }
 
 /// A command to an attempt's wrapper, from the supervisor or from a person.
@@ -64,11 +113,27 @@ pub enum AgentEvent {
         reason: String,
     },
 
+    // From an agent whose task has guards. It waits for a `Decision` on each request.
+    ToolRequest {
+        id: Id,
+        call: ToolCall,
+    },
+    /// It is about to make a request to its model, and its transcript holds the usage of the last one.
+    ModelRequest {
+        id: Id,
+    },
+    ToolEnded {
+        call_id: String,
+    },
+
     // From the agent's hooks, in terms common to every runner.
     /// From an agent that boots idle: it can now be sent its prompt.
     Ready {
         model: Option<String>,
         authenticated: bool,
+        /// It does not know what its model costs.
+        #[serde(default)]
+        unpriced: bool,
     },
     /// From an agent that starts with its prompt: it is past its opening dialogs.
     Session {

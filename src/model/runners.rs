@@ -16,6 +16,12 @@ pub enum Feature {
     Steering,
     Continuing,
     Forking,
+    /// It asks the wrapper before each tool call, and tells of the call's end.
+    ToolRules,
+    /// It records its tokens as it works, and asks the wrapper before each request to its model.
+    LiveTokens,
+    /// It records their cost too.
+    LiveCost,
 }
 
 /// One row of the table.
@@ -84,6 +90,9 @@ pub const PI: BuiltInRunner = BuiltInRunner {
         Feature::Steering,
         Feature::Continuing,
         Feature::Forking,
+        Feature::ToolRules,
+        Feature::LiveTokens,
+        Feature::LiveCost,
     ],
     lowest_thinking: Some(Thinking::Off),
     takes_args: false,
@@ -118,6 +127,8 @@ pub const CLAUDE: BuiltInRunner = BuiltInRunner {
         Feature::Tools,
         Feature::Steering,
         Feature::Continuing,
+        Feature::ToolRules,
+        Feature::LiveTokens,
     ],
     lowest_thinking: Some(Thinking::Low),
     takes_args: true,
@@ -141,7 +152,13 @@ pub const CODEX: BuiltInRunner = BuiltInRunner {
         "CODEX_TOOL_CALL_ID",
         "CODEX_CI",
     ],
-    features: &[Feature::Model, Feature::Steering, Feature::Continuing],
+    features: &[
+        Feature::Model,
+        Feature::Steering,
+        Feature::Continuing,
+        Feature::ToolRules,
+        Feature::LiveTokens,
+    ],
     lowest_thinking: Some(Thinking::Low),
     takes_args: true,
     spec: |args| RunnerSpec::Codex { args },

@@ -2,3 +2,9 @@
 
 pub mod authority;
 pub mod models;
+mod pattern;
+pub mod permission;
+mod shell;
+pub mod spending;
+pub mod tool_names;
+pub mod tools;

@@ -13,7 +13,7 @@ use super::user_args::UserArgs;
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
-use crate::model::error::Result;
+use crate::model::error::{Code, Error, Result};
 use crate::model::mail::AgentEvent;
 use crate::model::runners::{self, BuiltInRunner};
 use crate::model::spec::Access;
@@ -61,10 +61,15 @@ impl Runner for Claude<'_> {
         let mut args = UserArgs::new(self.args);
         let given_settings = launch_files::take_given_settings(&mut args, &spec.task.cwd)?;
         let permissions = permissions::decide(spec, &mut args, &given_settings);
+        if permissions.are_hooks_disabled && spec.has_guards_in_hooks() {
+            let message =
+                "Claude Code's settings have disableAllHooks, and the task's guards need our hooks";
+            return Err(Error::new(Code::InvalidInput, message));
+        }
         let settings = [given_settings, permissions.settings];
         claude.option(
             "--settings",
-            launch_files::write_settings(dir, own_program, settings)?,
+            launch_files::write_settings(attempt, settings)?,
         );
         claude.option("--allowedTools", format!("mcp__{TOOL_SERVER}"));
         let system_prompt = launch_files::system_prompt(dir, &mut args, &spec.task.cwd)?;

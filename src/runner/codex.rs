@@ -11,12 +11,16 @@ use super::user_args::{CODEX_CONFIG, UserArgs, config_key};
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
+use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
+use crate::model::guards::tools::RuleAction;
 use crate::model::mail::AgentEvent;
 use crate::model::runners::{self, BuiltInRunner};
 use crate::model::spec::Access;
 use crate::model::usage::Usage;
 use crate::model::vars;
+use crate::policy::permission;
+use crate::policy::tool_names::WEB_SEARCH;
 use crate::store::AttemptDir;
 use crate::store::files::Tail;
 
@@ -38,7 +42,7 @@ struct CodexHook {
     event: &'static str,
     /// The event's name in Codex's record of trusted hooks.
     trust_name: &'static str,
-    timeout_seconds: u32,
+    timeout_seconds: u64,
     /// True if our reply may put text before the model.
     adds_context: bool,
 }
@@ -46,7 +50,11 @@ struct CodexHook {
 const HOOKS: [CodexHook; 9] = [
     CodexHook::new("SessionStart", "session_start").adding_context(),
     CodexHook::new("UserPromptSubmit", "user_prompt_submit").adding_context(),
-    CodexHook::new("PreToolUse", "pre_tool_use"),
+    // A call may be held for a person, and would run if its hook timed out.
+    CodexHook {
+        timeout_seconds: TOOL_TIMEOUT_SECONDS,
+        ..CodexHook::new("PreToolUse", "pre_tool_use")
+    },
     CodexHook::new("PostToolUse", "post_tool_use").adding_context(),
     CodexHook::new("PermissionRequest", "permission_request"),
     CodexHook::new("SubagentStart", "subagent_start"),
@@ -107,6 +115,7 @@ impl Runner for Codex<'_> {
         // These follow the user's arguments, because the last value of a key counts.
         configure_tool_server(&mut codex, own_program, &spec.task.cwd);
         configure_hooks(&mut codex);
+        configure_guards(&mut codex, spec);
         codex.arg("--");
         if let Some(id) = continued_session {
             codex.arg(id);
@@ -123,9 +132,13 @@ impl Runner for Codex<'_> {
         let mut read = TranscriptLine::default();
         match line["type"].as_str() {
             Some("response_item") => {
-                if let Some(entry) = read_item(payload) {
-                    read.entries.push(entry);
+                let entry = read_item(payload);
+                // A call that fails, or that leaves its command running, fires no hook as it ends.
+                if let Some(Entry::ToolResult { .. }) = entry {
+                    let call_id = text_of(&payload["call_id"]);
+                    read.event = Some(AgentEvent::ToolEnded { call_id });
                 }
+                read.entries.extend(entry);
             }
             Some("token_usage_record") => {
                 read.usage = Some(Usage {
@@ -236,6 +249,16 @@ fn configure_tool_server(codex: &mut Invocation, own_program: &Path, cwd: &Path)
         "omit_tools_from": ["deferred", "code_mode"],
     });
     configure(codex, &format!("mcp_servers.{TOOL_SERVER}"), &server);
+}
+
+fn configure_guards(codex: &mut Invocation, spec: &AttemptSpec) {
+    if spec.has_guards_in_hooks() {
+        configure(codex, "features.hooks", &json!(true));
+    }
+    // The provider runs searches itself, so no hook could refuse one.
+    if permission::action_for_tool(&spec.task.guards.permission, WEB_SEARCH) != RuleAction::Allow {
+        configure(codex, "web_search", &json!("disabled"));
+    }
 }
 
 fn configure_hooks(codex: &mut Invocation) {

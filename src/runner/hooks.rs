@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::transcript::text_of;
+use crate::model::mail::ToolCall;
 use crate::model::spec::RunnerSpec;
+use crate::model::text::one_line;
 use crate::store::AttemptDir;
 
 /// The prompt that wakes an idle agent. Its hook adds the message itself.
@@ -65,6 +67,8 @@ pub enum SubagentStep {
         transcript: Option<PathBuf>,
     },
     Working,
+    ToolStarted,
+    ToolsFinished,
     /// It is about to call our report tool, which it has inherited.
     Reporting,
     PermissionNeeded(String),
@@ -94,7 +98,7 @@ impl Hook {
             "UserPromptSubmit" => Self::PromptSubmitted,
             "PreToolUse" => Self::ToolStarted(tool_name(event)),
             "PostToolUse" | "PostToolBatch" => Self::ToolsFinished,
-            "PermissionRequest" => Self::PermissionNeeded(tool_name(event)),
+            "PermissionRequest" => Self::PermissionNeeded(tool_and_subject(event)),
             "Notification" if is_about_a_dialog(event) => {
                 Self::DialogUnanswered(text_of(&event["message"]))
             }
@@ -141,7 +145,9 @@ impl SubagentStep {
                 transcript: event["agent_transcript_path"].as_str().map(Into::into),
             },
             "PreToolUse" if tool_name(event) == "subagent_report" => Self::Reporting,
-            "PermissionRequest" => Self::PermissionNeeded(tool_name(event)),
+            "PreToolUse" => Self::ToolStarted,
+            "PostToolUse" | "PostToolBatch" => Self::ToolsFinished,
+            "PermissionRequest" => Self::PermissionNeeded(tool_and_subject(event)),
             _ => Self::Working,
         }
     }
@@ -217,6 +223,59 @@ fn tool_name(event: &Value) -> String {
     }
 }
 
+/// The tool, with the command or the file that it is asked for.
+fn tool_and_subject(event: &Value) -> String {
+    let input = &event["tool_input"];
+    match input["command"].as_str().or(input["file_path"].as_str()) {
+        Some(subject) => format!("{}: {}", tool_name(event), one_line(subject, 200)),
+        None => tool_name(event),
+    }
+}
+
+/// The call that a `PreToolUse` event is about.
+pub fn tool_call(event: &Value) -> ToolCall {
+    let tool = event["tool_name"].as_str().unwrap_or_default();
+    ToolCall::new(call_id(event), tool, &event["tool_input"])
+}
+
+/// A call that Codex makes inside another is known by the outer one's id, since only that is in its transcript.
+fn call_id(event: &Value) -> Option<&str> {
+    let outer = event["parent_tool_use_id"].as_str();
+    outer.or(event["tool_use_id"].as_str())
+}
+
+/// The ids of the calls whose end an event tells of.
+pub fn ended_calls(event: &Value) -> Vec<&str> {
+    match event["hook_event_name"].as_str() {
+        Some("PostToolUse" | "PostToolUseFailure") => call_id(event).into_iter().collect(),
+        Some("PostToolBatch") => {
+            let calls = event["tool_calls"].as_array().into_iter().flatten();
+            calls.filter_map(call_id).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// True for the end of one of Claude Code's calls. Unlike Codex, it also tells when the whole batch has ended.
+pub fn is_part_of_a_batch(runner: &RunnerSpec, event: &Value) -> bool {
+    matches!(runner, RunnerSpec::Claude { .. })
+        && (event["hook_event_name"] == "PostToolUse"
+            || event["hook_event_name"] == "PostToolUseFailure")
+}
+
+/// The transcript of whoever fired `event`, if the latest response may not be in it yet. Claude Code writes its own
+/// up to a tenth of a second late.
+pub fn late_transcript(runner: &RunnerSpec, event: &Value) -> Option<PathBuf> {
+    if !matches!(runner, RunnerSpec::Claude { .. }) {
+        return None;
+    }
+    let named = Path::new(event["transcript_path"].as_str()?);
+    Some(match event["agent_id"].as_str() {
+        Some(id) => subagent_transcript(named, id),
+        None => named.to_owned(),
+    })
+}
+
 /// A reply that puts `text` before the model.
 pub fn add_context(event: &Value, text: &str) -> Value {
     json!({ "hookSpecificOutput": { "hookEventName": event["hook_event_name"], "additionalContext": text } })
@@ -235,6 +294,13 @@ pub fn refuse_tool(reason: &str) -> Value {
     } })
 }
 
+/// A reply that spares a call Claude Code's own dialog. Its rules that deny still hold. Codex takes no such reply.
+pub fn approve_tool(runner: &RunnerSpec) -> Option<Value> {
+    matches!(runner, RunnerSpec::Claude { .. }).then(|| {
+        json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "allow" } })
+    })
+}
+
 /// A reply that keeps a prompt from the model, and tells the person why.
 pub fn drop_prompt(reason: &str) -> Value {
     json!({ "decision": "block", "reason": reason })
@@ -246,8 +312,8 @@ pub fn go_on(text: &str) -> Value {
 }
 
 /// A reply that ends the turn with no further request to the model.
-pub fn end_turn() -> Value {
-    json!({ "continue": false, "stopReason": "Reported" })
+pub fn end_turn(reason: &str) -> Value {
+    json!({ "continue": false, "stopReason": reason })
 }
 
 #[cfg(test)]
@@ -273,7 +339,7 @@ mod tests {
                 other => panic!("{other:?}"),
             }
         };
-        assert_eq!(step("PostToolUse", "Bash"), SubagentStep::Working);
+        assert_eq!(step("PostToolUse", "Bash"), SubagentStep::ToolsFinished);
         assert_eq!(
             step("PermissionRequest", "Bash"),
             SubagentStep::PermissionNeeded("Bash".into())

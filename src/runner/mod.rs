@@ -36,7 +36,7 @@ pub const CHILD_TOOLS: &str = include_str!("child-tools.json");
 /// What Claude Code and Codex call the server of our tools.
 const TOOL_SERVER: &str = "subagents";
 /// A question may wait this long for its answer: a week.
-const TOOL_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
+pub const TOOL_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
 
 /// What is known of a runner without starting it.
 pub trait RunnerFacts {

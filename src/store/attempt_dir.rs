@@ -70,6 +70,7 @@ impl AttemptDir {
         child_folder = "child",
         lock_path = "lock",
         seal_lock_path = "seal.lock",
+        answers_folder = "answers",
         nested_runs_folder = "nested",
         spec_path = "attempt.json",
         state_path = "state.json",
@@ -136,6 +137,7 @@ impl AttemptDir {
 
     pub fn create(&self) -> Result<()> {
         files::create_dir(self.inbox().folder())?;
+        files::create_dir(&self.answers_folder())?;
         files::create_dir(self.outbox().folder())
     }
 

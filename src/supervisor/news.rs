@@ -24,6 +24,10 @@ pub fn news(
     if state.stalled && !seen.stalled {
         news.push(EventKind::Stalled);
     }
+    for reason in state.refusals.iter().skip(seen.refusals.len()) {
+        let reason = reason.clone();
+        news.push(EventKind::Refused { reason });
+    }
     for question in &state.questions {
         let known = seen.questions.iter().find(|known| known.id == question.id);
         if known.is_none() {

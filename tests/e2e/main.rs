@@ -28,4 +28,5 @@ mod runners;
 mod schedules;
 mod scripts;
 mod setup;
+mod tool_rules;
 mod workspaces;

@@ -7,7 +7,7 @@ use crate::attempt::child::{Child, Tool};
 use crate::attempt::report::invalid;
 use crate::attempt::wrapper;
 use crate::cli::{Exit, Session, log_to_stderr, output};
-use crate::model::error::Result;
+use crate::model::error::{IoContext, Result};
 use crate::model::text::printable;
 use crate::model::{limits, vars};
 use crate::ops::{self, launch, open};
@@ -49,7 +49,7 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
         Role::Tools => crate::mcp::child::serve()?,
         Role::Hook => {
             // To the agent, our exit code 2 would mean "block this step", so no fault of ours gets that far.
-            match arguments_from_stdin().and_then(|event| hook(&event)) {
+            match hook() {
                 Ok(Some(reply)) => output::write_stdout(reply.to_string().as_bytes()),
                 Ok(None) => {}
                 Err(error) => {
@@ -68,17 +68,28 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
 }
 
 /// An agent that was reopened has hooks too, and no attempt. The tasks that it starts inherit its variable.
-fn hook(event: &serde_json::Value) -> Result<Option<serde_json::Value>> {
+fn hook() -> Result<Option<serde_json::Value>> {
     let is_in_a_task = std::env::var_os(vars::ATTEMPT_DIR).is_some();
     match std::env::var_os(reopen::FOLDER_VARIABLE) {
-        Some(folder) if !is_in_a_task => reopen::hook(&AttemptDir::at(folder.into()), event),
-        _ => Child::current()?.hook(event),
+        Some(folder) if !is_in_a_task => {
+            reopen::hook(&AttemptDir::at(folder.into()), &arguments_from_stdin()?)
+        }
+        _ => {
+            let mut input = Vec::new();
+            bounded_stdin()
+                .read_to_end(&mut input)
+                .during("read the hook's event")?;
+            Child::current()?.answer_hook(&input)
+        }
     }
 }
 
 fn arguments_from_stdin() -> Result<serde_json::Value> {
-    // Escapes can make a result several times longer in JSON than it is.
-    let stdin = std::io::stdin().lock().take(8 * limits::RESULT as u64);
-    serde_json::from_reader(stdin)
+    serde_json::from_reader(bounded_stdin())
         .map_err(|fault| invalid(format_args!("its arguments cannot be read: {fault}")))
+}
+
+fn bounded_stdin() -> impl Read {
+    // Escapes can make a result several times longer in JSON than it is.
+    std::io::stdin().lock().take(8 * limits::RESULT as u64)
 }

@@ -51,13 +51,17 @@ impl GuardFields {
         }
         let none = Self::default();
         let for_agents = if is_command { &none } else { weaker };
+        let mut permission = self.permission;
+        if let (Some(own), Some(weaker)) = (&mut permission, &for_agents.permission) {
+            own.value.add_missing(&weaker.value);
+        }
         Self {
             sandbox: or(self.sandbox, &weaker.sandbox),
             sandbox_write: or(self.sandbox_write, &weaker.sandbox_write),
             approve: or(self.approve, &weaker.approve),
             gates: or(self.gates, &weaker.gates),
             expect_changes: or(self.expect_changes, &weaker.expect_changes),
-            permission: or(self.permission, &for_agents.permission),
+            permission: or(permission, &for_agents.permission),
             tool_budget: or(self.tool_budget, &for_agents.tool_budget),
             tool_timeout: or(self.tool_timeout, &for_agents.tool_timeout),
             max_cost: or(self.max_cost, &for_agents.max_cost),

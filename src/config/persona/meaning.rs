@@ -6,14 +6,17 @@ use super::discovery::{BUILT_IN_SOURCE, FoundPersona};
 use super::overrides::{PiOverrides, WrittenField};
 use super::tool_names::{self, WRITING};
 use super::{Dialect, Persona, frontmatter};
-use crate::config::document::{Node, Value};
-use crate::config::fields::{FromNode, Names, Reader, parse_flag, same_key};
+use crate::config::document::{Member, Node, Value};
+use crate::config::fields::{At, FromNode, Names, Reader, parse_flag, same_key};
 use crate::config::guards::GuardFields;
+use crate::config::guards::tools::PermissionRules;
 use crate::model::error::{Error, Problem, Result};
+use crate::model::guards::tools::RuleAction;
 use crate::model::runners;
 use crate::model::spec::{Access, Thinking};
 use crate::model::text::quoted;
 use crate::model::time::Millis;
+use crate::policy;
 
 /// What a key stands for.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,6 +48,7 @@ enum Meaning {
     PromptMode,
     Timeout,
     TimeoutMs,
+    ToolTimeoutMs,
     Context,
     Reads,
     Isolation,
@@ -90,6 +94,7 @@ const KEYS: &[(Meaning, &[&str])] = {
         (PromptMode, &["systemPromptMode", "promptMode"]),
         (Timeout, &["timeout"]),
         (TimeoutMs, &["timeoutMs", "maxRuntimeMs"]),
+        (ToolTimeoutMs, &["toolTimeoutMs"]),
         (Context, &["defaultContext"]),
         (Reads, &["defaultReads"]),
         (Isolation, &["isolation"]),
@@ -104,7 +109,6 @@ const KEYS: &[(Meaning, &[&str])] = {
             &["launcher", "sandboxMode", "isolated"],
         ),
         (Unsupported("limits its turns"), &["maxTurns", "maxSteps"]),
-        (Unsupported("limits its tool calls"), &["toolTimeoutMs"]),
         (Unsupported("can block its tool calls"), &["hooks"]),
     ]
 };
@@ -226,8 +230,10 @@ fn with_overrides(
     }
     let has_meaning_of = |fields: &[WrittenField], key: &str| {
         let meaning = Meaning::of(key);
-        let is_same = |field: &WrittenField| Meaning::of(&field.member.key) == meaning;
-        meaning.is_some() && fields.iter().any(is_same)
+        fields.iter().any(|field| match meaning {
+            Some(_) => Meaning::of(&field.member.key) == meaning,
+            None => same_key(&field.member.key, key),
+        })
     };
     let mut stronger = Vec::new();
     for field in overrides.of(&persona.name) {
@@ -418,12 +424,12 @@ impl PersonaBuilder {
             }
 
             Meaning::Timeout => persona.timeout = Some(Millis::read(node, key, reader)?),
-            Meaning::TimeoutMs => {
-                let millis = std::num::NonZeroUsize::read(node, key, reader)?;
-                let Ok(timeout) = format!("{millis}ms").parse() else {
-                    return reader.wrong_type(node, key, "a shorter time");
-                };
-                persona.timeout = Some(timeout);
+            Meaning::TimeoutMs => persona.timeout = Some(milliseconds(node, key, reader)?),
+            Meaning::ToolTimeoutMs if is_unset => {}
+            Meaning::ToolTimeoutMs => {
+                let value = milliseconds(node, key, reader)?;
+                let line = node.line;
+                persona.extras.guards.tool_timeout = Some(At { value, line });
             }
             Meaning::NestingLimit => persona.extras.nesting_limit = Some(key.into()),
             Meaning::Disabled | Meaning::Enabled => {
@@ -474,35 +480,37 @@ impl PersonaBuilder {
     }
 
     fn read_permission(&mut self, key: &str, node: &Node, reader: &mut Reader) -> Option<()> {
-        let Value::Map(members) = &node.value else {
-            return reader.wrong_type(node, key, "tools, each with allow or deny");
-        };
-        let says = |node: &Node, word: &str| {
-            node.scalar()
-                .is_some_and(|text| text.eq_ignore_ascii_case(word))
-        };
-        let mut rules = Vec::new();
-        for member in members {
-            let rule = &member.node;
-            let patterns = rule.members();
-            let says_only = |word: &str| {
-                says(rule, word)
-                    || (!patterns.is_empty() && patterns.iter().all(|it| says(&it.node, word)))
-            };
-            let is_tool = !same_key(&member.key, "external_directory");
-            let field = format!("{key}.{}", member.key);
-            if says_only("allow") {
-                rules.push((member.key.clone(), true));
-            } else if says(rule, "deny") && is_tool {
-                rules.push((member.key.clone(), false));
-            } else if says(rule, "ask") {
-                refuse(rule, &field, "has each call approved first", reader);
-            } else {
-                refuse(rule, &field, "allows only some uses of a tool", reader);
+        let mut node = node.clone();
+        if let Value::Map(members) = &mut node.value {
+            for member in members.extract_if(.., |member| is_beyond_rules(member)) {
+                self.read_entry_beyond_rules(key, &member, reader);
             }
         }
-        self.apply_tool_rules(rules);
+        let rules = PermissionRules::read(&node, key, reader)?;
+        if self.persona.dialect != Dialect::Ours {
+            // For other programs, a tool that is denied outright is not offered, which can make the persona a reader.
+            self.apply_tool_rules(offered_tools(&rules));
+        }
+        let line = node.line;
+        self.persona.extras.guards.permission = Some(At { value: rules, line });
         Some(())
+    }
+
+    fn read_entry_beyond_rules(&mut self, key: &str, member: &Member, reader: &mut Reader) {
+        let is_our_tool = policy::tool_names::is_ours(&member.key);
+        if says_only(&member.node, "allow") {
+            // It restricts nothing.
+        } else if is_our_tool && says_only(&member.node, "deny") {
+            self.persona.exclude_tools.push(member.key.clone());
+        } else {
+            let field = format!("{key}.{}", member.key);
+            refuse(
+                &member.node,
+                &field,
+                "allows only some uses of a tool",
+                reader,
+            );
+        }
     }
 
     /// Each rule says whether one tool is allowed. A rule for `*` covers those that have none.
@@ -612,6 +620,44 @@ impl PersonaBuilder {
         persona.access = self.declared_access.unwrap_or(implied);
         Ok(persona)
     }
+}
+
+/// True for an entry of `permission` that no rule can stand for, but that a persona may have.
+fn is_beyond_rules(member: &Member) -> bool {
+    same_key(&member.key, "external_directory") || policy::tool_names::is_ours(&member.key)
+}
+
+/// True if an entry of `permission` is `word`, or has only patterns that are.
+fn says_only(entry: &Node, word: &str) -> bool {
+    let says = |node: &Node| {
+        node.scalar()
+            .is_some_and(|it| it.eq_ignore_ascii_case(word))
+    };
+    let patterns = entry.members();
+    says(entry) || (!patterns.is_empty() && patterns.iter().all(|it| says(&it.node)))
+}
+
+/// Each tool that the rules name, with whether any call to it may run.
+fn offered_tools(rules: &PermissionRules) -> Vec<(String, bool)> {
+    let mut tools = Vec::new();
+    for rule in &rules.0 {
+        let name = policy::tool_names::rule_name(&rule.tool);
+        let mut same_tool = rules
+            .0
+            .iter()
+            .filter(|it| policy::tool_names::rule_name(&it.tool) == name);
+        let may_run = same_tool.any(|it| it.action != RuleAction::Deny);
+        if may_run || rule.pattern.is_none() {
+            tools.push((rule.tool.clone(), may_run));
+        }
+    }
+    tools
+}
+
+fn milliseconds(node: &Node, key: &str, reader: &mut Reader) -> Option<Millis> {
+    let millis = std::num::NonZeroUsize::read(node, key, reader)?;
+    let time = format!("{millis}ms").parse().ok();
+    time.or_else(|| reader.wrong_type(node, key, "a shorter time"))
 }
 
 fn refuse(node: &Node, field: &str, effect: &str, reader: &mut Reader) {

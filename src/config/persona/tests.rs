@@ -86,8 +86,11 @@ fn a_restriction_that_cannot_be_honoured_refuses_the_persona() {
         ("max_turns: 5", "max_turns"),
         ("hooks: {PreToolUse: [x]}", "hooks"),
         ("tools: Read, Bash(git add, git log)", "git add, git log"),
-        ("permission: {edit: ask}", "permission.edit"),
-        ("permission: {bash: {'rm *': deny}}", "permission.bash"),
+        ("permission: {edit: {'*.env': deny}}", "permission.edit"),
+        (
+            "permission: {external_directory: ask}",
+            "external_directory",
+        ),
         ("readonly: mostly", "readonly"),
         ("runner: {type: external-job}", "runner"),
         ("disabled: true", "disabled"),
@@ -95,6 +98,31 @@ fn a_restriction_that_cannot_be_honoured_refuses_the_persona() {
         let message = borrowed(head).unwrap_err().problems[0].to_string();
         assert!(message.contains(culprit), "{message}");
     }
+}
+
+#[test]
+fn the_guards_of_other_programs_personas_become_ours() {
+    let head = "permissions: {edit: ask, write: deny, bash: {'*': deny, 'git log*': allow}}\n\
+        toolBudget: {\"hard\": 5, \"block\": \"*\"}\ntoolTimeoutMs: 1500";
+    let persona = borrowed(head).unwrap();
+    assert_eq!(persona.exclude_tools, ["write"]);
+    let guards = persona.extras.guards;
+    let rules = guards.permission.unwrap().value.0;
+    let shown: Vec<_> = rules
+        .iter()
+        .map(|it| format!("{it}={}", it.action))
+        .collect();
+    assert_eq!(
+        shown,
+        [
+            "edit=ask",
+            "write=deny",
+            "bash=deny",
+            "bash(git log*)=allow"
+        ]
+    );
+    assert_eq!(guards.tool_budget.unwrap().value.hard, 5);
+    assert_eq!(guards.tool_timeout.unwrap().value, Millis::from(1500));
 }
 
 #[test]

@@ -1,39 +1,14 @@
-//! The names that different programs give to the same tools.
+//! The lists of tools in a persona, whichever program it was written for.
 
-use crate::config::fields::same_key;
+use crate::policy;
 
 /// The tools that change files, by Pi's names.
 pub const WRITING: [&str; 2] = ["edit", "write"];
 
-/// Each common tool by Pi's name, with its names elsewhere. Case, `_` and `-` make no difference.
-const COMMON: [(&str, &[&str]); 10] = [
-    ("read", &["read_file", "view", "NotebookRead"]),
-    (
-        "bash",
-        &["shell", "run_shell_command", "run_terminal_cmd", "execute"],
-    ),
-    ("edit", &["MultiEdit", "edit_file", "apply_patch", "patch"]),
-    ("write", &["write_file", "create_file"]),
-    ("grep", &["search_file_content", "grep_search"]),
-    ("find", &["glob", "file_search"]),
-    ("ls", &["list", "list_dir", "list_directory"]),
-    (
-        "subagent_ask",
-        &["contact_supervisor", "AskUserQuestion", "intercom"],
-    ),
-    ("subagent_progress", &[]),
-    ("subagent_report", &["structured_output"]),
-];
-
 /// Pi's name for a tool that every agent has in some form. `Bash(*)` is all of `bash`, but `Bash(git *)` is not.
 pub fn common_name(written: &str) -> Option<&'static str> {
     let name = written.strip_suffix("(*)").unwrap_or(written);
-    for (common, others) in COMMON {
-        if same_key(name, common) || others.iter().any(|other| same_key(name, other)) {
-            return Some(common);
-        }
-    }
-    None
+    policy::tool_names::common_name(name)
 }
 
 /// True for an entry such as `Bash(git *)`, which stands for only some uses of a tool.

@@ -1,5 +1,7 @@
 //! Resolves a task's guards, and refuses those that could not be enforced.
 
+mod tool_rules;
+
 use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::value;
 use crate::model::guards::Guards;
@@ -11,16 +13,16 @@ impl Resolver<'_> {
     pub(super) fn guards(
         &self,
         draft: &TaskDraft,
-        _work: &Work,
+        work: &Work,
         findings: &mut Findings<'_>,
     ) -> Guards {
         let fields = &draft.fields.guards;
-        Guards {
+        let guards = Guards {
             sandbox: self.sandbox(draft, findings),
             models: super::sandbox::model_limits(fields),
             sources: draft.guard_sources,
 
-            permission: value(&fields.permission).map_or(Vec::new(), |rules| rules.0),
+            permission: tool_rules::effective_rules(&fields.permission),
             tool_budget: value(&fields.tool_budget),
             tool_timeout: value(&fields.tool_timeout),
             max_cost: value(&fields.max_cost),
@@ -41,6 +43,8 @@ impl Resolver<'_> {
                     agent: value(&written.agent).unwrap_or("reviewer".into()),
                 })
             }),
-        }
+        };
+        tool_rules::check(draft, work, &guards, findings);
+        guards
     }
 }

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::runner::hooks::{WAKE_FILE, WAKE_TEXT};
 use crate::runner::user_args::UserArgs;
+use crate::runner::{InvocationContext, TOOL_TIMEOUT_SECONDS};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
@@ -51,12 +53,16 @@ fn refusal(complaint: &str) -> Error {
 
 /// Writes `parts` and our hooks as one file of settings, and returns its path. The user's part may
 /// hold a key, which a command line would show to everyone.
-pub fn write_settings(dir: &AttemptDir, own_program: &Path, parts: [Value; 2]) -> Result<PathBuf> {
-    let mut settings = hook_settings(own_program);
+pub fn write_settings(attempt: &InvocationContext<'_>, parts: [Value; 2]) -> Result<PathBuf> {
+    let mut settings = hook_settings(attempt.own_program, attempt.spec);
+    if attempt.spec.has_guards_in_hooks() {
+        // Claude Code reads the project's settings again when they change, and the agent can change them.
+        settings["disableAllHooks"] = false.into();
+    }
     for part in parts {
         merge(&mut settings, part);
     }
-    let path = dir.path().join("claude-settings.json");
+    let path = attempt.dir.path().join("claude-settings.json");
     files::write_json(&path, &settings, Durability::Cached)?;
     Ok(path)
 }
@@ -81,12 +87,21 @@ fn read_file(path: &Path) -> Result<String> {
 }
 
 /// Makes each of [`HOOKS`] call this program, and a change to [`WAKE_FILE`] start a turn.
-fn hook_settings(own_program: &Path) -> Value {
+fn hook_settings(own_program: &Path, spec: &AttemptSpec) -> Value {
     let command =
         json!({ "type": "command", "command": own_program, "args": ["internal", "hook"] });
     let mut hooks = serde_json::Map::new();
     for event in HOOKS {
         hooks.insert(event.into(), json!([{ "hooks": [command] }]));
+    }
+    if spec.task.guards.tool_timeout.is_some() {
+        for event in ["PostToolUse", "PostToolUseFailure"] {
+            hooks.insert(event.into(), json!([{ "hooks": [command] }]));
+        }
+    }
+    if spec.has_call_guards() {
+        // A call may be held for a person, and would run if its hook timed out.
+        hooks["PreToolUse"][0]["hooks"][0]["timeout"] = TOOL_TIMEOUT_SECONDS.into();
     }
     // A hook with `asyncRewake` that exits with 2 wakes an idle agent, and its stderr is the prompt.
     let wake = json!({

@@ -21,6 +21,8 @@ pub struct LaunchPermissions {
     pub mode: Option<&'static str>,
     /// To be merged into the launch's settings.
     pub settings: Value,
+    /// True if the user's or the project's settings turn every hook off.
+    pub are_hooks_disabled: bool,
 }
 
 /// Decides the permissions, and removes from `args` what a reader must not get. `given_settings` are
@@ -49,7 +51,11 @@ pub fn decide(
         saved.for_writer()
     };
     settings["permissions"] = json!({ "allow": allowed });
-    LaunchPermissions { mode, settings }
+    LaunchPermissions {
+        mode,
+        settings,
+        are_hooks_disabled: saved.are_hooks_disabled,
+    }
 }
 
 /// Results lie in the project's records, which are outside a worktree or a sub-folder.
@@ -60,13 +66,14 @@ fn rule_to_read_results(project: &Path) -> String {
     format!("Read(/{pattern}/**)")
 }
 
-/// What the user's settings say of the permission mode.
+/// What the user's settings say of the permission mode and of hooks.
 #[derive(Default)]
 struct SavedMode {
     name: Option<String>,
     is_auto_disabled: bool,
     /// True if requests go to some address other than Anthropic's.
     uses_gateway: bool,
+    are_hooks_disabled: bool,
 }
 
 impl SavedMode {
@@ -103,6 +110,9 @@ impl SavedMode {
         }
         if settings["disableAutoMode"] == "disable" || permissions["disableAutoMode"] == "disable" {
             self.is_auto_disabled = true;
+        }
+        if let Some(are_disabled) = settings["disableAllHooks"].as_bool() {
+            self.are_hooks_disabled = are_disabled;
         }
         if settings["env"][GATEWAY_VARIABLE].is_string() {
             self.uses_gateway = true;

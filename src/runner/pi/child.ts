@@ -17,25 +17,82 @@ import tools from "../child-tools.json" with { type: "json" };
 type Mail = { kind: string } & Record<string, unknown>;
 type Message = { id: string; mode: "steer" | "follow-up"; text: string };
 type Reply = { ok: boolean; text: string };
+type Decision = { decision: "allow" | "approved" } | { decision: "refuse"; reason: string };
+type Question = { id: string; text: string; options: string[] };
 
 const binary: string = process.env.HERDR_SUBAGENTS_BIN ?? "herdr-subagents";
 const attemptDir: string = process.env.HERDR_SUBAGENTS_ATTEMPT_DIR ?? "";
 const inbox: string = path.join(attemptDir, "inbox");
 const outbox: string = path.join(attemptDir, "outbox");
+const answers: string = path.join(attemptDir, "answers");
+/** What the wrapper wants to be asked about. */
+const guards: { calls?: boolean; spending?: boolean } = JSON.parse(process.env.HERDR_SUBAGENTS_PI_GUARDS ?? "{}");
+/** More of a call's arguments than the wrapper shows to a person. */
+const LONGEST_ARGUMENTS = 16 * 1024;
 const OWN_ANSWER = "Type an answer…";
 
 let lastStamp = 0;
 
-/** Posts to the wrapper. File names are microseconds, which keeps mail in order. */
-function post(mail: Mail): void {
+/** Writes to the wrapper's inbox. File names are microseconds, which keeps mail in order. */
+function send(mail: Mail): void {
 	lastStamp = Math.max(lastStamp + 1, Date.now() * 1000);
 	const name = `${String(lastStamp).padStart(17, "0")}-${process.pid}.json`;
+	fs.writeFileSync(path.join(inbox, `.${name}`), wellFormedJson(mail), { mode: 0o600 });
+	fs.renameSync(path.join(inbox, `.${name}`), path.join(inbox, name));
+}
+
+/** Tells the wrapper of something that needs no answer. */
+function post(mail: Mail): void {
 	try {
-		fs.writeFileSync(path.join(inbox, `.${name}`), wellFormedJson(mail), { mode: 0o600 });
-		fs.renameSync(path.join(inbox, `.${name}`), path.join(inbox, name));
+		send(mail);
 	} catch {
 		// State is only a hint, so a full disk must not stop the work.
 	}
+}
+
+function readJson<T>(file: string): T | undefined {
+	try {
+		return JSON.parse(fs.readFileSync(file, "utf8"));
+	} catch {
+		return undefined;
+	}
+}
+
+/** Posts a request, and waits for the wrapper's decision. `whileWaiting` is called now and then if that takes long. */
+function request(mail: Mail & { id: string }, signal?: AbortSignal, whileWaiting?: () => void): Promise<Decision> {
+	const file = path.join(answers, `${mail.id}.json`);
+	return new Promise((resolve) => {
+		let watcher: fs.FSWatcher | undefined;
+		const finish = (decision: Decision): void => {
+			clearInterval(timer);
+			watcher?.close();
+			signal?.removeEventListener("abort", giveUp);
+			fs.rm(file, () => {});
+			resolve(decision);
+		};
+		const giveUp = (): void => {
+			post({ kind: "withdraw", questionId: mail.id });
+			finish({ decision: "refuse", reason: "The task's rules could not be checked." });
+		};
+		const look = (): boolean => {
+			const decision = readJson<Decision>(file);
+			if (decision) finish(decision);
+			return decision !== undefined;
+		};
+		const timer = setInterval(() => look() || whileWaiting?.(), 100);
+		try {
+			watcher = fs.watch(answers, look).on("error", () => {});
+		} catch {
+			// Out of watches; the timer still finds the answer.
+		}
+		signal?.addEventListener("abort", giveUp);
+		try {
+			signal?.throwIfAborted();
+			send(mail);
+		} catch {
+			giveUp();
+		}
+	});
 }
 
 /** A model may cut an emoji in half, and strict JSON readers refuse the remains. */
@@ -161,7 +218,44 @@ export default function (pi: ExtensionAPI): void {
 		post({ kind: "activity" });
 	};
 
+	/** Offers the question in this pane too. Returns what takes it away again. */
+	const showQuestion = (ctx: ExtensionContext, question: Question): (() => void) => {
+		const settled = new AbortController();
+		asking += 1;
+		askInPane(ctx, question.text, question.options, settled.signal).then(
+			(text) => text && post({ kind: "answer", questionId: question.id, answer: { id: crypto.randomUUID(), text } }),
+			() => {},
+		);
+		return () => {
+			settled.abort();
+			asking -= 1;
+		};
+	};
+
 	answerTrust(pi);
+
+	if (guards.calls) {
+		pi.on("tool_call", async (event, ctx) => {
+			const id = crypto.randomUUID();
+			const { command } = event.input as { command?: unknown };
+			const call = {
+				id: event.toolCallId,
+				tool: event.toolName,
+				command: typeof command === "string" ? command : undefined,
+				arguments: JSON.stringify(event.input).slice(0, LONGEST_ARGUMENTS),
+			};
+			let hideQuestion: (() => void) | undefined;
+			const answer = await request({ kind: "tool_request", id, call }, ctx.signal, () => {
+				if (hideQuestion) return;
+				const state = readJson<{ questions: Question[] }>(path.join(attemptDir, "state.json"));
+				const question = state?.questions.find((asked) => asked.id === id);
+				hideQuestion = question && showQuestion(ctx, question);
+			});
+			hideQuestion?.();
+			return answer.decision === "refuse" ? { block: true, reason: answer.reason } : undefined;
+		});
+		pi.on("tool_execution_end", (event) => post({ kind: "tool_ended", callId: event.toolCallId }));
+	}
 
 	pi.on("session_start", (_event, ctx) => {
 		const timer = setInterval(() => wakeIfIdle(ctx), 1000);
@@ -181,7 +275,8 @@ export default function (pi: ExtensionAPI): void {
 		};
 		const model = ctx.model;
 		const authenticated = model !== undefined && ctx.modelRegistry.hasConfiguredAuth(model);
-		post({ kind: "ready", model: model && `${model.provider}/${model.id}`, authenticated });
+		const unpriced = !model?.cost?.input && !model?.cost?.output;
+		post({ kind: "ready", model: model && `${model.provider}/${model.id}`, authenticated, unpriced });
 	});
 	pi.on("session_shutdown", () => stopWatching());
 
@@ -209,11 +304,18 @@ export default function (pi: ExtensionAPI): void {
 		}
 	});
 
-	pi.on("turn_end", (event, ctx) => {
+	pi.on("turn_end", async (event, ctx) => {
 		if (reported) {
 			// Pi stops by itself only if the report was the turn's one tool call.
 			if (event.toolResults.length > 1) ctx.abort();
 			return undefined;
+		}
+		if (guards.spending && event.outcome === "completed") {
+			const answer = await request({ kind: "model_request", id: crypto.randomUUID() }, ctx.signal);
+			if (answer.decision === "refuse") {
+				ctx.abort();
+				return undefined;
+			}
 		}
 		const entries = event.outcome === "completed" ? handOver((message) => message.mode === "steer") : [];
 		return entries.length ? { entries: [...event.entries, ...entries], continue: true } : undefined;
@@ -246,18 +348,12 @@ export default function (pi: ExtensionAPI): void {
 		parameters: Type.Unsafe<{ question: string; options?: string[] }>(tools.ask.parameters),
 		async execute(_id, params, signal, _onUpdate, ctx) {
 			const id = crypto.randomUUID();
-			const settled = new AbortController();
-			asking += 1;
 			const answer = runTool("ask", { ...params, id }, ctx.cwd, signal);
-			askInPane(ctx, params.question, params.options ?? [], settled.signal).then(
-				(text) => text && post({ kind: "answer", questionId: id, answer: { id: crypto.randomUUID(), text } }),
-				() => {},
-			);
+			const hideQuestion = showQuestion(ctx, { id, text: params.question, options: params.options ?? [] });
 			try {
 				return await answer;
 			} finally {
-				settled.abort();
-				asking -= 1;
+				hideQuestion();
 				post({ kind: "withdraw", questionId: id });
 			}
 		},

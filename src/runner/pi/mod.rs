@@ -20,6 +20,8 @@ const PERSONA_EXTENSION: &str = include_str!("persona.ts");
 const PERSONA_EXTENSION_FILE: &str = "herdr-subagents-persona.ts";
 /// Holds what `persona.ts` is to do, as JSON.
 const PERSONA_VARIABLE: &str = "HERDR_SUBAGENTS_PI_PERSONA";
+/// Holds what `child.ts` must ask the wrapper about, as JSON.
+const GUARDS_VARIABLE: &str = "HERDR_SUBAGENTS_PI_GUARDS";
 /// The tools by which our own extension and other well-known ones start agents.
 const DELEGATING_TOOLS: [&str; 19] = [
     "herdr_subagents",
@@ -131,6 +133,10 @@ fn invocation_with(attempt: &InvocationContext<'_>, our_extension: &Path) -> Inv
     if !withheld.is_empty() {
         pi.option("--exclude-tools", withheld.join(","));
     }
+    // It is set even for a task with no guards, so that a nested run does not inherit its parent's.
+    let guards = serde_json::json!({ "calls": spec.has_call_guards(), "spending": spec.has_spending_limit() });
+    pi.env
+        .push((GUARDS_VARIABLE.into(), guards.to_string().into()));
     if let Some(worktree) = &spec.task.worktree {
         // The user's trust decision is saved for the same folder in the original checkout.
         let inside = spec

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use self::process_tracker::ProcessTracker;
 use super::{Interruption, Wrapper};
 use crate::attempt::handshake::GO;
-use crate::attempt::report;
+use crate::attempt::{report, requests};
 use crate::model::attempt::Ending;
 use crate::model::error::{IoContext, Result};
 use crate::model::mail::InboxItem;
@@ -183,7 +183,7 @@ impl Wrapper {
                 let _ = killpg(getpgrp(), Signal::SIGCONT);
             }
             Wake::Signal(Signal::SIGWINCH) => self.on_resize(),
-            Wake::Observed(state) => self.machine.observed(state),
+            Wake::Observed(state) => self.machine.observed(state, Instant::now()),
             Wake::Files | Wake::Signal(_) | Wake::Dismissed => {}
         }
     }
@@ -228,8 +228,12 @@ impl Wrapper {
             self.machine.key_pressed(time);
         }
         self.machine.check_clocks(Instant::now(), time::now());
+        let decisions = self.machine.take_decisions(Instant::now());
         for message in self.machine.take_outgoing() {
             self.dir.outbox().post(&message)?;
+        }
+        for (request_id, decision) in decisions {
+            requests::answer(&self.dir, &request_id, &decision)?;
         }
         if self.machine.take_wake_up(Instant::now()) {
             self.wake_agent();
@@ -253,11 +257,17 @@ impl Wrapper {
         // The inbox is emptied before we look for the report. Otherwise a turn that ended just after
         // its report could look like one that ended without.
         let items = self.dir.inbox().take(|_| true);
+        if self.spec.task.guards.sandbox.is_some() {
+            report::handover::submit_handed_in(&self.dir, &self.spec);
+        }
         if self.machine.awaits_report() && report::has_arrived(&self.dir, &self.spec) {
             self.machine.reported(Instant::now());
         }
         for item in items {
             if let InboxItem::Agent(event) = &item {
+                if !self.admits(event) {
+                    continue;
+                }
                 self.sources.processes.notice(event);
             }
             self.machine.read_inbox_item(item, Instant::now());

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{AttemptMachine, AttemptStage};
+use super::{AttemptMachine, AttemptStage, IDLE_WITHOUT_REPORT, new_message};
 use crate::model::attempt::{Answer, Ending, StopCause};
 use crate::model::id::Id;
 use crate::model::mail::Control;
@@ -10,6 +10,8 @@ use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, Time};
 
 pub const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
+/// An agent is told of its timeout when a fifth of it is left, and at most this long before it.
+const LONGEST_WRAP_UP: Duration = Duration::from_secs(120);
 
 /// Something that the attempt waits for. Clocks that are due together act in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +22,10 @@ pub enum Clock {
     UnderWay,
     /// The task's own timeout.
     Timeout,
+    /// Runs while the calls of the response that reached a spending limit finish.
+    LastCalls,
+    /// Runs while an agent that has no hooks looks idle in an unattended run.
+    Unattended,
     /// Runs until a person says what an interrupted agent should do instead.
     Correction,
     /// Runs until a person replies to an agent that they have been talking to.
@@ -46,6 +52,7 @@ impl AttemptMachine {
             self.on_clock_due(clock, now);
         }
         self.pause_timeout_for_people(now);
+        self.tell_of_timeout(now);
     }
 
     /// When [`Self::check_clocks`] will next have something to do.
@@ -53,7 +60,11 @@ impl AttemptMachine {
         let clocks = self.clocks.values().copied();
         let answers = self.answers_due.iter().map(|(_, due)| *due);
         let run = self.until_run_deadline(time_of_day).map(|left| now + left);
-        clocks.chain(answers).chain(run).min()
+        let others = [run, self.wrap_up_time(), self.guards.next_call_deadline()];
+        clocks
+            .chain(answers)
+            .chain(others.into_iter().flatten())
+            .min()
     }
 
     pub(super) fn start_clock(&mut self, clock: Clock, length: Duration, now: Instant) {
@@ -77,6 +88,26 @@ impl AttemptMachine {
         }
     }
 
+    /// When the agent is to be told that its timeout is near. `None` once it has been, and while the timeout is paused.
+    fn wrap_up_time(&self) -> Option<Instant> {
+        if self.was_told_of_timeout || !self.can_be_steered {
+            return None;
+        }
+        let ahead = LONGEST_WRAP_UP.min(self.task_timeout?.duration() / 5);
+        self.clocks.get(&Clock::Timeout)?.checked_sub(ahead)
+    }
+
+    fn tell_of_timeout(&mut self, now: Instant) {
+        if self.wrap_up_time().is_some_and(|time| time <= now) {
+            self.was_told_of_timeout = true;
+            let timeout = self.task_timeout.unwrap_or_default();
+            self.outgoing.push(new_message(format!(
+                "Your time is nearly up: you will be stopped at the task's timeout of {timeout}. Wrap up now and call \
+                 subagent_report with what you have."
+            )));
+        }
+    }
+
     /// Before the go, the run's deadline is the supervisor's business.
     fn until_run_deadline(&self, time_of_day: Time) -> Option<Duration> {
         if !self.has_go() {
@@ -91,9 +122,10 @@ impl AttemptMachine {
             .extract_if(.., |(_, due)| *due <= now)
             .collect();
         for (question_id, _) in overdue {
+            let text = self.overdue_answer_for_call(&question_id);
             let answer = Answer {
                 id: Id::random(),
-                text: NO_ANSWER.into(),
+                text: text.unwrap_or(NO_ANSWER).into(),
             };
             self.obey(
                 Control::Answer {
@@ -114,6 +146,8 @@ impl AttemptMachine {
                 let message = format!("it ran past its timeout of {timeout}");
                 self.fail(ErrorKind::Timeout, message);
             }
+            Clock::LastCalls => self.stop_if_limit_reached(),
+            Clock::Unattended => self.needs_a_person(IDLE_WITHOUT_REPORT.into()),
             Clock::Correction => {
                 let grace = self.timeouts.abort_grace;
                 let message = format!("it was interrupted, and no correction came within {grace}");
@@ -130,7 +164,7 @@ impl AttemptMachine {
     fn on_launch_overdue(&mut self) {
         // An agent that starts with its prompt may be showing a dialog that we do not know of.
         let started_with_prompt = self.is_booting && self.unsent_prompt.is_none();
-        if started_with_prompt && self.is_reachable {
+        if started_with_prompt && self.is_reachable && !self.is_unattended {
             self.state.attention = Some("it has not started; its pane may show why".into());
             return;
         }

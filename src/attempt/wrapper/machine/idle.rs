@@ -81,8 +81,9 @@ impl AttemptMachine {
     }
 
     pub(super) fn on_typed(&mut self) {
-        // Where nobody can type, the prompt came from the agent's own program.
-        if self.is_reachable {
+        // Where nobody can type, the prompt came from the agent's own program. In an unattended run, whoever typed it
+        // is not waited for.
+        if self.is_reachable && !self.is_unattended {
             self.is_in_conversation = true;
             self.was_reminded = false;
         }
@@ -111,6 +112,7 @@ impl AttemptMachine {
     pub(super) fn on_turn_ended(&mut self, has_background_work: bool, now: Instant) {
         let hit_output_limit = std::mem::take(&mut self.hit_output_limit);
         self.stop_clock(Clock::Correction);
+        self.stop_if_limit_reached();
         let mut receipts = self.state.messages.iter();
         if receipts.any(|receipt| receipt.delivery == Delivery::Queued) {
             // That message will start another turn.
@@ -146,6 +148,7 @@ impl AttemptMachine {
         self.state
             .questions
             .retain(|question| question.answer.is_some());
+        self.guards.end_all_calls();
         self.leave_idle(IdleReason::Interrupted);
         if self.is_in_conversation {
             self.wait_for_reply(now);

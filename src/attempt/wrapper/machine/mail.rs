@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::clocks::Clock;
+use super::guards::AgentRequest;
 use super::{AttemptMachine, AttemptStage};
 use crate::model::attempt::{Answer, Delivery, Ending, MessageReceipt, Question};
 use crate::model::id::Id;
@@ -13,6 +14,8 @@ use crate::model::text::one_line;
 
 /// Agents that start together sometimes boot without their login, and have it at the next start.
 const MOST_RESTARTS_FOR_LOGIN: u32 = 2;
+const NOBODY_IS_THERE: &str = "The run is unattended, so nobody can answer. Decide for yourself, carry on, and state \
+    your assumption in your report.";
 
 impl AttemptMachine {
     pub fn read_inbox_item(&mut self, item: InboxItem, now: Instant) {
@@ -47,6 +50,15 @@ impl AttemptMachine {
             AgentEvent::Delivered { id } => self.on_delivered(&id),
             AgentEvent::Progress { text } => self.state.progress = Some(text),
             AgentEvent::Notice { text } => self.on_notice(text),
+            AgentEvent::ToolRequest { id, call } => {
+                self.guards
+                    .new_requests
+                    .push((id, AgentRequest::Tool(call)));
+            }
+            AgentEvent::ModelRequest { id } => {
+                self.guards.new_requests.push((id, AgentRequest::Model));
+            }
+            AgentEvent::ToolEnded { call_id } => self.guards.end_call(&call_id),
             AgentEvent::Activity | AgentEvent::Spawned { .. } => {}
 
             // After a report, however the turn ends, the work is complete.
@@ -65,7 +77,13 @@ impl AttemptMachine {
             AgentEvent::Ready {
                 model,
                 authenticated,
-            } => self.on_ready(model, authenticated, now),
+                unpriced,
+            } => {
+                if authenticated && unpriced {
+                    self.on_unpriced_model(model.as_deref());
+                }
+                self.on_ready(model, authenticated, now);
+            }
             AgentEvent::Session {
                 transcript,
                 model,
@@ -187,6 +205,12 @@ impl AttemptMachine {
         }
     }
 
+    fn on_unpriced_model(&mut self, model: Option<&str>) {
+        if let Some(reason) = self.guards.spending.need_for_a_price(model) {
+            self.stop_for(ErrorKind::Budget, reason);
+        }
+    }
+
     fn on_session(&mut self, transcript: Option<PathBuf>, model: Option<String>, now: Instant) {
         self.begin_work(now);
         self.state.attention = None;
@@ -198,8 +222,13 @@ impl AttemptMachine {
         }
     }
 
-    fn on_question(&mut self, question: Question, now: Instant) {
-        if let Some(timeout) = self.ask_timeout {
+    pub(super) fn on_question(&mut self, mut question: Question, now: Instant) {
+        if self.is_unattended {
+            question.answer = Some(Answer {
+                id: Id::random(),
+                text: NOBODY_IS_THERE.into(),
+            });
+        } else if let Some(timeout) = self.ask_timeout {
             let due = now + timeout.duration();
             self.answers_due.push((question.id.clone(), due));
         }
@@ -218,6 +247,6 @@ impl AttemptMachine {
         if self.is_reachable {
             self.stop_clock(Clock::Launch);
         }
-        self.state.attention = Some(format!("a dialog is open: {}", one_line(title, 200)));
+        self.needs_a_person(format!("a dialog is open: {}", one_line(title, 200)));
     }
 }

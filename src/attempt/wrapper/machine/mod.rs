@@ -1,10 +1,11 @@
-//! The rules of one attempt: its prompt, the reminder, questions, steering and deadlines.
+//! The rules of one attempt: its prompt, the reminder, questions, steering, deadlines and guards.
 //!
 //! The machine reads no clock and does no I/O. The wrapper tells it what happened and when, and then
 //! asks it what to send to the agent and whether the attempt is over. Only the ids that it gives to
 //! its own messages are random.
 
 mod clocks;
+mod guards;
 mod idle;
 mod mail;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use self::clocks::Clock;
+use self::guards::GuardState;
 use self::idle::IdleReason;
 use super::Interruption;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
@@ -23,7 +25,7 @@ use crate::model::run::Timeouts;
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, Time};
 use crate::mux::AgentState;
-use crate::runner::{self, Style, hooks};
+use crate::runner::{self, Feature, Style, hooks};
 
 /// How long an agent that has reported may take to save its turn.
 const AGENT_EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -31,6 +33,7 @@ const AGENT_EXIT_GRACE: Duration = Duration::from_secs(2);
 const COMMAND_EXIT_GRACE: Duration = Duration::from_secs(5);
 /// How long an agent is taken to keep the processor busy after it got its prompt.
 const GETTING_UNDER_WAY: Duration = Duration::from_millis(600);
+const IDLE_WITHOUT_REPORT: &str = "its agent is idle and has not reported";
 
 /// How far the attempt has come. It only moves forward.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -51,6 +54,11 @@ pub struct AttemptMachine {
     stage: AttemptStage,
     /// True if a person can get at the child's terminal, and so can answer a dialog.
     is_reachable: bool,
+    /// True if nothing may wait for a person.
+    is_unattended: bool,
+    /// False for a command, and for an agent that reads no messages while it works.
+    can_be_steered: bool,
+    guards: GuardState,
 
     timeouts: Timeouts,
     task_timeout: Option<Millis>,
@@ -61,6 +69,7 @@ pub struct AttemptMachine {
     clocks: BTreeMap<Clock, Instant>,
     /// What is left of the task's timeout while it is paused.
     paused_timeout: Option<Duration>,
+    was_told_of_timeout: bool,
     /// When each question is answered for the user, if nobody has answered it.
     answers_due: Vec<(Id, Instant)>,
 
@@ -107,6 +116,12 @@ impl AttemptMachine {
             state,
             stage: AttemptStage::Prepared,
             is_reachable,
+            is_unattended: spec.unattended,
+            can_be_steered: spec
+                .task
+                .agent()
+                .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering)),
+            guards: GuardState::of(spec),
             timeouts,
             task_timeout: spec.task.timeout,
             ask_timeout: spec.task.ask_timeout,
@@ -114,6 +129,7 @@ impl AttemptMachine {
             run_deadline: spec.deadline,
             clocks: BTreeMap::new(),
             paused_timeout: None,
+            was_told_of_timeout: false,
             answers_due: Vec::new(),
             is_booting: false,
             agent_is_ready: false,
@@ -220,21 +236,30 @@ impl AttemptMachine {
     }
 
     /// The multiplexer saw an agent that has no hooks in this state.
-    pub fn observed(&mut self, seen: AgentState) {
+    pub fn observed(&mut self, seen: AgentState, now: Instant) {
         // Once the child has asked a question, the multiplexer only repeats what we told it.
         if self.stage != AttemptStage::Working || !self.state.questions.is_empty() {
             return;
         }
-        self.state.attention = match seen {
-            AgentState::Working => None,
-            AgentState::Blocked(reason) => Some(reason),
-            AgentState::Idle => Some("its agent is idle and has not reported".into()),
-        };
+        match seen {
+            AgentState::Working => {
+                self.stop_clock(Clock::Unattended);
+                self.state.attention = None;
+            }
+            AgentState::Blocked(reason) => self.needs_a_person(reason),
+            AgentState::Idle => {
+                // An agent can look idle for a moment as it starts, and between two steps.
+                if self.is_unattended && !self.clocks.contains_key(&Clock::Unattended) {
+                    self.start_clock(Clock::Unattended, self.timeouts.abort_grace.duration(), now);
+                }
+                self.state.attention = Some(IDLE_WITHOUT_REPORT.into());
+            }
+        }
     }
 
     /// The messages to send to the agent now, in order. None goes out ahead of the prompt.
     pub fn take_outgoing(&mut self) -> Vec<Message> {
-        if self.unsent_prompt.is_some() {
+        if self.unsent_prompt.is_some() || self.is_out_of_budget() {
             return Vec::new();
         }
         for message in &self.outgoing {
@@ -267,6 +292,16 @@ impl AttemptMachine {
         self.begin_work(now);
         self.outgoing.insert(0, prompt);
         self.start_clock(Clock::Launch, self.timeouts.launch.duration(), now);
+    }
+
+    /// Shows `reason` until a person has dealt with it. In an unattended run nobody will, so the attempt ends.
+    fn needs_a_person(&mut self, reason: String) {
+        if self.is_unattended {
+            let message = format!("{reason}; the run is unattended, so nobody can deal with that");
+            self.stop_for(ErrorKind::Unattended, message);
+        } else {
+            self.state.attention = Some(reason);
+        }
     }
 
     fn fail(&mut self, kind: ErrorKind, message: impl Into<String>) {

@@ -2,8 +2,10 @@
 
 use super::*;
 use crate::model::attempt::{Answer, Delivery, Question, StopCause};
-use crate::model::mail::{AgentEvent, Control};
+use crate::model::guards::tools::{RuleAction, ToolRule};
+use crate::model::mail::{AgentEvent, Control, Decision, ToolCall};
 use crate::model::spec::RunnerSpec;
+use crate::model::usage::Usage;
 use crate::runner::samples::attempt_spec;
 
 const CANCELLED: Ending = Ending::Stopped {
@@ -52,6 +54,7 @@ impl Scenario {
         self.event(AgentEvent::Ready {
             model,
             authenticated,
+            unpriced: false,
         });
     }
 
@@ -543,4 +546,125 @@ fn the_output_limit_is_the_cause_only_if_the_last_turn_hit_it() {
         attempt.event(AgentEvent::TurnEnded);
         assert_eq!(attempt.failure(), Some(kind));
     }
+}
+
+/// Makes a request, and returns the decisions that follow.
+fn request(attempt: &mut Scenario, event: AgentEvent) -> Vec<Decision> {
+    attempt.event(event);
+    decisions(attempt)
+}
+
+fn decisions(attempt: &mut Scenario) -> Vec<Decision> {
+    let decided = attempt.machine.take_decisions(attempt.now);
+    decided.into_iter().map(|(_, decision)| decision).collect()
+}
+
+fn call_to(tool: &str) -> AgentEvent {
+    AgentEvent::ToolRequest {
+        id: id(tool),
+        call: ToolCall::new(Some(tool), tool, &serde_json::json!({})),
+    }
+}
+
+fn use_tokens(attempt: &mut Scenario, input_tokens: u64) {
+    attempt.machine.state.usage = Some(Usage {
+        input_tokens,
+        output_tokens: 0,
+        cost: None,
+    });
+    decisions(attempt);
+}
+
+fn with_held_edits(spec: &mut AttemptSpec) {
+    spec.task.guards.permission = vec![ToolRule::new("edit", RuleAction::Ask)];
+    spec.task.guards.tool_timeout = Some(Millis::seconds(10));
+}
+
+#[test]
+fn no_call_times_out_while_another_is_held_for_a_person() {
+    let mut attempt = Scenario::working(with_held_edits);
+    assert_eq!(request(&mut attempt, call_to("read")), [Decision::Allow]);
+    assert_eq!(request(&mut attempt, call_to("edit")), []);
+    attempt.wait(100);
+    attempt.answer("edit", "yes");
+    assert_eq!(decisions(&mut attempt), [Decision::Approved]);
+    let call_id = "read".into();
+    attempt.wait(9);
+    request(&mut attempt, AgentEvent::ToolEnded { call_id });
+    assert_eq!(attempt.failure(), None);
+    attempt.wait(1);
+    decisions(&mut attempt);
+    assert_eq!(attempt.failure(), Some(ErrorKind::Timeout));
+    assert!(attempt.machine.state.refusals[0].contains("(edit: {})"));
+}
+
+#[test]
+fn a_held_call_is_refused_when_its_turn_is_interrupted() {
+    let mut attempt = Scenario::working(with_held_edits);
+    request(&mut attempt, call_to("edit"));
+    let decided = request(&mut attempt, AgentEvent::TurnAborted);
+    assert!(matches!(decided[..], [Decision::Refuse { .. }]));
+}
+
+#[test]
+fn a_reached_limit_ends_the_attempt_whatever_comes_next() {
+    let next_steps: [fn(&mut Scenario); 4] = [
+        |attempt| {
+            drop(request(
+                attempt,
+                AgentEvent::ModelRequest { id: id("next") },
+            ))
+        },
+        |attempt| attempt.event(AgentEvent::TurnEnded),
+        |attempt| attempt.wait(5),
+        |attempt| use_tokens(attempt, 101),
+    ];
+    for next_step in next_steps {
+        let mut attempt = Scenario::working(|spec| spec.task.guards.max_tokens = Some(100));
+        use_tokens(&mut attempt, 100);
+        assert_eq!(request(&mut attempt, call_to("edit")), [Decision::Allow]);
+        assert_eq!(attempt.failure(), None);
+        next_step(&mut attempt);
+        assert_eq!(attempt.failure(), Some(ErrorKind::Budget));
+        assert!(attempt.deliver().is_empty());
+    }
+}
+
+#[test]
+fn an_attempt_with_nothing_left_to_spend_is_not_given_its_prompt() {
+    let mut attempt = Scenario::prepared(|spec| spec.run_cost_left = Some(0.0));
+    attempt.boot();
+    attempt.ready(true);
+    attempt.go();
+    decisions(&mut attempt);
+    assert_eq!(attempt.failure(), Some(ErrorKind::Budget));
+    assert!(attempt.deliver().is_empty());
+}
+
+#[test]
+fn an_agent_is_told_of_its_timeout_once_and_not_while_it_is_paused() {
+    let mut attempt = Scenario::working(with_a_minute);
+    attempt.wait(47);
+    attempt.ask("which");
+    attempt.wait(100);
+    attempt.answer("which", "that");
+    assert!(attempt.deliver().is_empty());
+    attempt.wait(1);
+    assert!(attempt.deliver()[0].contains("timeout of 1m"));
+    attempt.wait(1);
+    assert!(attempt.deliver().is_empty());
+}
+
+#[test]
+fn an_unattended_agent_waits_neither_for_a_reply_nor_idly() {
+    let mut attempt = Scenario::working(|spec| spec.unattended = true);
+    attempt.event(AgentEvent::Typed);
+    attempt.event(AgentEvent::TurnEnded);
+    assert!(attempt.deliver()[0].contains("without a report"));
+
+    attempt.machine.observed(AgentState::Idle, attempt.now);
+    attempt.wait(29);
+    assert_eq!(attempt.failure(), None);
+    attempt.wait(1);
+    assert_eq!(attempt.failure(), Some(ErrorKind::Unattended));
 }

@@ -1,5 +1,7 @@
 //! Answers one hook of Claude Code or Codex: tells the wrapper what happened, and the agent what is waiting for it.
 
+mod guards;
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -7,7 +9,7 @@ use serde_json::Value;
 
 use super::child::Child;
 use super::report;
-use crate::model::error::Result;
+use crate::model::error::{Code, Error, Result};
 use crate::model::mail::{AgentEvent, Message, SteerMode};
 use crate::process::watch::FolderWatch;
 use crate::runner::hooks::{self, Hook, PromptSource, SubagentStep};
@@ -24,8 +26,24 @@ const NOT_YOURS_TO_REPORT: &str = "Only the agent that started you can report on
     your final answer, and it will reach that agent.";
 
 impl Child {
-    /// Handles one hook's event, and returns the reply for the agent if there is one.
-    pub fn hook(&self, event: &Value) -> Result<Option<Value>> {
+    /// Handles one hook's event as it came on stdin, and returns the reply for the agent if there is one.
+    pub fn answer_hook(&self, input: &[u8]) -> Result<Option<Value>> {
+        let event = serde_json::from_slice(input).map_err(|fault| {
+            Error::new(
+                Code::Usage,
+                format!("the hook's event cannot be read: {fault}"),
+            )
+        });
+        let reply = event.and_then(|event| self.hook(&event));
+        reply.or_else(|error| self.refuse_unchecked_call(input, error))
+    }
+
+    fn hook(&self, event: &Value) -> Result<Option<Value>> {
+        self.post_ended_calls(event)?;
+        let runner = self.spec.task.agent().map(|agent| &agent.runner);
+        if runner.is_some_and(|runner| hooks::is_part_of_a_batch(runner, event)) {
+            return Ok(None);
+        }
         let Some(hook) = Hook::of(event) else {
             return Ok(None);
         };
@@ -47,18 +65,22 @@ impl Child {
             // Claude Code forgets what it was told to watch when it changes its folder.
             Hook::FolderChanged => return Ok(Some(self.watch_for_wake_up(event))),
             Hook::PromptSubmitted => return self.on_prompt(event),
-            Hook::Subagent { id, step } => return self.on_subagent_step(id, step),
+            Hook::Subagent { id, step } => return self.on_subagent_step(id, step, event),
             Hook::ToolStarted(name) => {
                 self.post(AgentEvent::Working)?;
                 self.post(AgentEvent::Tool { name: Some(name) })?;
+                return Ok(self.check_tool_call(event));
             }
             Hook::ToolsFinished if self.has_reported() => {
                 self.post(AgentEvent::TurnEnded)?;
-                return Ok(Some(hooks::end_turn()));
+                return Ok(Some(hooks::end_turn("Reported")));
             }
             Hook::ToolsFinished => {
                 self.post(AgentEvent::Working)?;
                 self.post(AgentEvent::Tool { name: None })?;
+                if let Some(stop) = self.check_spending(event) {
+                    return Ok(Some(stop));
+                }
                 context = self.take_messages(|message| message.mode == SteerMode::Steer);
             }
             Hook::PermissionNeeded(tool) => {
@@ -75,6 +97,9 @@ impl Child {
             Hook::Stopping {
                 has_background_work,
             } => {
+                if let Some(stop) = self.check_spending(event) {
+                    return Ok(Some(stop));
+                }
                 if let Some(text) = self.message_at_end_of_turn(has_background_work)? {
                     // The message has left the outbox, so it must be handed over whatever happens.
                     let _ = self.post(AgentEvent::Working);
@@ -114,22 +139,40 @@ impl Child {
         Ok(None)
     }
 
-    fn on_subagent_step(&self, id: String, step: SubagentStep) -> Result<Option<Value>> {
-        let event = match step {
+    fn on_subagent_step(
+        &self,
+        id: String,
+        step: SubagentStep,
+        event: &Value,
+    ) -> Result<Option<Value>> {
+        let is_before_a_call = step == SubagentStep::ToolStarted;
+        let is_before_a_request = matches!(
+            step,
+            SubagentStep::Started { .. } | SubagentStep::ToolsFinished
+        );
+        let news = match step {
             SubagentStep::Reporting => return Ok(Some(hooks::refuse_tool(NOT_YOURS_TO_REPORT))),
             SubagentStep::Started { transcript } => AgentEvent::SubagentWorking { id, transcript },
-            SubagentStep::Working => AgentEvent::SubagentWorking {
-                id,
-                transcript: None,
-            },
+            SubagentStep::Working | SubagentStep::ToolStarted | SubagentStep::ToolsFinished => {
+                AgentEvent::SubagentWorking {
+                    id,
+                    transcript: None,
+                }
+            }
             SubagentStep::PermissionNeeded(tool) => {
                 let title = format!("permission to use {tool}");
                 AgentEvent::SubagentDialog { id, title }
             }
             SubagentStep::Ended { transcript } => AgentEvent::SubagentEnded { id, transcript },
         };
-        self.post(event)?;
-        Ok(None)
+        self.post(news)?;
+        if is_before_a_call {
+            Ok(self.check_tool_call(event))
+        } else if is_before_a_request {
+            Ok(self.check_spending(event))
+        } else {
+            Ok(None)
+        }
     }
 
     fn watch_for_wake_up(&self, event: &Value) -> Value {
