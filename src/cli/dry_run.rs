@@ -33,6 +33,8 @@ struct PlannedTask<'a> {
     model: Option<&'a str>,
     thinking: Option<Thinking>,
     access: Access,
+    /// Only ever `true`.
+    sandbox: Option<bool>,
     cwd: &'a PathBuf,
     needs: &'a [String],
     prompt: Option<&'a str>,
@@ -52,6 +54,7 @@ impl<'a> DryRun<'a> {
             model: spec.agent().and_then(|agent| agent.model.as_deref()),
             thinking: spec.agent().and_then(|agent| agent.thinking),
             access: spec.access,
+            sandbox: spec.guards.sandbox.is_some().then_some(true),
             cwd: &spec.cwd,
             needs: &spec.needs,
             prompt: spec.agent().map(|agent| agent.prompt.as_str()),
@@ -106,11 +109,15 @@ impl<'a> DryRun<'a> {
             } else {
                 format!("← {}", task.needs.join(", "))
             };
+            let access = match task.sandbox {
+                Some(_) => format!("{}, sandbox", task.access),
+                None => task.access.to_string(),
+            };
             let cells = [
                 task.name,
                 task.agent.unwrap_or("command"),
                 &model,
-                &task.access.to_string(),
+                &access,
                 &folder,
                 &needs,
             ];

@@ -14,6 +14,7 @@ use crate::model::text::last_lines;
 use crate::ops::Context;
 use crate::process::call::{call, text};
 use crate::runner::version::is_older;
+use crate::sandbox::Mechanism;
 use crate::{mux, runner};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -54,6 +55,17 @@ pub fn git() -> Check {
             format!("`git` does not run: {fault}"),
             "install Git, which worktrees, `diff` and `merge` need",
         ),
+    }
+}
+
+/// Tries the sandbox out. Only the tasks that ask for one need it.
+pub fn sandbox() -> Check {
+    match Mechanism::working() {
+        Ok(mechanism) => {
+            let program = mechanism.program().display();
+            Check::passed("sandbox", format!("{} at {program}", mechanism.name()))
+        }
+        Err(error) => Check::of_error("sandbox", Health::Absent, &error),
     }
 }
 

@@ -14,6 +14,7 @@ use crate::landing::blame::{GateFailure, GateRunner, TrialTree};
 use crate::landing::stack::Stacked;
 use crate::model::attempt::Ending;
 use crate::model::error::{Code, Error, Result};
+use crate::model::guards::SandboxSpec;
 use crate::model::landing::LandingSpec;
 use crate::model::spec::{CommandLine, Gate, TaskSpec, Worktree};
 use crate::model::task::{ErrorKind, Outcome, TaskRecord};
@@ -29,6 +30,7 @@ pub struct LandingGate {
     /// Relative to the top of the worktree.
     folder: PathBuf,
     env: BTreeMap<String, String>,
+    sandbox: Option<SandboxSpec>,
 }
 
 /// The distinct gates of a landing, which are known by their numbers.
@@ -45,6 +47,7 @@ impl LandingGates {
                 gate,
                 folder: PathBuf::new(),
                 env: BTreeMap::new(),
+                sandbox: sandbox_of(candidates),
             };
             return Self {
                 all: vec![chosen],
@@ -109,7 +112,18 @@ fn gate_of(candidates: &Candidates, task: &TaskRecord) -> Option<LandingGate> {
         gate: spec.gate?,
         folder,
         env: spec.env,
+        sandbox: sandbox_of(candidates),
     })
+}
+
+/// The sandbox for whatever runs on the branches' combined work: none if no task of theirs had one,
+/// and else one with the paths of all.
+pub(super) fn sandbox_of(candidates: &Candidates) -> Option<SandboxSpec> {
+    let tasks = candidates.all.iter().flat_map(|it| &it.branch.tasks);
+    let sandboxes: Vec<_> = tasks.filter_map(|it| it.spec.guards.sandbox.as_ref()).collect();
+    let paths = sandboxes.iter().flat_map(|sandbox| &sandbox.write);
+    let write = paths.unique().cloned().collect();
+    (!sandboxes.is_empty()).then_some(SandboxSpec { write })
 }
 
 /// The worktree in which gates last ran. It is kept from one gate to the next, and for the commits.
@@ -222,6 +236,7 @@ impl LandingRun {
         if let Some(gate) = gate {
             spec.cwd = spec.checkout.join(&gate.folder).components().collect();
             spec.env = gate.env.clone();
+            spec.guards.sandbox = gate.sandbox.clone();
             spec.gate = Some(gate.gate.clone());
         }
         self.run_task(TaskRecord::new(&self.link.run.id, 0, spec).into())

@@ -178,6 +178,8 @@ impl LandingRun {
             Some(author) => author,
             None => (self.worker()?, None),
         };
+        // It will run what the other branches hold, too.
+        spec.guards.sandbox = super::gates::sandbox_of(candidates).or(spec.guards.sandbox);
 
         let mut prompt = self.prompt(candidates, request, conversation.is_some());
         if !earlier.is_empty() {
