@@ -227,6 +227,7 @@ fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
         [
             Some(protocol),
             (task.access == Access::Read).then(|| READ_ONLY.into()),
+            sandbox_instructions(task),
             worktree,
             schema,
             gate,
@@ -234,6 +235,21 @@ fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
         .into_iter()
         .flatten(),
     )
+}
+
+fn sandbox_instructions(task: &TaskSpec) -> Option<String> {
+    task.guards.sandbox.as_ref()?;
+    let mut places = vec!["$TMPDIR, which is removed when you finish".to_owned()];
+    if task.may_write_in_sandbox() {
+        places.insert(0, "your checkout".into());
+    }
+    let added = task.sandbox_write_paths();
+    places.extend(added.iter().map(|path| path.display().to_string()));
+    Some(format!(
+        "You run in a sandbox, and can write only in: {}. Git's own folder, hooks and agents' settings are read-only, \
+         so do not stage, commit or stash. If the task needs more, say so in your report.",
+        places.join("; ")
+    ))
 }
 
 fn worktree_instructions(worktree: &Worktree) -> String {

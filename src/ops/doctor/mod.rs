@@ -42,7 +42,11 @@ pub fn examine(context: &Context) -> DoctorReport {
     let loaded = Settings::load(context.project.root());
     let settings = loaded.as_ref().ok();
     let mux = settings.map_or(MuxChoice::Auto, |settings| settings.mux);
-    let mut checks = vec![programs::multiplexer(mux), programs::git(), programs::sandbox()];
+    let mut checks = vec![
+        programs::multiplexer(mux),
+        programs::git(),
+        programs::sandbox(),
+    ];
     let child = PlainChild::of(context, settings);
     checks.extend(programs::agents(context, settings, &child));
     checks.extend(project::settings(&loaded));

@@ -120,7 +120,9 @@ fn gate_of(candidates: &Candidates, task: &TaskRecord) -> Option<LandingGate> {
 /// and else one with the paths of all.
 pub(super) fn sandbox_of(candidates: &Candidates) -> Option<SandboxSpec> {
     let tasks = candidates.all.iter().flat_map(|it| &it.branch.tasks);
-    let sandboxes: Vec<_> = tasks.filter_map(|it| it.spec.guards.sandbox.as_ref()).collect();
+    let sandboxes: Vec<_> = tasks
+        .filter_map(|it| it.spec.guards.sandbox.as_ref())
+        .collect();
     let paths = sandboxes.iter().flat_map(|sandbox| &sandbox.write);
     let write = paths.unique().cloned().collect();
     (!sandboxes.is_empty()).then_some(SandboxSpec { write })
