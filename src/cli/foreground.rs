@@ -128,7 +128,7 @@ impl ShownRunFlags {
         let options = WaitOptions {
             timeout: self.wait,
             outlasts_questions: !in_background,
-            pace: None,
+            ..WaitOptions::default()
         };
         if !in_background {
             let dir = handle.dir.clone();

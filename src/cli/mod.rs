@@ -12,7 +12,7 @@ mod render;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Subcommand;
 use self::output::Output;
@@ -25,7 +25,8 @@ use crate::ops::Context;
     name = "herdr-subagents",
     version,
     max_term_width = 110,
-    after_help = "RUN is a run's id, a unique prefix of it, its folder name, or `last`. TASK is a name or a number.\n\n\
+    after_help = "RUN is a run's id or a unique prefix of it, in any of your projects; or in this one, its label or `last`.\n\
+                  TASK is a name or a number.\n\n\
                   Example:\n  herdr-subagents run tasks.json --concurrency 3"
 )]
 struct Cli {
@@ -54,11 +55,18 @@ struct Cli {
 struct Session {
     out: Output,
     project: Option<PathBuf>,
+    /// The command's RUN argument, if it was given one.
+    run: Option<String>,
 }
 
 impl Session {
+    /// Where the command acts: in the project that holds its RUN, or else in the current one.
     fn context(&self) -> Result<Context> {
-        Context::discover(self.project.as_deref())
+        let context = Context::discover(self.project.as_deref())?;
+        match &self.run {
+            Some(run) => context.holding(run),
+            None => Ok(context),
+        }
     }
 }
 
@@ -75,8 +83,8 @@ enum Exit {
 pub fn main() -> ExitCode {
     // Asked now, while it can still be found.
     let _ = crate::process::own_program();
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let (cli, run) = match parse() {
+        Ok(parsed) => parsed,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let text = error.to_string();
             let message = text
@@ -103,6 +111,7 @@ pub fn main() -> ExitCode {
             quiet: cli.quiet,
         },
         project: cli.project,
+        run,
     };
     match cli
         .command
@@ -117,6 +126,15 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// The command line, and its RUN. Every command that takes one calls that argument `run`.
+fn parse() -> Result<(Cli, Option<String>), clap::Error> {
+    let matches = Cli::command().try_get_matches()?;
+    let run = matches
+        .subcommand()
+        .and_then(|(_name, arguments)| arguments.try_get_one::<String>("run").ok()?.cloned());
+    Ok((Cli::from_arg_matches(&matches)?, run))
+}
+
 /// Logs every step from now on, each with its time.
 fn log_to_stderr() {
     // This fails only if logging is on already.
@@ -129,8 +147,6 @@ fn log_to_stderr() {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn examples(command: &clap::Command) -> Vec<String> {

@@ -10,7 +10,7 @@ use super::output::Output;
 use super::render;
 use crate::model::event::{Event, EventKind};
 use crate::model::task::TaskStatus;
-use crate::model::text::{one_line, printable};
+use crate::model::text::{count, one_line, printable};
 use crate::model::time::{Millis, now};
 use crate::model::view::{RunView, TaskView, address};
 
@@ -106,6 +106,18 @@ impl ProgressDisplay {
         let symbol = paint(render::task_style(status), status.symbol());
         Some(format!("{symbol} {name}  {text}"))
     }
+}
+
+/// Any event in one line, as `logs` lists it. `address` names its task on the command line.
+pub fn event_words(kind: &EventKind, address: &str) -> String {
+    let words = match kind {
+        EventKind::Admitted { count: tasks } => Some(format!("added {}", count(*tasks, "task"))),
+        EventKind::Finished { status } => Some(format!("the run ended: {status}")),
+        _ => describe_task_event(kind, address).map(|(_, text)| text),
+    };
+    let words = words.or_else(|| run_event_line(kind));
+    let words = words.unwrap_or_else(|| serde_json::json!(kind).to_string());
+    printable(&words).replace('\n', " ")
 }
 
 fn run_event_line(kind: &EventKind) -> Option<String> {

@@ -1,25 +1,29 @@
 //! What the dashboard does to runs. Each may take seconds, so none runs on the thread that draws.
 
+use itertools::Itertools;
+
 use super::command::UiCommand;
 use crate::model::attempt::{Delivery, Question};
 use crate::model::error::{Code, Error, Result};
 use crate::model::mail::SteerMode;
+use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
 use crate::model::text::quoted;
-use crate::model::view::TaskView;
+use crate::model::view::{RunSummary, TaskView};
+use crate::ops::add::{self, AddRequest};
 use crate::ops::cancel::cancel;
 use crate::ops::land::{self, LandRequest};
 use crate::ops::launch::RunHandle;
 use crate::ops::open::{self, OpenMode, OpenRequest, Opened};
 use crate::ops::run_list::ListedRun;
-use crate::ops::start::Overrides;
-use crate::ops::{Context, FoundTask, linked, message};
+use crate::ops::start::{Overrides, Source};
+use crate::ops::{Context, FoundTask, linked, message, pause, resume};
+use crate::store::RunDir;
 
 /// The run or task that an action is for. It is fixed when the user begins, since the run tree may reorder while they type.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ActionTarget {
-    /// The run's folder name.
-    pub run: String,
+    pub run: RunDir,
     /// `None` for the whole run.
     pub task: Option<String>,
     pub title: String,
@@ -33,14 +37,20 @@ impl ActionTarget {
             (None, Err(_)) => "",
         };
         Self {
-            run: run.dir.name().to_owned(),
+            run: run.dir.clone(),
             task: task.map(|task| task.name.clone()),
             title: title.to_owned(),
         }
     }
 
+    /// The context of its own project, which need not be the dashboard's.
+    fn context(&self, dashboards: &Context) -> Context {
+        dashboards.in_project(self.run.project())
+    }
+
     pub fn find_task(&self, context: &Context) -> Result<FoundTask> {
-        context.find_task(&self.run, self.task.as_deref().unwrap_or_default())
+        let task = self.task.as_deref().unwrap_or_default();
+        self.context(context).find_task(self.run.name(), task)
     }
 }
 
@@ -55,6 +65,10 @@ pub enum ActionKind {
     Reopen(OpenMode),
     Stop,
     Land,
+    Add,
+    Pause,
+    Resume,
+    Retry,
 }
 
 /// What `command` would do to the selection, or why it does not apply.
@@ -66,30 +80,51 @@ pub fn action_kind_for(
     if run.is_legacy {
         return Err("The Pi extension made this run; control it from Pi.");
     }
-    if command == UiCommand::Land {
-        return match run.view() {
-            Err(_) => Err("This run's record is damaged."),
-            Ok(view) if !view.summary.status.is_settled() => Err("This run has not ended yet."),
-            Ok(_) => Ok(ActionKind::Land),
-        };
-    }
-    let Some(task) = task else {
-        return match run.view() {
-            Err(_) => Err("This run's record is damaged."),
-            Ok(_) if command != UiCommand::Stop => Err("Select one of the run's tasks first."),
-            Ok(view) if view.summary.status.is_settled() => Err("This run has already ended."),
-            Ok(_) => Ok(ActionKind::Stop),
-        };
+    let Ok(view) = run.view() else {
+        return Err("This run's record is damaged.");
     };
+    match task {
+        Some(task) if !command.is_for_whole_run() => action_kind_for_task(command, task),
+        _ => action_kind_for_run(command, &view.summary),
+    }
+}
+
+fn action_kind_for_run(command: UiCommand, run: &RunSummary) -> Result<ActionKind, &'static str> {
+    let has_ended = run.status.is_settled();
+    match command {
+        UiCommand::Land if has_ended => Ok(ActionKind::Land),
+        UiCommand::Land => Err("This run has not ended yet."),
+        UiCommand::Retry if run.status == RunStatus::Completed => Err("All of this run completed."),
+        UiCommand::Retry => Ok(ActionKind::Retry),
+        UiCommand::Stop | UiCommand::Add | UiCommand::TogglePause if has_ended => {
+            Err("This run has already ended.")
+        }
+        UiCommand::Stop => Ok(ActionKind::Stop),
+        UiCommand::Add => Ok(ActionKind::Add),
+        UiCommand::TogglePause if run.paused || run.status == RunStatus::Interrupted => {
+            Ok(ActionKind::Resume)
+        }
+        UiCommand::TogglePause => Ok(ActionKind::Pause),
+        _ => Err("Select one of the run's tasks first."),
+    }
+}
+
+fn action_kind_for_task(command: UiCommand, task: &TaskView) -> Result<ActionKind, &'static str> {
     let has_ended = task.status.is_settled();
     match command {
         UiCommand::Stop if has_ended => Err("This task has already ended."),
         UiCommand::Stop => Ok(ActionKind::Stop),
+        UiCommand::Retry if task.status == TaskStatus::Completed => {
+            Err("This task completed; r redoes it.")
+        }
+        UiCommand::Retry if has_ended => Ok(ActionKind::Retry),
+        UiCommand::Retry => Err("This task has not ended."),
         _ if task.status == TaskStatus::Queued => Err("This task has not started yet."),
         UiCommand::Answer(_) => match &task.question {
             Some(question) => Ok(ActionKind::Answer(question.clone())),
             None => Err("This task has no open question."),
         },
+        _ if task.needs_approval => Err("This task starts once you approve it; a answers."),
         UiCommand::Open => Ok(ActionKind::Focus),
         UiCommand::Reopen(_) if !has_ended => Err("This task has not ended; f goes to its pane."),
         UiCommand::Reopen(_) if task.attempts == 0 => Err("This task never started."),
@@ -127,12 +162,18 @@ impl UserAction {
             ActionKind::Reopen(_) => "opening",
             ActionKind::Stop => "stopping",
             ActionKind::Land => "starting to land",
+            ActionKind::Add => "adding a task to",
+            ActionKind::Pause => "pausing",
+            ActionKind::Resume => "resuming",
+            ActionKind::Retry => "retrying",
         };
         format!("{doing} {}…", quoted(&self.target.title))
     }
 
     /// Carries it out, and returns a line that tells the user what came of it.
     pub fn perform(&self, context: &Context) -> Result<String> {
+        let context = &self.target.context(context);
+        let run = self.target.run.name();
         let title = quoted(&self.target.title);
         let text = self.text.clone();
         match &self.kind {
@@ -144,7 +185,7 @@ impl UserAction {
                 // The answer is to the question that was on the screen, not to one asked since.
                 let mut task = self.target.find_task(context)?;
                 task.view.question = Some(question.clone());
-                message::respond(&task, text)?;
+                message::respond_as_person(&task, text)?;
                 Ok(format!("answered {title}"))
             }
             ActionKind::Steer(mode) => {
@@ -171,16 +212,40 @@ impl UserAction {
                 self.open(request, &|_| {})
             }
             ActionKind::Land => {
-                let handle = land::start(context, &self.target.run, &LandRequest::default())?;
+                let handle = land::start(context, run, &LandRequest::default())?;
                 let landing = handle.detach()?;
                 Ok(format!(
                     "{title} is being landed in run {}",
                     landing.short_id()
                 ))
             }
+            ActionKind::Add => {
+                let request = AddRequest::of(Source::prompt(&text, None, false));
+                let added = add::add(context, run, request)?;
+                let names = added.added.iter().map(|name| quoted(name)).join(", ");
+                let mut parts = vec![format!("added {names} to {title}")];
+                parts.extend(added.notices);
+                Ok(parts.join("; "))
+            }
+            ActionKind::Pause => {
+                pause::pause(context, run)?;
+                Ok(format!(
+                    "{title} is paused; its live tasks go on to their end"
+                ))
+            }
+            ActionKind::Resume => {
+                resume::resume(context, run, &Overrides::default())?.detach()?;
+                Ok(format!("{title} goes on"))
+            }
+            ActionKind::Retry => {
+                let tasks = self.target.task.as_slice();
+                let handle = linked::retry(context, run, tasks, false, &Overrides::default())?;
+                let retry = handle.detach()?;
+                Ok(format!("{title} runs again in run {}", retry.short_id()))
+            }
             ActionKind::Stop => {
                 let task = self.target.task.as_deref();
-                let view = cancel(context, &self.target.run, task)?;
+                let view = cancel(context, run, task)?;
                 // It may have ended in another way first, so its status is read back.
                 Ok(match task {
                     Some(task) => format!("{title} is {}", view.task(task)?.status),
@@ -197,7 +262,7 @@ impl UserAction {
         };
         // A refusal comes again, and is shown, when the action is performed.
         let task = self.target.find_task(context).ok()?;
-        let request = open::prepare(context, &task, mode).ok()?;
+        let request = open::prepare(&self.target.context(context), &task, mode).ok()?;
         request.needs_this_terminal().then_some(request)
     }
 

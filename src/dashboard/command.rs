@@ -34,10 +34,16 @@ pub enum UiCommand {
     Stop,
     /// Lands the selected run, or the run of the selected task.
     Land,
+    /// Adds a task to the selected run.
+    Add,
+    /// Pauses the selected run, or lets it go on.
+    TogglePause,
+    /// Runs the selected task again, or all of a run that did not complete.
+    Retry,
     Copy,
     Reload,
     Help,
-    /// Sends what was typed, or agrees to a stop or a landing.
+    /// Sends what was typed, or agrees to what is to be confirmed.
     Accept,
     ToggleSteerMode,
     Dismiss,
@@ -50,25 +56,30 @@ pub const HELP: &[(&str, &str)] = &[
     ("g G", "first, last row"),
     ("n", "next question"),
     ("← → Space", "fold, unfold run"),
-    ("Tab d", "next view, diff"),
-    ("v", "part of prompt"),
+    ("Tab d v", "view, diff, prompt"),
     ("PgUp PgDn", "scroll a page"),
     ("K J", "scroll a line"),
     ("Home End", "top, bottom"),
-    ("z", "zoom the view"),
+    ("z y", "zoom, copy view"),
+    ("Ctrl-L", "reload"),
     ("Enter f", "focus its pane"),
     ("a 1-9", "answer"),
     ("s", "steer"),
     ("r c", "redo, continue"),
     ("o O", "open agent, shell"),
+    ("A R", "add a task, retry"),
+    ("p", "pause, resume run"),
     ("L", "land the run"),
     ("x", "stop task or run"),
-    ("y", "copy the view"),
-    ("Ctrl-L", "reload"),
     ("q Ctrl-C", "quit; runs go on"),
 ];
 
 impl UiCommand {
+    /// True if it acts on a whole run, whichever of the run's rows is selected.
+    pub fn is_for_whole_run(self) -> bool {
+        matches!(self, Self::Land | Self::Add | Self::TogglePause)
+    }
+
     /// What a key means while nothing is being typed or confirmed.
     pub fn of(key: KeyEvent) -> Option<Self> {
         if key
@@ -106,6 +117,9 @@ impl UiCommand {
             KeyCode::Char('O') => Self::Reopen(OpenMode::Shell),
             KeyCode::Char('d') => Self::Show(Tab::Diff),
             KeyCode::Char('L') => Self::Land,
+            KeyCode::Char('A') => Self::Add,
+            KeyCode::Char('p') => Self::TogglePause,
+            KeyCode::Char('R') => Self::Retry,
             KeyCode::Char('x') => Self::Stop,
             KeyCode::Char('y') => Self::Copy,
             KeyCode::Char('?') => Self::Help,

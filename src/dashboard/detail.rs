@@ -13,6 +13,7 @@ use super::page::Page;
 use super::run_tree::RowKey;
 use super::theme::{ACTIVE, BAD, GOOD, PLAIN, QUIET, STRONG, WARNING};
 use crate::model::error::{Error, IoContext, Result};
+use crate::model::id::Id;
 use crate::model::landing::{LandingStatus, LandingView, UNCHECKED};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
@@ -57,6 +58,8 @@ struct PageSubject {
     tab: Tab,
     prompt_view: PromptView,
     attempts: u32,
+    /// The question that asks for the task's approval, while that is open.
+    approval: Option<Id>,
 }
 
 /// The facts about a task whose change makes its result and prompt worth reading again.
@@ -86,6 +89,9 @@ impl Detail {
             tab: self.tab,
             prompt_view: self.prompt_view,
             attempts: task.map_or(0, |task| task.attempts),
+            approval: task
+                .filter(|task| task.needs_approval)
+                .and_then(|task| Some(task.question.as_ref()?.id.clone())),
         };
         if self.subject.as_ref() != Some(&subject) {
             self.start_page(subject);
@@ -112,7 +118,7 @@ impl Detail {
 
     fn start_page(&mut self, subject: PageSubject) {
         let is_transcript = subject.row.task.is_some() && subject.tab == Tab::Transcript;
-        self.page = if is_transcript {
+        self.page = if is_transcript && subject.approval.is_none() {
             Page::growing()
         } else {
             Page::default()
@@ -150,6 +156,7 @@ impl Detail {
                 let note = "The Pi extension made this run. Only its results are shown here.";
                 self.page.push(note, QUIET);
             }
+            Tab::Transcript if task.needs_approval => self.read_launch(run, task)?,
             Tab::Prompt => self.read_prompt(run, task)?,
             Tab::Diff if task.attempts == 0 && !task.status.is_settled() => {}
             Tab::Diff => {
@@ -204,6 +211,13 @@ impl Detail {
         Ok(())
     }
 
+    /// What the task would run if it were approved.
+    fn read_launch(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
+        let launch = audit::prompt(&run.find_task(task)?, PromptView::Effective)?;
+        self.push_head(&launch.prompt, "prompt", run, task);
+        Ok(())
+    }
+
     fn read_prompt(&mut self, run: &ListedRun, task: &TaskView) -> Result<()> {
         // Before its first attempt, all that a task has is what was written for it.
         let view = if task.attempts == 0 {
@@ -233,6 +247,7 @@ impl Detail {
         };
         let summary = &view.summary;
         self.push_fact("id", &summary.id);
+        self.push_fact("project", run.dir.project().root().display());
         if let Some(parent) = &summary.parent_run_id {
             self.push_fact("follows", format!("run {}", parent.short()));
         }
@@ -253,6 +268,8 @@ impl Detail {
             let resume = format!("herdr-subagents resume {}", summary.id.short());
             let advice = format!("Its supervisor is gone. `{resume}` sees it to its end.");
             self.push_paragraph(&advice, WARNING);
+        } else if summary.paused {
+            self.push_paragraph("It is paused, and starts nothing. p goes on.", WARNING);
         }
         if let Some(error) = &view.error {
             self.push_paragraph(error, BAD);

@@ -82,7 +82,7 @@ mod tests {
 
     fn task(name: &str) -> ActionTarget {
         ActionTarget {
-            run: "run".into(),
+            run: crate::store::RunDir::at("run".into()),
             task: Some(name.into()),
             title: name.into(),
         }

@@ -1,5 +1,6 @@
 //! All that wakes the dashboard, gathered on one channel so that it can sleep in between.
 
+use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -25,7 +26,7 @@ pub enum DashboardEvent {
     /// terminal can be lent to another program while earlier input is handled.
     InputPaused(Sender<()>),
     PatchRead(ActionTarget, Result<String>),
-    /// Something changed in the folder that holds the runs.
+    /// Something changed in a folder that holds runs.
     RunsChanged,
     /// An action has ended, with a line for the user or an error.
     Finished(Box<UserAction>, Result<String>),
@@ -40,13 +41,12 @@ pub struct DashboardEvents {
     sender: Sender<DashboardEvent>,
     receiver: Receiver<DashboardEvent>,
     watcher: Watcher,
-    runs_folder: PathBuf,
-    is_watching: bool,
+    watched: HashSet<PathBuf>,
 }
 
 impl DashboardEvents {
     /// Starts to listen for signals. The runs and the terminal are added with the methods below.
-    pub fn listen(runs_folder: PathBuf) -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         let (sender, receiver) = channel();
         forward_signals(&sender)?;
         let changes = sender.clone();
@@ -57,18 +57,17 @@ impl DashboardEvents {
             sender,
             receiver,
             watcher,
-            runs_folder,
-            is_watching: false,
+            watched: HashSet::new(),
         })
     }
 
-    /// Watches the runs' folder if it has appeared. It exists only from the project's first run on.
-    pub fn watch_runs(&mut self) {
-        let exists = self.runs_folder.is_dir();
-        if exists && !self.is_watching {
-            self.watcher.watch(&self.runs_folder);
+    /// Watches those of `folders` that have appeared. A project's runs have a folder only from the first of them on.
+    pub fn watch(&mut self, folders: Vec<PathBuf>) {
+        let existing: HashSet<_> = folders.into_iter().filter(|it| it.is_dir()).collect();
+        for folder in existing.difference(&self.watched) {
+            self.watcher.watch(folder);
         }
-        self.is_watching = exists;
+        self.watched = existing;
     }
 
     /// Starts to pass on the terminal's input, and its hanging up.

@@ -28,14 +28,14 @@ use crate::ops::run_list::RunList;
 
 /// How often the runs are read while one of them is live.
 const LIVE_INTERVAL: Duration = Duration::from_millis(250);
-/// With nothing live, this look at the runs' folder only covers what its watcher misses.
+/// With nothing live, this look at the runs' folders only covers what their watcher misses.
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 /// A run list that is slow to read is read less often: the pause is this many times as long as the read.
 const REST_FACTOR: u32 = 20;
 
 /// Shows the dashboard until the user leaves it. `tell` prints a line once the terminal is restored.
 pub fn run(context: &Context, run_list: RunList, tell: impl Fn(&str)) -> Result<()> {
-    let mut events = DashboardEvents::listen(context.project.runs_folder())?;
+    let mut events = DashboardEvents::listen()?;
     let mut app = App::new(run_list);
     let shown = show(context, &mut app, &mut events, &tell);
     finish_pending_actions(&mut app, &events, tell);
@@ -76,7 +76,7 @@ fn show(
         let began = Instant::now();
         let refreshes = began >= next_refresh;
         if refreshes {
-            events.watch_runs();
+            events.watch(app.run_list.folders());
             needs_drawing |= app.refresh();
         }
         if needs_drawing {

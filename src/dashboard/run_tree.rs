@@ -1,6 +1,7 @@
 //! The order of runs and tasks, which runs are unfolded, and which row is selected.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use itertools::Itertools;
 
@@ -31,8 +32,8 @@ impl TreeRow {
 /// Names a row in a way that stays true when rows move.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RowKey {
-    /// The run's folder name.
-    pub run: String,
+    /// The run's folder.
+    pub run: PathBuf,
     /// The task's number, or `None` for the run's own row.
     pub task: Option<usize>,
 }
@@ -40,7 +41,7 @@ pub struct RowKey {
 impl RowKey {
     pub fn of(run: &ListedRun, task: Option<&TaskView>) -> Self {
         Self {
-            run: run.dir.name().to_owned(),
+            run: run.dir.path().to_owned(),
             task: task.map(|task| task.order),
         }
     }
@@ -54,8 +55,8 @@ pub struct RunTree {
     /// The first row in view.
     pub top: usize,
     selected_key: Option<RowKey>,
-    /// By the run's folder name.
-    unfolded: HashMap<String, bool>,
+    /// By the run's folder.
+    unfolded: HashMap<PathBuf, bool>,
 }
 
 impl RunTree {
@@ -80,9 +81,9 @@ impl RunTree {
     /// unfolded if it is the newest or is live.
     fn read_unfolded_runs(&mut self, run_list: &mut RunList) {
         self.unfolded
-            .retain(|name, _| run_list.runs.iter().any(|run| run.dir.name() == name));
+            .retain(|folder, _| run_list.runs.iter().any(|run| run.dir.path() == folder));
         for (index, run) in run_list.runs.iter_mut().enumerate() {
-            let entry = self.unfolded.entry(run.dir.name().to_owned());
+            let entry = self.unfolded.entry(run.dir.path().to_owned());
             if *entry.or_insert(index == 0 || run.is_live()) {
                 run.read_tasks();
             }
@@ -125,7 +126,7 @@ impl RunTree {
     }
 
     pub fn is_unfolded(&self, run: &ListedRun) -> bool {
-        self.unfolded.get(run.dir.name()) == Some(&true)
+        self.unfolded.get(run.dir.path()) == Some(&true)
     }
 
     /// Unfolds or folds the selected run.
@@ -147,7 +148,7 @@ impl RunTree {
     pub fn select_next_question(&mut self, run_list: &mut RunList) -> bool {
         for run in &run_list.runs {
             if needs_a_person(run) {
-                self.unfolded.insert(run.dir.name().to_owned(), true);
+                self.unfolded.insert(run.dir.path().to_owned(), true);
             }
         }
         self.arrange(run_list);
@@ -166,7 +167,7 @@ impl RunTree {
     fn find_selected(&self, run_list: &RunList) -> Option<usize> {
         let key = self.selected_key.as_ref()?;
         let mut runs = run_list.runs.iter();
-        let (run, listed) = runs.find_position(|run| run.dir.name() == key.run)?;
+        let (run, listed) = runs.find_position(|run| run.dir.path() == key.run)?;
         let mut tasks = listed.tasks().iter();
         let task = tasks.position(|task| Some(task.order) == key.task);
         let find_row = |task| {

@@ -18,6 +18,7 @@ use crate::model::task::{ErrorKind, TaskStatus};
 use crate::model::time::{Millis, Time};
 use crate::model::usage::Usage;
 use crate::model::view::{RunSummary, RunView, TaskView};
+use crate::ops::projects::ProjectScope;
 use crate::ops::run_list::RunList;
 use crate::runner::transcript::Entry;
 use crate::store::Project;
@@ -65,6 +66,7 @@ fn run(id: &str, label: &str, status: RunStatus, tasks: Vec<TaskView>) -> RunVie
         id: id.to_owned().into(),
         label: label.into(),
         status,
+        paused: false,
         started_at: start() - chrono::TimeDelta::days(status.is_settled().into()),
         completed_at: None,
         task_count: tasks.len(),
@@ -72,16 +74,17 @@ fn run(id: &str, label: &str, status: RunStatus, tasks: Vec<TaskView>) -> RunVie
         mission: None,
     };
     RunView {
+        usage: Usage::total(tasks.iter().map(|task| task.usage)),
         tasks,
         ..RunView::empty(
             summary,
-            format!("/shop/runs/20260302T110000000Z-{id}").as_ref(),
+            format!("/shop/.pi/herdr-subagents/runs/20260302T110000000Z-{id}").as_ref(),
         )
     }
 }
 
 fn run_list(runs: Vec<RunView>) -> RunList {
-    RunList::of(Project::at("/shop".into()), runs)
+    RunList::of(Project::at("/shop".into()), ProjectScope::Current, runs)
 }
 
 fn showing(runs: Vec<RunView>, entries: &[Entry]) -> App {

@@ -2,10 +2,11 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
+use ratatui::text::Span;
 
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
-use crate::model::view::TaskView;
+use crate::model::view::{RunSummary, TaskView};
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
@@ -21,6 +22,7 @@ pub const CHOSEN: Style = STRONG.reversed();
 pub fn task_mark(task: &TaskView) -> (&'static str, Style) {
     let style = match task.status {
         TaskStatus::Running if task.needs_a_person() => return ("!", URGENT),
+        TaskStatus::Completed if task.is_blocked_by_verdict() => return ("⊘", WARNING),
         TaskStatus::Blocked => URGENT,
         TaskStatus::Running => ACTIVE,
         TaskStatus::Completed => GOOD,
@@ -30,7 +32,15 @@ pub fn task_mark(task: &TaskView) -> (&'static str, Style) {
     (task.status.symbol(), style)
 }
 
-pub fn run_style(status: RunStatus) -> Style {
+/// The word for where a run stands, in its style.
+pub fn run_state(run: &RunSummary) -> Span<'static> {
+    if run.paused && run.status == RunStatus::Running {
+        return Span::styled("paused", WARNING);
+    }
+    Span::styled(run.status.to_string(), run_style(run.status))
+}
+
+fn run_style(status: RunStatus) -> Style {
     match status {
         RunStatus::Running => ACTIVE,
         RunStatus::Interrupted | RunStatus::Partial => WARNING,

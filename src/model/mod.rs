@@ -14,6 +14,7 @@ pub mod mail;
 pub mod pane;
 pub mod paths;
 pub mod provider_limit;
+pub mod published_event;
 pub mod report;
 pub mod report_data;
 pub mod request;

@@ -36,6 +36,14 @@ impl Usage {
         })
     }
 
+    /// The cost for a narrow column, or the tokens if that is unknown.
+    pub fn brief_cost(self) -> String {
+        match self.cost {
+            Some(cost) => dollars(cost),
+            None => format!("{} tokens", self.brief_tokens()),
+        }
+    }
+
     /// The tokens, rounded for a glance: `950`, `12.3k`, `1.5M`.
     pub fn brief_tokens(self) -> String {
         match self.tokens() {
@@ -46,12 +54,19 @@ impl Usage {
     }
 }
 
+fn dollars(cost: f64) -> String {
+    if cost < 0.1 {
+        format!("${cost:.4}")
+    } else {
+        format!("${cost:.2}")
+    }
+}
+
 impl std::fmt::Display for Usage {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{} tokens, ", self.brief_tokens())?;
         match self.cost {
-            Some(cost) if cost < 0.1 => write!(out, "${cost:.4}"),
-            Some(cost) => write!(out, "${cost:.2}"),
+            Some(cost) => write!(out, "{}", dollars(cost)),
             None => write!(out, "cost unknown"),
         }
     }

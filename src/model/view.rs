@@ -21,7 +21,7 @@ use super::usage::Usage;
 use super::words::words;
 
 words! {
-    WaitReason { Question = "question", Attention = "attention", Timeout = "timeout", Interrupted = "interrupted" }
+    WaitReason { Question = "question", Attention = "attention", Timeout = "timeout", Interrupted = "interrupted", Stall = "stall" }
 }
 
 /// A run without its tasks, as `history` lists it.
@@ -32,6 +32,8 @@ pub struct RunSummary {
     pub id: Id,
     pub label: String,
     pub status: RunStatus,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
     pub started_at: Time,
     #[serialize_always]
     pub completed_at: Option<Time>,
@@ -47,8 +49,6 @@ pub struct RunSummary {
 pub struct RunView {
     #[serde(flatten)]
     pub summary: RunSummary,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub paused: bool,
     /// The providers whose tasks are held just now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub provider_limits: Vec<ProviderLimit>,
@@ -80,7 +80,6 @@ impl RunView {
     pub fn empty(summary: RunSummary, record_directory: &std::path::Path) -> Self {
         Self {
             summary,
-            paused: false,
             provider_limits: Vec::new(),
             requested_concurrency: 1,
             effective_concurrency: 1,
@@ -153,6 +152,9 @@ pub struct TaskView {
     pub error_kind: Option<ErrorKind>,
     pub attention: Option<String>,
     pub warning: Option<String>,
+    /// Its agent has been silent for longer than the settings allow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stalled: bool,
     pub waiting_for: Option<String>,
     pub question: Option<Question>,
     /// Its question asks whether it may start, which only a person can answer.
@@ -203,6 +205,7 @@ impl TaskView {
             error_kind: None,
             attention: None,
             warning: None,
+            stalled: false,
             waiting_for: None,
             question: None,
             needs_approval: false,
@@ -230,6 +233,16 @@ impl TaskView {
     /// The `verdict` in its report's data, as a reviewer gives one.
     pub fn verdict(&self) -> Option<&str> {
         self.data.as_ref()?.verdict()
+    }
+
+    pub fn is_blocked_by_verdict(&self) -> bool {
+        let verdict = self.verdict();
+        verdict.is_some_and(|verdict| verdict.trim().eq_ignore_ascii_case("blocked"))
+    }
+
+    /// How its work was judged, such as `verdict: blocked`.
+    pub fn judgement(&self) -> Option<String> {
+        Some(format!("verdict: {}", text::one_line(self.verdict()?, 40)))
     }
 
     /// Its label, or else its name.

@@ -33,6 +33,19 @@ pub struct AddRequest {
     pub parent: Parent,
 }
 
+impl AddRequest {
+    /// The tasks of `source`, with no flags.
+    pub fn of(source: Source) -> Self {
+        Self {
+            source,
+            defaults: DefaultFlags::default(),
+            model: None,
+            args: BTreeMap::new(),
+            parent: Parent::default(),
+        }
+    }
+}
+
 /// The run as it stands with its new tasks.
 #[derive(Debug, Serialize)]
 pub struct Added {
@@ -72,7 +85,7 @@ pub fn add(context: &Context, run: &str, request: AddRequest) -> Result<Added> {
 
     let run = Tracker::open(&dir)?.view;
     let id = run.summary.id.short();
-    if run.paused || run.summary.status == RunStatus::Interrupted {
+    if run.summary.paused || run.summary.status == RunStatus::Interrupted {
         notices.push(format!(
             "nothing starts until `herdr-subagents resume {id}`"
         ));

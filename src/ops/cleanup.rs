@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Context;
@@ -11,7 +12,7 @@ use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::run::RunStatus;
 use crate::model::spec::Worktree;
 use crate::model::time::{Millis, now};
-use crate::store::{RunDir, Stored, files, snapshot};
+use crate::store::{Project, RunDir, Stored, files, snapshot};
 use crate::workspace::Workspace;
 
 /// What a clean-up did.
@@ -33,11 +34,14 @@ pub struct Kept {
 pub fn remove_runs(context: &Context, names: &[String], force: bool) -> Result<Cleanup> {
     let mut runs = names
         .iter()
-        .map(|name| context.project.find_run(name))
+        .map(|name| context.holding(name)?.project.find_run(name))
         .collect::<Result<Vec<_>>>()?;
-    runs.sort_by(|a, b| b.name().cmp(a.name()));
+    runs.sort_by(|a, b| (b.name(), b.path()).cmp(&(a.name(), a.path())));
     runs.dedup();
-    let needed = branches_of_others(context, &runs)?;
+    let mut needed = HashSet::new();
+    for project in runs.iter().map(RunDir::project).unique_by(Project::home) {
+        needed.extend(branches_of_others(&project, &runs)?);
+    }
     let checked = runs
         .iter()
         .map(|run| check_removable(run, &needed, force))
@@ -58,7 +62,7 @@ pub fn remove_older(context: &Context, age: Millis, force: bool) -> Result<Clean
         ended.is_some_and(|ended| Millis::between(ended, now()) >= age)
     };
     let runs: Vec<_> = context.project.runs()?.filter(is_old).collect();
-    let mut needed = branches_of_others(context, &runs)?;
+    let mut needed = branches_of_others(&context.project, &runs)?;
     let mut cleanup = Cleanup::default();
     // Newest first: a linked run that is kept goes on needing its parent's branches.
     for run in &runs {
@@ -100,13 +104,13 @@ fn worktrees_of(run: &RunDir) -> Result<BTreeMap<String, Worktree>> {
 }
 
 /// Linked runs share branches, and a branch stays for as long as any run that is kept has it.
-fn branches_of_others(context: &Context, to_remove: &[RunDir]) -> Result<HashSet<String>> {
+fn branches_of_others(project: &Project, to_remove: &[RunDir]) -> Result<HashSet<String>> {
     let branches: Vec<String> = to_remove.iter().flat_map(branches_of).collect();
     let mut needed = HashSet::new();
     if branches.is_empty() {
         return Ok(needed);
     }
-    for run in context.project.runs()? {
+    for run in project.runs()? {
         if to_remove.contains(&run) {
             continue;
         }

@@ -15,7 +15,7 @@ use crate::model::task::{TaskRecord, TaskState};
 use crate::process::lock::Lock;
 use crate::process::{background, own_program};
 use crate::store::files::{self, Durability};
-use crate::store::{Missions, RunDir};
+use crate::store::{KnownProjects, Missions, RunDir};
 use crate::supervisor::inherit::NewTask;
 use crate::supervisor::{self, SupervisorMode};
 use crate::{executor, mux};
@@ -65,6 +65,7 @@ pub(super) fn create(
         )?;
     }
     let (dir, lock) = draft.publish()?;
+    KnownProjects::remember(&context.project);
     if let Some(parent) = Child::enclosing()? {
         register_nested_run(&parent.dir, &dir)?;
     }

@@ -18,16 +18,19 @@ pub mod message;
 pub mod mission;
 pub mod open;
 pub mod pause;
+pub mod projects;
 mod request;
 pub mod results;
 pub mod resume;
 mod retry_choice;
 pub mod run_list;
+pub mod run_log;
 pub mod schedule;
 pub mod setup;
 mod source;
 pub mod start;
 pub mod summary;
+pub mod tools;
 pub mod wait;
 
 use std::path::{Path, PathBuf};
@@ -42,7 +45,7 @@ use crate::model::vars;
 use crate::model::view::{RunView, TaskView, address};
 use crate::mux;
 use crate::policy::authority;
-use crate::store::{AttemptDir, Project, RunDir, TaskDir, Tracker};
+use crate::store::{AttemptDir, KnownProjects, Project, RunDir, TaskDir, Tracker};
 
 /// Where a command was given.
 #[derive(Debug, Clone)]
@@ -51,6 +54,8 @@ pub struct Context {
     pub cwd: PathBuf,
     /// The caller is an agent under `mcp --no-commands`. All that it supplies has the rights of an inline script.
     pub no_commands: bool,
+    /// The caller named the project, so no run is looked for in another.
+    pub keeps_to_project: bool,
 }
 
 impl Context {
@@ -60,6 +65,7 @@ impl Context {
             project,
             cwd,
             no_commands: false,
+            keeps_to_project: false,
         }
     }
 
@@ -96,7 +102,11 @@ impl Context {
         check_is_utf8(&cwd)?;
         // The records may be from an earlier release, or the folder may have become a repository since they were made.
         project.protect_records();
-        Ok(Self::new(project, cwd))
+        KnownProjects::remember(&project);
+        Ok(Self {
+            keeps_to_project: project_flag.is_some(),
+            ..Self::new(project, cwd)
+        })
     }
 
     /// The run as it stands now.

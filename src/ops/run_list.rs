@@ -1,16 +1,19 @@
-//! A project's live and recent runs, kept current at a cost that does not grow with its history.
+//! The live and recent runs of one project or of all, kept current at a cost that does not grow with their history.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use serde::Serialize;
 
+use super::projects::ProjectScope;
 use super::{Context, FoundTask, task_is_gone};
 use crate::model::error::{Error, Result};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
+use crate::model::usage::Usage;
 use crate::model::view::{Damage, RunView, TaskView};
-use crate::store::{Project, RunDir, Stored, Tracker, snapshot};
+use crate::store::{KnownProjects, Project, RunDir, Stored, Tracker, snapshot};
 
 /// Older runs are shown only if they are live.
 const RECENT: usize = 20;
@@ -19,37 +22,52 @@ const RECENT: usize = 20;
 pub struct RunList {
     /// Newest first.
     pub runs: Vec<ListedRun>,
+    /// The project in which the list was opened.
     project: Project,
+    scope: ProjectScope,
+    /// The projects in the scope, as they were last listed.
+    projects: Vec<Project>,
     /// If set, the list holds this run and those linked from it, and no other.
     only: Option<RunDir>,
-    /// The time of the folder of runs when it was last listed.
-    listed_at: Option<SystemTime>,
+    /// The times of the [`Self::folders`] when they were last listed.
+    listed_at: Vec<Option<SystemTime>>,
 }
 
 /// The whole list with every task, as JSON shows it.
 #[derive(Serialize)]
 pub struct Snapshot<'a> {
-    runs: Vec<&'a RunView>,
+    runs: Vec<SnapshotRun<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     damaged: Vec<Damage>,
 }
 
+#[derive(Serialize)]
+struct SnapshotRun<'a> {
+    /// Only a list of all projects gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    project: Option<PathBuf>,
+    #[serde(flatten)]
+    view: &'a RunView,
+}
+
 impl RunList {
-    /// Lists the live and recent runs, or with `only` that run and those linked from it.
-    pub fn open(context: &Context, only: Option<&str>) -> Result<Self> {
+    /// Lists the live and recent runs in `scope`, or with `only` that run and those linked from it.
+    pub fn open(context: &Context, scope: ProjectScope, only: Option<&str>) -> Result<Self> {
         let only = only.map(|run| context.project.find_run(run)).transpose()?;
         let mut run_list = Self {
             runs: Vec::new(),
             project: context.project.clone(),
+            scope,
+            projects: Vec::new(),
             only,
-            listed_at: None,
+            listed_at: Vec::new(),
         };
         run_list.search()?;
         Ok(run_list)
     }
 
     #[cfg(test)]
-    pub fn of(project: Project, views: Vec<RunView>) -> Self {
+    pub fn of(project: Project, scope: ProjectScope, views: Vec<RunView>) -> Self {
         let listed = |view: RunView| ListedRun {
             dir: RunDir::at(view.record_directory.clone()),
             reading: Reading::Summary(Box::new(view)),
@@ -58,14 +76,40 @@ impl RunList {
         };
         Self {
             runs: views.into_iter().map(listed).collect(),
+            projects: vec![project.clone()],
             project,
+            scope,
             only: None,
-            listed_at: None,
+            listed_at: Vec::new(),
         }
     }
 
     pub fn project(&self) -> &Project {
         &self.project
+    }
+
+    pub fn scope(&self) -> ProjectScope {
+        self.scope
+    }
+
+    /// The folders that change when a run or a project comes or goes. They need not exist.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let mut folders: Vec<_> = self.projects.iter().map(Project::runs_folder).collect();
+        if self.scope == ProjectScope::All
+            && let Ok(known) = KnownProjects::of_user()
+        {
+            folders.push(known.folder().to_owned());
+        }
+        folders
+    }
+
+    fn folder_times(&self) -> Vec<Option<SystemTime>> {
+        self.folders().iter().map(|it| modified(it)).collect()
+    }
+
+    /// What each of the runs has used.
+    pub fn usage(&self) -> impl Iterator<Item = Option<Usage>> {
+        self.runs.iter().map(|run| run.view().ok()?.usage)
     }
 
     /// Whether any of the runs is live.
@@ -83,7 +127,7 @@ impl RunList {
 
     /// Reads what can have changed, and says whether there was any such thing.
     pub fn refresh(&mut self) -> Result<bool> {
-        let mut changed = modified(&self.project.runs_folder()) != self.listed_at;
+        let mut changed = self.folder_times() != self.listed_at;
         if changed {
             self.list(Reach::Recent)?;
         }
@@ -95,7 +139,7 @@ impl RunList {
 
     /// For a caller who knows of a change that the folder's time may be too coarse to show.
     pub fn forget_listing(&mut self) {
-        self.listed_at = None;
+        self.listed_at.clear();
     }
 
     /// Reads the tasks of every run, and returns them all.
@@ -105,7 +149,11 @@ impl RunList {
         for run in &mut self.runs {
             run.read_tasks();
             match run.view() {
-                Ok(view) => runs.push(view),
+                Ok(view) => runs.push(SnapshotRun {
+                    project: (self.scope == ProjectScope::All)
+                        .then(|| run.dir.project().root().to_owned()),
+                    view,
+                }),
                 Err(error) => damaged.push(Damage {
                     path: run.dir.path().to_owned(),
                     message: error.message.clone(),
@@ -115,8 +163,15 @@ impl RunList {
         Snapshot { runs, damaged }
     }
 
-    fn list(&mut self, reach: Reach) -> Result<()> {
-        self.listed_at = modified(&self.project.runs_folder());
+    fn list(&mut self, mut reach: Reach) -> Result<()> {
+        // The times come first, so that whatever changes while the folders are read is found the next time.
+        self.listed_at = self.folder_times();
+        let projects = self.scope.projects(&self.project)?;
+        if projects != self.projects {
+            self.projects = projects;
+            self.listed_at = self.folder_times();
+            reach = Reach::AllLive;
+        }
         let candidates = self.candidates(reach)?;
         let mut known = std::mem::take(&mut self.runs);
         // They come oldest first, so that a run is met before those linked from it.
@@ -133,7 +188,16 @@ impl RunList {
 
     /// The runs that may belong in the list, oldest first.
     fn candidates(&self, reach: Reach) -> Result<Vec<RunDir>> {
-        let mut newest_first = self.project.runs()?;
+        let mut listings = Vec::new();
+        for project in &self.projects {
+            match project.runs() {
+                Ok(runs) => listings.push(runs),
+                Err(error) if *project == self.project => return Err(error),
+                // Another project that cannot be read hides no other.
+                Err(error) => tracing::debug!("a project is left out: {error}"),
+            }
+        }
+        let mut newest_first = listings.into_iter().kmerge_by(RunDir::is_newer_than);
         let mut dirs: Vec<RunDir> = newest_first.by_ref().take(RECENT).collect();
         for run in &self.runs {
             if self.only.is_some() || run.is_live() {
@@ -145,7 +209,7 @@ impl RunList {
         } else if reach == Reach::AllLive {
             dirs.extend(newest_first.filter(RunDir::is_supervised));
         }
-        dirs.sort_by(|a, b| a.name().cmp(b.name()));
+        dirs.sort_by(|a, b| (a.name(), a.path()).cmp(&(b.name(), b.path())));
         dirs.dedup();
         dirs.retain(|dir| dir.path().exists());
         Ok(dirs)
@@ -204,9 +268,10 @@ impl ListedRun {
     fn open(dir: RunDir) -> Self {
         let read_at = modified(dir.path());
         let reading = match snapshot::summary(&dir) {
-            Ok(summary) if summary.status.is_settled() => {
-                Reading::Summary(Box::new(RunView::empty(summary, dir.path())))
-            }
+            Ok(summary) if summary.status.is_settled() => Reading::Summary(Box::new(RunView {
+                usage: dir.total_usage(),
+                ..RunView::empty(summary, dir.path())
+            })),
             _ => Reading::whole(&dir),
         };
         Self {

@@ -21,6 +21,8 @@ pub struct WaitOptions {
     pub timeout: Option<Millis>,
     /// Stay on through questions, as a foreground run does.
     pub outlasts_questions: bool,
+    /// Also return when a task has been silent for longer than the settings allow.
+    pub returns_on_stall: bool,
     /// Look this often even when nothing happens, for a display with a clock in it.
     pub pace: Option<Duration>,
 }
@@ -81,6 +83,9 @@ fn reason_to_return(tracker: &Tracker, options: WaitOptions) -> Option<WaitReaso
         if tracker.active_tasks().any(|task| task.attention.is_some()) {
             return Some(WaitReason::Attention);
         }
+    }
+    if options.returns_on_stall && tracker.active_tasks().any(|task| task.stalled) {
+        return Some(WaitReason::Stall);
     }
     let is_interrupted = tracker.view.summary.status == RunStatus::Interrupted;
     is_interrupted.then_some(WaitReason::Interrupted)

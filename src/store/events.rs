@@ -40,12 +40,19 @@ impl EventLog {
 pub struct EventTail(Tail);
 
 impl EventTail {
+    /// Starts `offset` bytes into the events.
+    pub fn at(run: &RunDir, offset: u64) -> Self {
+        Self(Tail::new(run.events_path(), offset))
+    }
+
     pub fn from_now(run: &RunDir) -> Self {
-        let length = run
-            .events_path()
-            .metadata()
-            .map_or(0, |metadata| metadata.len());
-        Self(Tail::new(run.events_path(), length))
+        Self::at(run, Self::end_of(run))
+    }
+
+    /// The offset at which the next event will be written.
+    pub fn end_of(run: &RunDir) -> u64 {
+        let file = run.events_path().metadata();
+        file.map_or(0, |file| file.len())
     }
 
     pub fn new_events(&mut self) -> Vec<Event> {

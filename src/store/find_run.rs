@@ -16,7 +16,7 @@ impl Project {
         if wanted == "last" {
             return self.last_run();
         }
-        let matching: Vec<RunDir> = self.runs()?.filter(|run| is_named(run, wanted)).collect();
+        let matching = self.runs_with_id(wanted)?;
         // A label such as "db" may happen to begin an id, and must not reach that other run.
         let is_only_a_prefix = matching
             .iter()
@@ -33,7 +33,7 @@ impl Project {
                     quoted(wanted)
                 );
                 Err(Error::new(Code::UnknownRun, message)
-                    .hint("`herdr-subagents history` lists the runs"))
+                    .hint("`herdr-subagents history` lists the runs, and with `--all` those of every project"))
             }
             many => {
                 let message = format!("{} runs match {}", many.len(), quoted(wanted));
@@ -42,6 +42,11 @@ impl Project {
                     .hint(format!("give more of the id, or a folder name: {names}")))
             }
         }
+    }
+
+    /// The runs whose folder is called `wanted`, or whose id begins with it.
+    pub fn runs_with_id(&self, wanted: &str) -> Result<Vec<RunDir>> {
+        Ok(self.runs()?.filter(|run| is_named(run, wanted)).collect())
     }
 
     /// The run that `wanted` names, or with no name, the only run that has a supervisor.

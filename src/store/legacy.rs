@@ -51,6 +51,7 @@ impl LegacyRun {
             id: self.id.clone(),
             label: self.label.clone().unwrap_or_default(),
             status: RunStatus::from_word(&self.status).unwrap_or(RunStatus::Running),
+            paused: false,
             started_at: self.started_at,
             completed_at: self.completed_at,
             task_count: self.task_ids.len(),

@@ -5,6 +5,7 @@ mod cloned;
 mod events;
 pub mod files;
 mod find_run;
+mod known_projects;
 mod legacy;
 pub mod mailbox;
 mod missions;
@@ -17,10 +18,12 @@ mod relocation;
 mod run_dir;
 pub mod snapshot;
 mod task_dir;
+mod total_usage;
 mod tracker;
 
 pub use attempt_dir::{AttemptDir, Verdict};
-pub use events::EventLog;
+pub use events::{EventLog, EventTail};
+pub use known_projects::KnownProjects;
 pub use missions::{Mission, Missions};
 pub use project::Project;
 

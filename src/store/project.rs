@@ -10,10 +10,11 @@ use super::{RunDir, protection};
 use crate::git;
 use crate::model::error::{IoContext, Result};
 use crate::model::run::RunRecord;
+use crate::model::time::Time;
 use crate::process::lock::Lock;
 
 /// The folder whose `.pi/` holds the records: as a rule, the top of a repository.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Project {
     root: PathBuf,
 }
@@ -37,6 +38,12 @@ impl Project {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The name of its folder.
+    pub fn name(&self) -> String {
+        let name = self.root.file_name().unwrap_or_default();
+        name.to_string_lossy().into_owned()
     }
 
     /// Our folder in the project: personas, workflows and records.
@@ -89,11 +96,7 @@ impl Project {
     /// Begins a run in a hidden folder, for the caller to add tasks to and then publish.
     pub fn draft_run(&self, record: &RunRecord) -> Result<RunDraft> {
         let runs = self.private_folder("runs")?;
-        let name = format!(
-            "{}-{}",
-            record.started_at.format("%Y%m%dT%H%M%S%3fZ"),
-            record.id.short()
-        );
+        let name = format!("{}-{}", name_prefix(record.started_at), record.id.short());
         let draft = RunDraft {
             dir: RunDir::at(runs.join(format!(".{name}"))),
             destination: runs.join(name),
@@ -102,6 +105,23 @@ impl Project {
         Provenance::record_new(&draft.dir)?;
         draft.dir.save(record)?;
         Ok(draft)
+    }
+}
+
+/// How the folder of a run that started at `time` begins. These sort as their times do.
+fn name_prefix(time: Time) -> String {
+    time.format("%Y%m%dT%H%M%S%3fZ").to_string()
+}
+
+impl RunDir {
+    /// Goes by the folder's name, and reads nothing.
+    pub fn started_before(&self, time: Time) -> bool {
+        *self.name() < *name_prefix(time)
+    }
+
+    /// The order of [`Project::runs`].
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        self.name() > other.name()
     }
 }
 

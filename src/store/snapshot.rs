@@ -41,6 +41,7 @@ pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
         id: record.id.clone(),
         label: record.label.clone(),
         status: record.status,
+        paused: record.paused,
         started_at: record.started_at,
         completed_at: record.completed_at,
         task_count: record.task_count,
@@ -155,6 +156,7 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
             };
             view.attention = state.attention;
             view.warning = state.stalled.then(|| "silent for a long time".into());
+            view.stalled = state.stalled;
             view.tool = state.tool;
         }
         Verdict::AwaitingGate => view.waiting_for = Some("its gate".into()),

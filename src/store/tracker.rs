@@ -108,7 +108,6 @@ impl Tracker {
         }
         self.view.value = record.value.clone();
         self.view.error = record.error.clone();
-        self.view.paused = record.paused;
         self.view
             .provider_limits
             .clone_from(&record.provider_limits);

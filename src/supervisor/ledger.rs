@@ -560,6 +560,7 @@ impl RunLedger {
         self.run.paused = false;
         self.run.provider_limits.clear();
         self.run.completed_at = Some(now());
+        self.dir.save_total_usage(&self.tasks);
         self.log.record(None, EventKind::Finished { status })?;
         self.dir.save(&self.run)
     }

@@ -15,6 +15,7 @@ pub mod inherit;
 mod intake;
 mod ledger;
 mod news;
+pub mod notifier;
 mod occupancy;
 mod provider_limits;
 mod requests;
@@ -109,6 +110,7 @@ fn take_over(
         return Ok(());
     }
     tracing::debug!(run = %run.id, pid = std::process::id(), ?server, "taking over");
+    let _notifier = notifier::start(dir);
     let from_watcher = sender.clone();
     let mut watcher =
         Watcher::new(move |_| _ = from_watcher.send(SupervisorEvent::RequestsChanged));

@@ -4,6 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
+use crate::inbox::{asking_task, move_to_new_project};
 use crate::support::model::{Latch, Step};
 use crate::support::sandbox::{Sandbox, column, held_command};
 use crate::support::tmux::Tmux;
@@ -463,4 +464,82 @@ fn a_run_is_landed_only_after_a_confirmation() {
     dashboard.press(&["g"], &landed);
     dashboard.shows("nothing was checked");
     assert_eq!(sandbox.read("a"), "one\n");
+}
+
+#[test]
+fn all_projects_show_as_their_runs_start_and_are_answered_in_place() {
+    let (mut sandbox, tmux) = in_tmux((110, 22));
+    let dashboard = Dashboard::open(&tmux, "herdr-subagents watch --all");
+    dashboard.shows("all projects");
+    move_to_new_project(&mut sandbox, "shop");
+    let flags = ["--label", "ports", "--mux", "headless"];
+    sandbox.detach(json!([asking_task("api", "Keep v1?")]), &flags);
+    dashboard.shows("shop: ports");
+    dashboard.shows("1 needs you");
+    dashboard.press(&["n", "a"], "Answer \"api\"");
+    dashboard.send("yes", "✓ answered \"api\"");
+    dashboard.shows("nothing is running");
+    assert_contains(sandbox.result("api"), "yes");
+}
+
+#[test]
+fn a_run_is_paused_added_to_resumed_and_retried_by_keys() {
+    let (sandbox, tmux) = in_tmux((110, 22));
+    sandbox
+        .model
+        .script("EXTRA", [Step::report("Extra done", "ok")]);
+    let check = format!(r#"{}; test -e "$SANDBOX/mended""#, held_command("check"));
+    let flags = ["--label", "chores", "--mux", "headless"];
+    sandbox.detach(json!([{ "name": "check", "command": check }]), &flags);
+    sandbox.wait_until_begun("check");
+    let dashboard = Dashboard::open(&tmux, "herdr-subagents watch");
+    dashboard.press(&["p"], "✓ \"chores\" is paused");
+    dashboard.shows("paused    0/1");
+    dashboard.press(&["A"], "Add a task");
+    dashboard.send("EXTRA", "✓ added \"extra\"");
+    sandbox.release("check");
+    dashboard.shows("✗ check");
+    assert_eq!(
+        column(&sandbox.status(), "status"),
+        json!(["failed", "queued"])
+    );
+    dashboard.press(&["p"], "Extra done");
+    let cost = sandbox.json(&["wait", "last"], 1)["usage"]["cost"].take();
+    dashboard.shows("nothing is running");
+
+    sandbox.write(sandbox.root().join("mended"), "");
+    dashboard.press(&["R"], "Retry the task \"check\"");
+    dashboard.press(&["y"], "runs again in run");
+    sandbox.json(&["wait", "last"], 0);
+    let screen = dashboard.shows("nothing is running");
+    let total = format!("${:.4}", cost.as_f64().unwrap());
+    assert_contains(screen.lines().next().unwrap(), &total);
+}
+
+#[test]
+fn an_approval_is_read_to_its_end_and_answered() {
+    let (sandbox, tmux) = in_tmux((100, 22));
+    let data = json!({ "verdict": "blocked" });
+    let report =
+        json!({ "status": "completed", "summary": "Unsafe", "result": "No.", "data": data });
+    sandbox
+        .model
+        .script("DEPLOY", [Step::call("subagent_report", report)]);
+    let prompt = format!(
+        "DEPLOY {{{{tasks.plan.result}}}}{}\nThe last line.",
+        "\nA step.".repeat(2000)
+    );
+    let tasks = json!([
+        { "name": "plan", "command": "echo to-$((40 + 2))" },
+        { "name": "deploy", "prompt": prompt, "approve": true, "needs": ["plan"] },
+    ]);
+    sandbox.detach(tasks, &["--mux", "headless"]);
+    sandbox.wait_for_status(1, "blocked");
+    let dashboard = Dashboard::open(&tmux, "herdr-subagents watch");
+    dashboard.shows("DEPLOY to-42");
+    dashboard.press(&["End"], "The last line.");
+    assert!(sandbox.model.requests("DEPLOY").is_empty());
+    dashboard.press(&["1"], "› yes");
+    dashboard.press(&["Enter"], "⊘ deploy");
+    dashboard.shows("verdict: blocked");
 }

@@ -9,6 +9,7 @@ mod conversation;
 mod dashboard;
 mod docs;
 mod engine;
+mod inbox;
 mod input;
 mod landing;
 mod messages;

@@ -11,6 +11,11 @@ export type Task = {
 	errorKind?: string;
 	attention?: string;
 	waitingFor?: string;
+	warning?: string;
+	stalled?: boolean;
+	needsApproval?: boolean;
+	acceptance?: string;
+	data?: { verdict?: unknown } | null;
 	progress?: string;
 	tool?: string;
 	question?: { id: string; text: string; options: string[] };
@@ -19,8 +24,35 @@ export type Task = {
 	documents: { path: string; description: string }[];
 };
 
-export type RunSummary = { id: string; label: string; status: string; startedAt: string; taskCount: number };
-export type Run = RunSummary & { tasks: Task[]; waitReason?: string; error?: string; value?: unknown };
+export type RunSummary = {
+	id: string;
+	label: string;
+	status: string;
+	paused?: boolean;
+	startedAt: string;
+	taskCount: number;
+	usage?: { cost: number | null };
+};
+export type Run = RunSummary & {
+	tasks: Task[];
+	waitReason?: string;
+	error?: string;
+	value?: unknown;
+	landing?: { target: string; branches: { branch: string; status: string; reason?: string }[] };
+};
+export type HistoryEntry = RunSummary & { project?: string; needsYou?: { name: string; text: string }[] };
+
+/** A tool as the binary describes it. */
+export type ToolDefinition = {
+	name: string;
+	label: string;
+	promptSnippet: string;
+	description: string;
+	parameters: { properties: Record<string, { enum?: string[] }> };
+};
+
+/** What a call of a tool gives back: a run, or else data. */
+export type ToolReply = { isNewRun: boolean; run?: Run; added?: string[]; notices?: string[]; data?: unknown };
 
 type Fault = { message: string; hint?: string; problems?: Fault[] };
 type Options = { input?: string; signal?: AbortSignal };
@@ -30,7 +62,7 @@ export function hasEnded(run: RunSummary): boolean {
 }
 
 /** Runs one command with `--json`. Its exit code is left aside: a failed run is a reply like any other. */
-export function call<T>(cwd: string, args: string[], options: Options = {}): Promise<{ reply: T; stderr: string }> {
+export function call<T>(cwd: string, args: string[], options: Options = {}): Promise<T> {
 	const binary = process.env.HERDR_SUBAGENTS_BIN || "herdr-subagents";
 	return new Promise((resolve, reject) => {
 		// In a session of its own, a `cancel` finishes even though Pi's terminal is closing.
@@ -49,7 +81,7 @@ export function call<T>(cwd: string, args: string[], options: Options = {}): Pro
 				const reply = JSON.parse(said.stdout);
 				// A run's own `error` is text.
 				if (typeof reply.error === "object") reject(new Error(explain(reply.error)));
-				else resolve({ reply, stderr: said.stderr });
+				else resolve(reply);
 			} catch {
 				reject(new Error(said.stderr.trim() || `${binary} ended with ${signal ?? code} and no reply`));
 			}

@@ -8,21 +8,27 @@ import { describeRun, printable, widgetLines } from "./views.ts";
 const KEY = "herdr-subagents";
 const REFRESH_SECONDS = 1;
 const ENDED = "ended";
+const STALLED = "/stalled";
 
 /** Kept in the session, so that a resumed one hears what it missed, and nothing twice. */
-type Memory = { runId: string; foreground: boolean; told: string[] };
+type Memory = { runId: string; foreground: boolean; onStall?: boolean; told: string[] };
 type Member = Memory & {
 	latest?: Run;
 	/** Tool calls that wait for news. With none, news wakes the model. */
 	listeners: ((text: string) => void)[];
-	/** Cancellations under way, whose caller will get the outcome. */
-	cancelling: number;
+	/** Calls under way that will pass the run's state on themselves. */
+	reporters: number;
 };
 
-function newsOf(run: Run): string[] {
+function newsOf(run: Run, { onStall }: Memory): string[] {
 	if (hasEnded(run)) return [ENDED];
-	const questions = run.tasks.flatMap((task) => (task.question ? `${task.name}/${task.question.id}` : []));
-	return run.status === "interrupted" ? [...questions, run.status] : questions;
+	const news: string[] = [];
+	for (const task of run.tasks) {
+		if (task.question) news.push(`${task.name}/${task.question.id}`);
+		if (task.stalled && onStall) news.push(`${task.name}${STALLED}`);
+	}
+	if (run.status === "interrupted") news.push(run.status);
+	return news;
 }
 
 export class Fleet {
@@ -45,16 +51,12 @@ export class Fleet {
 		}
 	}
 
-	add(run: Run, foreground: boolean): void {
-		this.remember(this.enrol({ runId: run.id, foreground, told: [] }));
+	add(run: Run, foreground: boolean, onStall: boolean): void {
+		this.remember(this.enrol({ runId: run.id, foreground, onStall, told: [] }));
 	}
 
 	isForeground(runId: string): boolean {
 		return this.members.get(runId)?.foreground ?? false;
-	}
-
-	isAwaited(runId: string): boolean {
-		return Boolean(this.members.get(runId)?.listeners.length);
 	}
 
 	/** The run, once it has ended or asks. Aborting the model's turn cancels it, now or later in that turn. */
@@ -65,42 +67,52 @@ export class Fleet {
 		const abort = () => {
 			if (!this.members.has(runId) || this.closing.signal.aborted) return;
 			const tell = (text: string) => this.tellListeners(member, text);
-			this.cancel(runId).then(describeRun, String).then(tell);
+			const cancel = () => call<Run>(this.ctx.cwd, ["cancel", "--", runId]);
+			this.reportedBy(runId, cancel).then(describeRun, String).then(tell);
 		};
 		if (turn?.aborted) abort();
 		else turn?.addEventListener("abort", abort, { once: true });
 		// A question that was told before, and is still open, would hold the run up while we wait.
 		const run = await this.status(runId).catch(() => undefined);
-		if (run && newsOf(run).length && member.listeners.length) {
+		if (run && newsOf(run, member).length && member.listeners.length) {
 			this.markTold(run);
 			this.tellListeners(member, describeRun(run));
 		}
 		return news;
 	}
 
-	async status(runId: string): Promise<Run> {
-		return (await call<Run>(this.ctx.cwd, ["status", "--", runId])).reply;
+	status(runId: string): Promise<Run> {
+		return call<Run>(this.ctx.cwd, ["status", "--", runId]);
 	}
 
-	/** The caller passes the outcome on, so it wakes nobody. */
-	async cancel(runId: string, task?: string): Promise<Run> {
-		const { id } = await this.status(runId);
-		const member = this.members.get(id);
-		if (member) member.cancelling += 1;
+	/** Does `work`, whose caller passes on the run that it gives. So nothing that happens meanwhile wakes the model. */
+	async reportedBy(runId: string, work: () => Promise<Run>): Promise<Run> {
+		const member = this.members.get(runId);
+		if (member) member.reporters += 1;
 		try {
-			const { reply } = await call<Run>(this.ctx.cwd, ["cancel", "--", id, ...(task ? [task] : [])]);
-			if (member && this.markTold(reply)) this.tellListeners(member, describeRun(reply));
-			return reply;
+			const run = await work();
+			this.noteShown(run);
+			return run;
 		} finally {
-			if (member) member.cancelling -= 1;
+			if (member) member.reporters -= 1;
 		}
 	}
 
-	/** Notes that the model is being shown this state of the run. Says whether any of it was news. */
-	markTold(run: Run): boolean {
+	/** Notes that the model is being shown this state of the run, and gives any news in it to the calls that wait. */
+	noteShown(run: Run): void {
 		const member = this.members.get(run.id);
-		const fresh = newsOf(run).filter((item) => !member?.told.includes(item));
-		if (!member || !fresh.length) return false;
+		if (member && this.markTold(run)) this.tellListeners(member, describeRun(run));
+	}
+
+	/** Says whether any of this state of the run was news. */
+	private markTold(run: Run): boolean {
+		const member = this.members.get(run.id);
+		if (!member) return false;
+		const news = newsOf(run, member);
+		// A task that has come back to life may stall again.
+		member.told = member.told.filter((item) => !item.endsWith(STALLED) || news.includes(item));
+		const fresh = news.filter((item) => !member.told.includes(item));
+		if (!fresh.length) return false;
 		member.told.push(...fresh);
 		this.remember(member);
 		if (hasEnded(run)) this.members.delete(run.id);
@@ -119,7 +131,7 @@ export class Fleet {
 	}
 
 	private enrol(memory: Memory): Member {
-		const member: Member = { ...memory, told: [...memory.told], listeners: [], cancelling: 0 };
+		const member: Member = { ...memory, told: [...memory.told], listeners: [], reporters: 0 };
 		this.members.set(member.runId, member);
 		this.follow(member).catch((error: Error) => {
 			if (this.closing.signal.aborted || !this.members.delete(member.runId)) return;
@@ -134,10 +146,10 @@ export class Fleet {
 		const { signal } = this.closing;
 		const wait = ["wait", member.runId, "--quiet", "--timeout", `${REFRESH_SECONDS}s`];
 		while (this.members.has(member.runId)) {
-			const { reply: run } = await call<Run>(this.ctx.cwd, wait, { signal });
+			const run = await call<Run>(this.ctx.cwd, wait, { signal });
 			signal.throwIfAborted();
 			member.latest = run;
-			if (!member.cancelling && this.markTold(run)) this.announce(member, describeRun(run));
+			if (!member.reporters && this.markTold(run)) this.announce(member, describeRun(run));
 			this.showWidget();
 			// Any other wait returns at once for as long as its reason lasts.
 			if (run.waitReason !== "timeout") await sleep(REFRESH_SECONDS * 1000, undefined, { signal });
@@ -156,8 +168,9 @@ export class Fleet {
 		return listeners.length > 0;
 	}
 
-	private remember({ runId, foreground, told }: Memory): void {
-		if (!this.closing.signal.aborted) this.pi.appendEntry<Memory>(KEY, { runId, foreground, told: [...told] });
+	private remember({ runId, foreground, onStall, told }: Memory): void {
+		if (this.closing.signal.aborted) return;
+		this.pi.appendEntry<Memory>(KEY, { runId, foreground, onStall, told: [...told] });
 	}
 
 	private showWidget(): void {

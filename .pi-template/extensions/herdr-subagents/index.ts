@@ -1,72 +1,33 @@
-// Lets Pi delegate to subagents: two tools and a command, over the herdr-subagents binary.
+// Lets Pi delegate to subagents: two tools and a command. The herdr-subagents binary describes the tools and does
+// their work. This extension adds what only Pi can: waiting in the foreground, waking the model, and forking.
 
 import * as fs from "node:fs";
 import * as os from "node:os";
 import * as path from "node:path";
 import type { ExtensionAPI, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import { type Static, Type } from "typebox";
-import { call, type Run, type RunSummary } from "./binary.ts";
+import { Type } from "typebox";
+import { call, type Run, type ToolDefinition, type ToolReply } from "./binary.ts";
 import { Fleet } from "./fleet.ts";
-import { describeResults, describeRun, describeRuns, printable } from "./views.ts";
+import { describeData, describeRun, printable } from "./views.ts";
 
-const text = (description: string) => Type.Optional(Type.String({ description }));
-const choice = (words: string[], description: string) => Type.Optional(Type.String({ enum: words, description }));
+const CONTROL_TOOL = "herdr_subagents_control";
 
-const TUNING = {
-	agent: text(
-		"The persona: worker (the default; edits), or explorer, reviewer, analyst (only read), or the project's own",
-	),
-	model: text("Yours by default"),
-	thinking: choice(["off", "minimal", "low", "medium", "high", "xhigh", "max"], "How hard the model thinks"),
-	context: choice(["fresh", "fork"], "fork starts the child from this conversation; fresh is the default"),
+/** The arguments that the extension looks at. All of them go on to the binary, which checks them. */
+type Arguments = {
+	action?: string;
+	runId?: string;
+	background?: boolean;
+	onStall?: boolean;
+	workflow?: string;
+	[other: string]: unknown;
 };
 
-// The binary checks tasks, and takes more fields than these: `herdr-subagents schema` has them all.
-const TaskParameters = Type.Object({
-	name: text("Unique in the run"),
-	prompt: text("The goal, the relevant paths, and what to hand back"),
-	command: text("A shell line to run in place of an agent"),
-	...TUNING,
-	runner: text("The agent program: pi (the default), claude or codex"),
-	cwd: text("The folder to work in"),
-	needs: Type.Optional(Type.Array(Type.String(), { description: "Names of tasks that must complete first" })),
-	worktree: Type.Optional(
-		Type.Union([Type.Boolean(), Type.String(), Type.Array(Type.String())], {
-			description: "true for its own Git checkout",
-		}),
-	),
-	gate: text("A shell line that must pass for the task to count as completed"),
-	timeout: text("Such as 15m"),
-});
-
-const StartParameters = Type.Object({
-	label: text("Names the run and its tab"),
-	concurrency: Type.Optional(Type.Integer({ minimum: 1, description: "How many tasks run at once" })),
-	tasks: Type.Optional(Type.Array(TaskParameters)),
-	background: Type.Optional(Type.Boolean({ description: "Return at once; you are woken when the run asks or ends" })),
-	prompt: text("One task, in place of `tasks`"),
-	...TUNING,
-});
-
-const ACTIONS = ["list", "status", "history", "result", "agents", "respond", "steer", "cancel", "cleanup"];
-
-const ControlParameters = Type.Object({
-	action: Type.String({ enum: ACTIONS }),
-	runId: text("A run's id, or a unique prefix of it. status and result default to the newest run"),
-	task: text("A task's name or number, for result, cancel, respond and steer"),
-	message: text("The text, for respond and steer"),
-	mode: choice(["steer", "follow-up"], "For steer: after the child's current step (the default), or its current work"),
-	limit: Type.Optional(Type.Integer({ minimum: 1, description: "For history" })),
-	cursor: text("For history: goes on after an earlier page"),
-});
-
-type Control = Static<typeof ControlParameters>;
-type Session = { fleet: Fleet; ctx: ExtensionContext; turn?: AbortSignal };
-type Page = { runs: RunSummary[]; nextCursor?: string };
+/** One use of a tool. It has no `id` if the user typed it as a command. */
+type ToolUse = { tool: string; given: Arguments; ctx: ExtensionContext; id?: string; turn?: AbortSignal };
 
 /** A copy of the conversation up to the message that makes this call, which has no answer yet. */
-function saveConversation({ sessionManager }: ExtensionContext, callId: string, file: string): void {
-	const makesCall = (entry: SessionEntry) =>
+function saveConversation({ sessionManager }: ExtensionContext, callId: string | undefined, file: string): void {
+	const makesCall = (entry: SessionEntry): boolean =>
 		entry.type === "message" &&
 		entry.message.role === "assistant" &&
 		entry.message.content.some((block) => block.type === "toolCall" && block.id === callId);
@@ -76,142 +37,111 @@ function saveConversation({ sessionManager }: ExtensionContext, callId: string, 
 	fs.writeFileSync(file, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
 }
 
-async function start({ fleet, ctx, turn }: Session, callId: string, given: Static<typeof StartParameters>) {
-	const { label, concurrency, background, tasks, prompt, ...defaults } = given;
-	if (Boolean(tasks?.length) === Boolean(prompt)) throw new Error("Give either `tasks` or `prompt`.");
-	const file = { label, concurrency, defaults, tasks: prompt ? [{ prompt }] : tasks };
-	const args = ["run", "-", "--detach"];
+/** Whether a task may start from this conversation. A copy that is made for nothing does no harm. */
+function mayFork(given: Arguments): boolean {
+	return Boolean(given.workflow) || /\bfork\b/i.test(JSON.stringify(given));
+}
+
+async function callBinary({ tool, given, ctx, id, turn }: ToolUse): Promise<ToolReply> {
+	const args = ["pi-tools", tool];
 	if (ctx.model) args.push(`--parent-model=${ctx.model.provider}/${ctx.model.id}:${ctx.thinkingLevel ?? "off"}`);
-	const forks = [defaults, ...(tasks ?? [])].some((task) => task.context === "fork");
-	const folder = forks ? fs.mkdtempSync(path.join(os.tmpdir(), "herdr-subagents-")) : undefined;
+	const folder = mayFork(given) ? fs.mkdtempSync(path.join(os.tmpdir(), "herdr-subagents-")) : undefined;
 	try {
 		if (folder) {
-			saveConversation(ctx, callId, path.join(folder, "session.jsonl"));
-			args.push("--parent-session", path.join(folder, "session.jsonl"));
+			const file = path.join(folder, "session.jsonl");
+			saveConversation(ctx, id, file);
+			args.push("--parent-session", file);
 		}
-		const { reply: run, stderr } = await call<Run>(ctx.cwd, args, { input: JSON.stringify(file) });
-		// After the run's id come the warnings, and the way to its panes.
-		const notices = stderr.trim().split("\n").slice(1);
-		fleet.add(run, !background);
-		const started = `Run ${run.id} goes on in the background. You will be told when it asks or ends; do not poll.`;
-		return [background ? started : await fleet.waitFor(run.id, turn), ...notices].join("\n");
+		// Esc ends a wait. Any other call is short, and is better finished than left half done.
+		const signal = given.action === "wait" ? turn : undefined;
+		return await call<ToolReply>(ctx.cwd, args, { input: JSON.stringify(given), signal });
 	} finally {
 		if (folder) fs.rmSync(folder, { recursive: true, force: true });
 	}
 }
 
-async function control({ fleet, ctx, turn }: Session, given: Control, show: (run: Run) => string): Promise<string> {
-	const ask = async <T>(args: string[], input?: string) => (await call<T>(ctx.cwd, args, { input })).reply;
-	const need = (field: "runId" | "task" | "message"): string => {
-		const value = given[field];
-		if (!value) throw new Error(`The action ${given.action} needs \`${field}\`.`);
-		return value;
-	};
-	/** The task may go unnamed when only one can be meant. */
-	const address = async (status: string): Promise<[string, string]> => {
-		const run = await fleet.status(need("runId"));
-		const [only, another] = run.tasks.filter((task) => task.status === status);
-		return [run.id, given.task ?? (only && !another ? only.name : need("task"))];
-	};
-	switch (given.action) {
-		case "list": {
-			const pages = ["running", "interrupted"].map((status) =>
-				ask<Page>(["history", "--limit=50", "--status", status]),
-			);
-			return describeRuns((await Promise.all(pages)).flatMap((page) => page.runs));
-		}
-		case "history": {
-			const cursor = given.cursor ? [`--cursor=${given.cursor}`] : [];
-			const page = await ask<Page>(["history", `--limit=${given.limit ?? 10}`, ...cursor]);
-			return describeRuns(page.runs) + (page.nextCursor ? `\nMore with the cursor ${page.nextCursor}` : "");
-		}
-		case "status":
-			return show(await fleet.status(given.runId ?? "last"));
-		case "result": {
-			type Results = Parameters<typeof describeResults>[0];
-			const args = ["result", "--", given.runId ?? "last"];
-			if (given.task) return describeResults([await ask<Results[number]>([...args, given.task])]);
-			return describeResults((await ask<{ tasks: Results }>(args)).tasks);
-		}
-		case "agents": {
-			const { agents } = await ask<{ agents: { name: string; access: string; description: string }[] }>(["agents"]);
-			return agents.map(({ name, access, description }) => `${name} (${access}): ${description}`).join("\n");
-		}
-		case "respond": {
-			const [runId, task] = await address("blocked");
-			await ask(["respond", "--", runId, task, "-"], need("message"));
-			return turn && fleet.isForeground(runId) ? fleet.waitFor(runId, turn) : "Answered.";
-		}
-		case "steer": {
-			const args = ["steer", `--mode=${given.mode ?? "steer"}`, "--", ...(await address("running")), "-"];
-			return `The message is ${(await ask<{ status: string }>(args, need("message"))).status}.`;
-		}
-		case "cancel":
-			return describeRun(await fleet.cancel(need("runId"), given.task));
-		case "cleanup":
-			await ask(["cleanup", "--", need("runId")]);
-			return "The run's records are deleted.";
-		default:
-			throw new Error(`The actions are: ${ACTIONS.join(", ")}.`);
-	}
+/** Follows a run that this session has just started, and waits for its first news unless it is in the background. */
+async function followNewRun(fleet: Fleet, { given, id, turn }: ToolUse, run: Run): Promise<string> {
+	const isForeground = id !== undefined && !given.background;
+	fleet.add(run, isForeground, Boolean(given.onStall));
+	if (isForeground) return fleet.waitFor(run.id, turn);
+	return `Run ${run.id} goes on in the background. You will be told when it asks or ends; do not poll.`;
 }
 
-export default function (pi: ExtensionAPI): void {
-	let fleet: Fleet | undefined;
-	const session = (ctx: ExtensionContext, turn?: AbortSignal): Session => {
-		fleet ??= new Fleet(pi, ctx);
-		return { fleet, ctx, turn };
-	};
-	const toolResult = (said: string) => ({ content: [{ type: "text" as const, text: printable(said) }], details: {} });
+/** Carries out a use of a tool, and returns what to tell whoever made it. */
+async function perform(fleet: Fleet, use: ToolUse): Promise<string> {
+	const { action = "", runId } = use.given;
+	const isByModel = use.id !== undefined;
+	if (runId && ["cancel", "wait", "respond"].includes(action)) {
+		// These must know which run is meant before they act on it.
+		const { id } = await fleet.status(runId);
+		const callForRun = (): Promise<ToolReply> => callBinary({ ...use, given: { ...use.given, runId: id } });
+		if (action !== "respond") {
+			return describeRun(await fleet.reportedBy(id, async () => (await callForRun()).run as Run));
+		}
+		const { data } = await callForRun();
+		return isByModel && fleet.isForeground(id) ? fleet.waitFor(id, use.turn) : describeData(action, data);
+	}
+	const { run, isNewRun, added = [], notices = [], data } = await callBinary(use);
+	if (!run) return describeData(action, data);
+	if (isNewRun) return [await followNewRun(fleet, use, run), ...notices].join("\n");
+	if (isByModel) fleet.noteShown(run);
+	const addition = added.length ? [`Added ${added.length} task(s).`] : [];
+	return [...addition, describeRun(run), ...notices].join("\n");
+}
 
-	pi.on("session_start", (_event, ctx) => void session(ctx));
+/** The arguments that `/herdr-subagents ACTION RUN TASK TEXT` stands for. After `add RUN`, the rest is the prompt. */
+function parseCommand(line: string): Arguments {
+	const [, action = "list", runId, rest = ""] = /^\s*(\S+)?\s*(\S+)?\s*(.+)?$/s.exec(line) ?? [];
+	if (action === "wait") throw new Error("The widget shows a run as it goes; only the model waits for one.");
+	if (action === "add") return { action, runId, prompt: rest };
+	const [, task, message] = /^(\S+)?\s*(.+)?$/s.exec(rest) ?? [];
+	return { action, runId, task, message };
+}
+
+export default async function (pi: ExtensionAPI): Promise<void> {
+	let tools: ToolDefinition[];
+	try {
+		({ tools } = await call<{ tools: ToolDefinition[] }>(process.cwd(), ["pi-tools"]));
+	} catch (error) {
+		// A teammate who lacks the binary must still be able to use Pi in the project.
+		const warning = printable(`Subagents are not available: ${(error as Error).message}`);
+		pi.on("session_start", (_event, ctx) => ctx.ui.notify(warning, "warning"));
+		return;
+	}
+
+	let fleet: Fleet | undefined;
+	const fleetOf = (ctx: ExtensionContext): Fleet => {
+		fleet ??= new Fleet(pi, ctx);
+		return fleet;
+	};
+	pi.on("session_start", (_event, ctx) => void fleetOf(ctx));
 	pi.on("session_shutdown", async (event) => {
 		const closing = fleet;
 		fleet = undefined;
 		await closing?.close(event.reason === "reload");
 	});
 
-	pi.registerTool({
-		name: "herdr_subagents",
-		label: "Subagents",
-		description:
-			"Delegate tasks to subagents that run in panes the user can watch, and get each one's summary and result path. " +
-			"It returns when the run ends or a child asks a question. A child sees only its prompt, unless it forks. " +
-			"Readers can run side by side; writers then get a branch each. Beside `tasks`, agent, model, thinking and " +
-			"context are defaults for all of them.",
-		promptSnippet: "Delegate tasks to subagents in visible panes",
-		parameters: StartParameters,
-		execute: async (id, given, turn, _onUpdate, ctx) => toolResult(await start(session(ctx, turn), id, given)),
-	});
+	for (const definition of tools) {
+		pi.registerTool({
+			...definition,
+			parameters: Type.Unsafe<Arguments>(definition.parameters),
+			async execute(id, given, turn, _onUpdate, ctx) {
+				const said = await perform(fleetOf(ctx), { tool: definition.name, given, ctx, id, turn });
+				return { content: [{ type: "text", text: printable(said) }], details: {} };
+			},
+		});
+	}
 
-	pi.registerTool({
-		name: "herdr_subagents_control",
-		label: "Subagent runs",
-		description:
-			"Manage runs of herdr_subagents. list: unfinished runs. status: one run. history: past runs. result: full " +
-			"results. agents: the personas. respond: answer a child's question, and go on waiting if the run is in the " +
-			"foreground. steer: send a running child a message. cancel: stop a run or task. cleanup: delete an ended run.",
-		promptSnippet: "Inspect, answer, steer or cancel subagent runs",
-		parameters: ControlParameters,
-		async execute(_id, given, turn, _onUpdate, ctx) {
-			const current = session(ctx, turn);
-			const show = (run: Run): string => {
-				if (!current.fleet.isAwaited(run.id)) current.fleet.markTold(run);
-				return describeRun(run);
-			};
-			return toolResult(await control(current, given, show));
-		},
-	});
-
+	const actions = tools.find((tool) => tool.name === CONTROL_TOOL)?.parameters.properties.action?.enum ?? [];
 	pi.registerCommand("herdr-subagents", {
 		description: "Subagent runs: [ACTION [RUN [TASK [TEXT]]]]; lists the unfinished ones by default",
 		getArgumentCompletions: (typed) =>
-			ACTIONS.filter((action) => action.startsWith(typed)).map((action) => ({ value: action, label: action })),
+			actions.filter((action) => action.startsWith(typed)).map((action) => ({ value: action, label: action })),
 		async handler(line, ctx) {
-			const [, action, runId, task, message] = /^\s*(\S+)?\s*(\S+)?\s*(\S+)?\s*(.+)?$/s.exec(line) ?? [];
 			try {
-				const given = { action: action ?? "list", runId, task, message };
-				ctx.ui.notify(printable(await control(session(ctx), given, describeRun)), "info");
+				const said = await perform(fleetOf(ctx), { tool: CONTROL_TOOL, given: parseCommand(line), ctx });
+				ctx.ui.notify(printable(said), "info");
 			} catch (error) {
 				ctx.ui.notify(printable((error as Error).message), "error");
 			}

@@ -13,6 +13,7 @@ use crate::model::{limits, vars};
 use crate::ops::{self, launch, open};
 use crate::runner::reopen;
 use crate::store::AttemptDir;
+use crate::supervisor::notifier;
 
 #[derive(clap::Args)]
 pub struct InternalArgs {
@@ -22,15 +23,36 @@ pub struct InternalArgs {
 
 #[derive(clap::Subcommand)]
 enum Role {
-    Pane { socket: PathBuf, token: String },
-    Detach { run: PathBuf, server: String },
-    Supervise { run: PathBuf, server: String },
-    Tool { tool: Tool },
+    Pane {
+        socket: PathBuf,
+        token: String,
+    },
+    Detach {
+        run: PathBuf,
+        server: String,
+    },
+    Supervise {
+        run: PathBuf,
+        server: String,
+    },
+    Tool {
+        tool: Tool,
+    },
+    Notify {
+        run: PathBuf,
+        offset: u64,
+        command: Vec<String>,
+    },
     Tools,
     Hook,
     Parent,
-    Open { socket: PathBuf },
-    AfterOpen { attempt: PathBuf, stay: String },
+    Open {
+        socket: PathBuf,
+    },
+    AfterOpen {
+        attempt: PathBuf,
+        stay: String,
+    },
 }
 
 pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
@@ -46,6 +68,11 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
                 .call(tool, arguments_from_stdin()?)?
                 .as_bytes(),
         ),
+        Role::Notify {
+            run,
+            offset,
+            command,
+        } => notifier::run(&run, offset, command)?,
         Role::Tools => crate::mcp::child::serve()?,
         Role::Hook => {
             // To the agent, our exit code 2 would mean "block this step", so no fault of ours gets that far.

@@ -2,29 +2,42 @@ use std::time::Duration;
 
 use console::Style;
 
-use super::TaskAddress;
-use crate::cli::output::{self, BufferedStdout};
-use crate::cli::{Exit, Session};
+use crate::cli::output::{self, BufferedStdout, Output};
+use crate::cli::{Exit, Session, progress};
 use crate::model::error::Result;
-use crate::model::text::printable_json;
+use crate::model::event::Event;
+use crate::model::published_event::{PublishedEvent, RunTag};
+use crate::model::run::RunStatus;
+use crate::model::text::{one_line, printable_json};
+use crate::model::view::address;
 use crate::ops::log::TaskLog;
+use crate::ops::run_log::RunLog;
 use crate::runner::transcript::Entry;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Show a task's transcript: messages, tool calls and their results
+/// Show a task's transcript, or with no task, a run's events
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  herdr-subagents logs last api -f")]
+#[command(
+    after_help = "Examples:\n  herdr-subagents logs last api -f\n  herdr-subagents logs last -f --json"
+)]
 pub struct LogsArgs {
-    #[command(flatten)]
-    address: TaskAddress,
-    /// Keep printing until the task ends; with --json, one entry a line
+    /// A run's id or a unique prefix of it, its label, or `last`
+    run: String,
+    /// A task's name or number
+    task: Option<String>,
+    /// Keep printing until the task or the run ends; with --json, one object a line
     #[arg(short, long)]
     follow: bool,
 }
 
 pub fn run(args: LogsArgs, session: &Session) -> Result<Exit> {
-    let task = args.address.find(session)?;
+    let context = session.context()?;
+    let Some(task) = &args.task else {
+        let log = RunLog::open(&context.project.find_run(&args.run)?)?;
+        return print_events(log, args.follow, session.out);
+    };
+    let task = context.find_task(&args.run, task)?;
     let mut log = TaskLog::of(task.dir);
     match (session.out.json, args.follow) {
         (true, false) => print_document(&mut log)?,
@@ -32,6 +45,52 @@ pub fn run(args: LogsArgs, session: &Session) -> Result<Exit> {
         (false, follow) => print_lines(&mut log, follow, render)?,
     }
     Ok(Exit::Success)
+}
+
+/// Prints the run's events from the first on. With `follow`, it goes on while the run has a supervisor.
+fn print_events(mut log: RunLog, follow: bool, out: Output) -> Result<Exit> {
+    let run = log.run.clone();
+    if out.json && !follow {
+        let (events, _status) = log.read()?;
+        let published = events
+            .iter()
+            .map(|event| PublishedEvent { event, run: &run });
+        out.json_only(&serde_json::json!({ "events": Vec::from_iter(published) }));
+        return Ok(Exit::Success);
+    }
+    let mut stdout = BufferedStdout::default();
+    loop {
+        let (events, status) = log.read()?;
+        for event in &events {
+            stdout.write(&event_line(event, &run, out.json));
+            stdout.write("\n");
+        }
+        stdout.flush();
+        if !follow || status.is_settled() || !output::stdout_is_open() {
+            return Ok(Exit::Success);
+        }
+        if status == RunStatus::Interrupted {
+            let id = run.id.short();
+            out.progress(&format!(
+                "the run has not ended, but its supervisor is gone; `herdr-subagents resume {id}` goes on"
+            ));
+            return Ok(Exit::ReturnedEarly);
+        }
+        std::thread::sleep(FOLLOW_INTERVAL);
+    }
+}
+
+fn event_line(event: &Event, run: &RunTag, is_json: bool) -> String {
+    if is_json {
+        return printable_json(&serde_json::json!(PublishedEvent { event, run }).to_string());
+    }
+    let time = event.at.with_timezone(&chrono::Local).format("%H:%M:%S");
+    let Some(task) = &event.task else {
+        return format!("{time} {}", progress::event_words(&event.kind, ""));
+    };
+    let address = address(&run.id, &task.name, task.order);
+    let words = progress::event_words(&event.kind, &address);
+    format!("{time} {}: {words}", one_line(&task.name, 60))
 }
 
 /// Prints `{"entries": [...]}` an entry at a time, so that a long log is never in memory as a whole.

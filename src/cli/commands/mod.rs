@@ -30,6 +30,7 @@ mod merge;
 mod mission;
 mod open;
 mod pause;
+mod pi_tools;
 mod progress;
 mod prompt;
 mod redo;
@@ -87,6 +88,8 @@ pub enum Subcommand {
     Ask(ask::AskArgs),
     Progress(progress::ProgressArgs),
     #[command(hide = true)]
+    PiTools(pi_tools::PiToolsArgs),
+    #[command(hide = true)]
     Internal(internal::InternalArgs),
 }
 
@@ -129,6 +132,7 @@ impl Subcommand {
             Self::Report(args) => report::run(args, session),
             Self::Ask(args) => ask::run(args, session),
             Self::Progress(args) => progress::run(args, session),
+            Self::PiTools(args) => pi_tools::run(args, session),
             Self::Internal(args) => internal::run(args, session),
         }
     }

@@ -13,12 +13,16 @@ pub struct WaitArgs {
     /// Give up waiting after this long; the run goes on
     #[arg(long, value_name = "D")]
     timeout: Option<Millis>,
+    /// Also return when a task has been silent for longer than the stalledWarningSeconds setting
+    #[arg(long)]
+    on_stall: bool,
 }
 
 pub fn run(args: WaitArgs, session: &Session) -> Result<Exit> {
     let dir = session.context()?.project.find_run(&args.run)?;
     let options = WaitOptions {
         timeout: args.timeout,
+        returns_on_stall: args.on_stall,
         ..WaitOptions::default()
     };
     foreground::follow_to_completion(Tracker::open(&dir)?, options, session.out)

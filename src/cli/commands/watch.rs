@@ -3,22 +3,27 @@ use std::io::{IsTerminal, stdin, stdout};
 use crate::cli::{Exit, Session};
 use crate::dashboard;
 use crate::model::error::{Code, Error, Result};
+use crate::ops::projects::ProjectScope;
 use crate::ops::run_list::RunList;
 
 /// Open a dashboard of live and recent runs, and answer, steer or stop their tasks from it
 #[derive(clap::Args)]
 #[command(
     after_help = "In the dashboard, ? lists the keys. With --json, its runs are printed once.\n\n\
-                        Examples:\n  herdr-subagents watch\n  herdr-subagents watch last"
+                        Examples:\n  herdr-subagents watch\n  herdr-subagents watch --all\n  herdr-subagents watch last"
 )]
 pub struct WatchArgs {
-    /// Only this run and those linked from it: an id, a unique prefix of it, a folder name, or `last`
+    /// Only this run and those linked from it: an id or a unique prefix of it, a label, or `last`
     run: Option<String>,
+    /// The runs of all your projects
+    #[arg(long, conflicts_with = "run")]
+    all: bool,
 }
 
 pub fn run(args: WatchArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
-    let mut run_list = RunList::open(&context, args.run.as_deref())?;
+    let scope = ProjectScope::all_if(args.all);
+    let mut run_list = RunList::open(&context, scope, args.run.as_deref())?;
     if session.out.json {
         session.out.json_only(&run_list.snapshot());
         return Ok(Exit::Success);

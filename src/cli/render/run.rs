@@ -54,7 +54,7 @@ pub fn totals(run: &RunView) -> String {
     let end = run.summary.completed_at.unwrap_or_else(now);
     let elapsed = Millis::between(run.summary.started_at, end);
     let mut parts = vec![tasks, elapsed.brief()];
-    if run.paused {
+    if run.summary.paused {
         parts.insert(0, "paused".into());
     }
     if let Some(usage) = run.usage {
@@ -90,7 +90,7 @@ fn next_step(run: &RunView) -> Option<String> {
     }
     let status = run.summary.status;
     let mut verbs = match status {
-        RunStatus::Running if run.paused => vec!["resume", "cancel"],
+        RunStatus::Running if run.summary.paused => vec!["resume", "cancel"],
         RunStatus::Running => vec!["wait", "watch"],
         RunStatus::Interrupted => vec!["resume", "cancel"],
         _ if run.landing.is_some() => return None,

@@ -204,6 +204,9 @@ impl App {
             | UiCommand::Continue
             | UiCommand::Reopen(_)
             | UiCommand::Land
+            | UiCommand::Add
+            | UiCommand::TogglePause
+            | UiCommand::Retry
             | UiCommand::Stop => return self.begin_action(command),
             UiCommand::Copy => return self.copy(),
             UiCommand::Reload => {
@@ -223,8 +226,8 @@ impl App {
     /// Starts on what `command` does to the selection: at once, or by asking for text or for confirmation.
     fn begin_action(&mut self, command: UiCommand) -> Option<DashboardEffect> {
         let (run, task) = self.tree.selection(&self.run_list)?;
-        // A landing is of the whole run, whichever of its rows is selected.
-        let target = ActionTarget::of(run, task.filter(|_| command != UiCommand::Land));
+        let task = task.filter(|_| !command.is_for_whole_run());
+        let target = ActionTarget::of(run, task);
         let kind = match action_kind_for(command, run, task) {
             Ok(kind) => kind,
             Err(reason) => {
@@ -238,9 +241,17 @@ impl App {
             text: String::new(),
         };
         match action.kind {
-            ActionKind::Focus | ActionKind::Reopen(_) => return Some(self.perform(action)),
-            ActionKind::Stop | ActionKind::Land => self.mode = InputMode::Confirming(action),
+            ActionKind::Focus | ActionKind::Reopen(_) | ActionKind::Pause | ActionKind::Resume => {
+                return Some(self.perform(action));
+            }
+            ActionKind::Stop | ActionKind::Land | ActionKind::Retry => {
+                self.mode = InputMode::Confirming(action)
+            }
             _ => {
+                if task.is_some_and(|task| task.needs_approval) {
+                    // Nobody should approve a launch while another view hides it.
+                    self.detail.tab = Tab::Transcript;
+                }
                 if let Some(failed) = self.failed.take_if(|failed| failed.target == action.target) {
                     action.text = failed.text;
                 }

@@ -9,9 +9,9 @@ use crate::dashboard::app::App;
 use crate::dashboard::command::UiCommand;
 use crate::dashboard::detail::Tab;
 use crate::dashboard::theme::{
-    BAD, CHOSEN, PLAIN, QUIET, STRONG, URGENT, WARNING, run_style, task_mark,
+    BAD, CHOSEN, PLAIN, QUIET, STRONG, URGENT, WARNING, run_state, task_mark,
 };
-use crate::model::attempt::{Delivery, Question};
+use crate::model::attempt::Delivery;
 use crate::model::task::TaskStatus;
 use crate::model::text::one_line;
 use crate::model::time::Time;
@@ -115,16 +115,16 @@ fn run_facts(run: &ListedRun, area: Rect) -> Vec<Line<'static>> {
         &view.summary.label,
         usize::from(area.width).saturating_sub(14),
     );
-    let status = view.summary.status;
-    let title = join_with_dots([
-        Span::styled(label, STRONG),
-        Span::styled(status.to_string(), run_style(status)),
-    ]);
+    let title = join_with_dots([Span::styled(label, STRONG), run_state(&view.summary)]);
     vec![title, rule(area)]
 }
 
 fn task_facts(task: &TaskView, area: Rect, now: Time) -> Vec<Line<'static>> {
     let mut lines = vec![title_line(task, area.width.into(), now)];
+    if let Some(judgement) = task.judgement() {
+        let (_, status_style) = task_mark(task);
+        lines.extend(paragraph(&judgement, status_style, area.width, 1));
+    }
     let mut agent_facts = vec![task.agent.as_deref().unwrap_or("command").to_owned()];
     if let Some(model) = &task.model {
         agent_facts.push(model.clone());
@@ -166,7 +166,12 @@ fn title_line(task: &TaskView, width: usize, now: Time) -> Line<'static> {
 fn alerts(task: &TaskView, area: Rect) -> Vec<AlertLine> {
     let height = usize::from(area.height);
     let mut lines = if let Some(question) = &task.question {
-        question_lines(question, area)
+        // The page shows what would be launched, which is the rest of an approval's text.
+        let text = match question.text.split_once('\n') {
+            Some((first_line, _)) if task.needs_approval => first_line,
+            _ => &question.text,
+        };
+        question_lines(text, &question.options, area)
     } else if task.error.is_some() {
         let style = if task.status == TaskStatus::Failed {
             BAD
@@ -209,23 +214,17 @@ fn alert_paragraph(text: &str, style: Style, area: Rect, max_rows: usize) -> Vec
 }
 
 /// The question's text, and then as many of its options as fit. A click on any of them begins an answer.
-fn question_lines(question: &Question, area: Rect) -> Vec<AlertLine> {
+fn question_lines(text: &str, options: &[String], area: Rect) -> Vec<AlertLine> {
     let answering = |line, option| AlertLine {
         line,
         on_click: Some(UiCommand::Answer(option)),
     };
-    let options = &question.options;
     let height = usize::from(area.height);
     // Three rows are left to the page, unless that would give the question fewer than five.
     let rows = height.saturating_sub(3).max(height.min(5));
     let text_rows = rows.saturating_sub(options.len()).max(rows / 2).max(1);
     let mut lines = Vec::new();
-    for line in paragraph(
-        &format!("? {}", question.text),
-        URGENT,
-        area.width,
-        text_rows,
-    ) {
+    for line in paragraph(&format!("? {text}"), URGENT, area.width, text_rows) {
         lines.push(answering(line, None));
     }
     let rows_left = rows.saturating_sub(lines.len());

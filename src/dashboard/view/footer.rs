@@ -15,6 +15,7 @@ use crate::dashboard::theme::{ACTIVE, QUIET, STRONG, URGENT};
 use crate::model::mail::SteerMode;
 use crate::model::text::{clip, one_line, printable, quoted, tail};
 use crate::ops::open::OpenMode;
+use crate::ops::run_list::ListedRun;
 
 /// No more of the text on each side of the cursor is looked at, which is far more than fits in a row.
 const INPUT_BYTES: usize = 4096;
@@ -105,6 +106,13 @@ fn heading(kind: &ActionKind, target: &ActionTarget) -> String {
         ActionKind::Stop => format!("Stop the task {title}?"),
         ActionKind::Reopen(_) => format!("Open {title}"),
         ActionKind::Land => format!("Land the run {title} on your current branch?"),
+        ActionKind::Add => format!("Add a task with this prompt to the run {title}"),
+        ActionKind::Retry if target.task.is_none() => {
+            format!("Retry what did not complete of {title}, in a new run?")
+        }
+        ActionKind::Retry => format!("Retry the task {title} in a new run?"),
+        ActionKind::Pause => format!("Pause {title}"),
+        ActionKind::Resume => format!("Resume {title}"),
         ActionKind::Focus => format!("Go to {title}"),
     }
 }
@@ -147,14 +155,17 @@ fn last_columns(text: &str, width: usize) -> &str {
 fn hints(app: &App) -> Vec<KeyHint> {
     match &app.mode {
         InputMode::Help => vec![hint("any key", "back", UiCommand::Dismiss)],
-        InputMode::Confirming(action) if action.kind == ActionKind::Land => vec![
-            hint("y", "land it", UiCommand::Accept),
-            hint("n", "leave it", UiCommand::Dismiss),
-        ],
-        InputMode::Confirming(_) => vec![
-            hint("y", "stop it", UiCommand::Accept),
-            hint("n", "leave it", UiCommand::Dismiss),
-        ],
+        InputMode::Confirming(action) => {
+            let label = match action.kind {
+                ActionKind::Land => "land it",
+                ActionKind::Retry => "retry it",
+                _ => "stop it",
+            };
+            vec![
+                hint("y", label, UiCommand::Accept),
+                hint("n", "leave it", UiCommand::Dismiss),
+            ]
+        }
         InputMode::Composing(composer) => composer_hints(composer),
         InputMode::Browsing => {
             let mut hints = selection_hints(app);
@@ -191,6 +202,7 @@ fn selection_hints(app: &App) -> Vec<KeyHint> {
         hint("a", "answer", UiCommand::Answer(None)),
         hint("f", "focus", UiCommand::Open),
         hint("s", "steer", UiCommand::Steer),
+        hint("R", "retry", UiCommand::Retry),
         hint("c", "continue", UiCommand::Continue),
         hint("r", "redo", UiCommand::Redo),
         hint("o", "open", UiCommand::Reopen(OpenMode::Agent)),
@@ -199,6 +211,7 @@ fn selection_hints(app: &App) -> Vec<KeyHint> {
     ];
     hints.retain(|hint| action_kind_for(hint.command, run, task).is_ok());
     let Some(task) = task else {
+        hints.extend(live_run_hints(run));
         let has_branches = run.tasks().iter().any(|task| task.branch.is_some());
         if has_branches && action_kind_for(UiCommand::Land, run, None).is_ok() {
             hints.push(hint("L", "land", UiCommand::Land));
@@ -223,7 +236,20 @@ fn selection_hints(app: &App) -> Vec<KeyHint> {
     hints.push(hint("y", "copy", UiCommand::Copy));
     let label = if app.is_zoomed { "unzoom" } else { "zoom" };
     hints.push(hint("z", label, UiCommand::Zoom));
+    hints.extend(live_run_hints(run));
     hints
+}
+
+fn live_run_hints(run: &ListedRun) -> Vec<KeyHint> {
+    let label = match action_kind_for(UiCommand::TogglePause, run, None) {
+        Ok(ActionKind::Pause) => "pause",
+        Ok(_) => "resume",
+        Err(_) => return Vec::new(),
+    };
+    vec![
+        hint("p", label, UiCommand::TogglePause),
+        hint("A", "add", UiCommand::Add),
+    ]
 }
 
 /// Where they do not all fit, the later ones give way, except for help and quit.

@@ -2,6 +2,7 @@
 
 mod detail;
 mod footer;
+mod header;
 mod help;
 mod run_tree;
 
@@ -16,13 +17,10 @@ use ratatui::widgets::{Block, BorderType, Widget};
 use super::app::{App, InputMode};
 use super::command::UiCommand;
 use super::page::wrap;
-use super::theme::{ACTIVE, PLAIN, QUIET, STRONG, URGENT};
-use crate::model::task::TaskStatus;
-use crate::model::text::{clip, one_line, printable};
+use super::theme::{ACTIVE, PLAIN, QUIET, STRONG};
+use crate::model::text::{clip, printable};
 use crate::model::time::Time;
-use crate::model::usage::Usage;
 use crate::model::view::TaskView;
-use crate::ops::run_list::{ListedRun, RunList};
 
 const MIN_WIDTH: u16 = 40;
 const MIN_HEIGHT: u16 = 10;
@@ -99,9 +97,9 @@ pub fn draw(frame: &mut Frame, app: &mut App, now: Time) {
         return writer.lines(area, paragraph(&message, PLAIN, area.width, usize::MAX));
     }
     let (above_footer, cursor) = footer::draw(&mut writer, app, area);
-    let [header, body] =
+    let [top_row, body] =
         Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(above_footer);
-    draw_header(&mut writer, &app.run_list, header.inner(Margin::new(1, 0)));
+    header::draw(&mut writer, &app.run_list, top_row.inner(Margin::new(1, 0)));
     if matches!(app.mode, InputMode::Help) {
         help::draw(&mut writer, body);
     } else if app.tree.rows.is_empty() {
@@ -138,51 +136,6 @@ fn draw_panels(writer: &mut FrameWriter, app: &mut App, body: Rect) {
     run_tree::draw(writer, app, tree_area, is_wide);
     let shows_facts = is_wide || detail_area.height >= 12;
     detail::draw(writer, app, detail_area, shows_facts);
-}
-
-/// The program's and the project's names on the left, and totals over the live runs on the right.
-fn draw_header(writer: &mut FrameWriter, run_list: &RunList, row: Rect) {
-    let root = run_list.project().root();
-    let project = root.file_name().unwrap_or_default().to_string_lossy();
-    let title = |width: usize| {
-        let project = one_line(&project, width.saturating_sub(18));
-        Line::from(vec![
-            Span::styled(clip("herdr-subagents", width), STRONG),
-            Span::styled(format!("  {project}"), QUIET),
-        ])
-    };
-    let totals = live_totals(run_list, row.width >= SIDE_BY_SIDE);
-    writer.left_and_right(row, title, join_with_dots(totals));
-    writer.buttons.push((row, UiCommand::NextQuestion));
-}
-
-fn live_totals(run_list: &RunList, shows_usage: bool) -> Vec<Span<'static>> {
-    if !run_list.is_live() {
-        return vec![Span::styled("nothing is running", QUIET)];
-    }
-    let live_runs = run_list.runs.iter().filter(|run| run.is_live());
-    let tasks: Vec<&TaskView> = live_runs.flat_map(ListedRun::tasks).collect();
-    let mut totals = Vec::new();
-    match tasks.iter().filter(|task| task.needs_a_person()).count() {
-        0 => {}
-        1 => totals.push(Span::styled("1 needs you", URGENT)),
-        count => totals.push(Span::styled(format!("{count} need you"), URGENT)),
-    }
-    for (status, style) in [(TaskStatus::Running, ACTIVE), (TaskStatus::Queued, PLAIN)] {
-        let count = tasks
-            .iter()
-            .filter(|task| task.status == status && !task.needs_a_person())
-            .count();
-        if count > 0 {
-            totals.push(Span::styled(format!("{count} {status}"), style));
-        }
-    }
-    // A task that was carried over from an earlier run spent its tokens there.
-    let own_tasks = tasks.iter().filter(|task| task.carried_from.is_none());
-    if shows_usage && let Some(usage) = Usage::total(own_tasks.map(|task| task.usage)) {
-        totals.push(Span::raw(usage.to_string()));
-    }
-    totals
 }
 
 fn draw_welcome(writer: &mut FrameWriter, body: Rect) {

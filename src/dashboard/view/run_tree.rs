@@ -10,16 +10,18 @@ use crate::dashboard::app::App;
 use crate::dashboard::command::UiCommand;
 use crate::dashboard::run_tree::{RunTree, TreeRow};
 use crate::dashboard::theme::{
-    ACTIVE, BAD, CHOSEN, PLAIN, QUIET, STRONG, URGENT, WARNING, run_style, task_mark,
+    ACTIVE, BAD, CHOSEN, PLAIN, QUIET, STRONG, URGENT, WARNING, run_state, task_mark,
 };
 use crate::model::text::{one_line, pad};
 use crate::model::time::Time;
 use crate::model::view::{RunView, TaskView};
+use crate::ops::projects::ProjectScope;
 use crate::ops::run_list::ListedRun;
 
 /// The columns before a task's name, which hold its status symbol.
 const TASK_INDENT: usize = 4;
 const LONGEST_NAME: usize = 64;
+const LONGEST_PROJECT_NAME: usize = 14;
 
 /// What the tasks in view have in common, so that their columns line up.
 struct TaskColumns {
@@ -95,7 +97,7 @@ fn draw_rows(writer: &mut FrameWriter, app: &App, area: Rect, is_tall: bool) -> 
         let text_area = row_area.inner(Margin::new(1, 0));
         match task {
             Some(task) => draw_task(writer, task, text_area, &columns, is_selected),
-            None => draw_run(writer, run, text_area, tree.is_unfolded(run), is_selected),
+            None => draw_run(writer, app, run, text_area, is_selected),
         }
         if is_selected {
             let margin = Rect {
@@ -127,14 +129,13 @@ fn measure_columns(app: &App, height: u16, is_tall: bool) -> TaskColumns {
     }
 }
 
-fn draw_run(
-    writer: &mut FrameWriter,
-    run: &ListedRun,
-    row: Rect,
-    is_unfolded: bool,
-    is_selected: bool,
-) {
-    let label = run.view().map_or("", |view| &view.summary.label);
+fn draw_run(writer: &mut FrameWriter, app: &App, run: &ListedRun, row: Rect, is_selected: bool) {
+    let is_unfolded = app.tree.is_unfolded(run);
+    let mut label = run.view().map_or("", |view| &view.summary.label).to_owned();
+    if app.run_list.scope() == ProjectScope::All {
+        let project = one_line(&run.dir.project().name(), LONGEST_PROJECT_NAME);
+        label = format!("{project}: {label}");
+    }
     let title = |width: usize| {
         let arrow = if is_unfolded { "▾ " } else { "▸ " };
         let style = if is_selected { CHOSEN } else { STRONG };
@@ -144,7 +145,7 @@ fn draw_run(
             title.push_span(Span::styled(id, style));
         } else {
             title.push_span(Span::styled(
-                one_line(label, width.saturating_sub(11)),
+                one_line(&label, width.saturating_sub(11)),
                 style,
             ));
             title.push_span(Span::styled(format!(" {id}"), QUIET));
@@ -164,7 +165,7 @@ fn run_status(view: &RunView, is_unfolded: bool, now: Time) -> Line<'static> {
     let status = if !is_unfolded && view.tasks.iter().any(TaskView::needs_a_person) {
         Span::styled("needs you", URGENT)
     } else {
-        Span::styled(summary.status.to_string(), run_style(summary.status))
+        run_state(summary)
     };
     let figure = if summary.status.is_settled() {
         time_or_date(summary.started_at, now)
@@ -249,7 +250,7 @@ fn headline(task: &TaskView, width: usize) -> String {
 }
 
 fn headline_style(task: &TaskView, status_style: Style) -> Style {
-    if task.needs_a_person() || task.error.is_some() {
+    if task.needs_a_person() || task.error.is_some() || task.is_blocked_by_verdict() {
         status_style.not_bold()
     } else if task.warning.is_some() {
         WARNING

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::asking_child;
 use crate::support::model::{Latch, Step};
-use crate::support::sandbox::{Sandbox, column, held_command, repository};
+use crate::support::sandbox::{Sandbox, column, held_command, held_task, repository};
 use crate::support::{assert_contains, text, wait_for, wait_until};
 
 /// The SDK gives up on a call after a minute, so no read here can hang.
@@ -235,7 +235,7 @@ fn the_tools_are_described_and_bad_calls_say_what_to_mend() {
         names,
         [
             "start", "wait", "status", "result", "respond", "steer", "cancel", "history",
-            "personas"
+            "personas", "add", "retry", "continue", "logs", "diff", "land", "cleanup"
         ]
     );
     let task_fields = &tools[0]["inputSchema"]["properties"]["tasks"]["items"]["properties"];
@@ -319,4 +319,114 @@ fn a_script_starts_agents_but_only_a_saved_workflow_starts_commands() {
     let run = client.call("start", json!({ "workflow": "touch" }));
     assert_eq!(client.wait(&run)["status"], "completed");
     assert!(sandbox.project.join("made").exists());
+}
+
+#[test]
+fn a_client_adds_retries_reviews_lands_and_cleans_up() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::connect(&sandbox, &[]);
+    let tasks = json!([held_task("first"), { "name": "flaky", "command": "echo tried; test -e \"$SANDBOX/mended\"" }]);
+    let run = client.call("start", json!({ "tasks": tasks }));
+    let id = &run["id"];
+    let writer = json!({ "name": "note", "command": "echo hi > note.txt", "access": "write", "worktree": true, "needs": ["first"] });
+    let added = client.call("add", json!({ "run": id, "tasks": [writer] }));
+    assert_eq!(added["added"], json!(["note"]));
+    sandbox.release("first");
+    assert_eq!(client.wait(&run)["status"], "partial");
+
+    let mut read = |tool, task: Value| {
+        let page = client.call(tool, json!({ "run": id, "task": task }));
+        text(&page["text"]).to_owned()
+    };
+    assert_contains(read("logs", json!("flaky")), "tried");
+    assert_contains(read("logs", Value::Null), r#""event":"finished""#);
+    assert_contains(read("diff", json!("note")), "+hi");
+    assert_eq!(
+        client.refusal("cleanup", json!({ "run": id }))["code"],
+        "unmerged_work"
+    );
+
+    sandbox.write(sandbox.root().join("mended"), "");
+    let retry = client.call("retry", json!({ "run": id, "tasks": ["flaky"] }));
+    assert_eq!(&retry["parentRunId"], id);
+    assert_eq!(client.wait(&retry)["status"], "completed");
+
+    let refused = client.refusal("land", json!({ "run": id, "into": "x", "pr": true }));
+    assert_contains(text(&refused["message"]), r#"unknown field "pr""#);
+    client.call("land", json!({ "run": id, "dryRun": true }));
+    assert!(!sandbox.project.join("note.txt").exists());
+    let landing = client.call("land", json!({ "run": id, "gate": "test -e note.txt" }));
+    assert_eq!(
+        client.wait(&landing)["landing"]["branches"][0]["status"],
+        "landed"
+    );
+    assert_eq!(sandbox.read("note.txt"), "hi\n");
+    client.call("cleanup", json!({ "run": id }));
+    assert_eq!(
+        client.refusal("status", json!({ "run": id }))["code"],
+        "unknown_run"
+    );
+}
+
+#[test]
+fn a_client_hears_of_a_stall_and_continues_the_conversation() {
+    let sandbox = Sandbox::new();
+    sandbox.settings(json!({ "stalledWarningSeconds": 0.5 }));
+    let latch = Latch::new();
+    let steps = [
+        Step::report("one", "ok").held(&latch),
+        Step::report("two", "ok"),
+    ];
+    sandbox.model.script("CHILD", steps);
+    let mut client = Client::connect(&sandbox, &[]);
+    let unheeded = client.refusal("start", json!({ "prompt": "CHILD", "onStall": true }));
+    assert_contains(text(&unheeded["message"]), r#"goes with "wait""#);
+    let run = client.call("start", json!({ "prompt": "CHILD", "agent": "explorer" }));
+    sandbox.wait_for_request("CHILD", 1);
+    let stalled = client.call("wait", json!({ "run": run["id"], "onStall": true }));
+    assert_eq!(
+        (&stalled["waitReason"], column(&stalled, "stalled")),
+        (&json!("stall"), json!([true]))
+    );
+    latch.release();
+    client.wait(&run);
+
+    let next = client.call(
+        "continue",
+        json!({ "run": run["id"], "task": 1, "text": "And more." }),
+    );
+    assert_eq!(column(&client.wait(&next), "summary"), json!(["two"]));
+    assert!(sandbox.wait_for_request("CHILD", 2).mentions("And more."));
+}
+
+#[test]
+fn no_tool_takes_a_command_under_no_commands_or_approves_a_task() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.detach(json!({ "command": "touch made", "approve": true }), &[]);
+    let id = &run["id"];
+    let mut client = Client::connect(&sandbox, &["--no-commands"]);
+    assert_contains(text(&client.wait(&run)["next"]), "only the user");
+    client.refusal("respond", json!({ "run": id, "text": "yes" }));
+    let tasks = json!([{ "command": "touch made" }]);
+    for (tool, arguments) in [
+        ("start", json!({ "tasks": tasks })),
+        (
+            "start",
+            json!({ "prompt": "x", "defaults": { "gate": "touch made" } }),
+        ),
+        ("add", json!({ "run": id, "tasks": tasks })),
+        (
+            "add",
+            json!({ "run": id, "tasks": [{ "prompt": "x", "gate": "touch made" }] }),
+        ),
+        ("land", json!({ "run": id, "gate": "touch made" })),
+    ] {
+        assert_eq!(
+            client.refusal(tool, arguments)["code"],
+            "forbidden",
+            "{tool}"
+        );
+    }
+    assert_eq!(column(&sandbox.status(), "status"), json!(["blocked"]));
+    assert!(!sandbox.project.join("made").exists());
 }

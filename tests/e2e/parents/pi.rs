@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::asking_child;
 use crate::support::model::{Latch, Step};
-use crate::support::sandbox::{Sandbox, column, held_command};
+use crate::support::sandbox::{Sandbox, column, held_command, held_task, repository};
 use crate::support::tmux::Tmux;
 use crate::support::{assert_contains, text, wait_until};
 
@@ -314,4 +314,134 @@ fn the_control_tool_lists_steers_cancels_and_cleans_up() {
         1,
         "its own cancel is no news"
     );
+}
+
+#[test]
+fn the_released_extension_still_works() {
+    let parent = Parent::new();
+    let released = repository().join("tests/fixtures/pi-extension-0.1");
+    for file in ["index.ts", "binary.ts", "fleet.ts", "views.ts"] {
+        let installed = format!(".pi/extensions/herdr-subagents/{file}");
+        let content = parent.sandbox.read(released.join(file));
+        parent.sandbox.write(installed, content);
+    }
+    parent.sandbox.model.script("CHILD", asking_child());
+    parent.prompt(
+        "",
+        [
+            start(json!({ "prompt": "CHILD", "context": "fork" })),
+            control("list", json!({})),
+            control("respond", json!({ "message": "Use 8080." })),
+            control("result", json!({})),
+            control("history", json!({})),
+            control("agents", json!({})),
+            control("cleanup", json!({})),
+            Step::say("All done."),
+        ],
+    );
+    let expected = [
+        "asks: Which port?",
+        " running ",
+        "Port chosen",
+        "Use 8080.",
+        " completed ",
+        "planner (read)",
+        "records are deleted",
+    ];
+    for (number, part) in (2..).zip(expected) {
+        assert_contains(parent.tool_result(number), part);
+    }
+}
+
+#[test]
+fn a_parent_pi_runs_a_script_that_forks_and_continues_its_task() {
+    let parent = Parent::new();
+    let steps = [Step::report("one", "seven"), Step::report("two", "eight")];
+    parent.sandbox.model.script("FORKED", steps);
+    // The marker is put together, since the child would else find it in the parent's own conversation too.
+    let script =
+        "return (await runs.run('one', { prompt: 'FORK' + 'ED', context: 'fork' })).output;";
+    parent.prompt(
+        "",
+        [
+            Step::bash("echo learnt-$((6*7))"),
+            start(json!({ "script": script })),
+            control("continue", json!({ "task": "one", "message": "Go on." })),
+            control("logs", json!({ "task": "one" })),
+            Step::say("All done."),
+        ],
+    );
+    assert_contains(parent.tool_result(3), "value: \"seven\"");
+    assert!(
+        parent
+            .sandbox
+            .wait_for_request("FORKED", 1)
+            .mentions("learnt-42")
+    );
+    assert_contains(parent.tool_result(4), "one (completed)\n  two");
+    assert_contains(parent.tool_result(5), "> Go on.");
+}
+
+#[test]
+fn a_parent_pi_adds_waits_retries_and_lands_and_hears_each_end_once() {
+    let parent = Parent::new();
+    let flaky = r#"test -e "$SANDBOX/tried" || { touch "$SANDBOX/tried"; false; }"#;
+    let writer = json!({ "name": "note", "command": "echo hi > note.txt", "access": "write", "worktree": true });
+    let waits = Latch::new();
+    parent.prompt(
+        "",
+        [
+            start(json!({ "background": true, "tasks": [held_task("first"), { "name": "flaky", "command": flaky }] })),
+            control("add", json!({ "tasks": [writer] })),
+            control("wait", json!({})).held(&waits),
+            control("retry", json!({ "tasks": ["flaky"] })),
+            control("diff", json!({ "task": "note" })),
+            control("land", json!({})),
+            Step::say("All done."),
+        ],
+    );
+    assert_contains(parent.tool_result(3), "Added 1 task");
+    waits.release();
+    wait_until("the model's wait", || {
+        let processes = parent.sandbox.processes();
+        processes.iter().any(|it| it.command.contains("pi-tools"))
+    });
+    parent.sandbox.release("first");
+    assert_contains(parent.tool_result(4), "flaky (failed)");
+    assert_contains(parent.tool_result(5), "flaky (completed)");
+    assert_contains(parent.tool_result(6), "+hi");
+    assert_contains(parent.tool_result(7), ": landed");
+    assert_eq!(parent.sandbox.read("note.txt"), "hi\n");
+    let last = parent.sandbox.wait_for_request("PARENT", 7);
+    assert_eq!(last.user_messages.len(), 1, "it was woken as well");
+}
+
+#[test]
+fn a_stall_ends_the_call_of_a_parent_pi_that_asked_for_that() {
+    let parent = Parent::new();
+    parent
+        .sandbox
+        .settings(json!({ "stalledWarningSeconds": 0.5 }));
+    let latch = Latch::new();
+    let steps = [Step::report("ok", "ok").held(&latch)];
+    parent.sandbox.model.script("CHILD", steps);
+    parent.prompt(
+        "",
+        [
+            start(json!({ "prompt": "CHILD", "onStall": true })),
+            control("cancel", json!({})),
+            Step::say("All done."),
+        ],
+    );
+    assert_contains(parent.tool_result(2), "stalled: silent");
+    assert_contains(parent.tool_result(3), ": cancelled");
+}
+
+#[test]
+fn without_the_binary_pi_starts_and_says_what_is_missing() {
+    let parent = Parent::new();
+    std::fs::remove_file(parent.sandbox.bin.join("herdr-subagents")).unwrap();
+    parent.prompt("", [Step::say("All done.")]);
+    parent.sees("Subagents are not available");
+    parent.sees("All done.");
 }

@@ -1,30 +1,49 @@
-//! Runs, results and errors, cut to a size that a model's context can bear.
+//! Runs and errors, cut to a size that a model's context can bear.
 
 use std::fmt::Display;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::ToolReply;
 use super::arguments::ORIGIN;
-use crate::model::error::{Error, Problem, Result};
+use crate::model::error::{Error, Problem};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
 use crate::model::text::{clip, tally};
-use crate::model::view::{RunView, TaskView};
-use crate::ops::results::TaskResult;
+use crate::model::view::{RunView, TaskView, WaitReason};
 
 const TASKS_SHOWN: usize = 40;
 const ITEMS_SHOWN: usize = 20;
 /// The most that a summary, an error or a task's data takes in a run's digest.
 const FIELD_WIDTH: usize = 1000;
-const PAGE_BYTES: usize = 24_000;
 
-/// A run with its tasks. Of a large run, the tasks shown are those that need a person, have failed or are running.
-pub fn run(run: &RunView) -> Value {
+/// A tool's reply as one JSON object.
+pub fn reply(reply: ToolReply) -> Value {
+    match reply {
+        ToolReply::Data { data } => data,
+        ToolReply::Run {
+            run: view,
+            mut added,
+            mut notices,
+        } => {
+            added.truncate(TASKS_SHOWN);
+            notices.truncate(ITEMS_SHOWN);
+            let mut digest = run(&view);
+            digest["added"] = added.into();
+            digest["notices"] = notices.into();
+            without_blanks(digest)
+        }
+    }
+}
+
+/// A run with its tasks. Of a large run, the tasks shown are those that need a person, have stalled or failed, or are running.
+fn run(run: &RunView) -> Value {
     let mut shown: Vec<_> = run.tasks.iter().collect();
     shown.sort_by_key(|task| {
         (
             !task.needs_a_person(),
+            !task.stalled,
             task.status != TaskStatus::Failed,
             task.status != TaskStatus::Running,
         )
@@ -39,11 +58,14 @@ pub fn run(run: &RunView) -> Value {
         "id": run.summary.id,
         "label": run.summary.label,
         "status": run.summary.status,
+        "paused": run.summary.paused.then_some(true),
+        "parentRunId": run.summary.parent_run_id,
         "waitReason": run.wait_reason,
         "counts": tally(run.tasks.iter().map(|task| task.status)),
         "usage": run.usage,
         "error": run.error.as_deref().map(brief),
         "value": run.value.as_ref().map(brief_json),
+        "landing": run.landing,
         "tasks": tasks,
         "tasksLeftOut": (left_out > 0).then_some(left_out),
         "damaged": damaged,
@@ -63,6 +85,8 @@ fn task(task: &TaskView) -> Value {
         "paneId": task.attention.as_ref().and(task.pane_id.as_ref()),
         "waitingFor": task.waiting_for.as_deref().map(brief),
         "warning": task.warning,
+        "stalled": task.stalled.then_some(true),
+        "verdict": task.verdict().map(brief),
         "progress": task.progress.as_deref().filter(|_| !task.status.is_settled()).map(brief),
         "data": task.data.as_ref().map(brief_json),
         "resultPath": task.result_path,
@@ -76,16 +100,26 @@ fn next_step(run: &RunView) -> Option<String> {
     if run.summary.status.is_settled() {
         return None;
     }
-    let step = if run.tasks.iter().any(|task| task.question.is_some()) {
+    let id = run.summary.id.short();
+    let asks = |task: &TaskView| task.question.is_some() && !task.needs_approval;
+    let step = if run.tasks.iter().any(asks) {
         "answer with `respond`, then `wait`".to_owned()
+    } else if run.tasks.iter().any(|task| task.needs_approval) {
+        format!(
+            "only the user can approve a task, in `herdr-subagents watch {id}`: tell them, and `wait` once they have"
+        )
     } else if run.tasks.iter().any(|task| task.attention.is_some()) {
         "only a person can help, in that task's pane: tell the user, and `wait` once they have"
             .to_owned()
     } else if run.summary.status == RunStatus::Interrupted {
-        let id = run.summary.id.short();
         format!(
             "its supervisor is gone: run `herdr-subagents resume {id} --detach` in a shell, or `cancel`"
         )
+    } else if run.wait_reason == Some(WaitReason::Stall) {
+        "read the stalled task's `logs`; then `steer` or `cancel` it, or `wait` without `onStall`"
+            .to_owned()
+    } else if run.summary.paused {
+        format!("the user has paused it, and can go on with `herdr-subagents resume {id}`")
     } else {
         "`wait`".to_owned()
     };
@@ -112,50 +146,6 @@ pub fn without_blanks(mut object: Value) -> Value {
         members.retain(|_, value| !(value.is_null() || value == "" || *value == json!([])));
     }
     object
-}
-
-/// A page of one task's result, or of all of a run's under headings.
-pub fn result(run: &RunView, task: Option<&str>, offset: usize) -> Result<Value> {
-    let text = match task {
-        Some(task) => result_text(&TaskResult::required(run.task(task)?)?),
-        None => all_results(run, offset.saturating_add(PAGE_BYTES))?,
-    };
-    let start = text.floor_char_boundary(offset);
-    let end = text.floor_char_boundary(start + PAGE_BYTES);
-    let mut page = json!({ "text": text[start..end] });
-    if end < text.len() {
-        page["nextOffset"] = end.into();
-    }
-    Ok(page)
-}
-
-/// The run's value and its tasks' results under headings. No more are read once the text is over `bytes_needed`.
-fn all_results(run: &RunView, bytes_needed: usize) -> Result<String> {
-    let mut text = String::new();
-    if let Some(value) = &run.value {
-        text += &format!("## Value\n\n{value}\n\n");
-    }
-    for task in &run.tasks {
-        if text.len() > bytes_needed {
-            break;
-        }
-        let body = result_text(&TaskResult::of(task)?);
-        text += &format!("## {} ({})\n\n", task.name, task.status);
-        text += body.trim_end();
-        text += "\n\n";
-    }
-    Ok(text)
-}
-
-fn result_text(TaskResult { task, result }: &TaskResult) -> String {
-    let mut text = match result {
-        Some(result) => String::from_utf8_lossy(result).into_owned(),
-        None => format!("(no result) {}", task.headline()),
-    };
-    if let Some(data) = &task.data {
-        text += &format!("\n\ndata: {data}");
-    }
-    text
 }
 
 /// An error with its hint, or with the first of its several problems and their hints.

@@ -1,0 +1,107 @@
+//! JSON Schemas as a model should see them: with nothing that only costs tokens.
+
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use crate::config::fields::FromNode;
+use crate::config::task_file::TaskFields;
+
+/// The fields of a task that get a schema of their own. The others are only named, so that the tools stay small as
+/// task files gain fields.
+const DESCRIBED_TASK_FIELDS: &[&str] = &[
+    "name",
+    "prompt",
+    "promptFile",
+    "command",
+    "agent",
+    "runner",
+    "model",
+    "thinking",
+    "fallbackModels",
+    "context",
+    "label",
+    "phase",
+    "cwd",
+    "env",
+    "access",
+    "timeout",
+    "askTimeout",
+    "retries",
+    "needs",
+    "outputSchema",
+    "output",
+    "gate",
+    "worktree",
+    "baseRef",
+    "forEach",
+    "variants",
+];
+
+/// The schema of the fields `T` under their `keys`, without aliases. Those in `required` must be given.
+pub fn of<T: FromNode>(keys: &[&str], required: &[&str]) -> Value {
+    let mut schema = T::schema();
+    if let Value::Object(properties) = &mut schema["properties"] {
+        properties.retain(|name, _| keys.contains(&name.as_str()));
+    }
+    trim(&mut schema);
+    if !required.is_empty() {
+        schema["required"] = json!(required);
+    }
+    schema
+}
+
+pub fn of_no_arguments() -> Value {
+    json!({ "type": "object", "properties": {} })
+}
+
+/// The schema of one task.
+pub fn of_task() -> Value {
+    let whole = of::<TaskFields>(&TaskFields::keys(), &[]);
+    let (described, named): (Map<_, _>, Map<_, _>) = properties_of(&whole)
+        .map(|(name, property)| (name.clone(), property.clone()))
+        .partition(|(name, _)| DESCRIBED_TASK_FIELDS.contains(&name.as_str()));
+    let others = named.keys().join(", ");
+    json!({
+        "type": "object",
+        "description": format!("It may also have these, which `herdr-subagents schema` describes: {others}."),
+        "properties": described,
+    })
+}
+
+/// The properties of an object's schema, by name.
+pub fn properties_of(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+/// Drops empty descriptions, the property `$schema`, and the bounds that the reader checks anyway with a better message.
+fn trim(schema: &mut Value) {
+    let Value::Object(keywords) = schema else {
+        return;
+    };
+    keywords.retain(|keyword, value| match keyword.as_str() {
+        "description" => value != "",
+        "additionalProperties" => *value != json!(false) && *value != json!({}),
+        "minimum" => false,
+        _ => true,
+    });
+    if keywords.contains_key("enum") {
+        // Some providers refuse a list of choices that has no type.
+        keywords.entry("type").or_insert("string".into());
+    }
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(properties)) => {
+                properties.shift_remove("$schema");
+                for property in properties.values_mut() {
+                    trim(property);
+                }
+            }
+            (_, Value::Array(alternatives)) => {
+                for alternative in alternatives {
+                    trim(alternative);
+                }
+            }
+            (_, inner) => trim(inner),
+        }
+    }
+}
