@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::fields::{At, Reader, fields, value};
+use crate::model::error::Problem;
 use crate::model::runners::{BUILT_IN, BuiltInRunner};
 use crate::model::spec::{RunnerMode, RunnerSpec};
 use crate::model::text::quoted;
-use crate::runner::{PLACEHOLDERS, user_args};
+use crate::model::words::Word;
+use crate::runner::custom::template::{
+    CommandTemplate, RunnerPlaceholder, UnfilledName, nearest_placeholder,
+};
+use crate::runner::user_args;
 
 fields! {
     RunnerFields {
@@ -37,6 +44,52 @@ pub fn define(name: &str, entry: &At<RunnerFields>, reader: &mut Reader) -> Opti
             reader.problem(entry.line, message).hint(&fault.hint);
             None
         }
+    }
+}
+
+/// A warning for each thing in a runner's command that looks like a placeholder and is not filled in.
+/// The runner is defined at `line` of `file`.
+pub fn placeholder_warnings(runner: &RunnerSpec, file: &str, line: usize) -> Vec<Problem> {
+    let RunnerSpec::Custom { name, command, .. } = runner else {
+        return Vec::new();
+    };
+    let mut warnings = Vec::new();
+    for unfilled in CommandTemplate::new(command).unfilled_names() {
+        let fault = describe_unfilled(&unfilled);
+        let message = format!("the runner {} {}", quoted(name), fault.complaint);
+        if warnings
+            .iter()
+            .all(|known: &Problem| known.message != message)
+        {
+            let warning = warnings.push_mut(Problem::new(file, Some(line), message));
+            warning.hint(fault.hint);
+        }
+    }
+    warnings
+}
+
+fn describe_unfilled(unfilled: &UnfilledName<'_>) -> RunnerFault {
+    match unfilled {
+        UnfilledName::Unknown(name) => {
+            let all = RunnerPlaceholder::ALL.iter();
+            let all = all.map(|known| format!("{{{known}}}")).join(", ");
+            let guess = nearest_placeholder(name).map(|near| format!("did you mean {{{near}}}? "));
+            RunnerFault {
+                complaint: format!(
+                    "gets {} as it is, since that is no placeholder",
+                    quoted(&format!("{{{name}}}"))
+                ),
+                hint: format!("{}the placeholders are: {all}", guess.unwrap_or_default()),
+            }
+        }
+        UnfilledName::TextInScript(placeholder) => RunnerFault {
+            complaint: format!(
+                "has {{{placeholder}}} in a script, where it is not filled in, since the text would run as code"
+            ),
+            hint: format!(
+                r#"pass it after the script, as in ["sh", "-c", "agent \"$1\"", "sh", "{{{placeholder}}}"]"#
+            ),
+        },
     }
 }
 
@@ -78,12 +131,6 @@ fn define_custom(name: &str, fields: &RunnerFields) -> Result<RunnerSpec, Runner
     let mode = value(&fields.mode).unwrap_or(RunnerMode::Interactive);
     let mut command = value(&fields.command).unwrap_or_default();
     command.extend(value(&fields.args).unwrap_or_default());
-    // Task files write placeholders with two braces, so people will here too.
-    for item in &mut command {
-        for placeholder in PLACEHOLDERS {
-            *item = item.replace(&format!("{{{placeholder}}}"), placeholder);
-        }
-    }
 
     let has_program = command
         .first()
@@ -94,11 +141,18 @@ fn define_custom(name: &str, fields: &RunnerFields) -> Result<RunnerSpec, Runner
             hint: r#"give it "command": ["program", "{promptFile}"]"#.into(),
         });
     }
-    let takes_prompt_file = command.iter().any(|item| item.contains("{promptFile}"));
-    if mode == RunnerMode::Interactive && !takes_prompt_file {
+    let template = CommandTemplate::new(&command);
+    let takes_prompt =
+        template.takes(RunnerPlaceholder::Prompt) || template.takes(RunnerPlaceholder::PromptFile);
+    if mode == RunnerMode::Interactive && !takes_prompt {
+        let in_script = UnfilledName::TextInScript(RunnerPlaceholder::Prompt);
+        if template.unfilled_names().contains(&in_script) {
+            return Err(describe_unfilled(&in_script));
+        }
         return Err(RunnerFault {
             complaint: "would never get its prompt".into(),
-            hint: r#"put {promptFile} in its command, or make it "mode": "one-shot""#.into(),
+            hint: r#"put {promptFile} or {prompt} in its command, or make it "mode": "one-shot""#
+                .into(),
         });
     }
     Ok(RunnerSpec::Custom {

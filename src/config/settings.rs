@@ -196,8 +196,10 @@ impl SettingsFiles {
             Value::Null => SettingsFile::default(),
             _ => SettingsFile::read(&node, "the file", &mut reader).unwrap_or_default(),
         };
+        let mut warnings = Vec::new();
         for (key, fields) in file.runners.iter().flat_map(|at| &at.value) {
             if let Some(runner) = runners::define(key, fields, &mut reader) {
+                warnings.extend(runners::placeholder_warnings(&runner, &name, fields.line));
                 let shown = InEffect {
                     value: serde_json::json!(runner),
                     source: name.clone(),
@@ -210,7 +212,8 @@ impl SettingsFiles {
         }
         reader.check()?;
         self.files.push((path, file));
-        Ok(reader.unknown.into_iter().map(|(_, it)| it).collect())
+        warnings.extend(reader.unknown.into_iter().map(|(_, it)| it));
+        Ok(warnings)
     }
 
     /// What the settings give every Pi child.

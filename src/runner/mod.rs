@@ -6,7 +6,7 @@
 
 mod claude;
 mod codex;
-mod custom;
+pub mod custom;
 pub mod hooks;
 mod pi;
 pub mod reopen;
@@ -20,7 +20,6 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub use self::custom::PLACEHOLDERS;
 use self::transcript::TranscriptLine;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
@@ -77,6 +76,11 @@ pub trait Runner: RunnerFacts {
 
     /// What one line of the attempt's `session.jsonl` holds.
     fn read_line(&self, line: &serde_json::Value) -> TranscriptLine;
+
+    /// False for an agent that cannot call our tools, and so must run our commands or print its result.
+    fn has_our_tools(&self) -> bool {
+        true
+    }
 
     /// Words that mark a dialog which comes before any hook.
     fn opening_dialogs(&self) -> &[&str] {

@@ -13,6 +13,7 @@ use crate::model::spec::{
 };
 use crate::model::text::{did_you_mean, quoted};
 use crate::model::{limits, runners};
+use crate::runner::custom::{Custom, USE_FILES_HINT};
 use crate::runner::{self, Feature};
 
 impl Resolver<'_> {
@@ -80,6 +81,7 @@ impl Resolver<'_> {
             ));
         }
         check_support(draft, &agent, findings);
+        check_prompts_in_arguments(draft, &agent, findings);
         self.check_models(draft, &agent, findings);
         self.check_nesting_limit(draft, persona, findings);
         name_ignored_fields(persona, is_pi, findings);
@@ -268,6 +270,36 @@ impl Resolver<'_> {
                 .problem(draft, draft.line, message)
                 .hint("set maxDepth to 1, or remove that field");
         }
+    }
+}
+
+/// For a custom runner that takes prompts as arguments: says that they can be seen, and refuses those
+/// that are known not to fit. What the run adds to them is checked as the task starts.
+fn check_prompts_in_arguments(draft: &TaskDraft, agent: &AgentSpec, findings: &mut Findings<'_>) {
+    let RunnerSpec::Custom {
+        name,
+        command,
+        mode,
+    } = &agent.runner
+    else {
+        return;
+    };
+    let runner = Custom {
+        command,
+        mode: *mode,
+    };
+    if !runner.takes_text() {
+        return;
+    }
+    let name = quoted(name);
+    findings.notice(format!(
+        "the runner {name} gets prompts as arguments, which anyone on this machine can read in a process listing"
+    ));
+    if let Some(fault) = runner.argument_fault(&agent.persona_prompt, &agent.prompt) {
+        let message = format!("cannot be started: the runner {name} {fault}");
+        findings
+            .problem(draft, draft.line, message)
+            .hint(USE_FILES_HINT);
     }
 }
 
