@@ -47,6 +47,11 @@ pub trait Mux: Send {
     /// The text that the pane shows, with the last of its scrollback.
     fn read_screen(&self, pane: &Pane) -> Result<String>;
 
+    /// Puts `text` in the pane's input byte for byte, as a terminal does with its reply to a query.
+    fn send_input(&self, _pane: &Pane, _text: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Moves a pane that was opened as a standby in among the working ones.
     fn promote(
         &mut self,

@@ -8,7 +8,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
 
 /// The size of a terminal.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct TerminalSize {
     pub columns: u16,
     pub rows: u16,

@@ -16,6 +16,7 @@ const COMMAND_LINES: &[(&str, &str)] = &[
         "pane.read",
         "pane read /pane_id --source /source --lines=/lines",
     ),
+    ("pane.send_text", "pane send-text /pane_id /text"),
     ("pane.rename", "pane rename /pane_id /label"),
     (
         "pane.resize",

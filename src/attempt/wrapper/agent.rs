@@ -46,6 +46,7 @@ impl Wrapper {
             if style != Style::Plain {
                 command.envs(mux::variables_to_keep_sidebar(&self.environment));
             }
+            self.terminal.listen_to(&mut command)?;
             let mut child = self.spawn(command)?;
             self.shows_agent = true;
             let waited = match style {
@@ -94,6 +95,9 @@ impl Wrapper {
         self.confine(BuiltInRunner::named(agent.runner.name()).filter(|_| !is_custom))?;
         let mut command = self.command(program, &self.spec.task.cwd)?;
         command.args(&invocation.args).envs(invocation.env.clone());
+        if is_custom {
+            self.turn_off_pagers(&mut command);
+        }
         if let Some(path) = &invocation.stdin {
             command.stdin(std::fs::File::open(path).at("read", path)?);
         }

@@ -114,13 +114,17 @@ impl Wrapper {
         };
         let mut command = self.command(program, cwd)?;
         command.args(args);
-        // Its output is kept, and nobody is there to page through it.
+        self.turn_off_pagers(&mut command);
+        Ok(command)
+    }
+
+    /// Nobody may be there to page through the output, and a pager would look for its keys in the tap.
+    pub(super) fn turn_off_pagers(&self, command: &mut Command) {
         for pager in ["PAGER", "GIT_PAGER"] {
             if !self.spec.task.env.contains_key(pager) {
                 command.env(pager, "cat");
             }
         }
-        Ok(command)
     }
 
     /// Runs a program with its output shown and kept in `log`, then ends whatever it left running.

@@ -20,7 +20,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use self::event_loop::EventSources;
+use self::event_loop::{EventSources, Wake};
 use self::machine::AttemptMachine;
 use self::sidebar::Sidebar;
 use self::terminal::Terminal;
@@ -151,7 +151,10 @@ impl Wrapper {
         replies: BufReader<UnixStream>,
     ) -> Result<Self> {
         let sources = EventSources::new(&dir, replies)?;
-        let terminal = Terminal::open(&welcome.pane, welcome.resent)?;
+        let wakes = sources.sender.clone();
+        let terminal = Terminal::open(&welcome.pane, welcome.resent, move || {
+            let _ = wakes.send(Wake::Files);
+        })?;
         let state = AttemptState {
             wrapper: sweep::identify(std::process::id()),
             closed: false,

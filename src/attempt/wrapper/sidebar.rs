@@ -23,7 +23,7 @@ pub struct Sidebar {
     pane: Pane,
     updates: mpsc::Sender<AgentState>,
     shown: Option<AgentState>,
-    /// True if the child tells us its state, through hooks or by exiting.
+    /// True if the child tells us its state, through hooks, status reports or by exiting.
     knows_state: bool,
 }
 
@@ -44,6 +44,11 @@ impl Sidebar {
             shown: None,
             knows_state: spec.task.agent().is_some() && !is_plain(spec),
         }
+    }
+
+    /// From now on the multiplexer is told the state of a child that it was left to detect.
+    pub fn take_over(&mut self) {
+        self.knows_state = true;
     }
 
     /// Tells the multiplexer the child's state, if that has changed.

@@ -118,6 +118,14 @@ impl HerdrClient {
         Ok(field(&result, "/layout/root/pane_id").ok())
     }
 
+    /// Puts `text` in the pane's input as it is.
+    pub fn send_text(&self, pane: &str, text: &str) -> Result<()> {
+        let params = json!({ "pane_id": pane, "text": text });
+        let args = ["pane", "send-text", pane, text];
+        self.transport.call("pane.send_text", params, &args)??;
+        Ok(())
+    }
+
     /// Types `line` into the pane, and presses Enter.
     pub fn type_line(&self, pane: &str, line: &str) -> Result<()> {
         self.transport.run(&["pane", "run", pane, line])?;

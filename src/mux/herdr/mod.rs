@@ -172,6 +172,10 @@ impl Mux for Herdr {
         self.client.read(&self.require(pane)?.pane_id)
     }
 
+    fn send_input(&self, pane: &Pane, text: &str) -> Result<()> {
+        self.client.send_text(&self.require(pane)?.pane_id, text)
+    }
+
     fn promote(
         &mut self,
         group: &PaneGroup,

@@ -179,6 +179,18 @@ impl Mux for Tmux {
         Ok(screen.to_owned())
     }
 
+    fn send_input(&self, pane: &Pane, text: &str) -> Result<()> {
+        let bytes = text.bytes().map(|byte| format!("{byte:02x}")).join(" ");
+        let send = format!("send-keys -t {} -H {bytes}", pane.id);
+        // Copy mode would take the bytes for its own commands, and synchronized panes would all get them.
+        let is_diverted = "#{||:#{pane_in_mode},#{pane_synchronized}}";
+        let is_ours = format!("#{{==:{IDENTITY},{}}}", pane.identity);
+        let may_send = format!("#{{?{is_diverted},0,{is_ours}}}");
+        self.client
+            .run(&[&["if-shell", "-F", "-t", &pane.id, &may_send, &send]])?;
+        Ok(())
+    }
+
     fn promote(
         &mut self,
         group: &PaneGroup,

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getpgrp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -22,7 +22,6 @@ use crate::model::task::ErrorKind;
 use crate::model::time;
 use crate::mux::AgentState;
 use crate::process::background;
-use crate::process::table::unix_pid;
 use crate::process::watch::Watcher;
 use crate::store::AttemptDir;
 
@@ -39,7 +38,7 @@ const SIGNALS: [Signal; 6] = [
 
 /// Why the wrapper's loop woke up.
 pub enum Wake {
-    /// The inbox or the report may have changed, or a deadline may have passed.
+    /// The inbox, the report or the child's status may have changed, or a deadline may have passed.
     Files,
     /// The supervisor told the attempt to begin.
     Go,
@@ -203,10 +202,10 @@ impl Wrapper {
     }
 
     fn on_resize(&self) {
-        let was_passed_on = self.terminal.pass_on_size();
-        if was_passed_on && let Some(child) = self.machine.state.process {
-            // The child was signalled along with us, which was too early for it to see the new size.
-            let _ = kill(unix_pid(child.pid), Signal::SIGWINCH);
+        // The child was signalled along with us, which was too early for it to see the new size. We get
+        // this second signal too, and then find nothing to pass on.
+        if self.terminal.pass_on_size() {
+            let _ = killpg(getpgrp(), Signal::SIGWINCH);
         }
     }
 
@@ -227,6 +226,8 @@ impl Wrapper {
         {
             self.machine.key_pressed(time);
         }
+        self.machine
+            .hear_status(self.terminal.program_status(), Instant::now());
         self.machine.check_clocks(Instant::now(), time::now());
         let decisions = self.machine.take_decisions(Instant::now());
         for message in self.machine.take_outgoing() {
@@ -279,6 +280,9 @@ impl Wrapper {
         let state = &self.machine.state;
         if self.saved_state.as_ref() != Some(state) && self.dir.save_state(state).is_ok() {
             self.saved_state = Some(state.clone());
+        }
+        if self.machine.knows_state_from_reports() {
+            self.sidebar.take_over();
         }
         self.sidebar.show(state, self.machine.has_go());
     }

@@ -26,6 +26,10 @@ pub enum Clock {
     LastCalls,
     /// Runs while an agent that has no hooks looks idle in an unattended run.
     Unattended,
+    /// Runs while the child reports that it waits for a person, until one is told.
+    ReportedWait,
+    /// Runs for a moment after the message of a status report has been shown.
+    StatusMessage,
     /// Runs until a person says what an interrupted agent should do instead.
     Correction,
     /// Runs until a person replies to an agent that they have been talking to.
@@ -147,7 +151,12 @@ impl AttemptMachine {
                 self.fail(ErrorKind::Timeout, message);
             }
             Clock::LastCalls => self.stop_if_limit_reached(),
-            Clock::Unattended => self.needs_a_person(IDLE_WITHOUT_REPORT.into()),
+            Clock::Unattended => {
+                let reason = self.state.attention.take();
+                self.needs_a_person(reason.unwrap_or_else(|| IDLE_WITHOUT_REPORT.into()));
+            }
+            Clock::ReportedWait => self.tell_of_reported_wait(now),
+            Clock::StatusMessage => self.show_status_message(now),
             Clock::Correction => {
                 let grace = self.timeouts.abort_grace;
                 let message = format!("it was interrupted, and no correction came within {grace}");

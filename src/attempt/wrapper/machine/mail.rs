@@ -242,7 +242,7 @@ impl AttemptMachine {
             .retain(|question| question.id != *question_id || question.answer.is_some());
     }
 
-    fn on_dialog_opened(&mut self, title: &str) {
+    pub(super) fn on_dialog_opened(&mut self, title: &str) {
         // Where a person can answer the dialog, the launch has not failed, however long that takes.
         if self.is_reachable {
             self.stop_clock(Clock::Launch);

@@ -8,6 +8,7 @@ mod clocks;
 mod guards;
 mod idle;
 mod mail;
+mod program_status;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use self::clocks::Clock;
 use self::guards::GuardState;
 use self::idle::IdleReason;
+use self::program_status::HeardStatus;
 use super::Interruption;
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::id::Id;
@@ -59,6 +61,7 @@ pub struct AttemptMachine {
     /// False for a command, and for an agent that reads no messages while it works.
     can_be_steered: bool,
     guards: GuardState,
+    heard: HeardStatus,
 
     timeouts: Timeouts,
     task_timeout: Option<Millis>,
@@ -122,6 +125,7 @@ impl AttemptMachine {
                 .agent()
                 .is_some_and(|agent| runner::of(&agent.runner).supports(Feature::Steering)),
             guards: GuardState::of(spec),
+            heard: HeardStatus::of(spec),
             timeouts,
             task_timeout: spec.task.timeout,
             ask_timeout: spec.task.ask_timeout,
@@ -241,20 +245,25 @@ impl AttemptMachine {
         if self.stage != AttemptStage::Working || !self.state.questions.is_empty() {
             return;
         }
+        if self.heard.overrules_multiplexer() {
+            return;
+        }
         match seen {
             AgentState::Working => {
                 self.stop_clock(Clock::Unattended);
                 self.state.attention = None;
             }
             AgentState::Blocked(reason) => self.needs_a_person(reason),
-            AgentState::Idle => {
-                // An agent can look idle for a moment as it starts, and between two steps.
-                if self.is_unattended && !self.clocks.contains_key(&Clock::Unattended) {
-                    self.start_clock(Clock::Unattended, self.timeouts.abort_grace.duration(), now);
-                }
-                self.state.attention = Some(IDLE_WITHOUT_REPORT.into());
-            }
+            AgentState::Idle => self.on_idle_without_report(IDLE_WITHOUT_REPORT.into(), now),
         }
+    }
+
+    fn on_idle_without_report(&mut self, reason: String, now: Instant) {
+        // An agent can look idle for a moment as it starts, and between two steps.
+        if self.is_unattended && !self.clocks.contains_key(&Clock::Unattended) {
+            self.start_clock(Clock::Unattended, self.timeouts.abort_grace.duration(), now);
+        }
+        self.state.attention = Some(reason);
     }
 
     /// The messages to send to the agent now, in order. None goes out ahead of the prompt.

@@ -1,10 +1,15 @@
 //! The child's terminal: the pane's own, or a headless one that the wrapper makes.
 //!
-//! An agent gets that terminal as it is. A command reads from it too, but writes through a tap.
-//! Either way the child stays in the terminal's foreground group, which is where Herdr looks for agents.
+//! A child reads its keys from that terminal, and stays in its foreground group, which is where Herdr
+//! looks for agents. In a pane it writes through a tap: a second terminal, whose output the wrapper
+//! reads for status reports and passes on. A command, whose output is kept, has a tap when headless too.
 
 mod emulator;
 mod pump;
+mod relay;
+mod status_board;
+mod status_listener;
+mod status_scanner;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -19,12 +24,16 @@ use tokio::process::Command;
 use self::emulator::Emulator;
 use self::pump::Pump;
 pub use self::pump::Sink;
+use self::relay::Relay;
+use self::status_board::StatusBoard;
+use self::status_listener::StatusListener;
 use super::capture::Capture;
 use crate::model::error::{IoContext, Result};
 use crate::model::pane::{Pane, Server};
 use crate::model::text::printable;
 use crate::mux;
 use crate::process::environment::Environment;
+use crate::process::program_status::{ProgramStatus, QUERY};
 use crate::process::pty::{Pty, TerminalSize};
 use crate::process::within;
 
@@ -42,10 +51,18 @@ pub struct Terminal {
     /// The modes that it had before any child changed them.
     modes: Option<Termios>,
     place: TerminalPlace,
-    /// The terminal that a running command writes to.
+    /// The tap for the output of a running command that is kept.
     tap_device: Option<OwnedFd>,
+    /// The tap for the output of a running child that is only shown.
+    relay: Option<RelayTap>,
+    status: Arc<StatusBoard>,
     output_bytes: Arc<AtomicUsize>,
     output_bytes_seen: usize,
+}
+
+struct RelayTap {
+    device: OwnedFd,
+    pump: Pump<Relay>,
 }
 
 enum TerminalPlace {
@@ -66,9 +83,15 @@ pub type Tap = Pump<Capture>;
 
 impl Terminal {
     /// `has_spare_lines` says that the launch line was typed more than once. The copies are then
-    /// discarded, so that the child does not read them.
-    pub fn open(pane: &Pane, has_spare_lines: bool) -> Result<Self> {
-        let (device, place) = open_device(pane).during("open a terminal")?;
+    /// discarded, so that the child does not read them. `on_status` is called, on another thread,
+    /// when [`Self::program_status`] may have changed.
+    pub fn open(
+        pane: &Pane,
+        has_spare_lines: bool,
+        on_status: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let status = Arc::new(StatusBoard::new(on_status));
+        let (device, place) = open_device(pane, &status).during("open a terminal")?;
         if has_spare_lines {
             std::thread::sleep(SPARE_LINE_LAG);
             let _ = termios::tcflush(&device, QueueSelector::IFlush);
@@ -78,6 +101,8 @@ impl Terminal {
             device,
             place,
             tap_device: None,
+            relay: None,
+            status,
             output_bytes: Arc::default(),
             output_bytes_seen: 0,
         })
@@ -99,6 +124,60 @@ impl Terminal {
         Ok(())
     }
 
+    /// Lets the wrapper hear an interactive agent's status reports. Headless, it hears them anyway.
+    pub fn listen_to(&mut self, command: &mut Command) -> Result<()> {
+        if let Some(tap) = self.start_relay().during("open a terminal")? {
+            command.stdout(tap.try_clone().during("open a terminal")?);
+            command.stderr(tap);
+        }
+        Ok(())
+    }
+
+    /// Opens a tap whose output goes on to the pane. `None` if there is no pane.
+    fn start_relay(&mut self) -> io::Result<Option<OwnedFd>> {
+        let Some(pane) = self.writer() else {
+            return Ok(None);
+        };
+        let pty = self.open_tap()?;
+        let relay = Relay::new(pane, pty.master.try_clone()?)?;
+        self.relay = Some(RelayTap {
+            device: pty.slave.try_clone()?,
+            pump: Pump::start(pty.master, self.listener(), relay, |_| {})?,
+        });
+        Ok(Some(pty.slave))
+    }
+
+    /// Makes sure that the pane has been sent all that the child has written so far.
+    fn flush_relay(&self) {
+        if let Some(relay) = &self.relay {
+            let pump = relay.pump.clone();
+            within(Instant::now() + PANE_TIMEOUT, move || pump.drain());
+        }
+    }
+
+    fn listener(&self) -> StatusListener {
+        let board = self.status.clone();
+        match &self.place {
+            TerminalPlace::Pane(pane) => {
+                let pane = pane.clone();
+                // Only the multiplexer can put something in a pane's input.
+                StatusListener::new(board, move || {
+                    ask_about(&pane, |mux, pane| mux.send_input(pane, QUERY).ok());
+                })
+            }
+            TerminalPlace::Headless(pump) => {
+                let pump = pump.clone();
+                StatusListener::new(board, move || pump.send_input(QUERY))
+            }
+            TerminalPlace::Closed => StatusListener::new(board, || {}),
+        }
+    }
+
+    /// What the running child has last reported of itself, if anything.
+    pub fn program_status(&self) -> Option<ProgramStatus> {
+        self.status.read()
+    }
+
     /// Sends the command's output through `capture` on its way to the pane.
     pub fn tap(
         &mut self,
@@ -117,16 +196,27 @@ impl Terminal {
                 let _ = pane.write_all(bytes);
             }
         };
-        let tap = Pump::start(pty.master, capture, relay).during("open a terminal")?;
+        let tap = Pump::start(pty.master, self.listener(), capture, relay);
         self.tap_device = Some(pty.slave);
-        Ok(tap)
+        tap.during("open a terminal")
     }
 
-    fn open_tap_for(&self, command: &mut Command, streams: Streams) -> io::Result<Pty> {
-        let pty = Pty::open(TerminalSize::of(&self.device))?.verbatim()?;
+    /// A terminal of this one's size and modes, which leaves the processing of output to this one.
+    fn open_tap(&self) -> io::Result<Pty> {
+        let pty = Pty::open(TerminalSize::of(&self.device))?;
+        if let Some(modes) = &self.modes {
+            termios::tcsetattr(&pty.slave, OptionalActions::Now, modes)?;
+        }
+        pty.verbatim()
+    }
+
+    fn open_tap_for(&mut self, command: &mut Command, streams: Streams) -> io::Result<Pty> {
+        let pty = self.open_tap()?;
         command.stdout(pty.slave.try_clone()?);
         if streams == Streams::Both {
             command.stderr(pty.slave.try_clone()?);
+        } else if let Some(tap) = self.start_relay()? {
+            command.stderr(tap);
         }
         Ok(pty)
     }
@@ -136,16 +226,22 @@ impl Terminal {
         let unshown = tap.drain();
         let output = tap.sink().finish();
         self.tap_device = None;
+        self.status.clear();
         self.write(unshown);
         output
     }
 
-    /// Gives a tapped command the pane's new size. Returns false if there is no such command.
+    /// Gives the child's taps the pane's size. Returns true if that changed any of them.
     pub fn pass_on_size(&self) -> bool {
-        let Some(tap) = &self.tap_device else {
-            return false;
-        };
-        TerminalSize::of(&self.device).apply(tap).is_ok()
+        let size = TerminalSize::of(&self.device);
+        let mut has_changed = false;
+        let relay_device = self.relay.as_ref().map(|relay| &relay.device);
+        for tap in self.tap_device.iter().chain(relay_device) {
+            if TerminalSize::of(tap) != size {
+                has_changed |= size.apply(tap).is_ok();
+            }
+        }
+        has_changed
     }
 
     /// Counts the bytes that tapped commands have written.
@@ -178,6 +274,7 @@ impl Terminal {
 
     /// The text on the screen now, if it can be read.
     pub fn screen(&self) -> Option<String> {
+        self.flush_relay();
         match &self.place {
             TerminalPlace::Pane(pane) => ask_about(pane, |mux, pane| mux.read_screen(pane).ok()),
             TerminalPlace::Headless(pump) => {
@@ -211,8 +308,15 @@ impl Terminal {
         }
     }
 
-    /// Undoes the raw mode that a killed child leaves behind.
-    pub fn restore(&self) {
+    /// Call once the child's processes are gone. Shows the last of their output, forgets their status,
+    /// and undoes the raw mode that a killed child leaves behind.
+    pub fn restore(&mut self) {
+        self.flush_relay();
+        self.relay = None;
+        if let TerminalPlace::Headless(pump) = &self.place {
+            pump.drain();
+        }
+        self.status.clear();
         if let Some(modes) = &self.modes {
             let _ = termios::tcsetattr(&self.device, OptionalActions::Now, modes);
         }
@@ -255,14 +359,19 @@ fn time_since_key_press(accessed: SystemTime, now: SystemTime) -> Option<Duratio
 }
 
 /// In a pane the terminal is our stdin. Headless, we make one and take it as our controlling terminal.
-fn open_device(pane: &Pane) -> io::Result<(OwnedFd, TerminalPlace)> {
+fn open_device(pane: &Pane, status: &Arc<StatusBoard>) -> io::Result<(OwnedFd, TerminalPlace)> {
     if pane.server != Server::Headless {
         let device = io::stdin().as_fd().try_clone_to_owned()?;
         return Ok((device, TerminalPlace::Pane(pane.clone())));
     }
     let pty = Pty::open(TerminalSize::DEFAULT)?;
     rustix::process::ioctl_tiocsctty(&pty.slave)?;
-    let pump = Pump::start(pty.master, Emulator::new(TerminalSize::DEFAULT), |_| {})?;
+    let mut keyboard = pty.master.try_clone()?;
+    let listener = StatusListener::new(status.clone(), move || {
+        let _ = keyboard.write_all(QUERY.as_bytes());
+    });
+    let emulator = Emulator::new(TerminalSize::DEFAULT);
+    let pump = Pump::start(pty.master, listener, emulator, |_| {})?;
     Ok((pty.slave, TerminalPlace::Headless(pump)))
 }
 

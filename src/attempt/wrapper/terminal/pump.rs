@@ -9,6 +9,8 @@ use std::time::Duration;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::status_listener::StatusListener;
+
 /// More than a terminal can hold, so one round empties it unless someone is still writing.
 const MOST_AT_ONCE: u64 = 256 * 1024;
 /// Less than this at once cannot have filled a terminal, so its writer was not kept waiting.
@@ -28,12 +30,25 @@ pub trait Sink: Send + 'static {
 pub struct Pump<S> {
     master: Arc<File>,
     sink: Arc<Mutex<S>>,
+    /// It is locked only while the sink is.
+    listener: Arc<Mutex<StatusListener>>,
+}
+
+impl<S> Clone for Pump<S> {
+    fn clone(&self) -> Self {
+        Self {
+            master: self.master.clone(),
+            sink: self.sink.clone(),
+            listener: self.listener.clone(),
+        }
+    }
 }
 
 impl<S: Sink> Pump<S> {
-    /// All that the thread reads goes to `sink`, and then to `relay`.
+    /// All that the thread reads goes to `listener`, to `sink`, and then to `relay`.
     pub fn start(
         master: File,
+        listener: StatusListener,
         sink: S,
         relay: impl FnMut(&[u8]) + Send + 'static,
     ) -> io::Result<Self> {
@@ -41,11 +56,9 @@ impl<S: Sink> Pump<S> {
         let pump = Self {
             master: Arc::new(master),
             sink: Arc::new(Mutex::new(sink)),
+            listener: Arc::new(Mutex::new(listener)),
         };
-        let for_thread = Self {
-            master: pump.master.clone(),
-            sink: pump.sink.clone(),
-        };
+        let for_thread = pump.clone();
         std::thread::Builder::new().spawn(move || for_thread.run(relay))?;
         Ok(pump)
     }
@@ -58,9 +71,16 @@ impl<S: Sink> Pump<S> {
         let mut bytes = Vec::new();
         // The read ends in an error either way: nothing more for now, or nothing more ever.
         let _ = master.take(MOST_AT_ONCE).read_to_end(&mut bytes);
+        let mut listener = self.listener.lock().unwrap_or_else(PoisonError::into_inner);
+        listener.listen(&mut bytes);
         let reply = sink.feed(&bytes);
         let _ = master.write_all(&reply);
         bytes
+    }
+
+    /// Puts `text` in the terminal's input, unless that is full.
+    pub fn send_input(&self, text: &str) {
+        let _ = (&*self.master).write_all(text.as_bytes());
     }
 
     pub fn sink(&self) -> MutexGuard<'_, S> {
