@@ -8,6 +8,7 @@ use crate::model::error::{IoContext, Result};
 use crate::model::mail::AgentEvent;
 use crate::model::spec::RunnerSpec;
 use crate::model::time::Time;
+use crate::model::usage::Usage;
 use crate::runner::{self, transcript::Transcript};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Tail};
@@ -51,6 +52,7 @@ impl SessionFollower {
         let mut events = self.transcript.read(drop);
         state.usage = self.transcript.usage();
         events.extend(self.read_subagents(state));
+        state.usage = Usage::total([state.usage, state.review_usage]);
         events
     }
 

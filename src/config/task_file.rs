@@ -366,35 +366,3 @@ impl FromNode for WorktreeChoice {
         serde_json::json!({ "type": ["boolean", "string", "array"], "items": { "type": "string" } })
     }
 }
-
-fields! {
-    GateFields {
-        /// An argv array or a `sh -c` line.
-        command: CommandLine = "command",
-        /// 30 minutes by default.
-        timeout: Millis = "timeout",
-    }
-}
-
-impl FromNode for Gate {
-    fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
-        if !matches!(node.value, Value::Map(_)) {
-            return CommandLine::read(node, field, reader).map(|command| Self {
-                command,
-                timeout: Gate::DEFAULT_TIMEOUT,
-            });
-        }
-        let gate = GateFields::read(node, field, reader)?;
-        let Some(command) = value(&gate.command) else {
-            return reader.wrong_type(node, field, "a command, or an object with \"command\"");
-        };
-        Some(Self {
-            command,
-            timeout: value(&gate.timeout).unwrap_or(Gate::DEFAULT_TIMEOUT),
-        })
-    }
-
-    fn schema() -> serde_json::Value {
-        serde_json::json!({ "anyOf": [CommandLine::schema(), GateFields::schema()] })
-    }
-}

@@ -109,7 +109,11 @@ pub struct AttemptState {
     pub times_left_idle: u64,
     pub tool: Option<String>,
     pub progress: Option<String>,
+    /// With that of its reviewers.
     pub usage: Option<Usage>,
+    /// The part of `usage` that is its reviewer's and its watchdog's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review_usage: Option<Usage>,
     pub notices: Vec<String>,
     /// What the guards have kept the agent from doing, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]

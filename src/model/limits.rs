@@ -22,6 +22,8 @@ pub const DATA_TEXT: usize = 64 * MIB;
 pub const DOCUMENTS: usize = 100_000;
 /// The paths and descriptions of a report's `documents`, all together.
 pub const DOCUMENTS_TEXT: usize = 32 * MIB;
+/// A task's acceptance criteria, and a report's answers to them.
+pub const CRITERIA: usize = 100;
 /// A `report.json`, which a child may write by itself.
 pub const REPORT_FILE: usize = 256 * MIB;
 

@@ -223,7 +223,7 @@ impl Ceilings {
         };
         let setting = if task.access > self.max_access {
             "maxAccess"
-        } else if !task.agent().is_none_or(is_allowed) {
+        } else if !task.all_agents().all(is_allowed) {
             "allowedAgents"
         } else {
             return Ok(());

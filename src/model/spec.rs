@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fan_out::{FanOut, Member};
 use super::guards::Guards;
+use super::guards::acceptance::{Criterion, Reviewer};
 use super::id::Id;
 use super::time::Millis;
 use super::words::{Word, words};
@@ -136,6 +137,74 @@ impl TaskSpec {
         self.templated && (template::placeholders(text).next().is_some() || of_item())
     }
 
+    /// Every gate, in the order in which they run: `gate`, `gates`, and then the acceptance's `verify`.
+    pub fn gates(&self) -> impl Iterator<Item = &Gate> {
+        let verify = self.guards.acceptance.iter().flat_map(|it| &it.verify);
+        self.gate.iter().chain(&self.guards.gates).chain(verify)
+    }
+
+    pub fn criteria(&self) -> &[Criterion] {
+        let acceptance = self.guards.acceptance.as_ref();
+        acceptance.map_or(&[], |acceptance| &acceptance.criteria)
+    }
+
+    /// Who judges the finished work.
+    pub fn reviewer(&self) -> Option<&Reviewer> {
+        self.guards.acceptance.as_ref()?.review.as_ref()
+    }
+
+    /// Its reviewer and its watchdog's.
+    pub fn reviewers(&self) -> impl Iterator<Item = &Reviewer> {
+        let watchdog = self.guards.watchdog.iter().map(|it| &it.reviewer);
+        self.reviewer().into_iter().chain(watchdog)
+    }
+
+    /// The task that one of its reviewers does: a reader in the same folder and sandbox, whose questions get no answer.
+    pub fn for_reviewer(&self, reviewer: &Reviewer) -> Self {
+        let mut guards = (*reviewer.guards).clone();
+        guards.sandbox = self.guards.sandbox.clone().or(guards.sandbox);
+        Self {
+            label: Some(format!("review of {}", self.title())),
+            work: Work::Agent(Box::new(reviewer.agent.clone())),
+            access: Access::Read,
+            declares_access: true,
+            port_marker: None,
+            timeout: Some(reviewer.timeout),
+            ask_timeout: Some(Millis::default()),
+            output_schema: None,
+            output: None,
+            gate: None,
+            guards,
+            ..self.clone()
+        }
+    }
+
+    /// Every agent that is started for the task: its own, and then its reviewers.
+    pub fn all_agents(&self) -> impl Iterator<Item = &AgentSpec> {
+        let reviewers = self.reviewers().map(|reviewer| &reviewer.agent);
+        self.agent().into_iter().chain(reviewers)
+    }
+
+    /// Whether a completed report is only provisional, because something may still fail the attempt.
+    pub fn has_checks(&self) -> bool {
+        self.gates().next().is_some()
+            || self.guards.expect_changes
+            || self.guards.acceptance.is_some()
+    }
+
+    /// Whether its `data` comes from a gate, and not from its report.
+    pub fn has_data_from_gate(&self) -> bool {
+        self.gates().any(|gate| gate.gives_data)
+    }
+
+    /// Drops what was asked of its work under its present prompt, for a task that is given another. Its gates stay.
+    pub fn drop_expectations(&mut self) {
+        self.guards.expect_changes = false;
+        if let Some(acceptance) = self.guards.acceptance.take() {
+            self.guards.gates.extend(acceptance.verify);
+        }
+    }
+
     /// The texts in which placeholders may stand. A shell line is never among them.
     pub fn templates_mut(&mut self) -> Vec<&mut String> {
         if !self.templated {
@@ -145,8 +214,19 @@ impl TaskSpec {
             Work::Agent(agent) => vec![&mut agent.prompt],
             Work::Command(command) => command.arguments_mut(),
         };
-        if let Some(gate) = &mut self.gate {
+        let mut gates: Vec<_> = self.gate.iter_mut().chain(&mut self.guards.gates).collect();
+        if let Some(acceptance) = &mut self.guards.acceptance {
+            gates.extend(&mut acceptance.verify);
+            texts.extend(
+                acceptance
+                    .criteria
+                    .iter_mut()
+                    .map(|criterion| &mut criterion.text),
+            );
+        }
+        for gate in gates {
             texts.extend(gate.command.arguments_mut());
+            texts.extend(gate.env.values_mut());
         }
         texts.extend(self.env.values_mut());
         if let Some(worktree) = &mut self.worktree
@@ -163,8 +243,19 @@ impl TaskSpec {
             Work::Agent(agent) => vec![&mut agent.prompt],
             Work::Command(command) => command.texts_mut(),
         };
-        if let Some(gate) = &mut self.gate {
+        let verify = self
+            .guards
+            .acceptance
+            .iter_mut()
+            .flat_map(|it| &mut it.verify);
+        for gate in self
+            .gate
+            .iter_mut()
+            .chain(&mut self.guards.gates)
+            .chain(verify)
+        {
             texts.extend(gate.command.texts_mut());
+            texts.extend(gate.env.values_mut());
         }
         texts.extend(self.env.values_mut());
         texts
@@ -359,10 +450,25 @@ impl std::fmt::Display for CommandLine {
 }
 
 /// A command that must exit with 0 for completed work to count.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Gate {
     pub command: CommandLine,
+    pub name: Option<String>,
     pub timeout: Millis,
+    /// Its standard output is JSON, which becomes the task's `data`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gives_data: bool,
+    /// What that JSON must match.
+    pub schema: Option<serde_json::Value>,
+    /// Relative to the task's folder.
+    pub cwd: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Its failure is noted, and fails nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
 }
 
 impl Gate {
@@ -371,7 +477,28 @@ impl Gate {
     pub fn of(command: CommandLine) -> Self {
         Self {
             command,
+            name: None,
             timeout: Self::DEFAULT_TIMEOUT,
+            gives_data: false,
+            schema: None,
+            cwd: None,
+            env: BTreeMap::new(),
+            allow_failure: false,
+        }
+    }
+
+    /// Its name, or else its command.
+    pub fn title(&self) -> String {
+        self.name
+            .clone()
+            .unwrap_or_else(|| self.command.to_string())
+    }
+
+    /// The folder in which it runs, for a task that works in `task_folder`.
+    pub fn folder_in(&self, task_folder: &Path) -> PathBuf {
+        match &self.cwd {
+            Some(own) => task_folder.join(own),
+            None => task_folder.to_owned(),
         }
     }
 }

@@ -44,6 +44,7 @@ words! {
         LaunchFailed = "launch_failed", Timeout = "timeout", GateFailed = "gate_failed",
         DependencyFailed = "dependency_failed", Budget = "budget",
         OutputFailed = "output_failed", MergeConflict = "merge_conflict", NoChanges = "no_changes",
+        Rejected = "rejected", ReviewFailed = "review_failed",
         Unattended = "unattended", NotApproved = "not_approved",
     }
 }

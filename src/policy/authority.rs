@@ -70,7 +70,11 @@ pub fn check_from_listing_file(
     let uses_item =
         |text: &String| task.has_item() && template::item_placeholders(text).next().is_some();
     let commands = commands_of(task);
-    if let Some((name, _)) = task.env.iter().find(|(_, text)| varies(text)) {
+    let mut variables = task
+        .env
+        .iter()
+        .chain(task.gates().flat_map(|gate| &gate.env));
+    if let Some((name, _)) = variables.find(|(_, text)| varies(text)) {
         let complaint = format!(
             "a file that lists its commands may not fill in the variable {}",
             quoted(name)
@@ -132,9 +136,14 @@ fn other_privilege(task: &TaskSpec, project: &Path) -> Option<&'static str> {
     let sources = task.guards.sources;
     let sandbox = task.guards.sandbox.as_ref();
     let widens_sandbox = sandbox.is_some_and(|sandbox| !sandbox.write.is_empty());
+    let adjusts_a_gate = task
+        .gates()
+        .any(|gate| gate.cwd.is_some() || !gate.env.is_empty());
     if !task.env.is_empty() {
         // An environment can run code too, through PATH and the like.
         Some("set environment variables")
+    } else if adjusts_a_gate && !sources.gates_are_personas {
+        Some("give a gate a folder or variables of its own")
     } else if !task.output.as_deref().is_none_or(is_project_file) {
         Some("write an output outside the project's own files")
     } else if widens_sandbox && !sources.sandbox_write_is_personas {
@@ -155,9 +164,7 @@ fn commands_of(task: &TaskSpec) -> Vec<&CommandLine> {
 }
 
 fn gate_commands(task: &TaskSpec) -> Vec<&CommandLine> {
-    let verify = task.guards.acceptance.iter().flat_map(|it| &it.verify);
-    let gates = task.gate.iter().chain(&task.guards.gates).chain(verify);
-    gates.map(|gate| &gate.command).collect()
+    task.gates().map(|gate| &gate.command).collect()
 }
 
 fn shown(command: &CommandLine) -> String {

@@ -13,6 +13,7 @@ use super::provenance::{Provenance, is_in_a_project};
 use super::relocation::{Relocation, original_folder};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
 use crate::model::error::Result;
+use crate::model::guards::acceptance::CheckRecord;
 use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
 use crate::model::pane::Pane;
 use crate::model::report::{Report, ReportStatus};
@@ -21,8 +22,10 @@ use crate::model::task::ErrorKind;
 use crate::model::text::{strip_escapes, tail};
 use crate::process::lock;
 
-/// How many bytes from the end of a failed gate's output the next attempt is told.
-const GATE_OUTPUT_SHOWN: usize = 16 * 1024;
+/// How many bytes of a failed gate's output, or of a reviewer's findings, the next attempt is told.
+const OUTPUT_SHOWN: usize = 16 * 1024;
+
+const REVIEWS: &str = "reviews";
 
 /// An attempt's folder. `docs/records.md` lists its files.
 #[derive(Debug, Clone, PartialEq)]
@@ -33,7 +36,7 @@ pub struct AttemptDir(PathBuf);
 pub enum Verdict {
     /// It has neither reported nor been sealed.
     Open,
-    /// Reported as completed, which is provisional until the gate has run.
+    /// Reported as completed, which is provisional until its gates and other checks have run.
     AwaitingGate,
     Ended(Ending),
 }
@@ -66,6 +69,11 @@ impl AttemptDir {
         output_path = "output.txt",
         setup_output_path = "setup.txt",
         gate_output_path = "gate.txt",
+        gate_data_path = "gate-stdout.txt",
+        own_report_path = "own-report.json",
+        checks_path = "checks.json",
+        review_path = "review.md",
+        diff_path = "changes.diff",
         input_path = "input.md",
         child_folder = "child",
         lock_path = "lock",
@@ -99,9 +107,39 @@ impl AttemptDir {
         ["child", "inbox", "outbox", "answers"].map(|name| self.0.join(name))
     }
 
+    /// The output of the gate with this number, from 1, once a later gate has started.
+    pub fn earlier_gate_output_path(&self, number: usize) -> PathBuf {
+        self.0.join(format!("gate-{number}.txt"))
+    }
+
+    /// The attempts of this attempt's reviewer and watchdog.
+    pub fn reviews(&self) -> Vec<Self> {
+        let folders = files::list(&self.0.join(REVIEWS)).unwrap_or_default();
+        folders.into_iter().map(Self).collect()
+    }
+
+    /// The folder, not made yet, of a further review. Only the attempt's wrapper may ask.
+    pub fn next_review(&self) -> Self {
+        let number = self.reviews().len() + 1;
+        Self(self.0.join(REVIEWS).join(number.to_string()))
+    }
+
+    /// Whether this is the attempt of a reviewer or a watchdog.
+    pub fn is_review(&self) -> bool {
+        self.0
+            .parent()
+            .is_some_and(|parent| parent.ends_with(REVIEWS))
+    }
+
     pub fn task(&self) -> TaskDir {
-        // The folder is either `TASK/previous` or `TASK/attempts/N`.
-        let depth = if self.0.ends_with("previous") { 1 } else { 2 };
+        // The folder is `TASK/previous`, `TASK/attempts/N` or `TASK/attempts/N/reviews/N`.
+        let depth = if self.0.ends_with("previous") {
+            1
+        } else if self.is_review() {
+            4
+        } else {
+            2
+        };
         TaskDir::at(self.0.ancestors().nth(depth).unwrap_or(&self.0).to_owned())
     }
 
@@ -180,6 +218,18 @@ impl AttemptDir {
         files::write_json(&self.state_path(), state, Durability::Cached)
     }
 
+    /// What the attempt's checks have noted. It is empty if there is nothing to read.
+    pub fn checks(&self) -> CheckRecord {
+        files::read_json(&self.checks_path())
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    pub fn save_checks(&self, record: &CheckRecord) -> Result<()> {
+        files::write_json(&self.checks_path(), record, Durability::Synced)
+    }
+
     /// The attempt's pane. A pane's record names a program to run, so there is none for an attempt that came with a
     /// repository. Nor is there one in a copy of the project that opened it.
     pub fn pane(&self) -> Option<Pane> {
@@ -256,7 +306,7 @@ impl AttemptDir {
         }
     }
 
-    /// How far the attempt has come. `gated` says whether its task has a gate.
+    /// How far the attempt has come. `gated` says whether its task has a gate or any other check.
     pub fn verdict(&self, gated: bool) -> Verdict {
         let ending = self.seal().or_else(|| {
             let report = self.report_without_data()?;
@@ -272,24 +322,42 @@ impl AttemptDir {
         }
     }
 
-    /// How the attempt ended, as the next one is told. A failed gate's output is what that one needs most.
+    /// How the attempt ended, as the next one is told. A failed gate's output, or a reviewer's findings, are what that
+    /// one needs most.
     pub fn explain(&self, ending: &Ending) -> String {
-        let failure = match ending {
-            Ending::Failed(failure) if failure.error_kind == ErrorKind::GateFailed => failure,
-            _ => return ending.to_string(),
-        };
-        let Ok(Some(output)) = files::read(&self.gate_output_path()) else {
+        let Ending::Failed(failure) = ending else {
             return ending.to_string();
         };
-        let output = strip_escapes(&output);
-        let output = String::from_utf8_lossy(&output);
-        let output_end = tail(output.trim_end(), GATE_OUTPUT_SHOWN);
+        let details = match failure.error_kind {
+            ErrorKind::GateFailed => self.end_of_gate_output(),
+            ErrorKind::Rejected => self.start_of_review(),
+            _ => None,
+        };
+        let Some(details) = details else {
+            return ending.to_string();
+        };
         let first_line = failure.error.lines().next().unwrap_or_default();
         let cause = first_line.trim_end_matches(':');
-        format!(
-            "{}: {cause}. Its output:\n\n{output_end}",
-            failure.error_kind
-        )
+        format!("{}: {cause}. {details}", failure.error_kind)
+    }
+
+    fn end_of_gate_output(&self) -> Option<String> {
+        let output = strip_escapes(&files::read(&self.gate_output_path()).ok()??);
+        let output = String::from_utf8_lossy(&output);
+        Some(format!(
+            "Its output:\n\n{}",
+            tail(output.trim_end(), OUTPUT_SHOWN)
+        ))
+    }
+
+    fn start_of_review(&self) -> Option<String> {
+        let path = self.review_path();
+        let review = files::read_text(&path).ok()??;
+        let start = review[..review.floor_char_boundary(OUTPUT_SHOWN)].trim_end();
+        Some(format!(
+            "Its findings, which are in full in {}:\n\n{start}",
+            path.display()
+        ))
     }
 
     /// Where a document from inside `worktree` is kept for after the worktree is gone.
@@ -319,6 +387,9 @@ impl AttemptDir {
             Self::seal_path,
             Self::gate_path,
             Self::gate_output_path,
+            Self::checks_path,
+            Self::review_path,
+            Self::own_report_path,
             Self::screen_path,
             Self::output_path,
         ];

@@ -1,9 +1,10 @@
 //! The guards as a task, its `defaults` or its persona write them.
 
 pub mod acceptance;
+mod gates;
 pub mod tools;
 
-use self::acceptance::{AcceptanceFields, WatchdogFields};
+use self::acceptance::{AcceptanceChoice, ForWriters, WatchdogChoice};
 use self::tools::PermissionRules;
 use super::fields::{Names, fields};
 use crate::model::guards::tools::ToolBudget;
@@ -35,11 +36,11 @@ fields! {
         /// Commands that must all pass after a completed report.
         gates: Vec<Gate> = "gates",
         /// Fails a writer that changed nothing.
-        expect_changes: bool = "expectChanges",
+        expect_changes: ForWriters<bool> = "expectChanges",
         /// Criteria that the report must answer, and how they are checked.
-        acceptance: AcceptanceFields = "acceptance",
+        acceptance: AcceptanceChoice = "acceptance",
         /// Has a reviewer look at the diff while the writer works.
-        watchdog: WatchdogFields = "watchdog",
+        watchdog: ForWriters<WatchdogChoice> = "watchdog",
     }
 }
 
@@ -60,7 +61,7 @@ impl GuardFields {
             sandbox_write: or(self.sandbox_write, &weaker.sandbox_write),
             approve: or(self.approve, &weaker.approve),
             gates: or(self.gates, &weaker.gates),
-            expect_changes: or(self.expect_changes, &weaker.expect_changes),
+            expect_changes: ForWriters::or(self.expect_changes, &weaker.expect_changes),
             permission: or(permission, &for_agents.permission),
             tool_budget: or(self.tool_budget, &for_agents.tool_budget),
             tool_timeout: or(self.tool_timeout, &for_agents.tool_timeout),
@@ -69,7 +70,7 @@ impl GuardFields {
             allowed_models: or(self.allowed_models, &for_agents.allowed_models),
             denied_models: or(self.denied_models, &for_agents.denied_models),
             acceptance: or(self.acceptance, &for_agents.acceptance),
-            watchdog: or(self.watchdog, &for_agents.watchdog),
+            watchdog: ForWriters::or(self.watchdog, &for_agents.watchdog),
         }
     }
 }

@@ -5,7 +5,6 @@ mod tool_rules;
 use super::{Findings, Resolver, TaskDraft};
 use crate::config::fields::value;
 use crate::model::guards::Guards;
-use crate::model::guards::acceptance::{Acceptance, Watchdog};
 use crate::model::spec::Work;
 
 impl Resolver<'_> {
@@ -30,19 +29,8 @@ impl Resolver<'_> {
 
             approve: value(&fields.approve).unwrap_or(false),
 
-            gates: value(&fields.gates).unwrap_or_default(),
-            expect_changes: value(&fields.expect_changes).unwrap_or(false),
-            acceptance: value(&fields.acceptance).map(|written| Acceptance {
-                criteria: value(&written.criteria).unwrap_or_default(),
-                verify: value(&written.verify).unwrap_or_default(),
-                review: value(&written.review),
-            }),
-            watchdog: value(&fields.watchdog).and_then(|written| {
-                Some(Watchdog {
-                    every_calls: value(&written.every_calls)?.get(),
-                    agent: value(&written.agent).unwrap_or("reviewer".into()),
-                })
-            }),
+            // `add_checks` fills in the rest, once it can see the whole task.
+            ..Guards::default()
         };
         tool_rules::check(draft, work, &guards, findings);
         guards

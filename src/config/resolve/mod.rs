@@ -1,6 +1,7 @@
 //! Turns a batch of tasks as written into specs that depend on nothing else.
 
 mod agent;
+mod checks;
 mod fan_out;
 mod guards;
 mod isolation;
@@ -209,7 +210,9 @@ impl Resolver<'_> {
         }
         draft.cwd = self.folder(draft, findings);
         check_work_fields(draft, findings);
-        self.spec(draft, defaults, persona, findings)
+        let mut spec = self.spec(draft, defaults, persona, findings);
+        self.add_checks(draft, &mut spec, findings);
+        spec
     }
 
     fn spec(

@@ -66,9 +66,9 @@ impl Resolver<'_> {
 
 fn check_shell_lines(draft: &TaskDraft, spec: &TaskSpec, line: usize, findings: &mut Findings<'_>) {
     let command = draft.fields.command.as_ref().map(|at| &at.value);
-    let gate = draft.fields.gate.as_ref().map(|at| &at.value.command);
-    for command in [command, gate] {
-        if let Some(CommandLine::Shell(text)) = command
+    let gates = spec.gates().map(|gate| &gate.command);
+    for command in command.into_iter().chain(gates) {
+        if let CommandLine::Shell(text) = command
             && spec.has_placeholder_in(text)
         {
             let message = "has a placeholder in a shell line, where its value could run as code";

@@ -88,6 +88,7 @@ fn approximate_size(spec: &TaskSpec, draft: &TaskDraft) -> usize {
         &spec.phase,
         &spec.env,
         &spec.gate,
+        &spec.guards,
         &spec.output_schema,
         needs,
     );

@@ -90,7 +90,8 @@ pub(super) fn guard_sources(
     let personas = persona.map_or(&none, |persona| &persona.extras.guards);
     let own = &written.guards;
     let has_gates = |fields: &GuardFields| {
-        let verifies = value(&fields.acceptance).is_some_and(|it| it.verify.is_some());
+        let acceptance = value(&fields.acceptance).and_then(|choice| choice.0);
+        let verifies = acceptance.is_some_and(|it| !it.verify.is_empty());
         verifies || fields.gates.is_some()
     };
     let would_be_confined = [&defaults.guards, personas]

@@ -71,7 +71,7 @@ impl TaskFacts {
             can_end_early: tells_when_at_rest
                 && spec.access == Access::Read
                 && spec.worktree.is_none()
-                && spec.gate.is_none()
+                && !spec.has_checks()
                 && spec.output.is_none(),
         }
     }
