@@ -13,7 +13,7 @@ mod prepare;
 use std::sync::Arc;
 
 pub use self::launch_text::describe_launch;
-pub use self::preflight::check_runnable;
+pub use self::preflight::{check_cost_can_be_limited, check_runnable};
 pub use self::prepare::recorded_slot;
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::Error;

@@ -2,6 +2,7 @@
 
 use crate::model::error::{Code, Error, Result};
 use crate::model::run::RunRecord;
+use crate::model::runners::Feature;
 use crate::model::spec::TaskSpec;
 use crate::model::text::quoted;
 use crate::policy::models;
@@ -17,6 +18,7 @@ pub fn check_runnable<'a>(
             sandbox::check_confines(task)?;
             sandbox::check_available(task)?;
         }
+        check_cost_can_be_limited(run, task)?;
         let Some(agent) = task.agent() else { continue };
         let limits = run.options.ceilings.models.narrowed_by(&task.guards.models);
         if let Err(refusal) = models::check_agent(&limits, agent) {
@@ -25,4 +27,21 @@ pub fn check_runnable<'a>(
         }
     }
     runner::check_installed(tasks)
+}
+
+/// Fails if `run` has a `--max-cost` that `task` could pass unseen.
+pub fn check_cost_can_be_limited(run: &RunRecord, task: &TaskSpec) -> Result<()> {
+    let Some(agent) = task.agent() else {
+        return Ok(());
+    };
+    if run.options.max_cost.is_none() || runner::of(&agent.runner).supports(Feature::LiveCost) {
+        return Ok(());
+    }
+    let message = format!(
+        "--max-cost cannot be enforced for task {}, since the runner {} gives no cost while it works",
+        quoted(&task.name),
+        quoted(agent.runner.name())
+    );
+    Err(Error::new(Code::Unsupported, message)
+        .hint("use the runner pi, or bound the tokens with \"maxTokens\" or `--budget-tokens`"))
 }

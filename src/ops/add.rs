@@ -198,7 +198,7 @@ fn isolation(run: &RunRecord, earlier: &[TaskRecord], settings: &Settings) -> Is
     } else if earlier.iter().any(is_isolated)
         || wants_overlap && !earlier.iter().any(writes_in_place)
     {
-        Isolation::WhereWritersOverlap
+        Isolation::EveryWriterThatMay
     } else {
         Isolation::None
     }

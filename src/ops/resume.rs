@@ -10,6 +10,7 @@ use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
 use crate::model::request::{ConcurrencyChange, Request, RunChange};
 use crate::model::run::RunRecord;
+use crate::model::text::count;
 use crate::mux;
 use crate::process::lock::Lock;
 use crate::store::{Missions, RunDir};
@@ -77,6 +78,9 @@ fn go_on(
         return Ok(RunHandle::to_follow(dir, run, vec![notice]));
     }
     let Some(lock) = lock else {
+        if change.concurrency.is_some() {
+            notices.extend(notice_of_turns(&dir, &run)?);
+        }
         return Ok(RunHandle::to_follow(dir, run, notices));
     };
 
@@ -122,6 +126,23 @@ pub(super) fn check_can_change_live(run: &RunRecord, overrides: &Overrides) -> R
     );
     Err(Error::new(Code::Usage, message)
         .hint("a live run takes `--concurrency` and `--wait-for-limits`; for the rest, `cancel` it and `retry` it"))
+}
+
+/// Says why a live run does not fill the slots that it was just given, if writers are the cause.
+fn notice_of_turns(dir: &RunDir, run: &RunRecord) -> Result<Option<String>> {
+    let effective = run.effective_concurrency;
+    if effective == run.slots() {
+        return Ok(None);
+    }
+    let tasks = dir.load_tasks(run)?;
+    let own_tasks = tasks
+        .iter()
+        .filter(|task| task.carried_from.is_none() && !task.spec.is_group());
+    let notice = format!(
+        "writers take turns in their checkout, so at most {} can run at once",
+        count(effective, "task")
+    );
+    Ok((own_tasks.count() > effective).then_some(notice))
 }
 
 fn notice_of_end(run: &RunRecord, overrides: &Overrides) -> String {

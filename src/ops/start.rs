@@ -15,6 +15,7 @@ use crate::config::plan::{Concurrency, Plan, PlanFlags};
 use crate::config::resolve::Resolver;
 use crate::config::settings::Settings;
 use crate::config::user_folder;
+use crate::executor;
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::pane::{Layout, MuxChoice};
@@ -185,6 +186,9 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
         model: overrides.model.clone(),
     };
     overrides.apply(&mut run);
+    for task in &plan.tasks {
+        executor::check_cost_can_be_limited(&run, task)?;
+    }
     let warnings = settings
         .warnings
         .iter()

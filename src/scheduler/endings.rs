@@ -46,6 +46,7 @@ impl Scheduler {
         match stopping {
             None => self.requeue(index, RequeueReason::Lost, now),
             Some(StopCause::Redo) => self.requeue(index, RequeueReason::Redo, now),
+            Some(StopCause::MaxCost) => self.settle(index, over_budget()),
             Some(cause) => self.settle(index, cancelled(cause)),
         }
     }

@@ -13,6 +13,7 @@ pub use self::command_list::listed_commands;
 pub use self::engine::{Engine, check_syntax};
 use crate::model::mail::SteerMode;
 use crate::model::time::Time;
+use crate::model::usage::Budget;
 
 /// Something that a script asks of its host.
 #[derive(Debug, Clone, Deserialize)]
@@ -43,6 +44,10 @@ pub enum Op {
         text: String,
         mode: SteerMode,
         patience_ms: u64,
+    },
+    /// Lowers the run's budget.
+    Budget {
+        budget: Budget,
     },
     GetState {
         key: String,

@@ -149,6 +149,15 @@
 		refs: (/** @type {Fields[]} */ results) => results.map(ref).join("\n"),
 		all: async (/** @type {unknown} */ items) => Promise.all(start(items)),
 		status: async (/** @type {string} */ key) => call({ op: "status", key: checkKey(key) }),
+		budget: async (/** @type {unknown} */ budget) => {
+			const bounds = isObject(budget) ? Object.entries(budget) : [];
+			const isBound = (/** @type {[string, any]} */ [name, bound]) =>
+				(name === "tokens" ? Number.isSafeInteger(bound) : name === "cost" && Number.isFinite(bound)) && bound >= 0;
+			if (bounds.length === 0 || !bounds.every(isBound)) {
+				throw new TypeError("expected {tokens, cost}: a whole number of tokens, US dollars, or both");
+			}
+			await call({ op: "budget", budget });
+		},
 		/** @type {(key: string, step?: Fields) => Promise<Fields>} */
 		host: async (key, { kind = "command", ...fields } = {}) => {
 			if (kind !== "command" || fields.command === undefined)

@@ -58,8 +58,14 @@ pub struct Supervisor {
     is_caught_up: bool,
     /// The run was cancelled or its deadline has passed, so it ends even if it is paused.
     must_end: bool,
-    /// The run has reached its `--max-cost`.
-    is_out_of_money: bool,
+    /// Set once the run has reached its `--max-cost`.
+    last_spending: Option<LastSpending>,
+}
+
+/// The request that reaches `--max-cost` is paid for, and may be the one that reports. So the task that made it is
+/// left to its wrapper, which allows it no further one.
+struct LastSpending {
+    spared: Option<TaskIndex>,
 }
 
 /// Whether this supervisor starts attempts.
@@ -124,7 +130,7 @@ impl Supervisor {
             is_held_open: false,
             is_caught_up: false,
             must_end: false,
-            is_out_of_money: false,
+            last_spending: None,
             ledger: RunLedger::open(dir, run)?,
         };
         supervisor.admit(recorded)?;
@@ -930,10 +936,12 @@ impl Supervisor {
         if !is_out_of_money {
             return;
         }
-        // The request that reached the limit is paid for, and may be the one that reports. That task's wrapper
-        // allows it no further one.
-        let was_out_of_money = std::mem::replace(&mut self.is_out_of_money, true);
-        let spared = spender.filter(|_| !was_out_of_money);
+        let spared = match &self.last_spending {
+            None => spender,
+            // A wrapper that started before the run had its limit knows of none.
+            Some(last) => last.spared.filter(|task| spender != Some(*task)),
+        };
+        self.last_spending = Some(LastSpending { spared });
         for index in self.attempts.unstopped_tasks() {
             // A command costs nothing, and neither does the gate of an agent that has reported.
             let may_spend = self.ledger.tasks()[index].spec.agent().is_some()

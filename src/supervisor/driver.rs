@@ -57,7 +57,8 @@ impl DriverEnd {
 
 /// What a supervisor tells its driver. It stops the driver by closing the channel.
 pub enum DriverNews {
-    Admitted,
+    /// The batch or the budget that the driver sent is on record.
+    Recorded,
     TaskChanged(Box<TaskRecord>),
 }
 
@@ -147,15 +148,25 @@ impl RunLink {
         let records = batch.tasks().to_vec();
         self.supervisor
             .send(DriverRequest::Admit { batch, notices });
+        self.wait_until_recorded()?;
+        self.add(records);
+        Ok(())
+    }
+
+    /// Lowers the run's budget, bound by bound, and returns once that is on record.
+    pub fn narrow_budget(&mut self, budget: Budget) -> Result<()> {
+        self.supervisor.send(DriverRequest::NarrowBudget(budget));
+        self.wait_until_recorded()
+    }
+
+    fn wait_until_recorded(&mut self) -> Result<()> {
         loop {
             match self.news.recv() {
-                Ok(DriverNews::Admitted) => break,
+                Ok(DriverNews::Recorded) => return Ok(()),
                 Ok(DriverNews::TaskChanged(task)) => self.update(*task),
                 Err(_) => return Err(Error::new(Code::Io, "the run takes no more tasks")),
             }
         }
-        self.add(records);
-        Ok(())
     }
 
     /// The tasks that have started, been queued again or settled since the last call, in that order of time.
@@ -167,7 +178,7 @@ impl RunLink {
             }
             match self.news.recv_timeout(timeout) {
                 Ok(DriverNews::TaskChanged(task)) => self.update(*task),
-                Ok(DriverNews::Admitted) => {}
+                Ok(DriverNews::Recorded) => {}
                 Err(RecvTimeoutError::Timeout) => return Some(std::mem::take(&mut self.changed)),
                 Err(RecvTimeoutError::Disconnected) => return None,
             }

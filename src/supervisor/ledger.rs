@@ -195,7 +195,7 @@ impl RunLedger {
             self.run.task_count += count;
             self.dir.save(&self.run)?;
             self.log.record(None, EventKind::Admitted { count })?;
-            self.tell_driver(|| DriverNews::Admitted);
+            self.tell_driver(|| DriverNews::Recorded);
         } else if effective != was_effective {
             self.dir.save(&self.run)?;
         }
@@ -308,7 +308,9 @@ impl RunLedger {
 
     pub fn narrow_budget(&mut self, budget: Budget) -> Result<()> {
         self.run.options.budget = self.run.options.budget.narrowed_by(budget);
-        self.save_options()
+        self.save_options()?;
+        self.tell_driver(|| DriverNews::Recorded);
+        Ok(())
     }
 
     fn save_options(&mut self) -> Result<()> {

@@ -12,6 +12,7 @@ mod engine;
 mod inbox;
 mod input;
 mod landing;
+mod live;
 mod messages;
 mod missions;
 mod own_setup;

@@ -23,6 +23,8 @@ pub enum Isolation {
     None,
     /// Those that could run beside another task there.
     WhereWritersOverlap,
+    /// All that have not chosen their place, since they join a run whose tasks could be at work beside them.
+    EveryWriterThatMay,
     /// All of them, so that their work can be landed.
     EveryWriter,
 }
@@ -65,7 +67,9 @@ impl Isolation {
                 .peekable();
             let must_leave =
                 self == Self::EveryWriter && matches!(places[writer], WorkPlace::Checkout(_));
-            if rivals.peek().is_none() && !must_leave {
+            let may_leave = self == Self::EveryWriterThatMay
+                && matches!(places[writer], WorkPlace::Checkout(_));
+            if rivals.peek().is_none() && !must_leave && !may_leave {
                 continue;
             }
             let checkout = &specs[writer].checkout;

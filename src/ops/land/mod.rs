@@ -193,10 +193,17 @@ pub fn follow_up(source: &RunDir) -> Result<FollowUp> {
             .map_or(FollowUp::None, FollowUp::Exists));
     }
     let context = Context::new(source.project(), record.options.cwd);
-    let request = LandRequest {
+    let mut request = LandRequest {
         into: Some(target),
         ..LandRequest::default()
     };
+    // The agents that rework branches share the run's limit. With nothing left, only the gates run.
+    if let Some(limit) = record.options.max_cost {
+        let usage = Tracker::open(source)?.view.usage;
+        let left = limit - usage.map_or(0.0, |usage| usage.cost.unwrap_or(limit));
+        request.no_resolve = left <= 0.0;
+        request.overrides.max_cost = Some(left).filter(|left| *left > 0.0);
+    }
     let handle = start(&context, source.name(), &request)?;
     source.save_follow_up_landing(&handle.run.id)?;
     Ok(FollowUp::Created(Box::new(handle)))

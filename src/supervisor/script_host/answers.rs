@@ -77,6 +77,10 @@ impl CallServer {
                     None => json!({}),
                 })
             })?,
+            Op::Budget { budget } => {
+                self.link.narrow_budget(*budget)?;
+                Ok(Value::Null)
+            }
             Op::Admit { tasks } => self.admit(tasks)?,
             Op::Status { key } => self.find(key).and_then(|task| self.result_of(task)),
             Op::Await { key } => return Ok(self.find(key).err().map(Err)),
