@@ -3,6 +3,9 @@
 //! The settings, `doctor`, `schedule` and the filter on a child's environment read this table, and
 //! name no runner themselves. How a runner is started and read is in its own file under `runner/`.
 
+pub mod state;
+
+use self::state::RunnerState;
 use super::spec::{RunnerSpec, Thinking};
 
 /// What a task may ask of its runner.
@@ -44,6 +47,8 @@ pub struct BuiltInRunner {
     pub lowest_thinking: Option<Thinking>,
     /// Whether the settings may add to its arguments.
     pub takes_args: bool,
+    /// What a sandbox must let it write, and what it loads from a project.
+    pub state: &'static RunnerState,
     /// Makes the runner as a task records it, from the arguments that the settings add.
     pub spec: fn(Vec<String>) -> RunnerSpec,
 }
@@ -96,6 +101,7 @@ pub const PI: BuiltInRunner = BuiltInRunner {
     ],
     lowest_thinking: Some(Thinking::Off),
     takes_args: false,
+    state: &state::PI,
     spec: |_| RunnerSpec::Pi,
 };
 
@@ -132,6 +138,7 @@ pub const CLAUDE: BuiltInRunner = BuiltInRunner {
     ],
     lowest_thinking: Some(Thinking::Low),
     takes_args: true,
+    state: &state::CLAUDE,
     spec: |args| RunnerSpec::Claude { args },
 };
 
@@ -161,6 +168,7 @@ pub const CODEX: BuiltInRunner = BuiltInRunner {
     ],
     lowest_thinking: Some(Thinking::Low),
     takes_args: true,
+    state: &state::CODEX,
     spec: |args| RunnerSpec::Codex { args },
 };
 

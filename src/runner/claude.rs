@@ -88,6 +88,17 @@ impl Runner for Claude<'_> {
         if let Some(mode) = permissions.mode {
             claude.option("--permission-mode", mode);
         }
+        if spec.task.access == Access::Write {
+            // It would otherwise ask before each edit there.
+            for folder in spec
+                .task
+                .sandbox_write_paths()
+                .iter()
+                .filter(|it| !it.is_file())
+            {
+                claude.option("--add-dir", folder);
+            }
+        }
         let continues_a_session = spec.session_offset > 0;
         if continues_a_session {
             claude.option("--resume", dir.session_path());

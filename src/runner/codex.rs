@@ -16,7 +16,7 @@ use crate::model::error::Result;
 use crate::model::guards::tools::RuleAction;
 use crate::model::mail::AgentEvent;
 use crate::model::runners::{self, BuiltInRunner};
-use crate::model::spec::Access;
+use crate::model::spec::{Access, TaskSpec};
 use crate::model::usage::Usage;
 use crate::model::vars;
 use crate::policy::permission;
@@ -36,6 +36,8 @@ const SANDBOX_FLAGS: [&str; 4] = [
     "--yolo",
 ];
 const SANDBOX_KEYS: [&str; 2] = ["sandbox_mode", "default_permissions"];
+/// macOS lets no process in a sandbox enter a second one.
+const SANDBOXES_NEST: bool = !cfg!(target_os = "macos");
 
 /// One of the hooks that we ask Codex to call.
 struct CodexHook {
@@ -111,7 +113,12 @@ impl Runner for Codex<'_> {
         if let Some(level) = agent.thinking {
             configure(&mut codex, "model_reasoning_effort", &json!(level));
         }
-        add_args_and_sandbox(&mut codex, UserArgs::new(self.args), spec.task.access);
+        let args = UserArgs::new(self.args);
+        if spec.task.guards.sandbox.is_none() {
+            add_args_and_sandbox(&mut codex, args, spec.task.access);
+        } else {
+            add_args_inside_our_sandbox(&mut codex, args, &spec.task, SANDBOXES_NEST);
+        }
         // These follow the user's arguments, because the last value of a key counts.
         configure_tool_server(&mut codex, own_program, &spec.task.cwd);
         configure_hooks(&mut codex);
@@ -208,12 +215,7 @@ fn configure(codex: &mut Invocation, key: &str, value: &Value) {
 
 /// A writer gets the sandbox that the user's arguments choose, if they choose one. A reader never does.
 fn add_args_and_sandbox(codex: &mut Invocation, mut args: UserArgs, access: Access) {
-    let mut without_sandbox = args.clone();
-    without_sandbox.take(&SANDBOX_OPTION);
-    without_sandbox.remove_flags(&SANDBOX_FLAGS);
-    without_sandbox.take_if(&CODEX_CONFIG, |setting| {
-        SANDBOX_KEYS.contains(&config_key(setting).as_str())
-    });
+    let without_sandbox = without_sandbox(args.clone());
     if access == Access::Read {
         args = without_sandbox;
         // This names more folders to write in.
@@ -229,6 +231,43 @@ fn add_args_and_sandbox(codex: &mut Invocation, mut args: UserArgs, access: Acce
         // Otherwise a model could let a command out of the sandbox, with no person asked.
         configure(codex, "approvals_reviewer", &json!("user"));
     }
+}
+
+/// Codex's own sandbox also keeps commands off the network, so it stays wherever it `can_nest` in ours.
+fn add_args_inside_our_sandbox(
+    codex: &mut Invocation,
+    args: UserArgs,
+    task: &TaskSpec,
+    can_nest: bool,
+) {
+    if !can_nest {
+        codex.option("--sandbox", "danger-full-access");
+        for arg in without_sandbox(args).into_vec() {
+            codex.arg(arg);
+        }
+        return;
+    }
+    add_args_and_sandbox(codex, args, task.access);
+    if task.access == Access::Write {
+        // It makes folders in each place that it lets commands write, and /tmp is read-only here.
+        configure(
+            codex,
+            "sandbox_workspace_write.exclude_slash_tmp",
+            &json!(true),
+        );
+        for path in task.sandbox_write_paths() {
+            codex.option("--add-dir", path);
+        }
+    }
+}
+
+fn without_sandbox(mut args: UserArgs) -> UserArgs {
+    args.take(&SANDBOX_OPTION);
+    args.remove_flags(&SANDBOX_FLAGS);
+    args.take_if(&CODEX_CONFIG, |setting| {
+        SANDBOX_KEYS.contains(&config_key(setting).as_str())
+    });
+    args
 }
 
 /// Codex merges this with a server of the same name in the user's configuration, so every key that
@@ -348,6 +387,20 @@ mod tests {
         let args = vec!["-s".into(), "read-only".into()];
         attempt.agent().runner = RunnerSpec::Codex { args };
         assert_eq!(attempt.invocation().value_of("--sandbox"), None);
+    }
+
+    #[test]
+    fn its_own_sandbox_gives_way_to_ours_only_where_the_two_cannot_nest() {
+        let task = SampleAttempt::new(RunnerSpec::Codex { args: Vec::new() })
+            .spec
+            .task;
+        for (can_nest, mode) in [(true, "read-only"), (false, "danger-full-access")] {
+            let mut codex = Invocation::default();
+            let args = UserArgs::new(&["--full-auto".to_owned()]);
+            add_args_inside_our_sandbox(&mut codex, args, &task, can_nest);
+            assert_eq!(codex.value_of("--sandbox"), Some(mode));
+            assert!(!codex.args.contains(&"--full-auto".into()));
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 use super::LaunchToConfine;
 use super::path_rules::{PathAccess, PathRules};
 use crate::model::error::{IoContext, Result};
-use crate::model::guards::runner_state::{RunnerState, StateFolder, StatePath};
+use crate::model::runners::state::{RunnerState, StateFolder, StatePath};
 use crate::process::environment::Environment;
 use crate::store::files;
 
@@ -107,7 +107,7 @@ fn copy_cache(cache: &Path, copy: &Path) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::guards::runner_state::CLAUDE;
+    use crate::model::runners::state::CLAUDE;
 
     #[test]
     fn a_variable_moves_a_folder_and_the_file_that_goes_with_it() {

@@ -59,7 +59,7 @@ impl ProtectedPaths {
     }
 
     fn add_settings_in(&mut self, folder: &Path) {
-        for name in BUILT_IN.iter().flat_map(|it| it.state().project_settings) {
+        for name in BUILT_IN.iter().flat_map(|it| it.state.project_settings) {
             match name.strip_suffix('/') {
                 Some(name) => self.folders.push(folder.join(name)),
                 None => self.files.push(folder.join(name)),

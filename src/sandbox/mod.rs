@@ -84,7 +84,7 @@ impl Confinement {
         rules.set(&temp_folder, PathAccess::Write);
 
         let state = match launch.runner {
-            Some(runner) => AgentState::prepare(runner.state(), launch, &temp_folder)?,
+            Some(runner) => AgentState::prepare(runner.state, launch, &temp_folder)?,
             None => AgentState::default(),
         };
         state.add_to(&mut rules);
@@ -166,7 +166,7 @@ fn allow_own_records(rules: &mut PathRules, launch: &LaunchToConfine<'_>) -> Res
         files::create_dir(&folder)?;
         rules.set(&folder, PathAccess::Write);
     }
-    if launch.runner.is_some_and(|it| it.state().writes_session) {
+    if launch.runner.is_some_and(|it| it.state.writes_session) {
         files::create_new(&dir.session_path())?;
         rules.set(&dir.session_path(), PathAccess::Write);
     }

@@ -92,7 +92,7 @@ fn profile(rules: &PathRules, state: &AgentState) -> Profile {
 mod tests {
     use super::super::agent_state::FoundFolder;
     use super::*;
-    use crate::model::guards::runner_state;
+    use crate::model::runners::state::CODEX;
 
     #[test]
     fn a_deeper_rule_comes_later_and_a_path_is_never_part_of_the_text() {
@@ -124,7 +124,7 @@ mod tests {
         let state = AgentState {
             folders: vec![FoundFolder {
                 path: "/codex".into(),
-                layout: &runner_state::CODEX.folders[0],
+                layout: &CODEX.folders[0],
             }],
             ..AgentState::default()
         };

@@ -88,14 +88,14 @@ fn settings(launch: &LaunchToConfine<'_>) -> Vec<PathBuf> {
         paths.extend(base.map(|base| base.join("herdr-subagents")));
     }
     for runner in BUILT_IN {
-        let folders = runner.state().folders.iter().map(|folder| &folder.path);
-        for path in folders.chain(runner.state().copied_files) {
+        let folders = runner.state.folders.iter().map(|folder| &folder.path);
+        for path in folders.chain(runner.state.copied_files) {
             paths.extend(locate(path, environment, &launch.spec.task.cwd));
         }
         let temp_folder = temp_folder(environment);
         paths.extend(
             runner
-                .state()
+                .state
                 .temp_caches
                 .iter()
                 .map(|it| temp_folder.join(it)),

@@ -2,7 +2,6 @@
 
 pub mod acceptance;
 pub mod models;
-pub mod runner_state;
 mod sandbox;
 pub mod tools;
 

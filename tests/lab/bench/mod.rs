@@ -11,6 +11,7 @@ mod idle;
 mod landing;
 mod monitor;
 mod runners;
+mod sandbox;
 mod scale;
 mod table;
 mod worktrees;
@@ -60,6 +61,8 @@ enum Benchmark {
     Chain,
     /// Gate runs and time to land many branches
     Landing,
+    /// What the sandbox adds to a launch
+    Sandbox,
 }
 
 struct Setup {
@@ -101,6 +104,7 @@ pub fn run(args: &Args) {
                 Benchmark::Worktrees => worktrees::measure(&setup),
                 Benchmark::Chain => chain::measure(&setup),
                 Benchmark::Landing => landing::measure(&setup),
+                Benchmark::Sandbox => sandbox::measure(&setup),
             };
             for row in rows {
                 row.print();

@@ -136,13 +136,3 @@ impl StateFolder {
             })
     }
 }
-
-impl crate::model::runners::BuiltInRunner {
-    pub fn state(&self) -> &'static RunnerState {
-        match self.name {
-            "claude" => &CLAUDE,
-            "codex" => &CODEX,
-            _ => &PI,
-        }
-    }
-}
