@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::render;
+use crate::model::fan_out::{GroupKind, Member};
 use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
+use crate::model::template;
 use crate::model::text::{count, one_line};
 use crate::ops::start::Planned;
 
@@ -24,9 +26,14 @@ pub struct DryRun<'a> {
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct PlannedTask<'a> {
     order: usize,
     name: &'a str,
+    group: Option<&'a Member>,
+    stands_for: Option<GroupKind>,
+    /// The data from which its items will come.
+    items_from: Option<String>,
     #[serialize_always]
     agent: Option<&'a str>,
     runner: Option<&'a str>,
@@ -37,8 +44,8 @@ struct PlannedTask<'a> {
     sandbox: Option<bool>,
     cwd: &'a PathBuf,
     needs: &'a [String],
-    prompt: Option<&'a str>,
-    command: Option<&'a CommandLine>,
+    prompt: Option<String>,
+    command: Option<CommandLine>,
     gate: Option<&'a CommandLine>,
     /// The task whose worktree it would use.
     worktree: Option<&'a str>,
@@ -49,6 +56,12 @@ impl<'a> DryRun<'a> {
         let task = |(spec, order): (&'a TaskSpec, usize)| PlannedTask {
             order,
             name: &spec.name,
+            group: spec.member.as_ref(),
+            stands_for: spec.fan_out.as_ref().map(|fan_out| fan_out.kind),
+            items_from: spec
+                .fan_out
+                .as_ref()
+                .and_then(|it| Some(it.source.as_ref()?.to_string())),
             agent: spec.agent().map(|agent| agent.persona.as_str()),
             runner: spec.agent().map(|agent| agent.runner.name()),
             model: spec.agent().and_then(|agent| agent.model.as_deref()),
@@ -57,11 +70,14 @@ impl<'a> DryRun<'a> {
             sandbox: spec.guards.sandbox.is_some().then_some(true),
             cwd: &spec.cwd,
             needs: &spec.needs,
-            prompt: spec.agent().map(|agent| agent.prompt.as_str()),
-            command: if let Work::Command(command) = &spec.work {
-                Some(command)
-            } else {
-                None
+            prompt: spec.agent().map(|agent| with_item(&agent.prompt, spec)),
+            command: match &spec.work {
+                Work::Command(CommandLine::Argv(words)) => {
+                    let words = words.iter().map(|word| with_item(word, spec));
+                    Some(CommandLine::Argv(words.collect()))
+                }
+                Work::Command(line) => Some(line.clone()),
+                Work::Agent(_) => None,
             },
             gate: spec.gate.as_ref().map(|gate| &gate.command),
             worktree: spec
@@ -113,8 +129,13 @@ impl<'a> DryRun<'a> {
                 Some(_) => format!("{}, sandbox", task.access),
                 None => task.access.to_string(),
             };
+            let name = match (&task.items_from, task.stands_for) {
+                (Some(source), _) => format!("{} (for each of {source})", task.name),
+                (None, Some(kind)) => format!("{} (stands for its {kind})", task.name),
+                (None, None) => task.name.to_owned(),
+            };
             let cells = [
-                task.name,
+                name.as_str(),
                 task.agent.unwrap_or("command"),
                 &model,
                 &access,
@@ -137,5 +158,13 @@ impl<'a> DryRun<'a> {
         ]
         .concat()
         .join("\n")
+    }
+}
+
+/// The item is known already, unlike the results of other tasks.
+fn with_item(text: &str, spec: &TaskSpec) -> String {
+    match &spec.member {
+        Some(member) if spec.has_item() => template::with_item(text, member),
+        _ => text.to_owned(),
     }
 }

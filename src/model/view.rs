@@ -8,6 +8,7 @@ use serde_with::skip_serializing_none;
 
 use super::attempt::{MessageReceipt, Question};
 use super::error::{Code, Error, Result};
+use super::fan_out::{GroupKind, Member};
 use super::id::Id;
 use super::landing::LandingView;
 use super::provider_limit::ProviderLimit;
@@ -105,6 +106,12 @@ impl RunView {
             .is_some_and(|(_, verdict)| verdict.trim().eq_ignore_ascii_case("blocked"))
     }
 
+    /// The items or variants of the task that was written under the name `group`.
+    pub fn members_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a TaskView> {
+        let is_member = move |task: &&TaskView| task.group.iter().any(|it| it.name == group);
+        self.tasks.iter().filter(is_member)
+    }
+
     /// Finds a task by its name, else by its number.
     pub fn task(&self, wanted: &str) -> Result<&TaskView> {
         let by_name = self.tasks.iter().find(|task| task.name == wanted);
@@ -114,6 +121,11 @@ impl RunView {
             return Ok(task);
         }
         let run = self.summary.id.short();
+        if let Some(member) = self.members_of(wanted).next() {
+            let message = format!("{} is several tasks in run {run}", text::quoted(wanted));
+            let hint = format!("name one of them, such as {}", text::quoted(&member.name));
+            return Err(Error::new(Code::UnknownTask, message).hint(hint));
+        }
         let names = self.tasks.iter().map(|task| task.name.as_str());
         let guess = text::did_you_mean(wanted, names);
         let message = format!("run {run} has no task {}", text::quoted(wanted));
@@ -138,6 +150,10 @@ pub struct TaskView {
     pub name: String,
     pub label: Option<String>,
     pub phase: Option<String>,
+    /// Its place among the items or variants of a task.
+    pub group: Option<Member>,
+    /// It does no work, and settles once these have.
+    pub stands_for: Option<GroupKind>,
     /// `null` for a command.
     #[serialize_always]
     pub agent: Option<String>,
@@ -194,6 +210,8 @@ impl TaskView {
             status,
             label: None,
             phase: None,
+            group: None,
+            stands_for: None,
             agent: None,
             runner: None,
             model: None,

@@ -1,8 +1,13 @@
 //! Which of a run's branches are fit to be taken, by `merge` or by `land`.
 
+mod rivals;
+
+use std::collections::{HashMap, HashSet};
+
 use itertools::Itertools;
 
 use super::Context;
+use super::rivalry::rivalries;
 use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::spec::Worktree;
@@ -10,6 +15,7 @@ use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
 use crate::model::view::RunView;
 use crate::store::RunDir;
+use crate::store::slot_folder::folder_of;
 use crate::workspace::Workspace;
 
 /// One branch of a run, with the tasks that worked on it.
@@ -17,6 +23,8 @@ pub struct RunBranch {
     /// With its base pinned, if any of its tasks has started.
     pub worktree: Worktree,
     pub tasks: Vec<TaskRecord>,
+    /// The user named one of its tasks, and not just their group.
+    pub is_named: bool,
     pub objection: Option<Objection>,
 }
 
@@ -26,12 +34,14 @@ pub enum Objection {
     NotReady(String),
     /// It lacks some of its tasks' work, so taking the others must not pass for success.
     Unsaved(String),
+    /// It is one of several variants, and none has been chosen. Taking none must not pass for success.
+    Undecided(String),
 }
 
 impl Objection {
     pub fn reason(&self) -> &str {
         match self {
-            Self::NotReady(reason) | Self::Unsaved(reason) => reason,
+            Self::NotReady(reason) | Self::Unsaved(reason) | Self::Undecided(reason) => reason,
         }
     }
 }
@@ -59,29 +69,22 @@ pub fn source_run(context: &Context, run: &str) -> Result<RunDir> {
     }
 }
 
-/// The branches of the named tasks, or else all of them, each after those that it builds on.
-/// `target` is the commit that they are to go into.
+/// The branches of the named tasks, or else all of them, each after those that it builds on. Of
+/// rival variants, at most one is fit. `target` is the commit that they are to go into.
 pub fn select(
     tasks: &[TaskRecord],
     view: &RunView,
     names: &[String],
     target: &str,
 ) -> Result<Vec<RunBranch>> {
-    let is_named = !names.is_empty();
+    let with_branch = tasks
+        .iter()
+        .filter_map(|task| Some((branch_of(task)?, task.clone())));
+    let mut users_of = with_branch.into_group_map();
     let mut branches = Vec::new();
-    for branch in branch_names(tasks, view, names)? {
-        let on_branch = |task: &&TaskRecord| {
-            task.spec
-                .worktree
-                .as_ref()
-                .is_some_and(|worktree| worktree.branch == branch)
-        };
-        let users: Vec<TaskRecord> = tasks.iter().filter(on_branch).cloned().collect();
-        let started = users.iter().find(|task| task.pinned_base().is_some());
-        let Some(worktree) = started
-            .or(users.first())
-            .and_then(TaskRecord::pinned_worktree)
-        else {
+    for (branch, is_named) in wanted_branches(tasks, view, names)? {
+        let users = users_of.remove(branch).unwrap_or_default();
+        let Some(worktree) = pinned_worktree(&users) else {
             continue;
         };
         let workspace = Workspace::of(&worktree);
@@ -99,14 +102,19 @@ pub fn select(
         let mut branch = RunBranch {
             worktree,
             tasks: users,
+            is_named,
             objection: None,
         };
         if !is_empty {
-            branch.objection = objection(&branch, tasks, view, is_named, target)?;
+            branch.objection = objection(&branch, tasks, view, target)?;
         }
         branches.push(branch);
     }
-    if !is_named {
+    let run = RunDir::at(view.record_directory.clone());
+    for rivalry in rivalries(&run, tasks) {
+        rivals::keep_one(&mut branches, &rivalry, &run, target)?;
+    }
+    if branches.iter().any(|branch| !branch.is_named) {
         hold_back_what_builds_on_others(&mut branches, target)?;
     }
     Ok(branches)
@@ -114,51 +122,91 @@ pub fn select(
 
 /// The branches of the named tasks, or else of all. It is an error if there are none.
 pub fn branch_names(tasks: &[TaskRecord], view: &RunView, names: &[String]) -> Result<Vec<String>> {
-    let branch_of = |task: &TaskRecord| Some(task.spec.worktree.as_ref()?.branch.clone());
+    let wanted = wanted_branches(tasks, view, names)?;
+    Ok(wanted
+        .into_iter()
+        .map(|(branch, _)| branch.into())
+        .collect())
+}
+
+/// Like [`branch_names`], each with whether the user named one of its own tasks. The name of a group
+/// stands for its members, and overrules nothing.
+fn wanted_branches<'a>(
+    tasks: &'a [TaskRecord],
+    view: &RunView,
+    names: &[String],
+) -> Result<Vec<(&'a str, bool)>> {
     let mut branches = Vec::new();
+    let mut named = HashSet::new();
     if names.is_empty() {
         branches.extend(needs_first(tasks).into_iter().filter_map(branch_of));
     }
     for name in names {
-        let order = view.task(name)?.order;
-        let branch = tasks
-            .iter()
-            .find(|task| task.order == order)
-            .and_then(branch_of);
-        branches.push(branch.ok_or_else(|| {
-            Error::new(Code::Usage, format!("task {} has no branch", quoted(name)))
-        })?);
+        let members = tasks.iter().filter(|task| task.spec.group() == Some(name));
+        let mut found: Vec<&str> = members.filter_map(branch_of).collect();
+        if found.is_empty() {
+            let order = view.task(name)?.order;
+            let task = tasks.iter().find(|task| task.order == order);
+            found.extend(task.and_then(branch_of));
+            named.extend(found.iter().copied());
+        }
+        if found.is_empty() {
+            let message = format!("task {} has no branch", quoted(name));
+            return Err(Error::new(Code::Usage, message));
+        }
+        branches.extend(found);
     }
-    if branches.is_empty() {
+    // An empty list of writing items has no branch either, but not for this reason.
+    if branches.is_empty() && tasks.iter().all(|task| task.spec.worktree.is_none()) {
         let error = Error::new(
             Code::WrongState,
             "this run has no branches: all of its tasks worked in your own checkout",
         );
         return Err(error.hint("a task gets one with \"worktree\": true"));
     }
-    Ok(branches.into_iter().unique().collect())
+    if branches.is_empty() {
+        let message = "this run has no branches, since it has had no items";
+        return Err(Error::new(Code::WrongState, message));
+    }
+    let unique = branches.into_iter().unique();
+    Ok(unique.map(|it| (it, named.contains(it))).collect())
+}
+
+/// The task that stands for a group has a worktree only as a pattern for its members.
+fn branch_of(task: &TaskRecord) -> Option<&str> {
+    let worktree = task.spec.worktree.as_ref()?;
+    (!task.spec.is_group()).then_some(&worktree.branch)
+}
+
+/// The worktree that `users` share, with its base pinned if any of them has started.
+fn pinned_worktree(users: &[TaskRecord]) -> Option<Worktree> {
+    let started = users.iter().find(|task| task.pinned_base().is_some());
+    started.or(users.first())?.pinned_worktree()
 }
 
 /// The tasks in their order, except that each comes after those whose work it starts from.
 fn needs_first(tasks: &[TaskRecord]) -> Vec<&TaskRecord> {
-    let mut placed = std::collections::HashSet::new();
+    let mut by_name: HashMap<&str, Vec<&TaskRecord>> = HashMap::new();
+    for task in tasks {
+        let name = task.spec.name.as_str();
+        for name in task.spec.group().into_iter().chain([name]) {
+            by_name.entry(name).or_default().push(task);
+        }
+    }
+    let mut entered = HashSet::new();
     let mut ordered = Vec::new();
-    let mut pending: Vec<&TaskRecord> = tasks.iter().rev().collect();
-    while let Some(task) = pending.pop() {
-        let sources = task
-            .spec
-            .worktree
-            .iter()
-            .flat_map(|worktree| &worktree.starts_from);
-        let mut unplaced = sources.filter(|name| !placed.contains(name));
-        match unplaced.find_map(|name| {
-            tasks
-                .iter()
-                .find(|other| other.spec.name == *name && other.spec.name != task.spec.name)
-        }) {
-            Some(source) => pending.extend([task, source]),
-            None if placed.insert(&task.spec.name) => ordered.push(task),
-            None => {}
+    // Each task comes up twice: to have its sources placed, and then to be placed itself.
+    let mut pending: Vec<_> = tasks.iter().rev().map(|task| (task, false)).collect();
+    while let Some((task, has_its_sources)) = pending.pop() {
+        if has_its_sources {
+            ordered.push(task);
+        } else if entered.insert(task.order) {
+            pending.push((task, true));
+            let names = task.spec.worktree.iter().flat_map(|it| &it.starts_from);
+            let sources = names
+                .filter_map(|name| by_name.get(name.as_str()))
+                .flatten();
+            pending.extend(sources.rev().map(|source| (*source, false)));
         }
     }
     ordered
@@ -170,14 +218,14 @@ fn objection(
     branch: &RunBranch,
     all_tasks: &[TaskRecord],
     view: &RunView,
-    is_named: bool,
     target: &str,
 ) -> Result<Option<Objection>> {
+    let is_named = branch.is_named;
     let workspace = branch.workspace();
     let judge = blocking_judge(branch, all_tasks, view);
     let is_in_doubt = judge.is_some() || branch.tasks.iter().any(|task| !task.is_completed());
     let is_overruled =
-        is_named || is_in_doubt && has_work(branch)? && workspace.is_merged_into(target)?;
+        is_named || is_in_doubt && has_work(&branch.tasks)? && workspace.is_merged_into(target)?;
     let is_unfit =
         |task: &&TaskRecord| task.outcome().is_none() || !is_overruled && !task.is_completed();
     if let Some(task) = branch.tasks.iter().find(is_unfit) {
@@ -187,7 +235,8 @@ fn objection(
             quoted(&task.spec.name)
         ))));
     }
-    let folder = branch.worktree.path.display();
+    let folder = folder_of(&branch.worktree);
+    let folder = folder.display();
     if branch.tasks.iter().any(|task| task.unsaved().is_some()) {
         // The user may have mended what stood in the way.
         if let Some(reason) = workspace.save_leftovers()? {
@@ -212,10 +261,14 @@ fn objection(
         .map(|judge| Objection::NotReady(format!("the verdict of {} is blocked", quoted(judge)))))
 }
 
-fn has_work(branch: &RunBranch) -> Result<bool> {
-    let has_started = branch.tasks.iter().any(|task| task.pinned_base().is_some());
-    let position = branch.workspace().position()?;
-    Ok(has_started && (position.branch != branch.worktree.base || position.awaits_commit()))
+/// Whether the branch that `users` share has anything on it.
+fn has_work(users: &[TaskRecord]) -> Result<bool> {
+    let has_started = users.iter().any(|task| task.pinned_base().is_some());
+    let Some(worktree) = pinned_worktree(users).filter(|_| has_started) else {
+        return Ok(false);
+    };
+    let position = Workspace::of(&worktree).position()?;
+    Ok(position.branch != worktree.base || position.awaits_commit())
 }
 
 /// The task that gave the last verdict on the branch, if that is `blocked`. The judges are the
@@ -225,7 +278,9 @@ fn blocking_judge<'a>(
     all_tasks: &'a [TaskRecord],
     view: &RunView,
 ) -> Option<&'a str> {
-    let names = branch.task_names();
+    let mut names = branch.task_names();
+    let groups = branch.tasks.iter().filter_map(|task| task.spec.group());
+    names.extend(groups.map(str::to_owned));
     let reviews_it = |task: &&TaskRecord| {
         let mut sources = task
             .spec
@@ -254,13 +309,13 @@ fn blocking_judge<'a>(
 fn hold_back_what_builds_on_others(branches: &mut [RunBranch], target: &str) -> Result<()> {
     let mut held_back = Vec::new();
     for branch in branches.iter().filter(|branch| branch.objection.is_some()) {
-        if has_work(branch)? && !branch.workspace().is_merged_into(target)? {
+        if has_work(&branch.tasks)? && !branch.workspace().is_merged_into(target)? {
             held_back.push(branch.worktree.clone());
         }
     }
     for branch in branches
         .iter_mut()
-        .filter(|branch| branch.objection.is_none())
+        .filter(|branch| branch.objection.is_none() && !branch.is_named)
     {
         for other in &held_back {
             if builds_on(&branch.worktree, other)? {

@@ -76,6 +76,7 @@ impl BranchDiffRange {
 
 /// The change in the task's worktree.
 pub fn of_task(task: &FoundTask) -> Result<BranchDiffRange> {
+    task.check_is_no_group()?;
     if task.record.spec.worktree.is_none() {
         let hint = "it worked in your own checkout, where `git diff` shows the change";
         return Err(task.wrong_state("has no worktree").hint(hint));

@@ -75,6 +75,7 @@ pub fn continue_task(
     overrides: &Overrides,
 ) -> Result<RunHandle> {
     check_text(&prompt)?;
+    task.check_is_no_group()?;
     let name = quoted(&task.view.name);
     let agent = task.record.spec.agent();
     let can_continue =
@@ -120,6 +121,7 @@ pub fn redo(
     overrides: &Overrides,
 ) -> Result<RunHandle> {
     check_text(&guidance)?;
+    task.check_is_no_group()?;
     if task.record.spec.agent().is_none() {
         let name = quoted(&task.view.name);
         let message = format!("task {name} is a command, which takes no guidance");

@@ -30,9 +30,9 @@ words! {
 pub struct Merges {
     pub dry_run: bool,
     pub branches: Vec<BranchMerge>,
-    /// A branch was passed over because it lacks some of its tasks' work.
+    /// A branch was passed over because it lacks some of its tasks' work, or because no variant has won.
     #[serde(skip)]
-    left_unsaved_work: bool,
+    left_finished_work: bool,
 }
 
 /// What became of one branch. `conflicts` are the files, and `reason` is any other cause.
@@ -56,7 +56,7 @@ impl Merges {
 
     /// Whether all finished work is, or would be, on the user's branch.
     pub fn succeeded(&self) -> bool {
-        !self.has_stopped() && !self.left_unsaved_work
+        !self.has_stopped() && !self.left_finished_work
     }
 }
 
@@ -73,7 +73,7 @@ pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> R
     let mut merges = Merges {
         dry_run,
         branches: Vec::new(),
-        left_unsaved_work: false,
+        left_finished_work: false,
     };
     for branch in branches::select(&tasks, &view, names, "HEAD")? {
         let mut entry = BranchMerge {
@@ -88,13 +88,13 @@ pub fn merge(context: &Context, run: &str, names: &[String], dry_run: bool) -> R
             continue;
         }
         if let Some(objection) = &branch.objection {
-            entry.status = if names.is_empty() {
-                MergeStatus::Skipped
-            } else {
+            entry.status = if branch.is_named {
                 MergeStatus::Failed
+            } else {
+                MergeStatus::Skipped
             };
             entry.reason = Some(objection.reason().to_owned());
-            merges.left_unsaved_work |= matches!(objection, Objection::Unsaved(_));
+            merges.left_finished_work |= !matches!(objection, Objection::NotReady(_));
         } else if let Err(error) = merger.merge(&branch, &mut entry) {
             entry.status = MergeStatus::Failed;
             entry.reason = Some(with_hint(&error));

@@ -23,6 +23,7 @@ mod request;
 pub mod results;
 pub mod resume;
 mod retry_choice;
+mod rivalry;
 pub mod run_list;
 pub mod run_log;
 pub mod schedule;
@@ -167,6 +168,7 @@ impl FoundTask {
 
     /// Its latest attempt.
     pub fn attempt(&self) -> Result<AttemptDir> {
+        self.check_is_no_group()?;
         match self.record.attempts {
             0 => Err(self.wrong_state(format_args!(
                 "is {} and has had no attempt",
@@ -174,6 +176,19 @@ impl FoundTask {
             ))),
             latest => Ok(self.dir.attempt(latest)),
         }
+    }
+
+    /// The task that stands for a group has no pane, conversation or folder.
+    fn check_is_no_group(&self) -> Result<()> {
+        let Some(fan_out) = &self.record.spec.fan_out else {
+            return Ok(());
+        };
+        let hint = format!(
+            "name one of them; `herdr-subagents status {}` lists them",
+            self.run.id.short()
+        );
+        let complaint = format!("only stands for its {}", fan_out.kind);
+        Err(self.wrong_state(complaint).hint(hint))
     }
 
     /// Brings the pane of its latest attempt into view.

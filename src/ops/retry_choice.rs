@@ -20,9 +20,16 @@ pub(super) fn choose<'a>(
     names: &[String],
 ) -> Result<HashSet<&'a str>> {
     let id = view.summary.id.short();
-    let unfinished = unfinished(tasks);
+    let mut unfinished = unfinished(tasks);
     let mut chosen = HashSet::new();
     for name in names {
+        // The name of a group stands for those of its members that did not complete.
+        let members = tasks.iter().filter(|task| task.spec.group() == Some(name));
+        let members: Vec<&str> = members.map(|task| task.spec.name.as_str()).collect();
+        if members.iter().any(|name| unfinished.contains_key(name)) {
+            chosen.extend(members.iter().filter(|it| unfinished.contains_key(*it)));
+            continue;
+        }
         let task = view.task(name)?;
         let name = quoted(&task.name);
         if unfinished.contains_key(task.name.as_str()) {
@@ -50,6 +57,16 @@ pub(super) fn choose<'a>(
         return Err(
             Error::new(Code::Usage, message).hint("`redo` or `continue` gives a task more work")
         );
+    }
+    widen(&unfinished, &mut chosen);
+    // One variant is enough for its group to go on, and a group that had completed must list the outcomes anew.
+    let retried = tasks
+        .iter()
+        .filter(|it| chosen.contains(it.spec.name.as_str()));
+    let groups: Vec<&str> = retried.filter_map(|task| task.spec.rivalry()).collect();
+    for group in groups {
+        unfinished.insert(group, Vec::new());
+        chosen.insert(group);
     }
     widen(&unfinished, &mut chosen);
     Ok(chosen)

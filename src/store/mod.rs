@@ -16,10 +16,12 @@ mod provenance;
 mod record_store;
 mod relocation;
 mod run_dir;
+pub mod slot_folder;
 pub mod snapshot;
 mod task_dir;
 mod total_usage;
 mod tracker;
+pub mod votes;
 
 pub use attempt_dir::{AttemptDir, Verdict};
 pub use events::{EventLog, EventTail};

@@ -1,6 +1,7 @@
 //! Builds views from records. It needs no supervisor, and changes nothing.
 
 use super::files::existing;
+use super::slot_folder::{SlotFolder, folder_of};
 use super::{AttemptDir, RunDir, Stored, TaskDir, Verdict};
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
@@ -53,7 +54,8 @@ pub(super) fn summary_of(record: &RunRecord) -> RunSummary {
 /// A task as it stands now. If the run is not `supervised`, an outcome that nobody has recorded yet is shown too.
 pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView {
     let spec = &task.spec;
-    let agent = spec.agent();
+    // The task that stands for a group runs no agent, though its items are copied from its spec.
+    let agent = spec.agent().filter(|_| !spec.is_group());
     let changes = task.changes.clone().unwrap_or_default();
     let worktree = spec
         .worktree
@@ -62,6 +64,8 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
     let mut view = TaskView {
         label: spec.label.clone(),
         phase: spec.phase.clone(),
+        group: spec.member.clone(),
+        stands_for: spec.fan_out.as_ref().map(|fan_out| fan_out.kind),
         agent: agent.map(|agent| agent.persona.clone()),
         runner: agent.map(|agent| agent.runner.name().to_owned()),
         model: agent.and_then(|agent| agent.model.clone()),
@@ -69,7 +73,7 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
         usage: task.usage,
         changed_files: changes.files,
         branch: task.branch().map(str::to_owned),
-        worktree: worktree.and_then(|worktree| existing(worktree.path.clone())),
+        worktree: worktree.and_then(|worktree| existing(folder_of(worktree))),
         unsaved: changes.unsaved,
         commit_first: changes.commit_first,
         warning: (!changes.warnings.is_empty()).then(|| changes.warnings.join("; ")),
@@ -116,7 +120,14 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
 /// A document's copy outlives the worktree, and stays as it was reported.
 fn point_at_document_copies(view: &mut TaskView, attempt: &AttemptDir, worktree: &Worktree) {
     for document in &mut view.documents {
-        let copy = attempt.document_copy(&document.path, worktree);
+        let mut worktree = worktree.clone();
+        // An item reported its documents in the folder that it had borrowed.
+        if worktree.borrows_folder
+            && let Some(folder) = document.path.ancestors().filter_map(SlotFolder::at).last()
+        {
+            worktree.path = folder.path().to_owned();
+        }
+        let copy = attempt.document_copy(&document.path, &worktree);
         if let Some(copy) = copy.and_then(existing) {
             document.path = copy;
         }

@@ -20,6 +20,14 @@ impl Workspace {
     /// Also returns what the user should be told.
     pub fn open(&self, attempt: &Id) -> Result<(WorktreeUse, Vec<String>)> {
         let _lock = self.lock()?;
+        if self.worktree.path != self.expected_folder || !self.holds_its_folder() {
+            let folder = self.expected_folder.display();
+            let message = format!(
+                "{folder} is no longer the folder of {}",
+                self.worktree.branch
+            );
+            return Err(Error::new(Code::WrongState, message).hint("try again"));
+        }
         let in_use = self.begin_use()?;
         if self.exists() {
             return Ok((in_use, Vec::new()));
@@ -39,14 +47,26 @@ impl Workspace {
         }
         self.mark_unfinished()?;
         let position = self.position()?;
-        self.register(&position)?;
-        let top = self.fill(Path::new(""), position)?;
-        let notices = self.run_checkout_hook(&top.position)?;
-        let mut ledger = Ledger::new(self.worktree.base.clone(), top);
+        let (mut ledger, notices) = match self.clean_for(&position) {
+            Ok(Some(ledger)) => (ledger, Vec::new()),
+            // Whatever stood in the way of cleaning goes with the folder.
+            Ok(None) | Err(_) => self.make(position)?,
+        };
         ledger.attempts.insert(attempt.clone(), Activity::SettingUp);
         self.save_ledger(&ledger)?;
         self.mark_finished()?;
         Ok((in_use, notices))
+    }
+
+    /// Makes the folder anew, and returns its ledger and what the user should be told.
+    fn make(&self, position: Position) -> Result<(Ledger, Vec<String>)> {
+        self.source.cancel_token().check()?;
+        self.register(&position)?;
+        let top = self.fill(Path::new(""), position)?;
+        let notices = self.run_checkout_hook(&top.position)?;
+        let mut ledger = Ledger::new(self.worktree.base.clone(), top);
+        ledger.awaits_baseline = self.slot_folder().is_some();
+        Ok((ledger, notices))
     }
 
     /// Whether `worktreeSetup` has yet to succeed here.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use super::branch::Position;
-use crate::model::error::Result;
+use crate::model::error::{IoContext, Result};
 use crate::model::id::Id;
 use crate::model::spec::CommandLine;
 use crate::store::files::{self, Durability};
@@ -42,6 +42,9 @@ pub struct Ledger {
     /// The user's uncommitted files, without which the work cannot go on the branch.
     pub commit_first: Vec<PathBuf>,
     pub warnings: BTreeMap<Id, Vec<String>>,
+    /// It is a slot's new folder, in which nothing but set-up has happened yet.
+    #[serde(default)]
+    pub awaits_baseline: bool,
 }
 
 /// The state of the worktree's own repository, or of one submodule in it.
@@ -92,6 +95,7 @@ impl Ledger {
             holds_documents: false,
             commit_first: Vec::new(),
             warnings: BTreeMap::new(),
+            awaits_baseline: false,
         }
     }
 
@@ -151,6 +155,19 @@ impl Workspace {
 
     pub(super) fn save_ledger(&self, ledger: &Ledger) -> Result<()> {
         files::write_json(&self.ledger_path()?, ledger, Durability::Synced)
+    }
+
+    pub(super) fn has_ledger(&self) -> bool {
+        self.ledger_path().is_ok_and(|path| path.exists())
+    }
+
+    /// Call it only while the worktree is marked as unfinished.
+    pub(super) fn remove_ledger(&self) -> Result<()> {
+        let path = self.ledger_path()?;
+        if path.exists() {
+            std::fs::remove_file(&path).at("remove", &path)?;
+        }
+        Ok(())
     }
 
     fn ledger_path(&self) -> Result<PathBuf> {

@@ -34,7 +34,7 @@ impl Workspace {
         )
     }
 
-    fn wait_for_lock(&self, path: &Path) -> Result<Lock> {
+    pub(super) fn wait_for_lock(&self, path: &Path) -> Result<Lock> {
         loop {
             if let Some(lock) = Lock::try_take(path)? {
                 return Ok(lock);

@@ -18,9 +18,12 @@ mod ledger;
 mod locks;
 pub mod ports;
 mod remove;
+mod reuse;
 mod save;
 mod scan;
 pub mod visit;
+
+use std::path::PathBuf;
 
 pub use self::ledger::Activity;
 pub use self::locks::WorktreeUse;
@@ -29,11 +32,15 @@ use crate::git::{self, Git};
 use crate::model::spec::Worktree;
 use crate::process::cancel::CancelToken;
 use crate::process::environment::Environment;
+use crate::store::slot_folder::folder_of;
 
 /// One worktree, whether or not its folder exists at the moment.
 #[derive(Clone)]
 pub struct Workspace {
+    /// With the folder that it has now as its path.
     worktree: Worktree,
+    /// The path that the caller knows it by. That differs once a borrowed folder has been handed on.
+    expected_folder: PathBuf,
     /// Git in the checkout that the worktree branches from.
     source: Git,
 }
@@ -41,7 +48,11 @@ pub struct Workspace {
 impl Workspace {
     pub fn of(worktree: &Worktree) -> Self {
         Self {
-            worktree: worktree.clone(),
+            worktree: Worktree {
+                path: folder_of(worktree),
+                ..worktree.clone()
+            },
+            expected_folder: worktree.path.clone(),
             source: Git::at(&worktree.repository),
         }
     }
@@ -66,7 +77,7 @@ impl Workspace {
     /// Whether the folder is a whole worktree of this repository. In a copy of the project it is
     /// still the original's, and must be left alone.
     pub fn exists(&self) -> bool {
-        self.is_registered_here() && !self.is_unfinished()
+        self.is_registered_here() && !self.is_unfinished() && self.holds_its_folder()
     }
 
     fn is_registered_here(&self) -> bool {

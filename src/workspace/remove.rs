@@ -16,19 +16,37 @@ use crate::store::files;
 /// Folders this deep are deleted one at a time, so that a cancel is seen in between.
 const DELETION_DEPTH: usize = 2;
 
+/// What becomes of a folder that its worktree no longer needs.
+#[derive(Clone, Copy, PartialEq)]
+enum FolderFate {
+    Removed,
+    /// A slot's folder is left for its next item. Any other is removed.
+    HandedOn,
+}
+
 impl Workspace {
     /// Removes the folder unless it is still needed. A worktree that the user did not ask for
     /// takes its branch along if that holds nothing.
     pub fn retire(&self) -> Result<()> {
-        self.retire_with_empty_branch(self.worktree.automatic)
+        self.retire_as(FolderFate::Removed, self.worktree.automatic)
+    }
+
+    /// Like [`Self::retire`], while its run goes on. A borrowed folder is left for the slot's next item, and
+    /// [`Self::remove_spare_folders`] removes it in the end.
+    pub fn retire_and_hand_on(&self) -> Result<()> {
+        self.retire_as(FolderFate::HandedOn, self.worktree.automatic)
     }
 
     /// Takes back a worktree and a branch that were made for work that never began.
     pub fn withdraw(&self) -> Result<()> {
-        self.retire_with_empty_branch(true)
+        self.retire_as(FolderFate::Removed, true)
     }
 
-    fn retire_with_empty_branch(&self, deletes_empty_branch: bool) -> Result<()> {
+    fn retire_as(&self, fate: FolderFate, deletes_empty_branch: bool) -> Result<()> {
+        // A cancel may settle thousands of items that never began, and Git need not be asked about any of them.
+        if self.worktree.borrows_folder && !self.control_folder()?.exists() {
+            return Ok(());
+        }
         let _lock = self.lock()?;
         if self.is_in_use()? {
             return Ok(());
@@ -42,7 +60,9 @@ impl Workspace {
                 return Ok(());
             }
         }
-        self.remove_folder()?;
+        if fate == FolderFate::Removed || !self.hand_folder_on()? {
+            self.remove_folder()?;
+        }
         if self.worktree.scratch || deletes_empty_branch && self.is_branch_empty()? {
             self.delete_branch()?;
         }
@@ -78,6 +98,9 @@ impl Workspace {
             }
         }
         self.remove_folder()?;
+        if self.worktree.borrows_folder {
+            self.remove_spare_folders()?;
+        }
         self.delete_branch()?;
         for reference in self
             .source
@@ -93,7 +116,7 @@ impl Workspace {
     }
 
     /// Why someone other than a task still needs the worktree, if anyone does.
-    fn other_user(&self) -> Option<String> {
+    pub(super) fn other_user(&self) -> Option<String> {
         if self
             .git()
             .own_folder()
@@ -122,13 +145,16 @@ impl Workspace {
     /// The caller holds the lock, and has made sure that nothing in the folder is needed.
     fn remove_folder(&self) -> Result<()> {
         let is_ours = self.is_registered_here() || self.is_unfinished();
-        if !is_ours && self.worktree.path.exists() {
+        if !self.holds_its_folder() || !is_ours && self.worktree.path.exists() {
             return Ok(());
         }
         self.mark_unfinished()?;
         self.delete_files()?;
         let _lock = self.lock_repository()?;
         self.unregister();
+        if let Some(folder) = self.slot_folder() {
+            folder.give_back()?;
+        }
         self.mark_finished()?;
         if let Some(parent) = self.worktree.path.parent() {
             remove_if_last(parent);
@@ -187,7 +213,7 @@ fn make_folders_writable(top: &Path) {
 }
 
 /// The folder of a run's worktrees goes with the last of them.
-fn remove_if_last(parent: &Path) {
+pub(super) fn remove_if_last(parent: &Path) {
     let gathered = instructions::GATHERED_FILES.map(|name| parent.join(name));
     if files::list(parent).is_ok_and(|entries| entries.iter().all(|entry| gathered.contains(entry)))
     {

@@ -1,11 +1,13 @@
 use std::path::PathBuf;
 
+use serde_json::{Value, json};
+
 use super::{parse_args, text_or_stdin};
 use crate::cli::dry_run::DryRun;
 use crate::cli::foreground::RunFlags;
 use crate::cli::{Exit, Session};
 use crate::config::document;
-use crate::model::error::Result;
+use crate::model::error::{Code, Error, Result};
 use crate::model::limits;
 use crate::model::run::Parent;
 use crate::model::spec::DefaultFlags;
@@ -16,6 +18,7 @@ use crate::ops::start::{self, Source, StartRequest};
 #[command(after_help = "Examples:
   herdr-subagents run tasks.json --concurrency 3
   herdr-subagents run --prompt 'Where are retries handled?' --agent explorer
+  herdr-subagents run --prompt 'Add types to {{item}}' --for-each 'src/*.js' --concurrency 3
   herdr-subagents run tasks.yaml --arg ticket=412 --wait 5m --json
   herdr-subagents run --workflow review-loop --arg task='Add a --verbose flag'")]
 #[command(group = clap::ArgGroup::new("source").required(true))]
@@ -34,6 +37,9 @@ pub struct RunArgs {
     /// Run a named workflow: your own, or the built-in review or review-loop
     #[arg(long, group = "source", value_name = "NAME")]
     workflow: Option<String>,
+    /// Run the prompt for each file that matches, as {{item}}; `-` reads one item a line from stdin
+    #[arg(long, value_name = "GLOB", requires = "prompt", conflicts_with_all = ["file", "workflow"])]
+    for_each: Option<String>,
     /// The persona of tasks that name none [default: worker]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -87,6 +93,9 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
         )?,
         (Some(file), _) => Source::file(&file)?,
         _ if let Some(name) = &args.workflow => Source::workflow(&context, name)?,
+        (None, Some(prompt)) if let Some(items) = &args.for_each => {
+            prompt_for_each(prompt, items, args.agent.as_deref())?
+        }
         (None, prompt) => Source::prompt(
             &text_or_stdin(prompt.unwrap_or_default())?,
             args.agent.as_deref(),
@@ -115,4 +124,24 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
     }
     args.flags
         .run_to_completion(start::start(&context, planned)?, session.out)
+}
+
+/// One prompt for each file that the glob `items` matches, or for each line of stdin.
+fn prompt_for_each(prompt: String, items: &str, agent: Option<&str>) -> Result<Source> {
+    let for_each: Value = match (items, prompt.as_str()) {
+        ("-", "-") => {
+            let message = "`--prompt -` and `--for-each -` cannot both read stdin";
+            return Err(Error::new(Code::Usage, message).hint("give the prompt as text"));
+        }
+        ("-", _) => {
+            let text = document::read_limited("stdin", std::io::stdin(), limits::TASK_FILE)?;
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            // One more than the limit is enough to have them refused.
+            lines.take(limits::TASKS + 1).collect()
+        }
+        (glob, _) => glob.into(),
+    };
+    let prompt = text_or_stdin(prompt)?;
+    let fields = json!({ "prompt": prompt, "agent": agent, "forEach": for_each });
+    Ok(Source::one_task(&fields, true))
 }

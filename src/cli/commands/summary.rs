@@ -3,7 +3,9 @@ use console::style;
 use crate::cli::{Exit, Session, render};
 use crate::model::error::{Code, Error, Result};
 use crate::model::text::one_line;
-use crate::ops::summary::{COLUMNS, RunOverview, markdown, summarize};
+use crate::ops::summary::{
+    COLUMNS, COMPARISON_COLUMNS, Comparison, RunOverview, markdown, summarize,
+};
 
 /// Sum up a run: each task's outcome, verdict, gate, changed lines, time, tokens and cost
 #[derive(clap::Args)]
@@ -55,11 +57,23 @@ fn table(overview: &RunOverview) -> String {
     }
     rows.push(overview.total_cells().to_vec());
     let run = &overview.run;
-    format!(
+    let mut text = format!(
         "{} {}  {}\n{}",
         style(one_line(&run.label, 60)).bold(),
         one_line(run.id.short(), 8),
         render::run_status(run.status),
         render::table(&rows).join("\n")
-    )
+    );
+    for comparison in &overview.variants {
+        text += &format!("\n\n{}", comparison_table(comparison));
+    }
+    text
+}
+
+fn comparison_table(comparison: &Comparison) -> String {
+    let headings = COMPARISON_COLUMNS.map(|name| style(name).dim().to_string());
+    let mut rows = vec![headings.to_vec()];
+    rows.extend(comparison.rows(str::to_owned).into_iter().map(Vec::from));
+    let heading = style(comparison.heading(str::to_owned)).bold();
+    format!("{heading}\n{}", render::table(&rows).join("\n"))
 }

@@ -323,7 +323,18 @@ impl Placer<'_, '_> {
             Origin::Commit => worktree.base = self.base(draft, spec, repository)?,
             // No task's branch can have this name, since it has a dot.
             Origin::Snapshot => worktree.snapshot = Some(format!("refs/{prefix}checkout.snapshot")),
-            Origin::Tasks(names) => worktree.starts_from = names,
+            Origin::Tasks(names) => {
+                // A list may turn out to be empty, and the task then starts where its items would have.
+                if let Some(group) = names.iter().find(|name| self.groups.contains(*name))
+                    && let Some(Some(of_group)) = self.placed.get(group)
+                {
+                    worktree.snapshot.clone_from(&of_group.snapshot);
+                    if !of_group.base.contains("{{") {
+                        worktree.base.clone_from(&of_group.base);
+                    }
+                }
+                worktree.starts_from = names;
+            }
         }
         self.announce(&worktree, draft);
         Some(worktree)

@@ -51,6 +51,7 @@ impl LaunchLoop {
         dir: &RunDir,
         run: &RunRecord,
         launcher: Option<Launcher>,
+        preparations: Preparations,
         messages: LocalSender,
         events: EventSink,
     ) -> Self {
@@ -62,7 +63,7 @@ impl LaunchLoop {
             launcher,
             unavailable: None,
             unclaimed_in_a_row: 0,
-            preparations: Preparations::default(),
+            preparations,
             watcher: Watcher::new(move |path| _ = changes.send(LocalMessage::Changed(path))),
             clock: AwakeClock::new(Instant::now()),
             messages,

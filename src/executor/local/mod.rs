@@ -5,29 +5,32 @@
 
 mod awake_clock;
 mod finalize;
+mod handovers;
 mod launch;
 mod launch_loop;
 mod launcher;
 mod local_attempt;
 mod panes;
 mod preparation;
+mod sources;
 mod worktrees;
 mod wrapper_socket;
 
 use std::path::PathBuf;
 use std::sync::mpsc;
 
+use self::handovers::FolderHandovers;
 use self::launch::FinalOutcome;
 use self::launch_loop::LaunchLoop;
 use self::launcher::Launcher;
 use self::panes::PaneNews;
-use self::preparation::Prepared;
+use self::preparation::{Preparations, Prepared};
 use self::wrapper_socket::{LaunchToken, WrapperNews, WrapperSocket};
 use super::{
     AttemptControl, AttemptKey, AttemptPlan, EventSink, Executor, ExecutorEvent, StartMode,
 };
 use crate::attempt::direct_stop::stop_and_wait;
-use crate::model::error::{IoContext, Result};
+use crate::model::error::{Error, IoContext, Result};
 use crate::model::pane::Server;
 use crate::model::request::Request;
 use crate::model::run::RunRecord;
@@ -56,6 +59,7 @@ type LocalSender = mpsc::Sender<LocalMessage>;
 /// The [`Executor`] for this machine.
 pub struct LocalExecutor {
     retirements: CancelToken,
+    handovers: FolderHandovers,
     run: RunDir,
     messages: LocalSender,
     events: EventSink,
@@ -76,12 +80,22 @@ impl LocalExecutor {
             Some(server) => Some(Launcher::new(dir, run, server, &messages)?),
             None => None,
         };
-        let launch_loop = LaunchLoop::new(dir, run, launcher, messages.clone(), events.clone());
+        let handovers = FolderHandovers::default();
+        let preparations = Preparations::new(handovers.clone());
+        let launch_loop = LaunchLoop::new(
+            dir,
+            run,
+            launcher,
+            preparations,
+            messages.clone(),
+            events.clone(),
+        );
         let thread = std::thread::Builder::new()
             .spawn(move || launch_loop.run(&inbox))
             .during("start a thread")?;
         Ok(Self {
             retirements: CancelToken::default(),
+            handovers,
             run: dir.clone(),
             messages,
             events,
@@ -92,6 +106,19 @@ impl LocalExecutor {
     fn post(&self, message: LocalMessage) {
         // A loop that has ended has already told the supervisor why.
         let _ = self.messages.send(message);
+    }
+
+    /// Does `retire` on a thread, and answers with the errors that it returns.
+    fn retire_in_background(
+        &self,
+        retire: impl FnOnce(&CancelToken) -> Vec<Error> + Send + 'static,
+    ) {
+        let cancel = self.retirements.clone();
+        let events = self.events.clone();
+        let started = background(move || events(ExecutorEvent::Retired(retire(&cancel))));
+        if let Err(error) = started {
+            (self.events)(ExecutorEvent::Retired(vec![error]));
+        }
     }
 
     /// Waits for the last calls to the multiplexer, which takes a few seconds at most.
@@ -117,15 +144,17 @@ impl Executor for LocalExecutor {
     }
 
     fn retire(&mut self, worktrees: Vec<Worktree>) {
-        let cancel = self.retirements.clone();
-        let events = self.events.clone();
-        let started = background(move || {
-            let kept = worktrees::retire(&worktrees, &cancel);
-            events(ExecutorEvent::Retired(kept));
+        // This is counted here and not on the thread, so that the attempt which is started next cannot miss it.
+        let has_borrowed = worktrees.iter().any(|worktree| worktree.borrows_folder);
+        let handover = has_borrowed.then(|| self.handovers.begin());
+        self.retire_in_background(move |cancel| {
+            let _handover = handover;
+            worktrees::retire(&worktrees, cancel)
         });
-        if let Err(error) = started {
-            (self.events)(ExecutorEvent::Retired(vec![error]));
-        }
+    }
+
+    fn retire_last(&mut self, worktrees: Vec<Worktree>) {
+        self.retire_in_background(move |cancel| worktrees::retire_last(&worktrees, cancel));
     }
 
     fn cancel_retirements(&mut self) {

@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use super::handovers::FolderHandovers;
 use super::{LocalMessage, LocalSender, worktrees};
 use crate::executor::prepare::AttemptDraft;
 use crate::executor::{AttemptKey, AttemptPlan};
@@ -30,13 +31,20 @@ pub enum Prepared {
 
 /// Answers in the order in which the attempts were started, so that panes open in the order of their tasks.
 /// A slow preparation loses its place instead of holding up the others.
-#[derive(Default)]
 pub struct Preparations {
+    handovers: FolderHandovers,
     /// Disconnects when the latest preparation has answered.
     latest: Option<mpsc::Receiver<()>>,
 }
 
 impl Preparations {
+    pub fn new(handovers: FolderHandovers) -> Self {
+        Self {
+            handovers,
+            latest: None,
+        }
+    }
+
     pub fn begin(
         &mut self,
         key: AttemptKey,
@@ -46,8 +54,9 @@ impl Preparations {
     ) -> Result<()> {
         let (unanswered, answered) = mpsc::channel();
         let previous = self.latest.replace(answered);
+        let handovers = self.handovers.clone();
         background(move || {
-            let prepared = prepare(&plan, &cancellation);
+            let prepared = prepare(&plan, &handovers, &cancellation);
             if let Some(previous) = previous {
                 let _ = previous.recv_timeout(ORDER_TIMEOUT);
             }
@@ -57,11 +66,16 @@ impl Preparations {
     }
 }
 
-fn prepare(plan: &AttemptPlan, cancellation: &CancelToken) -> Result<Prepared> {
+fn prepare(
+    plan: &AttemptPlan,
+    handovers: &FolderHandovers,
+    cancellation: &CancelToken,
+) -> Result<Prepared> {
     let mut draft = AttemptDraft::new(plan);
     let failure = draft
         .fill_placeholders()
         .and_then(|()| worktrees::pin_base(&mut draft.task, plan, cancellation))
+        .and_then(|()| worktrees::borrow_folder(&mut draft.task, plan, handovers, cancellation))
         .err();
     if cancellation.is_cancelled() {
         return Ok(Prepared::Cancelled);

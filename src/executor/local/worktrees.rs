@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::handovers::FolderHandovers;
+use super::sources;
 use crate::executor::AttemptPlan;
 use crate::git::{Git, is_checkout};
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Error;
 use crate::model::spec::{Access, TaskSpec, Worktree};
-use crate::model::task::{Changes, Failure, TaskRecord};
+use crate::model::task::{Changes, Failure};
 use crate::process::cancel::CancelToken;
 use crate::store::AttemptDir;
 use crate::workspace::Workspace;
@@ -32,16 +34,26 @@ pub fn pin_base(
         worktree.base = commit.clone();
         return Ok(());
     }
-    let sources: Vec<Worktree> = plan
-        .upstream
-        .iter()
-        .filter(|need| worktree.starts_from.contains(&need.spec.name))
-        .filter_map(TaskRecord::pinned_worktree)
-        .unique_by(|source| source.branch.clone())
-        .collect();
+    let sources = sources::of(worktree, plan)?;
     worktree.base = Workspace::of(worktree)
         .cancelled_by(cancel)
         .pin_base(&sources)?;
+    Ok(())
+}
+
+/// Gives the task the folder of its slot, if its worktree borrows one. `handovers` are waited for first.
+pub fn borrow_folder(
+    task: &mut TaskSpec,
+    plan: &AttemptPlan,
+    handovers: &FolderHandovers,
+    cancel: &CancelToken,
+) -> Result<(), Failure> {
+    let Some(worktree) = task.worktree.as_ref().filter(|it| it.borrows_folder) else {
+        return Ok(());
+    };
+    handovers.wait_for_all();
+    let workspace = Workspace::of(worktree).cancelled_by(cancel);
+    task.move_worktree(&workspace.borrow_folder(&plan.task.run_id, plan.slot)?);
     Ok(())
 }
 
@@ -81,9 +93,23 @@ pub fn withdraw(spec: &AttemptSpec, cancel: &CancelToken) -> bool {
     workspace.withdraw().is_ok() && matches!(workspace.tip(), Ok(None))
 }
 
-/// Removes the worktrees whose branches hold all of their work, and returns what went wrong.
+/// Removes the worktrees whose branches hold all of their work, and returns what went wrong. A slot's folder is
+/// handed on instead.
 pub fn retire(worktrees: &[Worktree], cancel: &CancelToken) -> Vec<Error> {
     let cancel = cancel.with_grace(GRACE);
-    let retire = |worktree| Workspace::of(worktree).cancelled_by(&cancel).retire().err();
+    let workspace = |worktree| Workspace::of(worktree).cancelled_by(&cancel);
+    let retire = |worktree| workspace(worktree).retire_and_hand_on().err();
     worktrees.iter().filter_map(retire).collect()
+}
+
+/// Like [`retire`], at the end of a run, when its slots have no more use for their folders.
+pub fn retire_last(worktrees: &[Worktree], cancel: &CancelToken) -> Vec<Error> {
+    let mut errors = retire(worktrees, cancel);
+    let cancel = cancel.with_grace(GRACE);
+    let borrowers = worktrees.iter().filter(|it| it.borrows_folder);
+    for worktree in borrowers.unique_by(|it| (it.path.parent(), &it.repository)) {
+        let workspace = Workspace::of(worktree).cancelled_by(&cancel);
+        errors.extend(workspace.remove_spare_folders().err());
+    }
+    errors
 }

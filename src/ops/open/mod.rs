@@ -28,6 +28,7 @@ use crate::model::text::{count, one_line, quoted};
 use crate::mux::{self, PaneGroup};
 use crate::process::environment::Environment;
 use crate::runner::{self, reopen};
+use crate::store::slot_folder::folder_of;
 use crate::store::{AttemptDir, TaskDir};
 use crate::workspace::Workspace;
 
@@ -180,6 +181,9 @@ fn spec_for(task: &FoundTask, attempt: &AttemptDir, settings: &Settings) -> Resu
             let complaint = format!("worked on {}, which has been deleted", worktree.branch);
             return Err(task.wrong_state(complaint));
         }
+        // An item's attempt may have been in a folder that has served other items since.
+        let folder = folder_of(worktree);
+        spec.task.move_worktree(&folder);
     }
     Ok(spec)
 }

@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use super::{COLUMNS, RunOverview, TaskOverview};
+use super::{COLUMNS, COMPARISON_COLUMNS, RunOverview, TaskOverview};
 use crate::model::text::{clip, one_line, printable};
 
 /// A code block does not wrap by itself.
@@ -22,14 +22,25 @@ pub fn markdown(overview: &RunOverview) -> String {
         format!("### {label}: {} (run {id})", run.status),
         table(overview),
     ];
+    for comparison in &overview.variants {
+        parts.push(format!("#### {}", comparison.heading(code_span)));
+        parts.push(table_of(COMPARISON_COLUMNS, comparison.rows(table_cell)));
+    }
     parts.extend(overview.tasks.iter().filter_map(account));
     parts.join("\n\n") + "\n"
 }
 
 fn table(overview: &RunOverview) -> String {
-    let mut rows = vec![COLUMNS.map(String::from), COLUMNS.map(|_| "---".into())];
-    rows.extend(overview.tasks.iter().map(|task| task.cells(table_cell)));
-    rows.push(overview.total_cells());
+    let rows = overview.tasks.iter().map(|task| task.cells(table_cell));
+    table_of(COLUMNS, rows.chain([overview.total_cells()]))
+}
+
+fn table_of<const N: usize>(
+    columns: [&str; N],
+    body: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut rows = vec![columns.map(String::from), columns.map(|_| "---".into())];
+    rows.extend(body);
     rows.iter()
         .map(|cells| format!("| {} |", cells.join(" | ")))
         .join("\n")

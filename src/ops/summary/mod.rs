@@ -1,5 +1,6 @@
 //! What a run came to: each task's outcome, verdict, gate, changed lines, time and cost.
 
+mod comparison;
 mod markdown;
 
 use std::collections::HashMap;
@@ -7,8 +8,10 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
+pub use self::comparison::{COMPARISON_COLUMNS, Comparison};
 pub use self::markdown::markdown;
 use super::diff::{BranchDiffRange, FileStat, by_branch};
+use super::rivalry::rivalries;
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::task::{ErrorKind, TaskRecord, TaskStatus};
@@ -31,6 +34,9 @@ pub struct RunOverview {
     pub run: RunSummary,
     pub tasks: Vec<TaskOverview>,
     pub totals: RunTotals,
+    /// One for each task that has several variants.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Comparison>,
     /// What could not be read, and so is missing from the rest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -38,7 +44,7 @@ pub struct RunOverview {
 
 /// One row of a run's summary.
 #[skip_serializing_none]
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskOverview {
     pub order: usize,
@@ -95,12 +101,19 @@ pub fn summarize(dir: &RunDir) -> Result<RunOverview> {
         let mut overview = TaskOverview::of(task, time);
         if let Some(task_dir) = tracker.task_dir(task.order) {
             let record = task_dir.load()?;
-            overview.gate = gate_outcome(task_dir, &record);
+            if !record.spec.is_group() {
+                overview.gate = gate_outcome(task_dir, &record);
+            }
             records.push(record);
         }
         tasks.push(overview);
     }
     let changes = add_changes(&mut tasks, &records, &mut warnings);
+    let variants = rivalries(dir, &records)
+        .iter()
+        .filter(|rivalry| rivalry.variants.len() > 1)
+        .map(|rivalry| Comparison::of(rivalry, view, &tasks))
+        .collect();
     let ended = view.summary.completed_at.unwrap_or(time);
     Ok(RunOverview {
         run: view.summary.clone(),
@@ -110,6 +123,7 @@ pub fn summarize(dir: &RunDir) -> Result<RunOverview> {
             duration_ms: Millis::between(view.summary.started_at, ended),
             usage: view.usage,
         },
+        variants,
         warnings,
     })
 }

@@ -12,6 +12,7 @@ use crate::git::Git;
 use crate::model::error::{Code, Error, Result};
 use crate::model::spec::{TaskSpec, Worktree};
 use crate::store::files;
+use crate::store::slot_folder::folder_of;
 
 /// Stands between the name of a run's folder of worktrees and the digest of the copy that it is for.
 const COPY_SEPARATOR: &str = ".copy-";
@@ -46,6 +47,11 @@ impl Relocation {
         let Some(git_folder) = common_folder(&worktree.repository) else {
             return Ok(());
         };
+        // An item that has kept a slot's folder is there, and not at its own path.
+        let worktree = &Worktree {
+            path: folder_of(worktree),
+            ..worktree.clone()
+        };
         if worktree.path == folder_for_copy(&worktree.path, &self.root) {
             self.forget_folders_of_originals(worktree, &git_folder)?;
         }
@@ -70,7 +76,9 @@ impl Relocation {
             let Some(folder) = Path::new(pointer.trim_end()).parent() else {
                 continue;
             };
-            let is_same_task = original_folder(folder) == original_folder(&worktree.path);
+            let head = fs::read_to_string(note.join("HEAD")).unwrap_or_default();
+            let is_same_task = original_folder(folder) == original_folder(&worktree.path)
+                || worktree.borrows_folder && head.trim_end().ends_with(&worktree.branch);
             let is_in_use = common_folder(folder).as_deref() == Some(git_folder);
             if is_same_task && folder != worktree.path && !is_in_use {
                 files::remove_dir(&note)?;

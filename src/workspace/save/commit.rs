@@ -350,7 +350,7 @@ impl<'a> Saver<'a> {
                     .switch_files(&update.found.tree, &update.files)?;
             }
             self.workspace
-                .reset_to(&update.place, &update.position, update.found)?;
+                .reset_to(&update.place, &update.position, update.found.index)?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::Workspace;
 use super::branch::Position;
 use super::ledger::{Activity, Ledger, RepositoryState};
 use super::scan::{Scan, scan};
-use crate::git::{Git, Gitlink};
+use crate::git::{Git, Gitlink, ScratchIndex};
 use crate::model::error::Result;
 use crate::model::id::Id;
 
@@ -42,7 +42,8 @@ impl Workspace {
             return Ok(());
         }
         let mut ledger = self.load_ledger()?;
-        match ledger.author_of_changes(attempt, next) {
+        let author = ledger.author_of_changes(attempt, next);
+        match author {
             _ if self.worktree.scratch => {}
             Some(Activity::Writing) => {
                 let is_own =
@@ -60,6 +61,12 @@ impl Workspace {
                 }
             }
             None => {}
+        }
+        ledger.awaits_baseline &= author == Some(Activity::SettingUp);
+        if ledger.awaits_baseline && next.is_some_and(|next| next != Activity::SettingUp) {
+            ledger.awaits_baseline = false;
+            // Without a baseline, the folder merely serves no further item.
+            let _ = self.record_baseline(&ledger);
         }
         match next {
             Some(activity) => ledger.attempts.insert(attempt.clone(), activity),
@@ -140,7 +147,12 @@ impl Workspace {
     }
 
     /// Puts HEAD and the index of the repository at `place` on `position`. The files stay.
-    fn reset_to(&self, place: &Path, position: &Position, found: Scan) -> Result<()> {
+    pub(super) fn reset_to(
+        &self,
+        place: &Path,
+        position: &Position,
+        index: ScratchIndex,
+    ) -> Result<()> {
         let git = self.git().in_folder(place);
         git.unlock_own_head()?;
         if place.as_os_str().is_empty() {
@@ -153,7 +165,7 @@ impl Workspace {
         } else {
             git.set_ref("HEAD", &position.branch)?;
         }
-        found.index.install_as(&position.branch)?;
+        index.install_as(&position.branch)?;
         forget_finished_operations(&git)
     }
 }

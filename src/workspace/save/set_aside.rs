@@ -90,6 +90,6 @@ impl Workspace {
             found.index.switch_files(&found.tree, &files)?;
         }
         state.files = files;
-        self.reset_to(place, &state.position, found)
+        self.reset_to(place, &state.position, found.index)
     }
 }
