@@ -8,6 +8,7 @@ use crate::attempt::child::{self, Child};
 use crate::model::error::Result;
 use crate::model::words::Word;
 use crate::runner::CHILD_TOOLS;
+use crate::runner::hooks::CONFIRMING_TOOL;
 use crate::store::files;
 
 /// Serves the attempt that this process belongs to, until its agent hangs up.
@@ -25,6 +26,14 @@ impl Toolbox for Child {
         let _ = files::create_new(&self.dir.tools_ready_path());
         let tools: Map<String, Value> = serde_json::from_str(CHILD_TOOLS).unwrap_or_default();
         tools.values().filter_map(describe).collect()
+    }
+
+    fn take_unlisted_call(&self, tool: &str) -> bool {
+        let is_confirmation = tool == CONFIRMING_TOOL;
+        if is_confirmation {
+            let _ = files::create_new(&self.dir.tools_confirmed_path());
+        }
+        is_confirmation
     }
 
     fn call(&self, call: ToolCall<'_>) -> Result<String, String> {

@@ -20,6 +20,11 @@ pub trait Toolbox: Send + Sync + 'static {
 
     fn tools(&self) -> Vec<Tool>;
 
+    /// Takes a call to a tool that is not listed, and that has no reply. False if there is no such tool.
+    fn take_unlisted_call(&self, _tool: &str) -> bool {
+        false
+    }
+
     /// Runs one of [`Self::tools`] on a thread of its own. Either text goes to the model.
     fn call(&self, call: ToolCall<'_>) -> Result<String, String>;
 }
@@ -82,6 +87,9 @@ impl<T: Toolbox> ServerHandler for ToolServer<T> {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if self.0.take_unlisted_call(&request.name) {
+            return Ok(CallToolResult::success(Vec::new()).into());
+        }
         if !self.0.tools().iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params(
                 format!("unknown tool {}", quoted(&request.name)),

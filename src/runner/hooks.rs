@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::TOOL_SERVER;
 use super::transcript::text_of;
 use crate::model::mail::ToolCall;
 use crate::model::spec::RunnerSpec;
@@ -14,6 +15,9 @@ use crate::store::AttemptDir;
 pub const WAKE_TEXT: &str = "A message has come from whoever gave you this task.";
 /// The file in an attempt's folder that Claude Code watches.
 pub const WAKE_FILE: &str = "herdr-subagents-wake";
+/// A tool that our server does not list. Claude Code calls it from a hook, and for that waits until it
+/// has the server's tools.
+pub const CONFIRMING_TOOL: &str = "confirm_tools";
 /// How the prompts begin that the agents' programs send by themselves.
 const AUTOMATIC_PROMPTS: [&str; 6] = [
     "<task-notification",
@@ -181,6 +185,21 @@ fn has_background_work(event: &Value) -> bool {
 /// True if the agent tells of its background work as a turn ends, and wakes when that is done.
 pub fn follows_its_subagents(runner: &RunnerSpec) -> bool {
     matches!(runner, RunnerSpec::Claude { .. })
+}
+
+/// True if the agent calls [`CONFIRMING_TOOL`] as it takes its prompt.
+pub fn confirms_our_tools(runner: &RunnerSpec) -> bool {
+    matches!(runner, RunnerSpec::Claude { .. })
+}
+
+/// The entry under `UserPromptSubmit` in Claude Code's settings that makes it do so.
+pub fn confirming_hook() -> Value {
+    json!({ "hooks": [{ "type": "mcp_tool", "server": TOOL_SERVER, "tool": CONFIRMING_TOOL }] })
+}
+
+/// The file of settings that Claude Code is given for one launch.
+pub fn claude_settings_path(dir: &AttemptDir) -> PathBuf {
+    dir.path().join("claude-settings.json")
 }
 
 /// How to make an idle agent start a turn with [`WAKE_TEXT`].

@@ -98,6 +98,9 @@ pub fn invocation(
         own_program,
     })?;
     make_interactive(&mut invocation, &agent.runner);
+    if hooks::confirms_our_tools(&agent.runner) {
+        remove_confirming_hook(folder)?;
+    }
     invocation
         .env
         .push((FOLDER_VARIABLE.into(), folder.path().into()));
@@ -138,6 +141,17 @@ fn make_interactive(invocation: &mut Invocation, runner: &RunnerSpec) {
         }
         RunnerSpec::Custom { .. } => {}
     }
+}
+
+/// That hook would fail at every prompt, now that there is no server of our tools.
+fn remove_confirming_hook(folder: &AttemptDir) -> Result<()> {
+    let path = hooks::claude_settings_path(folder);
+    let mut settings: serde_json::Value = files::read_json(&path)?.unwrap_or_default();
+    let on_prompt = settings.pointer_mut("/hooks/UserPromptSubmit");
+    if let Some(serde_json::Value::Array(entries)) = on_prompt {
+        entries.retain(|entry| *entry != hooks::confirming_hook());
+    }
+    files::write_json(&path, &settings, Durability::Cached)
 }
 
 /// Removes each `name VALUE` whose value `is_unwanted`.

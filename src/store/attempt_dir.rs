@@ -91,6 +91,10 @@ impl AttemptDir {
         self.path_for_child("tools-ready")
     }
 
+    pub fn tools_confirmed_path(&self) -> PathBuf {
+        self.path_for_child("tools-confirmed")
+    }
+
     pub fn prompt_sent_path(&self) -> PathBuf {
         self.path_for_child("prompt-sent")
     }

@@ -19,9 +19,10 @@ use crate::store::files;
 /// How long to wait for our tool server to start, or for the wrapper to decide on a reminder. It is
 /// well within a hook's own timeout.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
-/// Claude Code takes a list of tools in some moments after it was sent, and gives no sign when it has.
+/// How long a Claude Code that never confirms our tools is given to take in their list.
 const TOOL_LIST_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
+const START_UP_POLL: Duration = Duration::from_millis(3);
 const NOT_YOURS_TO_REPORT: &str = "Only the agent that started you can report on its task. Give what you found as \
     your final answer, and it will reach that agent.";
 
@@ -58,7 +59,8 @@ impl Child {
                 if self.gets_prompt_by_hook() {
                     context = Some(self.opening_context(after_compaction)?);
                 } else {
-                    self.wait_for_our_tools();
+                    // The agent's first request would not wait for our tools.
+                    wait_for_file(&self.dir.tools_ready_path(), LONGEST_WAIT);
                     return Ok(Some(self.watch_for_wake_up(event)));
                 }
             }
@@ -115,6 +117,7 @@ impl Child {
         if is_the_task {
             self.post(AgentEvent::Working)?;
             if !self.gets_prompt_by_hook() {
+                self.wait_for_tools_to_be_confirmed();
                 return Ok(None);
             }
             let task = read_or_empty(&self.dir.prompt_path())?;
@@ -202,10 +205,13 @@ impl Child {
         Ok(format!("{system_prompt}\nYour task:\n\n{task}"))
     }
 
-    /// Holds the agent back, because its first request would not wait for our tools.
-    fn wait_for_our_tools(&self) {
-        self.wait_until(|| self.dir.tools_ready_path().exists());
-        std::thread::sleep(TOOL_LIST_LAG);
+    /// Claude Code takes in a list of tools some moments after it was sent. A hook that runs beside this
+    /// one calls [`hooks::CONFIRMING_TOOL`] once it has, but an older version may not wait to do so.
+    fn wait_for_tools_to_be_confirmed(&self) {
+        let runner = self.spec.task.agent().map(|agent| &agent.runner);
+        if runner.is_some_and(hooks::confirms_our_tools) {
+            wait_for_file(&self.dir.tools_confirmed_path(), TOOL_LIST_LAG);
+        }
     }
 
     fn has_reported(&self) -> bool {
@@ -262,6 +268,14 @@ impl Child {
         while started.elapsed() < LONGEST_WAIT && !is_done() {
             changes.wait(POLL);
         }
+    }
+}
+
+/// Gives up after `longest`. Such a wait is usually over sooner than a file watcher could be shut down.
+fn wait_for_file(path: &Path, longest: Duration) {
+    let started = Instant::now();
+    while !path.exists() && started.elapsed() < longest {
+        std::thread::sleep(START_UP_POLL);
     }
 }
 

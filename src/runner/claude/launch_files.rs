@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, IoContext, Result};
-use crate::runner::hooks::{WAKE_FILE, WAKE_TEXT};
+use crate::runner::hooks::{WAKE_FILE, WAKE_TEXT, claude_settings_path, confirming_hook};
 use crate::runner::user_args::UserArgs;
 use crate::runner::{InvocationContext, TOOL_TIMEOUT_SECONDS};
 use crate::store::AttemptDir;
@@ -62,7 +62,7 @@ pub fn write_settings(attempt: &InvocationContext<'_>, parts: [Value; 2]) -> Res
     for part in parts {
         merge(&mut settings, part);
     }
-    let path = attempt.dir.path().join("claude-settings.json");
+    let path = claude_settings_path(attempt.dir);
     files::write_json(&path, &settings, Durability::Cached)?;
     Ok(path)
 }
@@ -114,7 +114,12 @@ fn hook_settings(own_program: &Path, spec: &AttemptSpec) -> Value {
     });
     let on_change = json!([{ "matcher": WAKE_FILE, "hooks": [wake] }]);
     hooks.insert("FileChanged".into(), on_change);
-    json!({ "hooks": hooks })
+    let mut settings = json!({ "hooks": hooks });
+    merge(
+        &mut settings,
+        json!({ "hooks": { "UserPromptSubmit": [confirming_hook()] } }),
+    );
+    settings
 }
 
 /// Objects are merged and lists are joined. Any other value of `addition` replaces the one in `base`.
