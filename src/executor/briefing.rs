@@ -14,7 +14,7 @@ use crate::model::spec::{Access, AgentSpec, TaskSpec, Worktree};
 use crate::model::task::{Handover, TaskRecord};
 use crate::model::template::{self, AnyPlaceholder, Placeholder, ResultField};
 use crate::model::text::quoted;
-use crate::runner::{self, Style};
+use crate::runner::{self, Runner, Style};
 use crate::store::{AttemptDir, TaskDir, files};
 
 const PROTOCOL: &str = "\
@@ -203,15 +203,15 @@ pub fn was_briefed(attempt: &AttemptDir) -> bool {
 pub fn system_prompt(task: &TaskSpec, agent: &AgentSpec) -> String {
     paragraphs([
         agent.persona_prompt.clone(),
-        runtime_instructions(task, runner::of(&agent.runner).style()),
+        runtime_instructions(task, &*runner::of(&agent.runner)),
     ]) + "\n"
 }
 
-fn runtime_instructions(task: &TaskSpec, style: Style) -> String {
-    let protocol = match style {
-        Style::Standby | Style::Hooked { .. } => PROTOCOL.into(),
-        Style::Plain => format!("{PROTOCOL}\n\n{AS_COMMANDS}"),
+fn runtime_instructions(task: &TaskSpec, runner: &dyn Runner) -> String {
+    let protocol = match runner.style() {
+        _ if runner.has_our_tools() => PROTOCOL.into(),
         Style::OneShot => ONE_SHOT.to_owned(),
+        _ => format!("{PROTOCOL}\n\n{AS_COMMANDS}"),
     };
     let worktree = task.worktree.as_ref().map(worktree_instructions);
     let schema = task.output_schema.as_ref().map(|schema| {
