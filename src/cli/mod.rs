@@ -8,6 +8,7 @@ mod output;
 mod pager;
 mod progress;
 mod render;
+mod terminal_status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -8,11 +8,13 @@ use console::Style;
 use super::live_area::LiveArea;
 use super::output::Output;
 use super::render;
+use super::terminal_status::TerminalStatus;
 use crate::model::event::{Event, EventKind};
 use crate::model::task::TaskStatus;
 use crate::model::text::{count, one_line, printable};
 use crate::model::time::{Millis, now};
 use crate::model::view::{RunView, TaskView, address};
+use crate::process::program_status::CLEAR;
 
 const FRAME: Duration = Duration::from_millis(250);
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
@@ -22,6 +24,8 @@ pub struct ProgressDisplay {
     out: Output,
     /// `None` where lines cannot be redrawn, or are not wanted.
     live: Option<LiveArea>,
+    /// `None` unless the terminal reads status reports.
+    status: Option<TerminalStatus>,
 }
 
 impl ProgressDisplay {
@@ -32,12 +36,19 @@ impl ProgressDisplay {
             && !tracing::enabled!(tracing::Level::DEBUG);
         // A `LiveArea` writes to the terminal when it is dropped, so none is made unless it is needed.
         let live = if is_live { Some(LiveArea) } else { None };
-        Self { out, live }
+        Self {
+            live,
+            ..Self::line_by_line(out)
+        }
     }
 
     /// A display that redraws nothing.
     pub fn line_by_line(out: Output) -> Self {
-        Self { out, live: None }
+        Self {
+            out,
+            live: None,
+            status: TerminalStatus::if_supported(),
+        }
     }
 
     /// For a process that only waits for the run, so that Ctrl-C ends the waiting and not the run.
@@ -45,8 +56,9 @@ impl ProgressDisplay {
         let display = Self::new(out);
         if let Some(live) = &display.live {
             let id = run.summary.id.short();
+            let clear = if display.status.is_some() { CLEAR } else { "" };
             live.erase_on_interrupt(format!(
-                "stopped waiting; `herdr-subagents cancel {id}` stops the run"
+                "{clear}stopped waiting; `herdr-subagents cancel {id}` stops the run"
             ));
         }
         display
@@ -59,6 +71,9 @@ impl ProgressDisplay {
 
     /// Prints these new events, and redraws the live lines.
     pub fn show(&self, run: &RunView, events: &[Event]) {
+        if let Some(status) = &self.status {
+            status.show(run);
+        }
         if let Some(live) = &self.live {
             let lasting: Vec<_> = events
                 .iter()

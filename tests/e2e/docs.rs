@@ -84,6 +84,8 @@ pages_with_examples! {
     the_examples_of_scripts_run: "scripts.md",
     the_examples_of_settings_run: "settings.md",
     the_examples_of_runners_run: "runners.md",
+    the_examples_of_custom_runners_run: "custom-runners.md",
+    the_examples_of_program_status_run: "program-status.md",
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod files;
 mod held;
 pub mod home;
 pub mod lived_in;
+mod qwen_code;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
