@@ -64,6 +64,7 @@ pub(super) fn create(
             Durability::Synced,
         )?;
     }
+    draft.keep_parent_session(&mut run)?;
     let (dir, lock) = draft.publish()?;
     KnownProjects::remember(&context.project);
     if let Some(parent) = Child::enclosing()? {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Context;
 use crate::config::document::{self, Node};
-use crate::model::error::Result;
+use crate::model::error::{IoContext, Result};
 use crate::model::limits;
 use crate::script::library::{self, Workflow};
 
@@ -46,8 +46,10 @@ impl Source {
         let label = path
             .file_stem()
             .map(|stem| stem.to_string_lossy().into_owned());
+        // The tasks may be for a run of another project, whose context has a folder of its own.
+        let absolute = std::path::absolute(path).at("find", path)?;
         Ok(Self {
-            folder: path.parent().map(Path::to_owned),
+            folder: absolute.parent().map(Path::to_owned),
             label,
             ..source
         })

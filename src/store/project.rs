@@ -132,6 +132,19 @@ pub struct RunDraft {
 }
 
 impl RunDraft {
+    /// A script's tasks fork the parent's conversation as they are made, which may be long after the file that `record`
+    /// names is gone. So the run gets a copy, and its record names that.
+    pub fn keep_parent_session(&self, record: &mut RunRecord) -> Result<()> {
+        const FILE_NAME: &str = "parent-session.jsonl";
+        let script = record.script.as_mut();
+        let Some(session) = script.and_then(|script| script.parent.session.as_mut()) else {
+            return Ok(());
+        };
+        files::copy_if_present(session, &self.dir.path().join(FILE_NAME))?;
+        *session = self.destination.join(FILE_NAME);
+        self.dir.save(record)
+    }
+
     /// The run appears with its lock already held, so it never looks interrupted.
     pub fn publish(self) -> Result<(RunDir, Lock)> {
         self.dir.project().protect_records();

@@ -23,7 +23,6 @@ pub const ORIGIN: &str = "arguments";
 
 fields! {
     StartArguments {
-        /// One task.
         prompt: String = "prompt",
         /// They start in this order, as slots free up. Each has `prompt` or `command`.
         tasks: DescribedTasks = "tasks",
@@ -74,7 +73,6 @@ fields! {
     /// For the tools that read a long text.
     PageArguments {
         run: String = "run" | "runId",
-        /// Its name or number.
         task: String = "task",
         /// The `nextOffset` of the page before.
         offset: u64 = "offset",
@@ -123,7 +121,6 @@ fields! {
     AddArguments {
         run: String = "run" | "runId",
         prompt: String = "prompt",
-        /// The persona.
         agent: String = "agent",
         /// As when a run is started.
         tasks: UndescribedTasks = "tasks",

@@ -206,11 +206,14 @@ fn table_arguments(tool: ParentTool, mut given: Map<String, Value>) -> Result<Va
         return Err(refusal(format!("the action {action} needs `{name}`")));
     }
     let known = arguments_of(tool);
-    let starts_run = tool.definition().effect == ToolEffect::StartsRun;
+    let effect = tool.definition().effect;
     given.retain(|name, _| match name.as_str() {
         // The extension acts on these itself, as it follows the new run.
-        "background" | "onStall" if starts_run => false,
-        name => known.contains_key(name) || !HARMLESS_EXTRAS.contains(&name),
+        "background" | "onStall" if effect == ToolEffect::StartsRun => false,
+        name if known.contains_key(name) => true,
+        // Elsewhere a `task` that went unheeded would widen what is changed.
+        "task" | "message" if effect == ToolEffect::Reads => false,
+        name => !HARMLESS_EXTRAS.contains(&name),
     });
     Ok(given.into())
 }
@@ -286,5 +289,10 @@ mod tests {
         };
         let passed_on = table_arguments(ParentTool::Land, given).unwrap();
         assert_eq!(passed_on, json!({ "runId": "last", "pr": true }));
+
+        let given = Map::from_iter([("runId".into(), json!("last")), ("task".into(), json!("a"))]);
+        let task_for = |tool| table_arguments(tool, given.clone()).unwrap()["task"].take();
+        assert_eq!(task_for(ParentTool::Status), Value::Null);
+        assert_eq!(task_for(ParentTool::Cleanup), "a");
     }
 }

@@ -37,6 +37,9 @@ const DESCRIBED_TASK_FIELDS: &[&str] = &[
     "variants",
 ];
 
+/// Of the fields above, these need no description.
+const PLAIN_TASK_FIELDS: &[&str] = &["prompt", "promptFile", "thinking", "label", "phase", "cwd"];
+
 /// The schema of the fields `T` under their `keys`, without aliases. Those in `required` must be given.
 pub fn of<T: FromNode>(keys: &[&str], required: &[&str]) -> Value {
     let mut schema = T::schema();
@@ -57,9 +60,14 @@ pub fn of_no_arguments() -> Value {
 /// The schema of one task.
 pub fn of_task() -> Value {
     let whole = of::<TaskFields>(&TaskFields::keys(), &[]);
-    let (described, named): (Map<_, _>, Map<_, _>) = properties_of(&whole)
+    let (mut described, named): (Map<_, _>, Map<_, _>) = properties_of(&whole)
         .map(|(name, property)| (name.clone(), property.clone()))
         .partition(|(name, _)| DESCRIBED_TASK_FIELDS.contains(&name.as_str()));
+    for name in PLAIN_TASK_FIELDS {
+        if let Some(Value::Object(keywords)) = described.get_mut(*name) {
+            keywords.shift_remove("description");
+        }
+    }
     let others = named.keys().join(", ");
     json!({
         "type": "object",
@@ -81,13 +89,10 @@ fn trim(schema: &mut Value) {
     keywords.retain(|keyword, value| match keyword.as_str() {
         "description" => value != "",
         "additionalProperties" => *value != json!(false) && *value != json!({}),
-        "minimum" => false,
+        "minimum" | "maximum" | "minItems" => false,
         _ => true,
     });
-    if keywords.contains_key("enum") {
-        // Some providers refuse a list of choices that has no type.
-        keywords.entry("type").or_insert("string".into());
-    }
+    make_acceptable(keywords);
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(properties)) => {
@@ -102,6 +107,47 @@ fn trim(schema: &mut Value) {
                 }
             }
             (_, inner) => trim(inner),
+        }
+    }
+}
+
+/// Mends what is valid in a task file's schema, and would make some provider refuse every request of the parent.
+fn make_acceptable(keywords: &mut Map<String, Value>) {
+    // The only references are to the fields of a task, whose definition is not part of a tool's schema.
+    if keywords.shift_remove("$ref").is_some() {
+        keywords.insert("type".into(), "object".into());
+    }
+    if keywords.contains_key("enum") {
+        keywords.entry("type").or_insert("string".into());
+    }
+    let may_be_list = match keywords.get("type") {
+        Some(Value::Array(types)) => types.contains(&json!("array")),
+        Some(only) => only == "array",
+        None => false,
+    };
+    if may_be_list {
+        keywords.entry("items").or_insert(json!({}));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tasks_schema_stands_alone_and_names_every_field() {
+        let schema = of_task();
+        let validator = jsonschema::validator_for(&schema).unwrap();
+        let task =
+            json!({ "forEach": [{ "a": 1 }], "variants": [{ "model": "x" }], "sandbox": true });
+        assert!(validator.is_valid(&task));
+        assert!(schema["properties"]["forEach"]["items"].is_object());
+        let named = schema["description"].as_str().unwrap();
+        for key in TaskFields::keys() {
+            assert!(
+                schema["properties"][key].is_object() || named.contains(key),
+                "{key}"
+            );
         }
     }
 }

@@ -29,7 +29,6 @@ use crate::ops::projects::ProjectScope;
 use crate::ops::start::{self, Overrides, StartRequest};
 use crate::ops::wait::{self, WaitOptions};
 use crate::ops::{Context, FoundTask, cancel, cleanup, diff, linked, message, setup};
-use crate::store::files;
 use crate::store::{RunDir, Tracker};
 
 /// A wait looks this often at whether its caller still wants the reply.
@@ -159,8 +158,7 @@ impl Toolset<'_> {
             parent: self.parent.clone(),
         };
         let plan = start::plan(self.context, request)?;
-        let mut handle = start::start(self.context, plan)?;
-        keep_conversation_for_script(&mut handle)?;
+        let handle = start::start(self.context, plan)?;
         self.hand_over(handle, value(&given.wait), returns_on_stall)
     }
 
@@ -361,17 +359,4 @@ fn with_model(model: &Option<At<String>>) -> Overrides {
         model: value(model),
         ..Overrides::default()
     }
-}
-
-/// A script's tasks fork the parent's conversation as they are made, long after the parent has removed its copy of it.
-/// So the run gets a copy of its own.
-fn keep_conversation_for_script(handle: &mut RunHandle) -> Result<()> {
-    let script = handle.run.script.as_mut();
-    let Some(session) = script.and_then(|script| script.parent.session.as_mut()) else {
-        return Ok(());
-    };
-    let copy = handle.dir.path().join("parent-session.jsonl");
-    files::copy_if_present(session, &copy)?;
-    *session = copy;
-    handle.dir.save(&handle.run)
 }

@@ -142,6 +142,13 @@ fn an_id_acts_on_its_own_project_from_anywhere() {
     sandbox.wait_for_status(0, "blocked");
     let home = move_to_new_project(&mut sandbox, "shop");
 
+    sandbox.model.script("EXTRA", [Step::report("ok", "ok")]);
+    sandbox.write("more/prompt.md", "EXTRA");
+    sandbox.write(
+        "more/tasks.json",
+        r#"{ "promptFile": "prompt.md", "agent": "explorer" }"#,
+    );
+    sandbox.json(&["add", id, "more/tasks.json"], 0);
     sandbox.json(&["respond", &id[..8], "ask", "yes"], 0);
     assert_eq!(sandbox.json(&["wait", id], 1)["status"], "partial");
     assert_contains(sandbox.cli(&["diff", id]).exits(0).stdout, "+hi");
