@@ -79,6 +79,7 @@ pages_with_examples! {
     the_examples_of_recovery_run: "recovery.md",
     the_examples_of_pipelines_run: "pipelines.md",
     the_examples_of_worktrees_run: "worktrees.md",
+    the_examples_of_fan_out_run: "fan-out.md",
     the_examples_of_landing_run: "landing.md",
     the_examples_of_reviewing_run: "reviewing.md",
     the_examples_of_scripts_run: "scripts.md",
@@ -86,6 +87,8 @@ pages_with_examples! {
     the_examples_of_runners_run: "runners.md",
     the_examples_of_custom_runners_run: "custom-runners.md",
     the_examples_of_program_status_run: "program-status.md",
+    the_examples_of_sandbox_run: "sandbox.md",
+    the_examples_of_authority_run: "authority.md",
 }
 
 #[test]
