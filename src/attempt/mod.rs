@@ -6,6 +6,8 @@ pub mod handshake;
 mod hook;
 pub mod report;
 mod requests;
+mod review;
 pub mod session;
+pub mod system_prompt;
 pub mod teardown;
 pub mod wrapper;

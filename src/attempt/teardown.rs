@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use super::report;
 use super::session::SessionFollower;
+use super::{report, review};
 use crate::model::attempt::{AttemptSpec, AttemptState, Delivery};
 use crate::model::error::Result;
 use crate::model::text::strip_escapes;
@@ -88,6 +88,7 @@ pub fn save_partial_result(
 ) -> Result<()> {
     // Pi creates its session with the usual permissions, and our records are private.
     let _ = std::fs::set_permissions(dir.session_path(), std::fs::Permissions::from_mode(0o600));
+    review::take_account(dir, session.is_some(), state);
     let mut last_answer = None;
     if let Some(session) = session {
         session.catch_up(state);

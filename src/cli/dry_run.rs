@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::render;
 use crate::model::fan_out::{GroupKind, Member};
+use crate::model::guards::acceptance::Criterion;
 use crate::model::spec::{Access, CommandLine, TaskSpec, Thinking, Work};
 use crate::model::template;
 use crate::model::text::{count, one_line};
@@ -47,6 +48,17 @@ struct PlannedTask<'a> {
     prompt: Option<String>,
     command: Option<CommandLine>,
     gate: Option<&'a CommandLine>,
+    /// Those of `gates` and of `verify`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gates: Vec<&'a CommandLine>,
+    /// Only ever `true`.
+    expect_changes: Option<bool>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    criteria: &'a [Criterion],
+    /// The persona that would review it.
+    review: Option<&'a str>,
+    /// The persona that would watch it.
+    watchdog: Option<&'a str>,
     /// The task whose worktree it would use.
     worktree: Option<&'a str>,
 }
@@ -80,6 +92,19 @@ impl<'a> DryRun<'a> {
                 Work::Agent(_) => None,
             },
             gate: spec.gate.as_ref().map(|gate| &gate.command),
+            gates: spec
+                .gates()
+                .skip(spec.gate.iter().count())
+                .map(|gate| &gate.command)
+                .collect(),
+            expect_changes: spec.guards.expect_changes.then_some(true),
+            criteria: spec.criteria(),
+            review: spec.reviewer().map(|it| it.agent.persona.as_str()),
+            watchdog: spec
+                .guards
+                .watchdog
+                .as_ref()
+                .map(|it| it.reviewer.agent.persona.as_str()),
             worktree: spec
                 .worktree
                 .as_ref()

@@ -8,7 +8,7 @@ use super::progress::ProgressDisplay;
 use super::{Exit, render};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::{Layout, MuxChoice};
-use crate::model::run::RunStatus;
+use crate::model::run::{FailOn, RunStatus};
 use crate::model::time::Millis;
 use crate::model::usage::Budget;
 use crate::model::view::RunView;
@@ -17,6 +17,7 @@ use crate::ops::land::{self, FollowUp};
 use crate::ops::launch::RunHandle;
 use crate::ops::resume::take_up;
 use crate::ops::start::Overrides;
+use crate::ops::verdicts;
 use crate::ops::wait::{self, WaitOptions};
 use crate::store::{RunDir, Tracker};
 
@@ -32,6 +33,9 @@ pub struct RunFlags {
     /// Cancel the rest when a task fails
     #[arg(long)]
     fail_fast: bool,
+    /// Exit with 1 if the run ends with a verdict of `blocked`
+    #[arg(long, value_name = "VERDICT")]
+    fail_on: Option<FailOn>,
     /// Group the run with others towards one goal; a script gets their shared state
     #[arg(long, value_name = "NAME")]
     mission: Option<String>,
@@ -93,13 +97,16 @@ impl RunFlags {
             concurrency: self.concurrency,
             model: self.model.clone(),
             fail_fast: self.fail_fast,
+            fail_on: self.fail_on,
             mission: self.mission.clone(),
             ..self.shown.overrides()
         }
     }
 
     pub fn run_to_completion(&self, handle: RunHandle, out: Output) -> Result<Exit> {
-        self.shown.run_to_completion(handle, out)
+        let dir = handle.dir.clone();
+        let exit = self.shown.run_to_completion(handle, out)?;
+        apply_fail_on(exit, &dir, self.fail_on, out)
     }
 }
 
@@ -281,6 +288,20 @@ fn conclude_with_landing(
         Exit::Success => own_exit,
         other => other,
     })
+}
+
+/// Turns a success into a failure if the run has ended with a verdict that `flag`, or the run itself, is to fail on.
+pub fn apply_fail_on(exit: Exit, dir: &RunDir, flag: Option<FailOn>, out: Output) -> Result<Exit> {
+    if exit != Exit::Success {
+        return Ok(exit);
+    }
+    let Some(judge) = verdicts::blocked_by(dir, flag)? else {
+        return Ok(exit);
+    };
+    out.warning(&format!(
+        "the verdict of {judge} is blocked, which --fail-on makes a failure"
+    ));
+    Ok(Exit::Failure)
 }
 
 /// Prints the run, and gives the exit code that goes with it.

@@ -1,4 +1,4 @@
-//! Everything that the runtime tells a child, beyond its author's words.
+//! What a child is told of other tasks and of its earlier attempts: its placeholders' values, and its note.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,42 +6,16 @@ use std::path::PathBuf;
 use serde::de::IgnoredAny;
 
 use crate::attempt::session::SessionFollower;
+use crate::attempt::system_prompt::paragraphs;
 use crate::model::attempt::AttemptSpec;
 use crate::model::fan_out::{GroupKind, Member};
 use crate::model::limits;
 use crate::model::report::Report;
-use crate::model::spec::{Access, AgentSpec, TaskSpec, Worktree};
+use crate::model::spec::TaskSpec;
 use crate::model::task::{Handover, TaskRecord};
 use crate::model::template::{self, AnyPlaceholder, Placeholder, ResultField};
 use crate::model::text::quoted;
-use crate::runner::{self, Runner, Style};
 use crate::store::{AttemptDir, TaskDir, files};
-
-const PROTOCOL: &str = "\
-# Working as a subagent
-
-You have been handed one task. Whoever handed it to you is not reading along, and receives nothing but your report.
-
-- End by calling `subagent_report`, once, as your last action. An answer in prose reaches nobody.
-- `summary` is the outcome in a few sentences. `result` is the whole deliverable, and must make sense on its own.
-- Report `completed` only if the task is really done. Otherwise report `failed`, with the cause in `error` and what you \
-learned in `result`. Never claim a check that you did not run.
-- Settle small uncertainties yourself, and state your assumptions. Use `subagent_ask` only for a decision that is not \
-yours to make and that the work depends on.
-- On a long task, post milestones with `subagent_progress`.
-- Processes that you leave running are ended when you report.";
-
-const AS_COMMANDS: &str = r#"For you, those three tools are shell commands:
-
-    "$HERDR_SUBAGENTS_BIN" report --status completed --summary 'TEXT' --result-file FILE [--error 'TEXT'] [--data 'JSON']
-    "$HERDR_SUBAGENTS_BIN" ask 'QUESTION'
-    "$HERDR_SUBAGENTS_BIN" progress 'TEXT'"#;
-
-const ONE_SHOT: &str = "You have been handed one task, and nobody can answer questions. What you print is your report, so \
-it must make sense on its own. If `data` is asked for below, print that JSON and nothing else.";
-
-const READ_ONLY: &str = "This task is read-only, and other agents may be working in this checkout. Do not create, change or \
-delete files in it, through the shell either, and leave Git's state as it is.";
 
 /// A completed task that another one needs.
 pub struct Upstream {
@@ -199,78 +173,6 @@ pub fn was_briefed(attempt: &AttemptDir) -> bool {
     attempt.session_path().exists() && attempt.spec().is_ok_and(is_briefed)
 }
 
-/// The persona's own prompt, followed by how to work and report as a subagent.
-pub fn system_prompt(task: &TaskSpec, agent: &AgentSpec) -> String {
-    paragraphs([
-        agent.persona_prompt.clone(),
-        runtime_instructions(task, &*runner::of(&agent.runner)),
-    ]) + "\n"
-}
-
-fn runtime_instructions(task: &TaskSpec, runner: &dyn Runner) -> String {
-    let protocol = match runner.style() {
-        _ if runner.has_our_tools() => PROTOCOL.into(),
-        Style::OneShot => ONE_SHOT.to_owned(),
-        _ => format!("{PROTOCOL}\n\n{AS_COMMANDS}"),
-    };
-    let worktree = task.worktree.as_ref().map(worktree_instructions);
-    let schema = task.output_schema.as_ref().map(|schema| {
-        format!("A `completed` report must carry `data` that matches this JSON Schema:\n\n```json\n{schema:#}\n```")
-    });
-    let gate = task.gate.as_ref().map(|gate| {
-        format!(
-            "After a `completed` report this check is run in your folder, and must pass:\n\n```sh\n{}\n```",
-            gate.command
-        )
-    });
-    paragraphs(
-        [
-            Some(protocol),
-            (task.access == Access::Read).then(|| READ_ONLY.into()),
-            sandbox_instructions(task),
-            worktree,
-            schema,
-            gate,
-        ]
-        .into_iter()
-        .flatten(),
-    )
-}
-
-fn sandbox_instructions(task: &TaskSpec) -> Option<String> {
-    task.guards.sandbox.as_ref()?;
-    let mut places = vec!["$TMPDIR, which is removed when you finish".to_owned()];
-    if task.may_write_in_sandbox() {
-        places.insert(0, "your checkout".into());
-    }
-    let added = task.sandbox_write_paths();
-    places.extend(added.iter().map(|path| path.display().to_string()));
-    Some(format!(
-        "You run in a sandbox, and can write only in: {}. Git's own folder, hooks and agents' settings are read-only, \
-         so do not stage, commit or stash. If the task needs more, say so in your report.",
-        places.join("; ")
-    ))
-}
-
-fn worktree_instructions(worktree: &Worktree) -> String {
-    let mut text = format!(
-        "You work in a Git worktree on the branch `{}`; `git diff {}` shows all that was changed in it. Stay in this \
-     folder and on this branch. Changes are committed for you when you finish. Other tasks may run at the same time, \
-     so listen only on the ten ports from $HERDR_SUBAGENTS_PORT up.",
-        worktree.branch, worktree.base
-    );
-    if worktree.borrows_folder {
-        text += &format!(
-            " Your folder is {}. A folder that you worked in earlier may be another task's by now.",
-            worktree.path.display()
-        );
-    }
-    if worktree.automatic {
-        text += " Uncommitted changes that were here when you began are the user's. Leave them uncommitted; only your own are saved.";
-    }
-    text
-}
-
 /// What follows the prompt, or stands in for it when the conversation has it already.
 pub fn note(
     task: &TaskRecord,
@@ -341,12 +243,4 @@ fn unused_item(spec: &TaskSpec) -> Option<String> {
     }
     let item = template::as_text(&member.item);
     Some(format!("Do this for the following item only: {item}"))
-}
-
-fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
-    parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n\n")
 }

@@ -22,7 +22,7 @@ pub fn describe_launch(plan: &AttemptPlan) -> Result<Result<String, Failure>> {
             lines.push(format!("with {name}={}", shell_word(value)));
         }
     }
-    for gate in task.gate.iter().chain(&task.guards.gates) {
+    for gate in task.gates() {
         lines.push(format!("checked by: {}", gate.command));
     }
     lines.push(String::new());

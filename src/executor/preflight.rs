@@ -3,13 +3,26 @@
 use crate::model::error::{Code, Error, Result};
 use crate::model::run::RunRecord;
 use crate::model::runners::Feature;
-use crate::model::spec::TaskSpec;
+use crate::model::spec::{AgentSpec, TaskSpec};
 use crate::model::text::quoted;
 use crate::policy::models;
 use crate::{runner, sandbox};
 
-/// Fails unless each of `tasks` can run here and within the ceilings of `run`, so that this is said before any starts.
+/// Fails unless each of `tasks`, and each of their reviewers, can run here and within the ceilings of `run`, so that
+/// this is said before any starts.
 pub fn check_runnable<'a>(
+    run: &RunRecord,
+    tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
+) -> Result<()> {
+    let mut reviews = Vec::new();
+    for task in tasks.clone() {
+        reviews.extend(task.reviewers().map(|reviewer| task.for_reviewer(reviewer)));
+    }
+    check_each(run, tasks)?;
+    check_each(run, reviews.iter())
+}
+
+fn check_each<'a>(
     run: &RunRecord,
     tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
 ) -> Result<()> {
@@ -31,12 +44,11 @@ pub fn check_runnable<'a>(
 
 /// Fails if `run` has a `--max-cost` that `task` could pass unseen.
 pub fn check_cost_can_be_limited(run: &RunRecord, task: &TaskSpec) -> Result<()> {
-    let Some(agent) = task.agent() else {
+    let gives_cost = |agent: &&AgentSpec| runner::of(&agent.runner).supports(Feature::LiveCost);
+    let unpriced = task.all_agents().find(|agent| !gives_cost(agent));
+    let Some(agent) = unpriced.filter(|_| run.options.max_cost.is_some()) else {
         return Ok(());
     };
-    if run.options.max_cost.is_none() || runner::of(&agent.runner).supports(Feature::LiveCost) {
-        return Ok(());
-    }
     let message = format!(
         "--max-cost cannot be enforced for task {}, since the runner {} gives no cost while it works",
         quoted(&task.name),

@@ -2,6 +2,7 @@
 
 use super::AttemptPlan;
 use super::briefing::{self, Upstream};
+use crate::attempt::system_prompt::system_prompt;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
 use crate::model::id::Id;
@@ -157,7 +158,7 @@ fn write_folder(
     if let Some(agent) = attempt.task.agent() {
         files::write(
             &dir.system_prompt_path(),
-            briefing::system_prompt(&attempt.task, agent).as_bytes(),
+            system_prompt(&attempt.task, agent).as_bytes(),
             Durability::Synced,
         )?;
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::guards::acceptance::CriterionAnswer;
 use super::id::Id;
 use super::time::Time;
 use super::words::words;
@@ -30,6 +31,9 @@ pub struct Report<Data = serde_json::Value> {
     /// A commit subject and body for the child's changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit_message: Option<String>,
+    /// Its answers to the task's acceptance criteria.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<CriterionAnswer>,
     pub reported_at: Time,
 }
 
@@ -52,6 +56,7 @@ impl<Data> Report<Data> {
             error: self.error.clone(),
             data,
             commit_message: self.commit_message.clone(),
+            criteria: self.criteria.clone(),
             reported_at: self.reported_at,
         }
     }

@@ -138,6 +138,11 @@ pub struct ScriptRecord {
     pub fresh: bool,
 }
 
+words! {
+    /// What makes a command fail although its run has completed.
+    FailOn { Blocked = "blocked" }
+}
+
 /// How a run is carried out, fixed from its flags, its file and the settings.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -149,6 +154,8 @@ pub struct RunOptions {
     pub launch: LaunchMode,
     pub keep_panes: bool,
     pub fail_fast: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fail_on: Option<FailOn>,
     pub prestart: bool,
     /// The branch on which the run is landed once it has settled.
     #[serde(default, skip_serializing_if = "Option::is_none")]

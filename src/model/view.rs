@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 use super::attempt::{MessageReceipt, Question};
 use super::error::{Code, Error, Result};
 use super::fan_out::{GroupKind, Member};
+use super::guards::acceptance::{AcceptanceStatus, CriterionAnswer, Review};
 use super::id::Id;
 use super::landing::LandingView;
 use super::provider_limit::ProviderLimit;
@@ -103,7 +104,7 @@ impl RunView {
             .filter_map(|task| Some((task.completed_at, task.verdict()?)));
         verdicts
             .max()
-            .is_some_and(|(_, verdict)| verdict.trim().eq_ignore_ascii_case("blocked"))
+            .is_some_and(|(_, verdict)| is_blocking(verdict))
     }
 
     /// The items or variants of the task that was written under the name `group`.
@@ -132,6 +133,26 @@ impl RunView {
         let hint = format!("{guess}`herdr-subagents status {run}` lists its tasks");
         Err(Error::new(Code::UnknownTask, message).hint(hint))
     }
+}
+
+/// Whether a verdict, as a task or a script wrote it, is `blocked`.
+pub fn is_blocking(verdict: &str) -> bool {
+    verdict.trim().eq_ignore_ascii_case("blocked")
+}
+
+words! {
+    GateOutcome { Passed = "passed", Failed = "failed", NotRun = "not_run" }
+}
+
+/// One of a task's gates, and how it did in the latest attempt.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GateView {
+    /// Its command, unless it was given a name.
+    pub name: String,
+    pub outcome: GateOutcome,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
 }
 
 /// A record that could not be read.
@@ -164,6 +185,14 @@ pub struct TaskView {
     pub summary: Option<String>,
     pub documents: Vec<Document>,
     pub data: Option<ReportData>,
+    /// Present once a task with `acceptance` has completed or failed.
+    pub acceptance: Option<AcceptanceStatus>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<CriterionAnswer>,
+    /// Empty for a task that has no more than a plain `gate`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateView>,
+    pub review: Option<Review>,
     pub error: Option<String>,
     pub error_kind: Option<ErrorKind>,
     pub attention: Option<String>,
@@ -219,6 +248,10 @@ impl TaskView {
             summary: None,
             documents: Vec::new(),
             data: None,
+            acceptance: None,
+            criteria: Vec::new(),
+            gates: Vec::new(),
+            review: None,
             error: None,
             error_kind: None,
             attention: None,
@@ -254,13 +287,25 @@ impl TaskView {
     }
 
     pub fn is_blocked_by_verdict(&self) -> bool {
-        let verdict = self.verdict();
-        verdict.is_some_and(|verdict| verdict.trim().eq_ignore_ascii_case("blocked"))
+        self.verdict().is_some_and(is_blocking)
     }
 
-    /// How its work was judged, such as `verdict: blocked`.
+    /// Its verdict and its acceptance on one short line, if it has either.
     pub fn judgement(&self) -> Option<String> {
-        Some(format!("verdict: {}", text::one_line(self.verdict()?, 40)))
+        let verdict = self
+            .verdict()
+            .map(|verdict| format!("verdict: {}", text::one_line(verdict, 40)));
+        let acceptance = self.acceptance.map(|acceptance| acceptance.to_string());
+        let parts: Vec<String> = verdict.into_iter().chain(acceptance).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// The sign of its status, except that work which completed with a `blocked` verdict gets no tick.
+    pub fn symbol(&self) -> &'static str {
+        match self.status {
+            TaskStatus::Completed if self.is_blocked_by_verdict() => "⊘",
+            status => status.symbol(),
+        }
     }
 
     /// Its label, or else its name.

@@ -102,6 +102,7 @@ pub fn continue_task(
     spec.needs.clear();
     spec.output_schema = None;
     spec.output = None;
+    spec.drop_expectations();
     let record = TaskRecord {
         changes: task.record.pinned_base(),
         ..TaskRecord::new(&task.run.id, 1, spec)

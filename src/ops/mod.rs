@@ -32,6 +32,7 @@ mod source;
 pub mod start;
 pub mod summary;
 pub mod tools;
+pub mod verdicts;
 pub mod wait;
 
 use std::path::{Path, PathBuf};

@@ -20,7 +20,8 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::{
-    Ceilings, FORMAT_VERSION, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord, TaskFlags,
+    Ceilings, FORMAT_VERSION, FailOn, Parent, RunOptions, RunRecord, RunStatus, ScriptRecord,
+    TaskFlags,
 };
 use crate::model::spec::{DefaultFlags, TaskSpec};
 use crate::model::task::TaskRecord;
@@ -44,6 +45,7 @@ pub struct Overrides {
     pub layout: Option<Layout>,
     pub keep_panes: bool,
     pub fail_fast: bool,
+    pub fail_on: Option<FailOn>,
     pub deadline: Option<Millis>,
     pub max_cost: Option<f64>,
     /// Each bound that it has replaces the run's.
@@ -71,6 +73,7 @@ impl Overrides {
         options.layout = self.layout.unwrap_or(options.layout);
         options.keep_panes |= self.keep_panes;
         options.fail_fast |= self.fail_fast;
+        options.fail_on = self.fail_on.or(options.fail_on);
         options.unattended |= self.unattended;
         options.max_cost = self.max_cost.or(options.max_cost);
         options.budget.cost = self.budget.cost.or(options.budget.cost);
@@ -286,6 +289,7 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
             launch: settings.launch,
             keep_panes: false,
             fail_fast: false,
+            fail_on: None,
             prestart: settings.prestart,
             land_on: None,
             deadline: None,

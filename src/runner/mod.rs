@@ -160,6 +160,19 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
     }
 }
 
+/// Has an agent deny a tool call for which it would ask a person, so that it works on where nobody can answer.
+pub fn refuse_instead_of_asking(spec: &mut RunnerSpec) {
+    match spec {
+        RunnerSpec::Claude { args } => {
+            args.extend(["--permission-mode", "dontAsk"].map(String::from))
+        }
+        RunnerSpec::Codex { args } => {
+            args.extend(["-c", "approval_policy=\"never\""].map(String::from))
+        }
+        _ => {}
+    }
+}
+
 /// Fails if some task's agent is not installed or is too old, so that this is said once, before anything starts.
 pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<()> {
     let mut checked = HashSet::new();

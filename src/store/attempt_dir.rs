@@ -116,15 +116,18 @@ impl AttemptDir {
         self.0.join(format!("gate-{number}.txt"))
     }
 
-    /// The attempts of this attempt's reviewer and watchdog.
+    /// The attempts of this attempt's reviewer and watchdog, oldest first.
     pub fn reviews(&self) -> Vec<Self> {
-        let folders = files::list(&self.0.join(REVIEWS)).unwrap_or_default();
-        folders.into_iter().map(Self).collect()
+        let reviews = (1..).map(|number| self.review(number));
+        reviews.take_while(|review| review.0.exists()).collect()
     }
 
     /// The folder, not made yet, of a further review. Only the attempt's wrapper may ask.
     pub fn next_review(&self) -> Self {
-        let number = self.reviews().len() + 1;
+        self.review(self.reviews().len() + 1)
+    }
+
+    fn review(&self, number: usize) -> Self {
         Self(self.0.join(REVIEWS).join(number.to_string()))
     }
 

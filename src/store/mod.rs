@@ -1,5 +1,6 @@
 //! Run records on disk. `docs/records.md` describes the layout.
 
+mod acceptance_view;
 mod attempt_dir;
 mod cloned;
 mod events;

@@ -1,5 +1,6 @@
 //! Builds views from records. It needs no supervisor, and changes nothing.
 
+use super::acceptance_view::add_checks;
 use super::files::existing;
 use super::slot_folder::{SlotFolder, folder_of};
 use super::{AttemptDir, RunDir, Stored, TaskDir, Verdict};
@@ -114,6 +115,8 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
             }
         }
     }
+    let has_attempt = task.attempts > 0 && view.status != TaskStatus::Queued;
+    add_checks(&mut view, spec, has_attempt.then_some(&attempt));
     view
 }
 
@@ -149,6 +152,7 @@ fn add_work(view: &mut TaskView, attempt: &AttemptDir) {
         view.summary = Some(report.summary);
         view.documents = report.documents;
         view.data = report.data;
+        view.criteria = report.criteria;
     }
 }
 
@@ -157,7 +161,7 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
     let state = attempt.state();
     view.status = TaskStatus::Running;
     view.usage = Usage::total([task.usage, state.usage]);
-    match attempt.verdict(task.spec.gate.is_some()) {
+    match attempt.verdict(task.spec.has_checks()) {
         Verdict::Open if alive => {
             view.question = state.open_question().cloned();
             view.status = if view.question.is_some() {
@@ -170,7 +174,14 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
             view.stalled = state.stalled;
             view.tool = state.tool;
         }
-        Verdict::AwaitingGate => view.waiting_for = Some("its gate".into()),
+        Verdict::AwaitingGate => {
+            let usual = if task.spec.gates().next().is_some() {
+                "its gate"
+            } else {
+                "its checks"
+            };
+            view.waiting_for = state.waiting_for.or(Some(usual.into()));
+        }
         _ if supervised => {}
         // With no supervisor to record it, show the outcomes that nothing can change any more.
         Verdict::Ended(Ending::Completed) => add_outcome(view, &Outcome::Completed),

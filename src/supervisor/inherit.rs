@@ -55,7 +55,7 @@ impl NewTask {
     pub fn again(run: &RunDir, task: &TaskRecord, fresh: bool) -> Self {
         let earlier = Self::with_earlier_work(run, task);
         let handover = earlier.attempt.as_ref().map(|attempt| {
-            let ended = match attempt.verdict(task.spec.gate.is_some()) {
+            let ended = match attempt.verdict(task.spec.has_checks()) {
                 Verdict::Ended(ending) => attempt.explain(&ending),
                 _ => "it was cut off".into(),
             };

@@ -16,6 +16,7 @@ pub mod furnish;
 mod instructions;
 mod ledger;
 mod locks;
+pub mod own_work;
 pub mod ports;
 mod remove;
 mod reuse;

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod acceptance;
+mod authority;
 mod bounds_on_reports;
 mod control;
 mod conversation;
@@ -27,6 +29,7 @@ mod recovery;
 mod released;
 mod reviewing;
 mod runners;
+mod sandbox;
 mod schedules;
 mod scripts;
 mod setup;

@@ -9,6 +9,7 @@ use super::size::DataSize;
 use crate::config::document::Node;
 use crate::config::fields::{FromNode, Reader, fields, value};
 use crate::model::error::Result;
+use crate::model::guards::acceptance::CriterionAnswer;
 use crate::model::report::{Document, ReportStatus};
 
 fields! {
@@ -21,6 +22,15 @@ fields! {
         documents: Vec<DocumentFields> = "documents",
         data: Value = "data",
         commit_message: String = "commitMessage",
+        criteria: Vec<AnswerFields> = "criteria",
+    }
+}
+
+fields! {
+    AnswerFields {
+        id: String = "id" | "criterion",
+        met: bool = "met",
+        evidence: String = "evidence",
     }
 }
 
@@ -41,6 +51,8 @@ pub struct ReportDraft {
     pub documents: Vec<Document>,
     pub data: Option<Value>,
     pub commit_message: Option<String>,
+    /// Each names its criterion as the child wrote that.
+    pub criteria: Vec<CriterionAnswer>,
 }
 
 impl ReportDraft {
@@ -71,6 +83,15 @@ impl ReportDraft {
                 description: value(&document.description).unwrap_or_default(),
             });
         }
+        let mut criteria = Vec::new();
+        for answer in value(&fields.criteria).unwrap_or_default() {
+            criteria.push(CriterionAnswer {
+                id: value(&answer.id).unwrap_or_default(),
+                text: String::new(),
+                met: value(&answer.met).unwrap_or(true),
+                evidence: value(&answer.evidence).unwrap_or_default(),
+            });
+        }
         let data = data.or(value(&fields.data));
         Ok(Self {
             status,
@@ -80,6 +101,7 @@ impl ReportDraft {
             documents,
             data: data.map(unquote).transpose()?,
             commit_message: value(&fields.commit_message),
+            criteria,
         })
     }
 }

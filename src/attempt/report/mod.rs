@@ -1,6 +1,8 @@
 //! Submitting a report, and sealing an attempt. Both take one lock, and whichever comes first wins.
 
+mod criteria;
 mod draft;
+mod gate_data;
 pub mod handover;
 mod rules;
 mod size;
@@ -11,7 +13,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::criteria::unmet as unmet_criteria;
 pub use self::draft::{ReportDraft, data_in_output};
+pub use self::gate_data::set_data_from_gate;
 use self::size::DataSize;
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::{Code, Error, IoContext, Result};
@@ -124,7 +128,7 @@ pub fn seal(dir: &AttemptDir, spec: &AttemptSpec, ending: Ending) -> Result<Endi
     Ok(ending)
 }
 
-/// Adds what the child does not say: the attempt, the time, and the documents' full paths.
+/// Adds what the child does not say: the attempt, the time, the documents' full paths and the criteria's words.
 fn complete(mut draft: ReportDraft, spec: &AttemptSpec) -> Result<Report> {
     for document in &mut draft.documents {
         if document.path.as_os_str().is_empty() {
@@ -132,6 +136,7 @@ fn complete(mut draft: ReportDraft, spec: &AttemptSpec) -> Result<Report> {
         }
         document.path = spec.task.cwd.join(&document.path).components().collect();
     }
+    criteria::identify(&mut draft.criteria, spec.task.criteria());
     Ok(Report {
         attempt_id: spec.id.clone(),
         status: draft.status,
@@ -140,6 +145,7 @@ fn complete(mut draft: ReportDraft, spec: &AttemptSpec) -> Result<Report> {
         error: draft.error.filter(|error| !error.trim().is_empty()),
         data: draft.data,
         commit_message: draft.commit_message.filter(|text| !text.trim().is_empty()),
+        criteria: draft.criteria,
         reported_at: now(),
     })
 }

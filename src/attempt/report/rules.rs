@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::criteria;
 use super::size::DataSize;
 use crate::model::attempt::AttemptSpec;
 use crate::model::limits;
@@ -29,12 +30,18 @@ pub fn check_outline(report: &Report<DataSize>, spec: &AttemptSpec) -> Result<()
     if let Some(size) = report.data {
         size.check()?;
     }
+    criteria::check_size(&report.criteria)?;
+    if report.status == ReportStatus::Completed {
+        criteria::check_answered(&report.criteria, spec.task.criteria())?;
+    }
     check_documents(&report.documents)
 }
 
-/// The schema that a report with this status must meet. A failed task owes no data.
+/// The schema that a report with this status must meet. A failed task owes no data, and nor does one whose
+/// gate gives that.
 pub fn required_schema(status: ReportStatus, spec: &AttemptSpec) -> Option<&Value> {
     match status {
+        ReportStatus::Completed if spec.task.has_data_from_gate() => None,
         ReportStatus::Completed => spec.task.output_schema.as_ref(),
         ReportStatus::Failed => None,
     }

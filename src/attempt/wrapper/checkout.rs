@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Interruption, Wrapper};
+use crate::git::Git;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::id::Id;
 use crate::model::spec::{Access, Worktree};
@@ -17,6 +18,10 @@ const CHECKOUT_POLL: Duration = Duration::from_millis(200);
 impl Wrapper {
     /// Makes and sets up the task's worktree if it has one, and waits for a writer's turn.
     pub(super) async fn prepare_checkout(&mut self, gate_only: bool) -> Result<(), Interruption> {
+        // A reviewer reads the checkout that the attempt which it judges has made ready, and still holds.
+        if self.dir.is_review() {
+            return Ok(());
+        }
         let worktree = self.spec.task.worktree.clone();
         if let Some(worktree) = &worktree {
             self.open_worktree(worktree).await?;
@@ -35,6 +40,9 @@ impl Wrapper {
                 })
                 .await?;
             }
+        }
+        if !gate_only {
+            self.note_files_before().await?;
         }
         self.machine.state.waiting_for = None;
         Ok(())
@@ -84,8 +92,6 @@ impl Wrapper {
         .await
     }
 
-    /// Does slow work on a thread, so that the wrapper goes on listening, and cancels it if the
-    /// attempt ends first.
     async fn in_worktree<T: Send + 'static>(
         &mut self,
         worktree: &Worktree,
@@ -95,15 +101,41 @@ impl Wrapper {
         let workspace = Workspace::of(worktree)
             .cancelled_by(&cancel)
             .with_environment(self.inherited.clone());
+        self.on_thread(&cancel, move || work(&workspace)).await
+    }
+
+    /// Does slow work with Git in the task's checkout. That Git's cancel token tells when the attempt has ended.
+    pub(super) async fn with_git<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Git) -> Result<T> + Send + 'static,
+    ) -> Result<T, Interruption> {
+        let cancel = CancelToken::default();
+        let git = self.git(&cancel);
+        self.on_thread(&cancel, move || work(&git)).await
+    }
+
+    pub(super) fn git(&self, cancel: &CancelToken) -> Git {
+        Git::at(&self.spec.task.checkout)
+            .cancelled_by(cancel)
+            .with_environment(self.inherited.clone())
+    }
+
+    /// Does slow work on a thread, so that the wrapper goes on listening, and cancels it if the
+    /// attempt ends first.
+    async fn on_thread<T: Send + 'static>(
+        &mut self,
+        cancel: &CancelToken,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T, Interruption> {
         // Should this process be killed, whoever finds it dead must know to look for Git's.
         self.publish_state();
         let (sender, mut outcome) = tokio::sync::oneshot::channel();
-        background(move || _ = sender.send(work(&workspace)))?;
+        background(move || _ = sender.send(work()))?;
         match self.until(&mut outcome).await {
             Ok(Ok(done)) => Ok(done?),
             Ok(Err(_)) => Err(Error::new(
                 Code::Io,
-                "the work on its worktree ended without an outcome",
+                "the work on its checkout ended without an outcome",
             )
             .into()),
             Err(interruption) => {

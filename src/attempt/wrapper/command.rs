@@ -13,15 +13,24 @@ use crate::attempt::report::{self, ReportDraft};
 use crate::model::attempt::Ending;
 use crate::model::error::{Code, Error, Result};
 use crate::model::report::ReportStatus;
-use crate::model::spec::{CommandLine, Gate};
+use crate::model::spec::CommandLine;
 use crate::model::task::ErrorKind;
 use crate::model::text::{last_lines, one_line, printable, strip_escapes, tail};
-use crate::workspace::Activity;
+use crate::model::time::Millis;
 
 /// A program that has run, and the plain text of its output.
 pub(super) struct Finished {
     pub status: ExitStatus,
     output: Vec<u8>,
+}
+
+/// How running a gate differs from running any other program.
+pub(super) struct GateRun<'a> {
+    /// What messages call it.
+    pub subject: &'a str,
+    pub timeout: Millis,
+    /// Where its standard output goes, if not to the pane and the log.
+    pub stdout: Option<std::io::PipeWriter>,
 }
 
 impl Wrapper {
@@ -66,37 +75,13 @@ impl Wrapper {
         Err(Interruption::Over(ending))
     }
 
-    /// Runs the task's gate. A gate that cannot start, or that runs too long, has failed.
-    pub(super) async fn run_gate(&mut self, gate: &Gate) -> Result<Ending, Interruption> {
-        self.machine.gating();
-        // The work is saved first, so that nothing which the gate makes is taken for it.
-        self.begin(Activity::Gating).await?;
-        self.replace_agent_screen();
-        self.terminal.say(&format!("Gate: {}", gate.command));
-        match self.run_gate_command(gate).await {
-            Ok(finished) if finished.status.success() => Ok(Ending::Completed),
-            Ok(finished) => Ok(finished.failure(ErrorKind::GateFailed, "the gate")),
-            Err(Interruption::Over(Ending::Failed(failure))) => {
-                Ok(Ending::failed(ErrorKind::GateFailed, failure.error))
-            }
-            Err(interruption) => Err(interruption),
-        }
-    }
-
-    async fn run_gate_command(&mut self, gate: &Gate) -> Result<Finished, Interruption> {
-        self.confine(None)?;
-        let command = self.command_of(&gate.command, &self.spec.task.cwd)?;
-        let log = self.dir.gate_output_path();
-        self.run_tapped(command, Streams::Both, log, Some(gate))
-            .await
-    }
-
     /// The exit code decides, unless the program has reported: its report beats any ending at the seal.
     fn ending_by_exit(&self, finished: Finished, subject: &str) -> Result<Ending> {
         if !finished.status.success() || report::has_arrived(&self.dir, &self.spec) {
             return Ok(finished.failure(ErrorKind::Exited, subject));
         }
-        let has_schema = self.spec.task.output_schema.is_some();
+        let task = &self.spec.task;
+        let has_schema = task.output_schema.is_some() && !task.has_data_from_gate();
         let draft = finished.into_report(has_schema);
         match draft.and_then(|draft| report::submit(&self.dir, &self.spec, draft)) {
             Ok(_) => Ok(Ending::Completed),
@@ -107,7 +92,7 @@ impl Wrapper {
         }
     }
 
-    fn command_of(&self, line: &CommandLine, cwd: &Path) -> Result<Command> {
+    pub(super) fn command_of(&self, line: &CommandLine, cwd: &Path) -> Result<Command> {
         let argv = line.argv();
         let Some((program, args)) = argv.split_first() else {
             return Err(Error::new(Code::InvalidInput, "the command is empty"));
@@ -128,17 +113,20 @@ impl Wrapper {
     }
 
     /// Runs a program with its output shown and kept in `log`, then ends whatever it left running.
-    async fn run_tapped(
+    pub(super) async fn run_tapped(
         &mut self,
         mut command: Command,
         streams: Streams,
         log: PathBuf,
-        gate: Option<&Gate>,
+        mut gate: Option<GateRun<'_>>,
     ) -> Result<Finished, Interruption> {
         let capture = Capture::create(&log)?;
         let tap = self.terminal.tap(capture, &mut command, streams)?;
+        if let Some(pipe) = gate.as_mut().and_then(|gate| gate.stdout.take()) {
+            command.stdout(pipe);
+        }
         let mut child = self.spawn(command)?;
-        let waited = match gate {
+        let waited = match &gate {
             Some(gate) => self.wait_for_gate(&mut child, gate).await,
             None => self.wait_for_exit(&mut child).await,
         };
@@ -162,14 +150,14 @@ impl Wrapper {
     async fn wait_for_gate(
         &mut self,
         child: &mut Child,
-        gate: &Gate,
+        gate: &GateRun<'_>,
     ) -> Result<ExitStatus, Interruption> {
         let limit = gate.timeout.duration();
         if let Ok(waited) = tokio::time::timeout(limit, self.wait_for_exit(child)).await {
             return waited;
         }
         let limit = humantime::format_duration(limit);
-        let message = format!("the gate ran past its timeout of {limit}");
+        let message = format!("{} ran past its timeout of {limit}", gate.subject);
         Err(Interruption::Over(Ending::failed(
             ErrorKind::Timeout,
             message,
@@ -196,6 +184,7 @@ impl Finished {
             documents: Vec::new(),
             data,
             commit_message: None,
+            criteria: Vec::new(),
         })
     }
 
@@ -205,7 +194,7 @@ impl Finished {
     }
 
     /// A program that a signal killed was cut off, and has not failed by itself.
-    fn failure(&self, kind: ErrorKind, subject: &str) -> Ending {
+    pub(super) fn failure(&self, kind: ErrorKind, subject: &str) -> Ending {
         let message = format!("{subject} {}", describe(self.status));
         let account = with_output(&message, &self.end_of_output());
         if self.status.signal().is_some() {

@@ -3,12 +3,15 @@
 mod agent;
 mod capture;
 mod checkout;
+mod checks;
 mod child_environment;
 mod command;
 mod confine;
 mod event_loop;
+mod gates;
 mod linger;
 mod machine;
+mod reviews;
 mod sidebar;
 mod steps;
 mod terminal;
@@ -19,12 +22,16 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use itertools::Itertools;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use self::event_loop::{EventSources, Wake};
 use self::machine::AttemptMachine;
+use self::reviews::Reviews;
 use self::sidebar::Sidebar;
 use self::terminal::Terminal;
-use super::handshake::Welcome;
+use super::handshake::{GO, Welcome};
+use super::review::ReviewLauncher;
 use super::session::SessionFollower;
 use super::{report, teardown};
 use crate::model::attempt::{AttemptSpec, AttemptState, Ending};
@@ -61,6 +68,7 @@ struct Wrapper {
     sources: EventSources,
     machine: AttemptMachine,
     session: Option<SessionFollower>,
+    reviews: Reviews,
     supervisor: UnixStream,
     /// The attempt's lock on its checkout.
     hold: Option<CheckoutGuard>,
@@ -108,7 +116,31 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
     let Ok(welcome) = serde_json::from_str::<Welcome>(&line) else {
         return Ok(());
     };
+    serve(&welcome, supervisor, replies)
+}
 
+/// Runs a review for the wrapper that started this process. The welcome comes on the standard input, and the review
+/// is stopped when that is closed.
+pub fn run_review() -> Result<()> {
+    let _ = nix::unistd::setsid();
+    let mut line = String::new();
+    std::io::stdin()
+        .read_line(&mut line)
+        .during("read the review's welcome")?;
+    let welcome: Welcome = serde_json::from_str(&line).during("read the review's welcome")?;
+    // A review waits for no slot, so this process gives itself the go that a supervisor would.
+    let (link, mut far_end) = UnixStream::pair().during("start a review")?;
+    far_end.write_all(GO.as_bytes()).during("start a review")?;
+    crate::process::background(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        let _ = kill(Pid::this(), Signal::SIGTERM);
+        drop(far_end);
+    })?;
+    let replies = BufReader::new(link.try_clone().during("start a review")?);
+    serve(&welcome, link, replies)
+}
+
+fn serve(welcome: &Welcome, supervisor: UnixStream, replies: BufReader<UnixStream>) -> Result<()> {
     let dir = AttemptDir::at(welcome.attempt_dir.clone());
     let Some(lock) = Lock::try_take(&dir.lock_path())? else {
         return Ok(());
@@ -122,7 +154,7 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
         return Ok(());
     }
     crate::process::runtime()?.block_on(async {
-        let created = Wrapper::new(dir.clone(), spec.clone(), &welcome, supervisor, replies);
+        let created = Wrapper::new(dir.clone(), spec.clone(), welcome, supervisor, replies);
         let mut wrapper = match created {
             Ok(wrapper) => wrapper,
             Err(error) => {
@@ -164,8 +196,12 @@ impl Wrapper {
         let ports = PortLease::take((&spec.task.checkout, &spec.task.name));
         let port = ports.as_ref().map(|lease| lease.first);
         child_environment::fill_port(&dir, &mut spec, port)?;
-        let caller = terminal.describe_in(Environment::from_bytes(&welcome.environment));
-        let inherited = child_environment::inherited(caller, &spec);
+        let caller = Environment::from_bytes(&welcome.environment);
+        let review_launcher = ReviewLauncher {
+            program: welcome.program.clone(),
+            environment: child_environment::inherited(caller.clone(), &spec),
+        };
+        let inherited = child_environment::inherited(terminal.describe_in(caller), &spec);
         Ok(Self {
             environment: child_environment::for_child(&inherited, &dir, &spec, welcome, port),
             inherited,
@@ -176,6 +212,7 @@ impl Wrapper {
             sidebar: Sidebar::new(&welcome.pane, &spec),
             machine: AttemptMachine::new(&spec, state, terminal.is_open_pane()),
             session: SessionFollower::of(&dir, &spec),
+            reviews: Reviews::new(review_launcher, &spec),
             hold: None,
             is_standby: welcome.standby,
             no_writer_since: None,
@@ -191,7 +228,7 @@ impl Wrapper {
         })
     }
 
-    /// Runs the attempt and then its gate. Whatever happens, no process of theirs is left.
+    /// Runs the attempt and then its checks. Whatever happens, no process of theirs is left.
     async fn run_to_completion(&mut self, gate_only: bool) -> Result<Ending> {
         let mut ending = match self.run_until_gate(gate_only).await {
             Ok(ending) => ending,
@@ -200,15 +237,12 @@ impl Wrapper {
         if !gate_only {
             ending = self.conclude(ending)?;
         }
-        let Some(gate) = self.spec.task.gate.clone() else {
-            return Ok(ending);
-        };
-        if self.dir.verdict(true) != Verdict::AwaitingGate {
+        if self.dir.verdict(self.spec.task.has_checks()) != Verdict::AwaitingGate {
             return Ok(ending);
         }
         if ending == Ending::Completed {
-            let gated = self.run_gate(&gate).await;
-            ending = gated.unwrap_or_else(Interruption::into_ending);
+            let checked = self.run_checks().await;
+            ending = checked.unwrap_or_else(Interruption::into_ending);
         }
         files::write_json(&self.dir.gate_path(), &ending, Durability::Synced)?;
         Ok(ending)
@@ -226,11 +260,13 @@ impl Wrapper {
     /// Seals the attempt, ends its processes and saves what it made. Returns the ending that stands.
     fn conclude(&mut self, ending: Ending) -> Result<Ending> {
         let sealed = report::seal(&self.dir, &self.spec, ending);
+        self.reviews.stop_watchdog();
         if self.has_processes {
             // Before the agent goes, since it takes its screen with it.
             self.save_screen(self.terminal.screen());
             self.end_processes();
         }
+        self.reviews.end_watchdog();
         // A message may have been read in the attempt's last instant.
         self.read_mail();
         teardown::save_partial_result(&self.dir, &mut self.machine.state, self.session.as_mut())?;

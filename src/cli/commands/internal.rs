@@ -27,6 +27,7 @@ enum Role {
         socket: PathBuf,
         token: String,
     },
+    Review,
     Detach {
         run: PathBuf,
         server: String,
@@ -58,6 +59,7 @@ enum Role {
 pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
     match args.role {
         Role::Pane { socket, token } => wrapper::run(&socket, &token)?,
+        Role::Review => wrapper::run_review()?,
         Role::Detach { run, server } => launch::start_orphan_supervisor(&run, &server)?,
         Role::Supervise { run, server } => {
             log_to_stderr();

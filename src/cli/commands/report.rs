@@ -5,6 +5,7 @@ use crate::attempt::child::Child;
 use crate::attempt::report::{ReportDraft, invalid};
 use crate::cli::{Exit, Session};
 use crate::model::error::Result;
+use crate::model::guards::acceptance::CriterionAnswer;
 use crate::model::limits;
 use crate::model::report::{Document, ReportStatus};
 
@@ -38,6 +39,12 @@ pub struct ReportArgs {
     /// A commit subject and body for the task's changes
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     commit_message: Option<String>,
+    /// What shows that an acceptance criterion is met
+    #[arg(long, value_name = "ID=TEXT")]
+    evidence: Vec<String>,
+    /// Why an acceptance criterion is not met
+    #[arg(long, value_name = "ID=TEXT")]
+    unmet: Vec<String>,
 }
 
 pub fn run(args: ReportArgs, session: &Session) -> Result<Exit> {
@@ -56,6 +63,9 @@ impl ReportArgs {
             (text, None) => text.unwrap_or_default().into(),
         };
         let data = self.data.as_deref().map(parse_data).transpose()?;
+        let met = self.evidence.iter().map(|text| parse_answer(text, true));
+        let unmet = self.unmet.iter().map(|text| parse_answer(text, false));
+        let criteria = met.chain(unmet).collect::<Result<_>>()?;
         Ok(ReportDraft {
             status: self.status,
             summary: self.summary,
@@ -68,6 +78,7 @@ impl ReportArgs {
                 .collect(),
             data,
             commit_message: self.commit_message,
+            criteria,
         })
     }
 }
@@ -79,6 +90,20 @@ fn parse_document(text: &str) -> Document {
         path: std::path::absolute(path).unwrap_or_default(),
         description: description.into(),
     }
+}
+
+fn parse_answer(text: &str, met: bool) -> Result<CriterionAnswer> {
+    let Some((id, evidence)) = text.split_once('=') else {
+        return Err(invalid(
+            "--evidence and --unmet take a criterion's id, `=` and a text",
+        ));
+    };
+    Ok(CriterionAnswer {
+        id: id.into(),
+        text: String::new(),
+        met,
+        evidence: evidence.into(),
+    })
 }
 
 fn parse_data(json: &str) -> Result<serde_json::Value> {

@@ -1,5 +1,6 @@
 use crate::cli::{Exit, Session, foreground};
 use crate::model::error::Result;
+use crate::model::run::FailOn;
 use crate::model::time::Millis;
 use crate::ops::wait::WaitOptions;
 use crate::store::Tracker;
@@ -13,6 +14,9 @@ pub struct WaitArgs {
     /// Give up waiting after this long; the run goes on
     #[arg(long, value_name = "D")]
     timeout: Option<Millis>,
+    /// Exit with 1 if the run ends with a verdict of `blocked`
+    #[arg(long, value_name = "VERDICT")]
+    fail_on: Option<FailOn>,
     /// Also return when a task has been silent for longer than the stalledWarningSeconds setting
     #[arg(long)]
     on_stall: bool,
@@ -25,5 +29,6 @@ pub fn run(args: WaitArgs, session: &Session) -> Result<Exit> {
         returns_on_stall: args.on_stall,
         ..WaitOptions::default()
     };
-    foreground::follow_to_completion(Tracker::open(&dir)?, options, session.out)
+    let exit = foreground::follow_to_completion(Tracker::open(&dir)?, options, session.out)?;
+    foreground::apply_fail_on(exit, &dir, args.fail_on, session.out)
 }

@@ -1,6 +1,6 @@
 //! One task: its row in a run's table, and the details below that.
 
-use console::style;
+use console::{Style, style};
 use itertools::Itertools;
 
 use super::columns::WIDEST_NAME;
@@ -11,7 +11,7 @@ use crate::model::paths::path_list;
 use crate::model::task::TaskStatus;
 use crate::model::text::{count, one_line, printable};
 use crate::model::time::{Millis, now};
-use crate::model::view::{TaskView, address};
+use crate::model::view::{GateOutcome, TaskView, address};
 
 pub const UNKNOWN_USAGE: &str = "usage unknown";
 
@@ -33,20 +33,25 @@ fn usage_cell(task: &TaskView) -> String {
 
 pub fn row(task: &TaskView) -> Vec<String> {
     let colour = task_style(task.status);
+    let sign_colour = if task.status == TaskStatus::Completed && task.is_blocked_by_verdict() {
+        Style::new().red().bold()
+    } else {
+        colour.clone()
+    };
+    let mut status = colour.apply_to(task.status).to_string();
+    if let Some(judgement) = task.judgement() {
+        status += &format!(" ({})", sign_colour.apply_to(judgement));
+    }
     let attempts = if task.attempts > 1 {
         count(task.attempts as usize, "attempt")
     } else {
         String::new()
     };
     vec![
-        format!(
-            "{:>3} {}",
-            task.order,
-            colour.apply_to(task.status.symbol())
-        ),
+        format!("{:>3} {}", task.order, sign_colour.apply_to(task.symbol())),
         name_cell(task),
         one_line(task.agent.as_deref().unwrap_or("command"), WIDEST_NAME),
-        colour.apply_to(task.status).to_string(),
+        status,
         task.elapsed(now()).map(Millis::brief).unwrap_or_default(),
         usage_cell(task),
         attempts,
@@ -56,6 +61,22 @@ pub fn row(task: &TaskView) -> Vec<String> {
 /// What is shown below the task's row. An entry may have several lines.
 pub fn details(run: &Id, task: &TaskView) -> Vec<String> {
     let mut details = vec![headline(run, task)];
+    if let Some(review) = &task.review {
+        let summary = one_line(&review.summary, 300);
+        details.push(dim(&format!(
+            "{} {}: {summary}",
+            review.agent, review.verdict
+        )));
+    }
+    for gate in &task.gates {
+        if gate.allow_failure && gate.outcome == GateOutcome::Failed {
+            let note = format!(
+                "the gate `{}` failed, which it is allowed to",
+                one_line(&gate.name, 80)
+            );
+            details.push(style(note).yellow().to_string());
+        }
+    }
     if let Some(changes) = changes(task) {
         details.push(dim(&changes));
     }

@@ -46,7 +46,7 @@ impl Finalization {
         let spec = dir.spec()?;
         // This must be asked before we seal the attempt ourselves.
         let is_unrecorded = self.called_off.is_none() && dir.failed_to_record_its_end();
-        let ending = match dir.verdict(spec.task.gate.is_some()) {
+        let ending = match dir.verdict(spec.task.has_checks()) {
             Verdict::Ended(ending) if dir.state().closed => ending,
             _ => self.finish_for_wrapper(&spec, is_unrecorded)?,
         };
@@ -86,7 +86,9 @@ impl Finalization {
         if state.wrapper.is_some() {
             teardown::end_processes(dir, &ProcessMatcher::new(spec.id.clone(), state.process));
         }
-        state.notices.extend(sandbox::clean_up(dir));
+        for attempt in dir.reviews().iter().chain([dir]) {
+            state.notices.extend(sandbox::clean_up(attempt));
+        }
         let mut ending = match &self.called_off {
             Some(ending) => ending.clone(),
             None if is_unrecorded => {
@@ -98,7 +100,7 @@ impl Finalization {
         let sealed = report::seal(dir, spec, ending.clone())?;
         let mut session = SessionFollower::of(dir, spec);
         teardown::save_partial_result(dir, &mut state, session.as_mut())?;
-        match dir.verdict(spec.task.gate.is_some()) {
+        match dir.verdict(spec.task.has_checks()) {
             Verdict::AwaitingGate => {
                 files::write_json(&dir.gate_path(), &ending, Durability::Synced)?;
             }

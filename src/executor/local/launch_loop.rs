@@ -183,7 +183,7 @@ impl LaunchLoop {
     fn attach(&mut self, key: AttemptKey, task: &TaskRecord) -> Result<()> {
         let number = task.attempts + u32::from(!task.is_running());
         let dir = self.run.task(task).attempt(number);
-        let verdict = dir.verdict(task.spec.gate.is_some());
+        let verdict = dir.verdict(task.spec.has_checks());
         let found = if !task.is_running() {
             FoundAttempt::NeverBegun
         } else if matches!(verdict, Verdict::Ended(Ending::CutOff(_))) || !dir.has_wrapper() {

@@ -62,7 +62,7 @@ impl LandingGates {
                 .branch
                 .tasks
                 .iter()
-                .filter_map(|task| gate_of(candidates, task))
+                .flat_map(|task| gates_of(candidates, task))
             {
                 let known = all.iter().position(|known| *known == gate);
                 numbers.push(known.unwrap_or(all.len()));
@@ -94,26 +94,34 @@ impl LandingGates {
     }
 }
 
-fn gate_of(candidates: &Candidates, task: &TaskRecord) -> Option<LandingGate> {
+/// The gates that had to pass for a task.
+fn gates_of(candidates: &Candidates, task: &TaskRecord) -> Vec<LandingGate> {
     // Only the attempt has the placeholders filled in.
-    let attempt = candidates
-        .source
-        .task(task)
-        .attempt(task.attempts)
-        .spec()
-        .ok()?;
+    let Ok(attempt) = candidates.source.task(task).attempt(task.attempts).spec() else {
+        return Vec::new();
+    };
     let spec = attempt.task_to_repeat();
     let folder = spec
         .cwd
         .strip_prefix(&spec.checkout)
         .unwrap_or(Path::new(""))
         .to_owned();
-    Some(LandingGate {
-        gate: spec.gate?,
-        folder,
-        env: spec.env,
+    let for_landing = |gate: &Gate| LandingGate {
+        // Nothing reads the data of a landing's task, so the exit code alone decides.
+        gate: Gate {
+            name: None,
+            gives_data: false,
+            schema: None,
+            ..gate.clone()
+        },
+        folder: folder.clone(),
+        env: spec.env.clone(),
         sandbox: sandbox_of(candidates),
-    })
+    };
+    spec.gates()
+        .filter(|gate| !gate.allow_failure)
+        .map(for_landing)
+        .collect()
 }
 
 /// The sandbox for whatever runs on the branches' combined work: none if no task of theirs had one,

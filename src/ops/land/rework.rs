@@ -200,7 +200,7 @@ impl LandingRun {
             .cwd
             .strip_prefix(&spec.checkout)
             .unwrap_or(Path::new(""));
-        let spec = TaskSpec {
+        let mut spec = TaskSpec {
             cwd: worktree.path.join(folder).components().collect(),
             checkout: worktree.path.clone(),
             worktree: Some(worktree),
@@ -216,6 +216,9 @@ impl LandingRun {
             gate: None,
             ..spec
         };
+        spec.drop_expectations();
+        spec.guards.gates.clear();
+        spec.guards.watchdog = None;
         self.link.run.options.ceilings.check(&spec)?;
         Ok(NewTask {
             conversation,

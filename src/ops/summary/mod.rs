@@ -14,12 +14,12 @@ use super::diff::{BranchDiffRange, FileStat, by_branch};
 use super::rivalry::rivalries;
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
+use crate::model::guards::acceptance::AcceptanceStatus;
 use crate::model::task::{ErrorKind, TaskRecord, TaskStatus};
 use crate::model::text::{count, one_line, tally};
 use crate::model::time::{Millis, Time, now};
 use crate::model::usage::Usage;
-use crate::model::view::{RunSummary, TaskView};
-use crate::model::words::words;
+use crate::model::view::{GateOutcome, GateView, RunSummary, TaskView};
 use crate::store::{RunDir, TaskDir, Tracker, files};
 
 /// The headings of the columns that [`TaskOverview::cells`] and [`RunOverview::total_cells`] fill.
@@ -55,7 +55,11 @@ pub struct TaskOverview {
     pub error_kind: Option<ErrorKind>,
     /// The `verdict` in its report's data.
     pub verdict: Option<String>,
+    pub acceptance: Option<AcceptanceStatus>,
+    /// Of all its gates together.
     pub gate: Option<GateOutcome>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateView>,
     pub branch: Option<String>,
     /// Of its whole branch. Work in the user's own checkout is not counted.
     pub changes: Option<ChangeSize>,
@@ -64,10 +68,6 @@ pub struct TaskOverview {
     pub shares_branch: bool,
     pub duration_ms: Option<Millis>,
     pub usage: Option<Usage>,
-}
-
-words! {
-    GateOutcome { Passed = "passed", Failed = "failed", NotRun = "not_run" }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
@@ -129,10 +129,18 @@ pub fn summarize(dir: &RunDir) -> Result<RunOverview> {
 }
 
 fn gate_outcome(dir: &TaskDir, task: &TaskRecord) -> Option<GateOutcome> {
-    task.spec.gate.as_ref()?;
-    let outcome = match files::read_json(&dir.attempt(task.attempts).gate_path()) {
+    let gates = task.spec.gates().count();
+    if gates == 0 {
+        return None;
+    }
+    let attempt = dir.attempt(task.attempts);
+    let outcome = match files::read_json(&attempt.gate_path()) {
         Ok(Some(Ending::Completed)) => GateOutcome::Passed,
-        Ok(Some(Ending::Failed(_))) => GateOutcome::Failed,
+        Ok(Some(Ending::Failed(failure))) if failure.error_kind == ErrorKind::GateFailed => {
+            GateOutcome::Failed
+        }
+        // What came after the gates, such as a review, is no concern of theirs.
+        Ok(Some(_)) if attempt.checks().gates_run == gates => GateOutcome::Passed,
         _ => GateOutcome::NotRun,
     };
     Some(outcome)
@@ -217,7 +225,9 @@ impl TaskOverview {
             error: task.error.clone(),
             error_kind: task.error_kind,
             verdict: verdict.map(str::to_owned),
+            acceptance: task.acceptance,
             gate: None,
+            gates: task.gates.clone(),
             branch: task.branch.clone(),
             changes: None,
             shares_branch: false,
@@ -232,7 +242,8 @@ impl TaskOverview {
             Some(kind) => format!("{} ({kind})", self.status),
             None => self.status.to_string(),
         };
-        let verdict = self.verdict.as_deref().unwrap_or_default();
+        let own_verdict = quote(&one_line(self.verdict.as_deref().unwrap_or_default(), 30));
+        let verdict = format!("{own_verdict} {}", text_or_empty(self.acceptance));
         let mut lines = text_or_empty(self.changes);
         if self.shares_branch {
             lines.push_str(" (shared)");
@@ -240,7 +251,7 @@ impl TaskOverview {
         [
             quote(&one_line(&self.name, 40)),
             outcome,
-            quote(&one_line(verdict, 30)),
+            verdict.trim().to_owned(),
             text_or_empty(self.gate).replace('_', " "),
             lines,
             text_or_empty(self.duration_ms.map(Millis::brief)),

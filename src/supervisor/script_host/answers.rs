@@ -185,6 +185,8 @@ impl CallServer {
             "summary": view.summary.unwrap_or_default(),
             "output": output.unwrap_or_default(),
             "structuredOutput": view.data,
+            "acceptance": view.acceptance,
+            "review": view.review,
             "error": view.error,
             "errorKind": view.error_kind,
             "runId": task.reference(),

@@ -213,6 +213,7 @@ impl Wrapper {
     fn catch_up(&mut self) -> Result<(), Interruption> {
         self.read_mail();
         self.track_processes();
+        self.follow_reviews();
         if let Some(session) = &mut self.session {
             for event in session.catch_up(&mut self.machine.state) {
                 self.machine.receive(event, Instant::now());
@@ -270,6 +271,7 @@ impl Wrapper {
                     continue;
                 }
                 self.sources.processes.notice(event);
+                self.reviews.notice(event);
             }
             self.machine.read_inbox_item(item, Instant::now());
         }

@@ -201,6 +201,14 @@ impl Terminal {
         tap.during("open a terminal")
     }
 
+    /// A pipe whose output goes to `capture` alone. A program prints no colours on it, as it might on a terminal.
+    pub fn tap_pipe(&self, capture: Capture) -> io::Result<(Tap, io::PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        let reader = File::from(OwnedFd::from(reader));
+        let tap = Pump::start(reader, self.listener(), capture, |_| {})?;
+        Ok((tap, writer))
+    }
+
     /// A terminal of this one's size and modes, which leaves the processing of output to this one.
     fn open_tap(&self) -> io::Result<Pty> {
         let pty = Pty::open(TerminalSize::of(&self.device))?;
