@@ -27,7 +27,7 @@ pub fn simple_commands(line: &str) -> Option<Vec<SimpleCommand>> {
         .ok()?;
     let tree = parser.parse(line, None)?;
     let root = tree.root_node();
-    if root.has_error() || has_missed_substitution(root, line) {
+    if root.has_error() || has_missed_substitution(root, line) || has_missed_process(root, line) {
         return None;
     }
     let mut commands = Vec::new();
@@ -116,9 +116,6 @@ fn words_after_target(redirect: Node<'_>, line: &str) -> Vec<String> {
     for node in destinations.skip(usize::from(!closes_a_file)) {
         words.push(word(node, line));
     }
-    for node in redirect.children_by_field_name("argument", &mut cursor) {
-        words.push(word(node, line));
-    }
     for inner in redirect.children_by_field_name("redirect", &mut cursor) {
         words.extend(words_after_target(inner, line));
     }
@@ -205,6 +202,10 @@ fn is_misread(node: Node<'_>, line: &str) -> bool {
         }
         // Between backticks, a backslash can hide a further substitution.
         "command_substitution" => text.ends_with('`') && text.contains('\\'),
+        // Words that follow the start of a here-document belong to the command before it.
+        "heredoc_redirect" => node.child_by_field_name("argument").is_some(),
+        // A shell reads a dash after `>&` by itself, and whatever touches it as the next word.
+        "word" | "concatenation" if before.trim_end().ends_with('&') && text.starts_with('-') => true,
         // The grammar runs a command on into a line that starts with a backslash.
         "word" => text.starts_with('\n'),
         // A shell joins the halves of a word that is continued on the next line.
@@ -227,6 +228,17 @@ fn has_missed_substitution(root: Node<'_>, line: &str) -> bool {
         };
         let was_read = matches!(node.kind(), "$(" | "$((" | "`");
         !was_read && !is_escaped(line, position) && !is_inert(node, line)
+    })
+}
+
+/// The same for `<(` and `>(`, which the grammar misses inside `${…}` and in a regular expression.
+fn has_missed_process(root: Node<'_>, line: &str) -> bool {
+    let mut openers = line.match_indices("<(").chain(line.match_indices(">("));
+    openers.any(|(position, _)| {
+        let node = root.descendant_for_byte_range(position, position + 1);
+        let mut ancestors = std::iter::successors(node, Node::parent);
+        ancestors.any(|ancestor| matches!(ancestor.kind(), "expansion" | "test_command"))
+            || node.is_some_and(|node| matches!(node.kind(), "regex" | "extglob_pattern"))
     })
 }
 
