@@ -1,5 +1,6 @@
 //! A run's progress on stderr: one line for each event, and on a terminal a live line for each active task.
 
+use std::cell::Cell;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use crate::process::program_status::CLEAR;
 
 const FRAME: Duration = Duration::from_millis(250);
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
+const UNATTENDED_HINT: &str = "hint: a task waits for a person, and there is no terminal; a run that is started with \
+    --unattended never waits";
 
 /// Shows a run's events as they come.
 pub struct ProgressDisplay {
@@ -26,6 +29,8 @@ pub struct ProgressDisplay {
     live: Option<LiveArea>,
     /// `None` unless the terminal reads status reports.
     status: Option<TerminalStatus>,
+    /// True where nobody may be watching, until `--unattended` has been mentioned.
+    owes_unattended_hint: Cell<bool>,
 }
 
 impl ProgressDisplay {
@@ -48,6 +53,7 @@ impl ProgressDisplay {
             out,
             live: None,
             status: TerminalStatus::if_supported(),
+            owes_unattended_hint: Cell::new(!std::io::stderr().is_terminal()),
         }
     }
 
@@ -85,10 +91,14 @@ impl ProgressDisplay {
             let Some(line) = self.line(run, event) else {
                 continue;
             };
-            match event.kind {
-                // Nothing goes on until these are seen, so even `--quiet` prints them.
-                EventKind::Asked { .. } | EventKind::Attention { .. } => self.out.aside(&line),
-                _ => self.out.progress(&line),
+            if !waits_for_a_person(&event.kind) {
+                self.out.progress(&line);
+                continue;
+            }
+            // Nothing goes on until this is seen, so even `--quiet` prints it.
+            self.out.aside(&line);
+            if self.owes_unattended_hint.take() {
+                self.out.aside(UNATTENDED_HINT);
             }
         }
     }
@@ -135,6 +145,15 @@ pub fn event_words(kind: &EventKind, address: &str) -> String {
     printable(&words).replace('\n', " ")
 }
 
+/// A question in an unattended run has its answer from the start.
+fn waits_for_a_person(kind: &EventKind) -> bool {
+    match kind {
+        EventKind::Asked { question } => question.answer.is_none(),
+        EventKind::Attention { .. } => true,
+        _ => false,
+    }
+}
+
 fn run_event_line(kind: &EventKind) -> Option<String> {
     match kind {
         EventKind::Notice { text } => {
@@ -143,6 +162,7 @@ fn run_event_line(kind: &EventKind) -> Option<String> {
         }
         EventKind::Paused => Some("paused: nothing more starts until `resume`".into()),
         EventKind::Resumed => Some("resumed".into()),
+        EventKind::Refused { reason } => Some(format!("refused: {}", printable(reason))),
         EventKind::Log { text } => Some(printable(text)),
         EventKind::Emitted { value } => Some(printable(&value.to_string())),
         _ => None,
@@ -176,6 +196,9 @@ fn describe_task_event(kind: &EventKind, address: &str) -> Option<(TaskStatus, S
         EventKind::Stalled => {
             let text = "warning: it has been silent for a long time, and may have stalled";
             (TaskStatus::Blocked, text.to_owned())
+        }
+        EventKind::Asked { question } if question.answer.is_some() => {
+            (TaskStatus::Running, format!("asks: {}", question.text))
         }
         EventKind::Asked { question } => {
             let text = render::question_text(&question.text, &question.options, address);

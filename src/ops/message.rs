@@ -15,6 +15,7 @@ use crate::model::mail::{Control, Message, SteerMode};
 use crate::model::request::Request;
 use crate::model::task::TaskState;
 use crate::model::text::quoted;
+use crate::policy;
 use crate::process::watch::FolderWatch;
 use crate::runner::{self, Feature};
 use crate::store::AttemptDir;
@@ -98,6 +99,9 @@ pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
             "`steer` sends a message to a running task, and `continue` to one that has ended",
         ));
     };
+    if policy::tools::lets_a_call_run(question, &text) {
+        check_is_outside_the_run(task)?;
+    }
     let answer = Answer {
         id: Id::random(),
         text,
@@ -133,6 +137,15 @@ pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
         }
         None => Err(task.wrong_state("did not take the answer")),
     }
+}
+
+/// An `ask` rule would hold nothing back if the agents that it is meant for could say yes.
+fn check_is_outside_the_run(task: &FoundTask) -> Result<()> {
+    if Child::enclosing()?.is_none_or(|caller| caller.spec.run_id != task.run.id) {
+        return Ok(());
+    }
+    let message = "no task can allow a call that is held in its own run";
+    Err(Error::new(Code::Forbidden, message).hint("whoever started the run answers that question"))
 }
 
 /// Sends a message to a running agent, and waits up to `timeout` to see it read.

@@ -3,7 +3,7 @@
 //! A rule gives way to a narrower one that is sure to apply. Of the rules that are left, the strictest decides. So the
 //! order in which rules are written makes no difference, and a call that no rule covers is allowed.
 
-use super::pattern::{is_narrower, may_match, must_match};
+use super::pattern::{UNKNOWN, is_narrower, may_match, must_match};
 use super::shell::ShellCommands;
 use super::tool_names::{self, SHELL};
 use crate::model::guards::tools::{RuleAction, ToolRule};
@@ -34,6 +34,27 @@ pub fn restriction<'a>(rules: &'a [ToolRule], call: &ToolCall) -> Option<RuleMat
 /// What becomes of a call to the tool with this rule name, leaving patterns for commands aside.
 pub fn action_for_tool(rules: &[ToolRule], tool: &str) -> RuleAction {
     rule_for_tool(rules, tool).map_or(RuleAction::Allow, |found| found.rule.action)
+}
+
+/// True if no call to the tool with this rule name can run.
+pub fn denies_outright(rules: &[ToolRule], tool: &str) -> bool {
+    let is_an_exception = |rule: &ToolRule| {
+        rule.action != RuleAction::Deny
+            && tool_names::covers(tool, &tool_names::rule_name(&rule.tool))
+    };
+    action_for_tool(rules, tool) == RuleAction::Deny && !rules.iter().any(is_an_exception)
+}
+
+/// True if `rule` is milder than what `rules` say of everything that it covers.
+pub fn loosens(rules: &[ToolRule], rule: &ToolRule) -> bool {
+    let mut by_pattern = Vec::new();
+    if let Some(pattern) = &rule.pattern {
+        by_pattern = rules_for_command(rules, &pattern.replace('*', &UNKNOWN.to_string()));
+        by_pattern.retain(|found| found.is_certain);
+    }
+    let tool = tool_names::rule_name(&rule.tool);
+    let decisive = strictest(by_pattern).or_else(|| rule_for_tool(rules, &tool));
+    decisive.is_some_and(|found| found.rule.action > rule.action)
 }
 
 fn rule_for_tool<'a>(rules: &'a [ToolRule], tool: &str) -> Option<RuleMatch<'a>> {
@@ -113,13 +134,45 @@ mod tests {
     use super::RuleAction::{Allow, Ask, Deny};
     use super::*;
 
-    fn action(rules: &[(&str, RuleAction)], tool: &str, line: &str) -> RuleAction {
-        let rules: Vec<_> = rules
-            .iter()
+    fn rules_of(written: &[(&str, RuleAction)]) -> Vec<ToolRule> {
+        let written = written.iter();
+        written
             .map(|(key, action)| ToolRule::new(key, *action))
-            .collect();
+            .collect()
+    }
+
+    fn action(rules: &[(&str, RuleAction)], tool: &str, line: &str) -> RuleAction {
         let call = ToolCall::new(None, tool, &json!({ "command": line }));
-        restriction(&rules, &call).map_or(Allow, |found| found.rule.action)
+        restriction(&rules_of(rules), &call).map_or(Allow, |found| found.rule.action)
+    }
+
+    #[test]
+    fn a_rule_loosens_those_that_are_stricter_for_all_that_it_covers() {
+        let rules = rules_of(&[
+            ("*", Ask),
+            ("bash(git *)", Allow),
+            ("bash(git push*)", Deny),
+        ]);
+        for (key, action, expected) in [
+            ("edit", Allow, true),
+            ("edit", Deny, false),
+            ("bash(ls*)", Allow, true),
+            ("bash(git log*)", Allow, false),
+            ("bash(git p*)", Allow, false),
+            ("bash(git push origin*)", Ask, true),
+        ] {
+            let rule = ToolRule::new(key, action);
+            assert_eq!(loosens(&rules, &rule), expected, "{key}");
+        }
+    }
+
+    #[test]
+    fn a_tool_with_an_exception_is_not_denied_outright() {
+        let rules = rules_of(&[("*", Deny), ("bash(ls)", Ask), ("mcp__docs__read", Allow)]);
+        assert!(denies_outright(&rules, "edit"));
+        for tool in ["bash", "mcp__docs__*", "*"] {
+            assert!(!denies_outright(&rules, tool), "{tool}");
+        }
     }
 
     #[test]

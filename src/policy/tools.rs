@@ -2,6 +2,7 @@
 
 use super::permission::{self, RuleMatch};
 use super::tool_names;
+use crate::model::attempt::Question;
 use crate::model::guards::Guards;
 use crate::model::guards::tools::{RuleAction, ToolBudget, ToolRule};
 use crate::model::mail::ToolCall;
@@ -107,6 +108,11 @@ impl ToolPolicy {
 pub fn is_consent(answer: &str) -> bool {
     let word = answer.trim().trim_end_matches(['.', '!']);
     CONSENTS.iter().any(|it| word.eq_ignore_ascii_case(it))
+}
+
+/// True if `answer` would let a held call run.
+pub fn lets_a_call_run(question: &Question, answer: &str) -> bool {
+    question.options == CHOICES && is_consent(answer)
 }
 
 /// A call on one line, such as `bash: git push`.

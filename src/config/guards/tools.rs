@@ -6,6 +6,7 @@ use crate::config::document::{Member, Node, Value};
 use crate::config::fields::{At, FromNode, Names, Reader, fields, value};
 use crate::model::guards::tools::{RuleAction, ToolBudget, ToolRule};
 use crate::model::text::quoted;
+use crate::policy::permission;
 use crate::policy::tool_names::{self, SHELL};
 
 /// Every call is matched against every rule, so their number and their length are bounded.
@@ -17,13 +18,12 @@ const LONGEST_KEY: usize = 1000;
 pub struct PermissionRules(pub Vec<ToolRule>);
 
 impl PermissionRules {
-    /// Adds each rule of `weaker` that none of these replaces, so that setting one rule drops no other.
+    /// Adds the rules of `weaker`, so that setting one rule drops no other. Left out are those that one of these
+    /// replaces, and those that would be an exception to one: a persona cannot allow what its task denies.
     pub fn add_missing(&mut self, weaker: &Self) {
-        for rule in &weaker.0 {
-            if !self.has_key_of(rule) {
-                self.0.push(rule.clone());
-            }
-        }
+        let mut added = weaker.0.clone();
+        added.retain(|rule| !self.has_key_of(rule) && !permission::loosens(&self.0, rule));
+        self.0.extend(added);
     }
 
     fn has_key_of(&self, rule: &ToolRule) -> bool {

@@ -11,7 +11,7 @@ use crate::config::fields::{At, FromNode, Names, Reader, parse_flag, same_key};
 use crate::config::guards::GuardFields;
 use crate::config::guards::tools::PermissionRules;
 use crate::model::error::{Error, Problem, Result};
-use crate::model::guards::tools::RuleAction;
+use crate::model::guards::tools::{RuleAction, ToolBudget};
 use crate::model::runners;
 use crate::model::spec::{Access, Thinking};
 use crate::model::text::quoted;
@@ -49,6 +49,7 @@ enum Meaning {
     Timeout,
     TimeoutMs,
     ToolTimeoutMs,
+    ToolBudget,
     Context,
     Reads,
     Isolation,
@@ -95,6 +96,7 @@ const KEYS: &[(Meaning, &[&str])] = {
         (Timeout, &["timeout"]),
         (TimeoutMs, &["timeoutMs", "maxRuntimeMs"]),
         (ToolTimeoutMs, &["toolTimeoutMs"]),
+        (ToolBudget, &["toolBudget"]),
         (Context, &["defaultContext"]),
         (Reads, &["defaultReads"]),
         (Isolation, &["isolation"]),
@@ -425,7 +427,13 @@ impl PersonaBuilder {
 
             Meaning::Timeout => persona.timeout = Some(Millis::read(node, key, reader)?),
             Meaning::TimeoutMs => persona.timeout = Some(milliseconds(node, key, reader)?),
-            Meaning::ToolTimeoutMs if is_unset => {}
+            Meaning::ToolTimeoutMs | Meaning::ToolBudget if is_unset => {}
+            Meaning::ToolBudget if node.value == Value::Map(Vec::new()) => {}
+            Meaning::ToolBudget => {
+                let value = ToolBudget::read(node, key, reader)?;
+                let line = node.line;
+                persona.extras.guards.tool_budget = Some(At { value, line });
+            }
             Meaning::ToolTimeoutMs => {
                 let value = milliseconds(node, key, reader)?;
                 let line = node.line;
@@ -482,6 +490,9 @@ impl PersonaBuilder {
     fn read_permission(&mut self, key: &str, node: &Node, reader: &mut Reader) -> Option<()> {
         let mut node = node.clone();
         if let Value::Map(members) = &mut node.value {
+            // With no rule for `*`, an entry that only allows is no exception to anything.
+            let has_wildcard = members.iter().any(|member| member.key.contains('*'));
+            members.retain(|member| has_wildcard || !allows_only_paths(member));
             for member in members.extract_if(.., |member| is_beyond_rules(member)) {
                 self.read_entry_beyond_rules(key, &member, reader);
             }
@@ -490,6 +501,10 @@ impl PersonaBuilder {
         if self.persona.dialect != Dialect::Ours {
             // For other programs, a tool that is denied outright is not offered, which can make the persona a reader.
             self.apply_tool_rules(offered_tools(&rules));
+            if only_forbids_writing(&rules) {
+                // Being a reader says it all, and holds even for a runner that takes no rules.
+                return Some(());
+            }
         }
         let line = node.line;
         self.persona.extras.guards.permission = Some(At { value: rules, line });
@@ -625,6 +640,23 @@ impl PersonaBuilder {
 /// True for an entry of `permission` that no rule can stand for, but that a persona may have.
 fn is_beyond_rules(member: &Member) -> bool {
     same_key(&member.key, "external_directory") || policy::tool_names::is_ours(&member.key)
+}
+
+/// True for an entry such as `edit: {"*.md": allow}`. Only the shell's rules can have a pattern here.
+fn allows_only_paths(member: &Member) -> bool {
+    let is_shell = policy::tool_names::rule_name(&member.key) == policy::tool_names::SHELL;
+    !is_shell && !member.node.members().is_empty() && says_only(&member.node, "allow")
+}
+
+/// True if the rules deny both tools that change files, and restrict no other.
+fn only_forbids_writing(rules: &PermissionRules) -> bool {
+    let mut restricting = rules
+        .0
+        .iter()
+        .filter(|rule| rule.action != RuleAction::Allow);
+    let is_denied = |tool| policy::permission::denies_outright(&rules.0, tool);
+    WRITING.into_iter().all(is_denied)
+        && restricting.all(|rule| WRITING.contains(&&*policy::tool_names::rule_name(&rule.tool)))
 }
 
 /// True if an entry of `permission` is `word`, or has only patterns that are.

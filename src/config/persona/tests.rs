@@ -126,6 +126,26 @@ fn the_guards_of_other_programs_personas_become_ours() {
 }
 
 #[test]
+fn guards_that_restrict_nothing_or_only_make_a_reader_need_no_rules() {
+    for head in [
+        "toolBudget: false\ntoolTimeoutMs: false",
+        "toolBudget: {}",
+        "permission: {edit: {'*.md': allow}}",
+    ] {
+        let guards = borrowed(head).unwrap().extras.guards;
+        assert!(guards.tool_budget.is_none() && guards.tool_timeout.is_none());
+        assert!(
+            guards
+                .permission
+                .is_none_or(|rules| rules.value.0.is_empty())
+        );
+    }
+    let reader = borrowed("permission: {edit: deny, write: deny, bash: allow}").unwrap();
+    assert_eq!(reader.access, Access::Read);
+    assert!(reader.extras.guards.permission.is_none());
+}
+
+#[test]
 fn special_values_and_other_units_are_understood() {
     let head = "package: team\nmodel: inherit\nthinking: false\ntimeoutMs: 90000\nskill: a, b";
     let persona = borrowed(head).unwrap();

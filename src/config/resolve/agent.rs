@@ -342,7 +342,11 @@ fn choose_tools(
     let choice = match agent.runner {
         RunnerSpec::Pi => tools::for_pi(listed, excluded, has_extensions),
         RunnerSpec::Claude { .. } => tools::for_claude(listed, excluded),
-        _ => tools::for_other(listed, excluded, access),
+        _ => {
+            let rules = draft.fields.guards.permission.as_ref();
+            let rules = rules.map_or(&[][..], |rules| &rules.value.0);
+            tools::for_other(listed, excluded, access, rules)
+        }
     };
     let name = quoted(&persona.name);
     if !choice.impossible.is_empty() {

@@ -4,7 +4,10 @@ use itertools::Itertools;
 
 use crate::config::fields::same_key;
 use crate::config::persona::tool_names::{self, WRITING};
+use crate::model::guards::tools::{RuleAction, ToolRule};
 use crate::model::spec::Access;
+use crate::policy::permission;
+use crate::policy::tool_names::rule_name;
 
 /// Pi's tools that come from an extension of its own, which a child loads only on request.
 const PI_EXTENSION_TOOLS: [(&str, &str); 2] = [
@@ -155,13 +158,17 @@ pub(super) fn for_claude(listed: Option<&[String]>, excluded: &[String]) -> Tool
     choice
 }
 
-/// A runner that cannot choose tools can still keep a reader from writing. What is left is for the caller to refuse.
+/// A runner that cannot choose tools can still keep a reader from writing, and the task's `rules` may already deny
+/// what the persona leaves out. What is left is for the caller to refuse.
 pub(super) fn for_other(
     listed: Option<&[String]>,
     excluded: &[String],
     access: Access,
+    rules: &[ToolRule],
 ) -> ToolChoice {
+    let listed = listed.filter(|listed| !denies_all_but(listed, rules));
     let mut excluded = excluded.to_vec();
+    excluded.retain(|name| !permission::denies_outright(rules, &rule_name(name)));
     if access == Access::Read {
         excluded
             .retain(|name| !tool_names::common_name(name).is_some_and(|it| WRITING.contains(&it)));
@@ -171,6 +178,14 @@ pub(super) fn for_other(
         excluded,
         ..ToolChoice::default()
     }
+}
+
+/// True if `rules` let no tool run but the `listed` ones.
+fn denies_all_but(listed: &[String], rules: &[ToolRule]) -> bool {
+    let is_listed = |tool: &str| listed.iter().any(|name| rule_name(name) == rule_name(tool));
+    let mut exceptions = rules.iter().filter(|rule| rule.action != RuleAction::Deny);
+    permission::action_for_tool(rules, "*") == RuleAction::Deny
+        && exceptions.all(|rule| is_listed(&rule.tool))
 }
 
 fn split_sign(entry: &str) -> (&str, &str) {
@@ -242,6 +257,19 @@ mod tests {
         assert_eq!(for_pi(Some(&listed), &[], true).expected, ["web_search"]);
         let scoped = list("Bash(rm *)");
         assert_eq!(for_pi(None, &scoped, true).impossible, scoped);
+    }
+
+    #[test]
+    fn a_runner_need_not_choose_among_tools_that_the_rules_deny() {
+        let rules = [("*", RuleAction::Deny), ("bash", RuleAction::Ask)];
+        let rules = rules.map(|(key, action)| ToolRule::new(key, action));
+        let choose = |listed, excluded| {
+            for_other(Some(&list(listed)), &list(excluded), Access::Write, &rules)
+        };
+        assert_eq!(choose("Bash", "Write"), ToolChoice::default());
+        let left = choose("read", "bash");
+        assert_eq!(left.tools, Some(list("read")));
+        assert_eq!(left.excluded, ["bash"]);
     }
 
     #[test]

@@ -205,7 +205,9 @@ fn is_misread(node: Node<'_>, line: &str) -> bool {
         // Words that follow the start of a here-document belong to the command before it.
         "heredoc_redirect" => node.child_by_field_name("argument").is_some(),
         // A shell reads a dash after `>&` by itself, and whatever touches it as the next word.
-        "word" | "concatenation" if before.trim_end().ends_with('&') && text.starts_with('-') => true,
+        "word" | "concatenation" if before.trim_end().ends_with('&') && text.starts_with('-') => {
+            true
+        }
         // The grammar runs a command on into a line that starts with a backslash.
         "word" => text.starts_with('\n'),
         // A shell joins the halves of a word that is continued on the next line.

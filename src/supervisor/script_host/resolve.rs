@@ -224,12 +224,14 @@ fn has_field(call: &TaskCall, name: &str) -> bool {
 fn task_fields(call: &TaskCall, resumed: Option<&Resumed>, personas: &Personas) -> Value {
     let mut fields = call.clone();
     fields.retain(|key, value| key != "resume" && !(key == "output" && *value == json!(false)));
-    if let Some(millis) = fields.remove("timeoutMs").filter(|value| !value.is_null()) {
-        let timeout = match millis.as_f64() {
-            Some(millis) => json!(millis / 1000.0),
-            None => millis,
-        };
-        fields.insert("timeout".into(), timeout);
+    for (theirs, ours) in [("timeoutMs", "timeout"), ("toolTimeoutMs", "toolTimeout")] {
+        if let Some(millis) = fields.remove(theirs).filter(|value| !value.is_null()) {
+            let timeout = match millis.as_f64() {
+                Some(millis) => json!(millis / 1000.0),
+                None => millis,
+            };
+            fields.insert(ours.into(), timeout);
+        }
     }
     for (theirs, ours) in COUNTERPARTS {
         if call.get("agent") == Some(&json!(theirs)) && !personas.0.contains_key(theirs) {

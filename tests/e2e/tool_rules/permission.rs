@@ -93,6 +93,26 @@ fn no_answer_is_a_denial() {
 }
 
 #[test]
+fn a_task_cannot_allow_a_call_that_is_held_in_its_own_run() {
+    let sandbox = permissive_user();
+    sandbox.model.script("MARK", [Step::bash("touch a")]);
+    let held = task(
+        "pi",
+        json!({ "access": "read", "permission": { "bash": "ask" } }),
+    );
+    let line = "until test -e go; do sleep 0.1; done; herdr-subagents respond last 1 yes";
+    let tasks = json!({ "concurrency": 2, "tasks": [held, { "command": line }] });
+    sandbox.detach(tasks, &[]);
+    wait_for_question_about(&sandbox, "touch a");
+    sandbox.write("go", "");
+    sandbox.wait_for_status(1, "failed");
+    let said = sandbox.cli(&["logs", "last", "2"]).exits(0).stdout;
+    assert_contains(said, "no task can allow");
+    sandbox.cli(&["cancel", "last"]).exits(0);
+    assert!(existing(&sandbox, &["a"]).is_empty());
+}
+
+#[test]
 fn a_held_call_is_answered_in_pis_own_pane() {
     let mut sandbox = permissive_user();
     let tmux = sandbox.enter_tmux((120, 40));
@@ -110,7 +130,8 @@ fn a_held_call_is_answered_in_pis_own_pane() {
 #[test]
 fn the_rules_of_a_persona_its_defaults_and_its_task_add_up() {
     let sandbox = permissive_user();
-    let persona = "---\npermission:\n  bash:\n    'touch a': deny\n    'touch b': deny\n\
+    let persona = "---\npermission:\n  write: deny\n  \
+        bash: {'touch a': deny, 'touch b': deny, 'touch c': allow}\n\
         toolBudget: {\"hard\": 4}\ntoolTimeoutMs: 600000\n---\nWork.";
     sandbox.write(".pi/agents/careful.md", persona);
     let names = ["a", "b", "c", "d", "e"];
@@ -120,9 +141,9 @@ fn the_rules_of_a_persona_its_defaults_and_its_task_add_up() {
     );
     sandbox.model.script("MARK", [report()]);
     let own = json!({ "agent": "careful", "permission": { "Bash(touch b)": "allow" } });
-    let defaults = json!({ "permission": { "bash(touch c)": "deny" } });
+    let defaults = json!({ "permission": { "bash(touch c*)": "deny" } });
     sandbox.run(
-        json!({ "defaults": defaults, "tasks": [task("pi", own)] }),
+        json!({ "defaults": defaults, "tasks": [task("codex", own)] }),
         0,
     );
     assert_eq!(existing(&sandbox, &names), ["b", "d"]);

@@ -55,6 +55,16 @@ fn a_guard_that_would_not_hold_is_refused_with_its_reason() {
 }
 
 #[test]
+fn a_rule_for_what_may_be_no_tool_gets_a_notice() {
+    let sandbox = Sandbox::new();
+    let permission = json!({ "rm": "deny", "WebFetch": "deny", "mcp__docs": "ask" });
+    let tasks = sandbox.tasks(task("pi", json!({ "permission": permission })));
+    let said = sandbox.cli(&["run", &tasks, "--dry-run"]).exits(0).stderr;
+    assert_contains(&said, r#""rm" is none of the usual tools"#);
+    assert_eq!(said.matches("usual tools").count(), 1, "{said}");
+}
+
+#[test]
 fn a_command_passes_over_such_defaults_and_any_runner_can_have_a_timeout() {
     let sandbox = Sandbox::new();
     sandbox.settings(json!({ "runners": { "own": { "command": ["cat"], "mode": "one-shot" } } }));

@@ -49,7 +49,7 @@ fn a_call_that_takes_too_long_ends_the_attempt_and_one_that_has_ended_does_not()
         ];
         sandbox.model.script("MARK", steps);
         let run = sandbox.run(task(runner, json!({ "toolTimeout": "6s" })), 1);
-        assert_eq!(run["tasks"][0]["errorKind"], "timeout", "{runner}");
+        assert_eq!(run["tasks"][0]["errorKind"], "timeout", "{runner}: {run}");
         assert_contains(
             text(&run["tasks"][0]["error"]),
             "toolTimeout of 6s (bash: sleep 600)",

@@ -24,8 +24,12 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
         let mut without = Samples::default();
         let mut with_rules = Samples::default();
         for _ in setup.repeats(3) {
-            without.0.extend(call_times(&sandbox, runner, json!({}), calls));
-            with_rules.0.extend(call_times(&sandbox, runner, rules.clone(), calls));
+            without
+                .0
+                .extend(call_times(&sandbox, runner, json!({}), calls));
+            with_rules
+                .0
+                .extend(call_times(&sandbox, runner, rules.clone(), calls));
         }
         let added = with_rules.median() - without.median();
         rows.push(Row::amount(
@@ -47,5 +51,7 @@ fn call_times(sandbox: &Sandbox, runner: &str, guards: Value, calls: usize) -> V
     complete(&mut sandbox.command(&["run", &sandbox.tasks(task)]));
     let requests = sandbox.model.requests(&marker);
     let pairs = requests[..=calls].windows(2);
-    pairs.map(|pair| (pair[1].at - pair[0].at).as_secs_f64()).collect()
+    pairs
+        .map(|pair| (pair[1].at - pair[0].at).as_secs_f64())
+        .collect()
 }

@@ -115,7 +115,7 @@ impl AttemptMachine {
     }
 
     /// Ends the attempt because of a guard, and notes that for the run's events.
-    pub(super) fn stop_for(&mut self, kind: ErrorKind, reason: String) {
+    pub fn stop_for(&mut self, kind: ErrorKind, reason: String) {
         if self.ending.is_none() {
             self.state.refusals.push(format!("further work ({reason})"));
             self.fail(kind, reason);
@@ -159,11 +159,13 @@ impl AttemptMachine {
 
     fn decide_model_request(&mut self) -> Decision {
         self.stop_if_limit_reached();
-        match &self.guards.reached_limit {
-            None => Decision::Allow,
-            Some(reached) => Decision::Refuse {
-                reason: format!("The task is stopped: {}", reached.reason),
-            },
+        let cause = match (&self.guards.reached_limit, &self.ending) {
+            (Some(reached), _) => &reached.reason,
+            (None, Some(Ending::Failed(failure))) => &failure.error,
+            (None, _) => return Decision::Allow,
+        };
+        Decision::Refuse {
+            reason: format!("The task is stopped: {cause}"),
         }
     }
 

@@ -62,6 +62,31 @@ pub(super) fn check(draft: &TaskDraft, work: &Work, guards: &Guards, findings: &
         }
     }
     check_web_search(draft, work, guards, findings);
+    name_uncommon_tools(guards, findings);
+}
+
+/// An extension may bring a tool of any name. But whoever denies `rm` most likely means the command.
+fn name_uncommon_tools(guards: &Guards, findings: &mut Findings<'_>) {
+    let restricting = guards
+        .permission
+        .iter()
+        .filter(|rule| rule.action != RuleAction::Allow);
+    let blocked = guards
+        .tool_budget
+        .iter()
+        .flat_map(|budget| budget.block.iter().flatten());
+    for tool in restricting.map(|rule| &rule.tool).chain(blocked) {
+        let name = tool_names::rule_name(tool);
+        let is_known = name.starts_with("mcp__")
+            || tool_names::rule_names().any(|known| tool_names::covers(&name, known));
+        if !is_known {
+            findings.notice(format!(
+                "{} is none of the usual tools, so a rule for it holds only if the agent has a tool of that name; a \
+                 rule for a shell command is written like \"bash(git push*)\"",
+                quoted(tool)
+            ));
+        }
+    }
 }
 
 fn wishes(guards: &Guards) -> Vec<Wish> {
