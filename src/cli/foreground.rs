@@ -106,6 +106,10 @@ impl RunFlags {
     pub fn run_to_completion(&self, handle: RunHandle, out: Output) -> Result<Exit> {
         let dir = handle.dir.clone();
         let exit = self.shown.run_to_completion(handle, out)?;
+        // A command that returns at once must exit alike, however soon its run ends.
+        if self.shown.detach && self.shown.wait.is_none() {
+            return Ok(exit);
+        }
         apply_fail_on(exit, &dir, self.fail_on, out)
     }
 }

@@ -78,6 +78,7 @@ pages_with_examples! {
     the_examples_of_children_run: "children.md",
     the_examples_of_recovery_run: "recovery.md",
     the_examples_of_pipelines_run: "pipelines.md",
+    the_examples_of_acceptance_run: "acceptance.md",
     the_examples_of_worktrees_run: "worktrees.md",
     the_examples_of_fan_out_run: "fan-out.md",
     the_examples_of_landing_run: "landing.md",

@@ -16,7 +16,9 @@ pub struct LookRequest {
 
 /// How one look ended.
 pub enum LookOutcome {
-    /// Nothing is wrong with this tree of files, or there was nothing new to look at.
+    /// The writer has changed nothing since it began, or since the last approval, so no reviewer was started.
+    NothingNew,
+    /// Nothing is wrong with this tree of files.
     Approved {
         files: String,
     },
@@ -40,6 +42,10 @@ pub struct LookEffects {
 pub struct WatchdogSchedule {
     every_calls: u64,
     calls_at_last_look: u64,
+    /// The latest look began during the call that made it due, and so may not have seen what that call wrote.
+    was_early: bool,
+    /// An early look found nothing new, so it is taken again once that call has ended.
+    must_look_again: bool,
     is_looking: bool,
     has_stopped: bool,
     approved_files: Option<String>,
@@ -52,6 +58,8 @@ impl WatchdogSchedule {
         Self {
             every_calls,
             calls_at_last_look: 0,
+            was_early: false,
+            must_look_again: false,
             is_looking: false,
             has_stopped: false,
             approved_files: None,
@@ -60,14 +68,24 @@ impl WatchdogSchedule {
         }
     }
 
-    /// Begins a look if one is due, now that the writer has made `calls` tool calls in all.
-    pub fn begin_look(&mut self, calls: u64) -> Option<LookRequest> {
-        let is_due = calls.saturating_sub(self.calls_at_last_look) >= self.every_calls;
-        if !is_due || self.is_looking || self.has_stopped {
+    /// Begins a look if one is due, now that the writer has begun `calls` tool calls in all. A look does not wait
+    /// for a call to end, since a build or a test may take minutes.
+    pub fn begin_look(&mut self, calls: u64, is_in_call: bool) -> Option<LookRequest> {
+        if self.is_looking || self.has_stopped {
             return None;
         }
+        let new_calls = calls.saturating_sub(self.calls_at_last_look);
+        let has_call_ended = !is_in_call || new_calls > 0;
+        if new_calls >= self.every_calls {
+            self.calls_at_last_look = calls;
+            self.was_early = is_in_call;
+        } else if self.must_look_again && has_call_ended {
+            self.was_early = false;
+        } else {
+            return None;
+        }
+        self.must_look_again = false;
         self.is_looking = true;
-        self.calls_at_last_look = calls;
         Some(LookRequest {
             approved_files: self.approved_files.clone(),
             warnings: self.warnings.clone(),
@@ -77,6 +95,10 @@ impl WatchdogSchedule {
     pub fn end_look(&mut self, outcome: LookOutcome) -> LookEffects {
         self.is_looking = false;
         match outcome {
+            LookOutcome::NothingNew => {
+                self.must_look_again = self.was_early;
+                LookEffects::default()
+            }
             LookOutcome::Approved { files } => {
                 self.failures_in_a_row = 0;
                 self.approved_files = Some(files);
@@ -148,18 +170,34 @@ mod tests {
     #[test]
     fn it_looks_after_enough_calls_and_once_at_a_time() {
         let mut schedule = WatchdogSchedule::new(3);
-        assert_eq!(schedule.begin_look(2), None);
-        assert!(schedule.begin_look(4).is_some());
-        assert_eq!(schedule.begin_look(9), None);
+        assert_eq!(schedule.begin_look(2, false), None);
+        assert!(schedule.begin_look(4, false).is_some());
+        assert_eq!(schedule.begin_look(9, false), None);
         let effects = schedule.end_look(LookOutcome::Approved {
             files: "tree".into(),
         });
         assert_eq!(effects, LookEffects::default());
-        assert_eq!(schedule.begin_look(6), None);
+        assert_eq!(schedule.begin_look(6, false), None);
         assert_eq!(
-            schedule.begin_look(7).unwrap().approved_files.unwrap(),
+            schedule
+                .begin_look(7, false)
+                .unwrap()
+                .approved_files
+                .unwrap(),
             "tree"
         );
+    }
+
+    #[test]
+    fn a_look_that_came_before_the_calls_edit_is_taken_once_more() {
+        let mut schedule = WatchdogSchedule::new(5);
+        assert!(schedule.begin_look(5, true).is_some());
+        schedule.end_look(LookOutcome::NothingNew);
+        assert_eq!(schedule.begin_look(5, true), None);
+        assert!(schedule.begin_look(6, true).is_some());
+        schedule.end_look(LookOutcome::NothingNew);
+        assert_eq!(schedule.begin_look(9, false), None);
+        assert!(schedule.begin_look(10, false).is_some());
     }
 
     #[test]
@@ -172,23 +210,23 @@ mod tests {
             "- Keep the API",
         ];
         for (text, calls) in texts.into_iter().zip(1..) {
-            assert!(schedule.begin_look(calls).is_some());
+            assert!(schedule.begin_look(calls, false).is_some());
             let effects = schedule.end_look(warning(text));
             assert!(effects.steer.unwrap().contains(text));
             assert_eq!(effects.notice.is_some(), calls == 4);
         }
-        assert_eq!(schedule.begin_look(100), None);
+        assert_eq!(schedule.begin_look(100, false), None);
     }
 
     #[test]
     fn a_failure_is_told_to_the_user_alone_and_the_third_in_a_row_is_the_last() {
         let mut schedule = WatchdogSchedule::new(1);
         for calls in 1..=3 {
-            assert!(schedule.begin_look(calls).is_some());
+            assert!(schedule.begin_look(calls, false).is_some());
             let effects = schedule.end_look(LookOutcome::Failed("429".into()));
             assert_eq!(effects.steer, None);
             assert!(effects.notice.unwrap().contains("429"));
         }
-        assert_eq!(schedule.begin_look(100), None);
+        assert_eq!(schedule.begin_look(100, false), None);
     }
 }

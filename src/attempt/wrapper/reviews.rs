@@ -113,8 +113,9 @@ impl Wrapper {
             }
             Some(Err(TryRecvError::Empty)) | None => {}
         }
+        let is_in_call = self.machine.state.tool.is_some();
         if let Some(schedule) = &mut self.reviews.watchdog
-            && let Some(request) = schedule.begin_look(self.reviews.tool_calls)
+            && let Some(request) = schedule.begin_look(self.reviews.tool_calls, is_in_call)
             && let Err(error) = self.begin_look(request)
         {
             self.end_look(LookOutcome::Failed(error.message));
@@ -171,7 +172,7 @@ fn look(job: &ReviewJob, git: &Git, request: LookRequest) -> Result<LookOutcome>
     };
     let files = own_work::read_files(git)?;
     if files == before || request.approved_files.as_ref() == Some(&files) {
-        return Ok(LookOutcome::Approved { files });
+        return Ok(LookOutcome::NothingNew);
     }
     let diff = own_work::readable_diff(git, &before, &files)?;
     let prompt =

@@ -39,11 +39,12 @@ fn a_blocked_verdict_shows_and_fails_the_command_only_when_asked() {
 }
 
 #[test]
-fn a_later_verdict_on_the_same_work_or_a_scripts_own_replaces_it() {
+fn a_verdict_on_a_later_fix_or_a_scripts_own_replaces_it() {
     let sandbox = Sandbox::new();
     let file = sandbox.tasks(json!([
         judge("first", "blocked", &[]),
-        judge("second", "approved", &["first"])
+        { "name": "fix", "command": "true", "access": "write", "needs": ["first"] },
+        judge("second", "approved", &["fix"])
     ]));
     sandbox
         .cli(&["run", &file, "--fail-on", "blocked"])
