@@ -116,19 +116,21 @@ impl ProgressDisplay {
             return None;
         }
         let address = address(&run.summary.id, &task.name, task.order);
-        let (status, text) = describe_task_event(&event.kind, &address)?;
-        let title = match run
+        let (status, mut text) = describe_task_event(&event.kind, &address)?;
+        let place = run
             .tasks
-            .binary_search_by_key(&task.order, |view| view.order)
-        {
-            Ok(index) => run.tasks[index].title(),
-            Err(_) => &task.name,
-        };
+            .binary_search_by_key(&task.order, |view| view.order);
+        let view = place.ok().map(|index| &run.tasks[index]);
+        let title = view.map_or(task.name.as_str(), TaskView::title);
+        let mut symbol = paint(render::task_style(status), status.symbol());
+        if status == TaskStatus::Completed && view.is_some_and(TaskView::is_blocked_by_verdict) {
+            symbol = paint(Style::new().red().bold(), TaskView::BLOCKED_SYMBOL);
+            text += " (verdict: blocked)";
+        }
         let name = render::pad_like(title, run.tasks.iter().map(TaskView::title));
         // In a pipe or a file, each event keeps to one line.
         let line_break = if self.live.is_some() { "\n    " } else { " " };
         let text = printable(&text).replace('\n', line_break);
-        let symbol = paint(render::task_style(status), status.symbol());
         Some(format!("{symbol} {name}  {text}"))
     }
 }

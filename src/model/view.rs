@@ -232,6 +232,9 @@ pub struct TaskView {
 }
 
 impl TaskView {
+    /// Marks a task that completed with the verdict `blocked`.
+    pub const BLOCKED_SYMBOL: &str = "⊘";
+
     pub fn new(order: usize, name: String, status: TaskStatus) -> Self {
         Self {
             order,
@@ -303,7 +306,7 @@ impl TaskView {
     /// The sign of its status, except that work which completed with a `blocked` verdict gets no tick.
     pub fn symbol(&self) -> &'static str {
         match self.status {
-            TaskStatus::Completed if self.is_blocked_by_verdict() => "⊘",
+            TaskStatus::Completed if self.is_blocked_by_verdict() => Self::BLOCKED_SYMBOL,
             status => status.symbol(),
         }
     }

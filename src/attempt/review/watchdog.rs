@@ -138,7 +138,7 @@ impl WatchdogSchedule {
         self.has_stopped = times >= MOST_EQUAL_WARNINGS;
         LookEffects {
             steer: Some(format!(
-                "A watchdog warns: {explanation}\n\nCorrect this, or say in your report why it is mistaken."
+                "A watchdog warns:\n{explanation}\n\nCorrect this, or say in your report why it is mistaken."
             )),
             notice: self
                 .has_stopped

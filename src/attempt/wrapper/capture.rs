@@ -39,6 +39,11 @@ impl Capture {
         })
     }
 
+    /// Whether the output was over the limit, so that its middle is missing.
+    pub fn is_cut(&self) -> bool {
+        self.dropped > 0
+    }
+
     /// Completes the file, and returns all that is in it.
     pub fn finish(&mut self) -> Result<Vec<u8>> {
         if let Some(fault) = self.fault.take() {

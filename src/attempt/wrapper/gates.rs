@@ -12,6 +12,7 @@ use crate::attempt::report;
 use crate::model::attempt::Ending;
 use crate::model::error::{Code, IoContext, Result};
 use crate::model::guards::acceptance::CheckRecord;
+use crate::model::limits;
 use crate::model::spec::Gate;
 use crate::model::task::ErrorKind;
 use crate::model::text::one_line;
@@ -84,11 +85,10 @@ impl Wrapper {
             stdout: None,
         };
         if !gate.gives_data {
-            return Ok((
-                self.run_tapped(command, Streams::Both, log, Some(run))
-                    .await?,
-                None,
-            ));
+            let finished = self
+                .run_tapped(command, Streams::Both, log, Some(run))
+                .await?;
+            return Ok((finished, None));
         }
         let capture = Capture::create(&self.dir.gate_data_path())?;
         let (pipe, writer) = self.terminal.tap_pipe(capture).during("open a pipe")?;
@@ -101,7 +101,14 @@ impl Wrapper {
         files::open_for_append(&log)?
             .write_all(&printed)
             .at("write", &log)?;
-        Ok((finished?, Some(printed)))
+        let finished = finished?;
+        if finished.status.success() && pipe.sink().is_cut() {
+            let limit = limits::size(limits::RESULT);
+            let message = format!("{subject} passed, but its JSON is over the limit of {limit}");
+            let ending = Ending::failed(ErrorKind::GateFailed, message);
+            return Err(Interruption::Over(ending));
+        }
+        Ok((finished, Some(printed)))
     }
 
     /// The gate's variables join the child's before the sandbox is set up, since that treats some of them with care.

@@ -95,6 +95,26 @@ fields! {
 #[derive(Debug, Clone)]
 pub struct AcceptanceChoice(pub Option<WrittenAcceptance>);
 
+impl AcceptanceChoice {
+    /// What a command takes from the defaults: the `verify` commands. The rest is addressed to an agent.
+    pub fn for_command(inherited: &At<Self>) -> Option<At<Self>> {
+        let verify = inherited.value.0.as_ref()?.verify.clone();
+        if verify.is_empty() {
+            return None;
+        }
+        let acceptance = WrittenAcceptance {
+            criteria: Vec::new(),
+            notes: Vec::new(),
+            verify,
+            review: None,
+        };
+        Some(At {
+            value: Self(Some(acceptance)),
+            line: inherited.line,
+        })
+    }
+}
+
 /// An acceptance whose reviewer is still only a name.
 #[derive(Debug, Clone)]
 pub struct WrittenAcceptance {

@@ -56,6 +56,10 @@ impl GuardFields {
         if let (Some(own), Some(weaker)) = (&mut permission, &for_agents.permission) {
             own.value.add_missing(&weaker.value);
         }
+        let inherited_acceptance = match &weaker.acceptance {
+            Some(acceptance) if is_command => AcceptanceChoice::for_command(acceptance),
+            other => other.clone(),
+        };
         Self {
             sandbox: or(self.sandbox, &weaker.sandbox),
             sandbox_write: or(self.sandbox_write, &weaker.sandbox_write),
@@ -69,7 +73,7 @@ impl GuardFields {
             max_tokens: or(self.max_tokens, &for_agents.max_tokens),
             allowed_models: or(self.allowed_models, &for_agents.allowed_models),
             denied_models: or(self.denied_models, &for_agents.denied_models),
-            acceptance: or(self.acceptance, &for_agents.acceptance),
+            acceptance: self.acceptance.or(inherited_acceptance),
             watchdog: ForWriters::or(self.watchdog, &for_agents.watchdog),
         }
     }

@@ -87,3 +87,16 @@ fn a_persona_may_ask_in_the_words_of_pi_subagents_and_a_task_may_turn_that_off()
     assert_eq!(run["tasks"][0]["criteria"][0]["id"], "scope");
     assert_contains(sandbox.wait_for_request("MARK", 1).system, "commands run");
 }
+
+#[test]
+fn a_command_takes_only_verify_from_the_defaults() {
+    let sandbox = Sandbox::new();
+    let acceptance =
+        json!({ "criteria": ["It builds"], "verify": ["test -e made"], "review": true });
+    let tasks = json!([{ "command": "true" }, { "command": "touch made" }]);
+    let file =
+        json!({ "concurrency": 1, "defaults": { "acceptance": acceptance }, "tasks": tasks });
+    let run = sandbox.run(file, 1);
+    assert_eq!(column(&run, "errorKind"), json!(["gate_failed", null]));
+    assert_eq!(column(&run, "acceptance"), json!(["rejected", "verified"]));
+}

@@ -18,7 +18,9 @@ fn a_blocked_verdict_shows_and_fails_the_command_only_when_asked() {
         judge("api", "blocked", &[]),
         judge("docs", "approved", &[])
     ]));
-    let shown = sandbox.cli(&["run", &file]).exits(0).stdout;
+    let output = sandbox.cli(&["run", &file]).exits(0);
+    assert_contains(&output.stderr, "⊘ api");
+    let shown = output.stdout;
     assert_contains(&shown, "1 ⊘ ");
     assert_contains(&shown, "verdict: blocked");
     assert_contains(&shown, "verdict: approved");
