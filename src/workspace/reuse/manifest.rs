@@ -5,14 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use walkdir::WalkDir;
 
 use crate::model::error::{IoContext, Result};
 use crate::process::cancel::CancelToken;
@@ -40,34 +39,37 @@ enum Step {
 }
 
 impl FolderScope<'_> {
-    /// Calls `visit` with each entry's path in the folder, and whether it is a folder. Links are not followed.
-    fn walk(&self, mut visit: impl FnMut(&Path, bool) -> io::Result<Step>) -> Result<()> {
-        let mut entries = WalkDir::new(self.top).min_depth(1).into_iter();
-        while let Some(entry) = entries.next() {
-            self.cancel.check()?;
-            let entry = entry.map_err(io::Error::from).at("list", self.top)?;
-            let path = entry.path().strip_prefix(self.top).unwrap_or(entry.path());
-            let is_folder = entry.file_type().is_dir();
-            let step = if self.left_alone.iter().any(|it| it == path) {
-                Step::Skip
-            } else {
-                visit(path, is_folder).at("clean", entry.path())?
-            };
-            if is_folder && matches!(step, Step::Skip) {
-                entries.skip_current_dir();
+    /// Calls `visit` with each entry and its path in the folder. Links are not followed.
+    ///
+    /// The entry's own `metadata` asks the open folder, which is far quicker than looking up a whole path. That counts
+    /// here, since every file in `node_modules` is looked at between any two items.
+    fn walk(&self, mut visit: impl FnMut(&Path, &DirEntry) -> io::Result<Step>) -> Result<()> {
+        let mut pending = vec![PathBuf::new()];
+        while let Some(folder) = pending.pop() {
+            let whole = self.top.join(&folder);
+            for entry in fs::read_dir(&whole).at("list", &whole)? {
+                self.cancel.check()?;
+                let entry = entry.at("list", &whole)?;
+                let path = folder.join(entry.file_name());
+                if self.left_alone.contains(&path) {
+                    continue;
+                }
+                let step = visit(&path, &entry).at("clean", &whole)?;
+                if matches!(step, Step::Enter) && is_folder(&entry) {
+                    pending.push(path);
+                }
             }
         }
         Ok(())
     }
 
     /// `None` for a socket, a pipe or a device, which belongs to a program that has ended.
-    fn stamp(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        let path = self.top.join(path);
-        let entry = path.symlink_metadata()?;
+    fn stamp(&self, path: &Path, entry: &Metadata) -> io::Result<Option<Vec<u8>>> {
         Ok(if entry.is_dir() {
             Some(vec![FOLDER])
         } else if entry.is_symlink() {
-            Some([&[LINK], fs::read_link(&path)?.as_os_str().as_bytes()].concat())
+            let target = fs::read_link(self.top.join(path))?;
+            Some([&[LINK], target.as_os_str().as_bytes()].concat())
         } else if entry.is_file() {
             let time = format!("{}.{}", entry.mtime(), entry.mtime_nsec());
             let details = format!("{} {time} {:o}", entry.len(), entry.mode());
@@ -78,14 +80,18 @@ impl FolderScope<'_> {
     }
 }
 
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir())
+}
+
 /// The folder's listing. `tracked` are the files that Git can restore.
 pub fn list(scope: &FolderScope<'_>, tracked: &HashSet<PathBuf>) -> Result<Vec<u8>> {
     let mut listing = Vec::new();
-    scope.walk(|path, is_folder| {
-        let stamp = if !is_folder && tracked.contains(path) {
+    scope.walk(|path, entry| {
+        let stamp = if !is_folder(entry) && tracked.contains(path) {
             Some(vec![TRACKED])
         } else {
-            scope.stamp(path)?
+            scope.stamp(path, &entry.metadata()?)?
         };
         if let Some(stamp) = stamp {
             for field in [path.as_os_str().as_bytes(), &stamp] {
@@ -102,13 +108,14 @@ pub fn list(scope: &FolderScope<'_>, tracked: &HashSet<PathBuf>) -> Result<Vec<u
 /// `copier` has no file like one of those, as when set-up made it.
 pub fn restore(scope: &FolderScope<'_>, listing: &[u8], copier: &Copier<'_>) -> Result<bool> {
     let mut missing: HashMap<&[u8], &[u8]> = listing.split(|byte| *byte == 0).tuples().collect();
-    scope.walk(|path, is_folder| {
+    scope.walk(|path, entry| {
+        let is_folder = is_folder(entry);
         let name = path.as_os_str().as_bytes();
         let is_unchanged = match missing.get(name) {
             None => false,
             Some([FOLDER]) => is_folder,
             Some([TRACKED]) => !is_folder,
-            Some(stamp) => scope.stamp(path)?.as_deref() == Some(*stamp),
+            Some(stamp) => scope.stamp(path, &entry.metadata()?)?.as_deref() == Some(*stamp),
         };
         if is_unchanged {
             missing.remove(name);
@@ -134,7 +141,10 @@ pub fn restore(scope: &FolderScope<'_>, listing: &[u8], copier: &Copier<'_>) -> 
             }
             _ => {
                 copier.copy(path)?;
-                if scope.stamp(path).ok().flatten().as_deref() != Some(stamp) {
+                let copied = whole
+                    .symlink_metadata()
+                    .and_then(|it| scope.stamp(path, &it));
+                if copied.ok().flatten().as_deref() != Some(stamp) {
                     return Ok(false);
                 }
             }

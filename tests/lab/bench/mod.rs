@@ -4,6 +4,7 @@ mod bare;
 mod batch;
 mod cancel;
 mod chain;
+mod fan_out;
 mod hand_off;
 mod herdr_commands;
 mod history;
@@ -57,6 +58,10 @@ enum Benchmark {
     Cancel,
     /// Writers in worktrees against Git and `cp`
     Worktrees,
+    /// Writing items in their slots' worktrees against a new worktree for each
+    WritingItems,
+    /// Many items of one `forEach`
+    ManyItems,
     /// The supervisor's processor time for a long chain of `needs`
     Chain,
     /// Gate runs and time to land many branches
@@ -102,6 +107,8 @@ pub fn run(args: &Args) {
                 Benchmark::History => history::measure(&setup),
                 Benchmark::Cancel => cancel::measure(&setup),
                 Benchmark::Worktrees => worktrees::measure(&setup),
+                Benchmark::WritingItems => fan_out::measure_writing(&setup),
+                Benchmark::ManyItems => fan_out::measure_many(&setup),
                 Benchmark::Chain => chain::measure(&setup),
                 Benchmark::Landing => landing::measure(&setup),
                 Benchmark::Sandbox => sandbox::measure(&setup),

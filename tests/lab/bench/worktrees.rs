@@ -9,7 +9,7 @@ use crate::support::sandbox::Sandbox;
 use crate::support::text;
 
 const WRITERS: usize = 8;
-const FILES_PER_FOLDER: usize = 20;
+pub(super) const FILES_PER_FOLDER: usize = 20;
 const CHANGED_FILE: &str = "src/0/0.js";
 
 pub fn measure(setup: &Setup) -> Vec<Row> {
@@ -25,7 +25,8 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
                 write_by_hand(&sandbox, &format!("by-hand-{round}-{writer}"), &work);
             }
         }));
-        ours.0.push(run_writers(&sandbox, &work));
+        let tasks = writers(&sandbox, WRITERS, WRITERS, &work);
+        ours.0.push(run_writers(&sandbox, &tasks, WRITERS, WRITERS));
     }
     vec![Row::paired(
         &format!(
@@ -38,7 +39,8 @@ pub fn measure(setup: &Setup) -> Vec<Row> {
     )]
 }
 
-fn project(tracked: usize, ignored: usize) -> Sandbox {
+/// A repository with `tracked` committed files, and `ignored` more in `node_modules`.
+pub(super) fn project(tracked: usize, ignored: usize) -> Sandbox {
     let sandbox = Sandbox::new();
     for (top, count) in [("src", tracked), ("node_modules", ignored)] {
         for number in 0..count {
@@ -56,7 +58,7 @@ fn project(tracked: usize, ignored: usize) -> Sandbox {
 }
 
 /// A shell line that changes a file, and fails unless it has its own `node_modules` with every package.
-fn work(packages: usize) -> String {
+pub(super) fn work(packages: usize) -> String {
     format!(
         "set -- node_modules/*/0.js; \
          if [ $# != {packages} ] || [ -L node_modules ]; then echo 'node_modules was not copied' >&2; exit 1; fi; \
@@ -91,17 +93,23 @@ fn write_by_hand(sandbox: &Sandbox, branch: &str, work: &str) {
     sandbox.git(&["worktree", "remove", "--force", folder]);
 }
 
-/// Returns the run's seconds, having checked that it did all that the baseline does.
-fn run_writers(sandbox: &Sandbox, work: &str) -> f64 {
+/// A task file in which each of `count` tasks does `work` in a new worktree.
+pub(super) fn writers(sandbox: &Sandbox, count: usize, at_a_time: usize, work: &str) -> String {
     let task = json!({ "command": work, "access": "write", "worktree": true });
-    let tasks = task_file(sandbox, WRITERS, WRITERS, &task);
-    let taken = seconds(|| complete(&mut sandbox.command(&["run", &tasks])));
+    task_file(sandbox, count, at_a_time, &task)
+}
+
+/// Returns the run's seconds, having checked that `count` branches have the change and that no worktree is left.
+pub(super) fn run_writers(sandbox: &Sandbox, tasks: &str, count: usize, at_a_time: usize) -> f64 {
+    let taken = seconds(|| complete(&mut sandbox.command(&["run", tasks])));
 
     let worktrees = sandbox.git(&["worktree", "list"]);
     assert_eq!(worktrees.lines().count(), 1, "{worktrees}");
     let run = sandbox.status();
-    assert_eq!(run["effectiveConcurrency"], WRITERS);
-    for task in run["tasks"].as_array().unwrap() {
+    assert_eq!(run["effectiveConcurrency"], at_a_time);
+    let tasks = run["tasks"].as_array().unwrap();
+    assert_eq!(tasks.len(), count);
+    for task in tasks {
         let changed = sandbox.git(&["diff", "--name-only", "main", text(&task["branch"])]);
         assert_eq!(changed, CHANGED_FILE);
     }

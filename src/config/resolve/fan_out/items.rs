@@ -42,6 +42,7 @@ impl Resolver<'_> {
         if !tasks.has_room_for(items.len(), &draft, findings) {
             return;
         }
+        warn_of_unused_item(&mut group, findings);
         let mut has_misfit = false;
         for (index, item) in items.into_iter().enumerate() {
             let mut spec = group.for_item(&mut tasks.names, index, item);
@@ -107,6 +108,18 @@ fn item_source(text: &str) -> Option<ItemSource> {
             })
         }
         _ => None,
+    }
+}
+
+/// An agent learns of its item only through a placeholder, so a prompt without one pays for the same work many times.
+/// A command may do without, since it has its task's name in a variable.
+fn warn_of_unused_item(group: &mut TaskSpec, findings: &mut Findings<'_>) {
+    let uses_item = |text: &&mut String| template::item_placeholders(text).next().is_some();
+    if group.agent().is_some() && !group.templates_mut().iter().any(uses_item) {
+        findings.notice(format!(
+            "task {} has forEach but does not use {{{{item}}}}, so every item gets the same prompt",
+            quoted(&group.name)
+        ));
     }
 }
 
