@@ -45,6 +45,9 @@ pub struct Ledger {
     /// It is a slot's new folder, in which nothing but set-up has happened yet.
     #[serde(default)]
     pub awaits_baseline: bool,
+    /// It has just been put back to its baseline, so the next look at it would find nothing.
+    #[serde(default)]
+    pub is_just_cleaned: bool,
 }
 
 /// The state of the worktree's own repository, or of one submodule in it.
@@ -96,6 +99,7 @@ impl Ledger {
             commit_first: Vec::new(),
             warnings: BTreeMap::new(),
             awaits_baseline: false,
+            is_just_cleaned: false,
         }
     }
 

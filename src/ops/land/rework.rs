@@ -207,6 +207,7 @@ impl LandingRun {
             name,
             label: None,
             phase: None,
+            member: None,
             templated: false,
             retries: 0,
             needs: Vec::new(),

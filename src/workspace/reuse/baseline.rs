@@ -116,6 +116,7 @@ impl Workspace {
         }
         let mut ledger = Ledger::new(self.worktree.base.clone(), baseline.top);
         ledger.setup = baseline.setup;
+        ledger.is_just_cleaned = true;
         Ok(Some(ledger))
     }
 

@@ -43,8 +43,10 @@ impl Workspace {
         }
         let mut ledger = self.load_ledger()?;
         let author = ledger.author_of_changes(attempt, next);
+        let was_just_cleaned = std::mem::take(&mut ledger.is_just_cleaned);
         match author {
             _ if self.worktree.scratch => {}
+            Some(Activity::SettingUp) if was_just_cleaned => {}
             Some(Activity::Writing) => {
                 let is_own =
                     ledger.attempts.get(attempt) == Some(&Activity::Writing) || next.is_none();

@@ -57,6 +57,19 @@ fn items_find_their_slots_worktree_as_new_and_land_together() {
 }
 
 #[test]
+fn set_up_runs_once_for_a_slot_and_again_after_an_item_has_changed_what_it_made() {
+    let sandbox = Sandbox::new();
+    sandbox.commit(".gitignore", "built\n");
+    let setup = r#"echo ran >> "$SANDBOX/setups"; echo new > built; echo new > generated"#;
+    sandbox.settings(json!({ "worktreeSetup": setup }));
+    let items = ["a", "b", "c"];
+    let spoil = r#"grep -q new built; grep -q new generated; [ "$ITEM" != b ] || echo spoilt > built"#;
+    let run = sandbox.json(&["run", &sandbox.tasks(writers(&items, spoil)), "-j", "1"], 0);
+    assert_each_has_only_its_file(&sandbox, &run, &items);
+    assert_eq!(sandbox.read(sandbox.root().join("setups")), "ran\nran\n");
+}
+
+#[test]
 fn a_worktree_with_unsaved_work_is_kept_and_the_slot_makes_another() {
     let sandbox = Sandbox::new();
     let unsavable = r#"if [ "$ITEM" = a ]; then git init -q own; echo precious > own/file; fi"#;

@@ -15,6 +15,7 @@ mod runners;
 mod sandbox;
 mod scale;
 mod table;
+mod tool_rules;
 mod worktrees;
 
 use std::process::{Command, Stdio};
@@ -68,6 +69,8 @@ enum Benchmark {
     Landing,
     /// What the sandbox adds to a launch
     Sandbox,
+    /// What tool rules add to a tool call
+    ToolRules,
 }
 
 struct Setup {
@@ -112,6 +115,7 @@ pub fn run(args: &Args) {
                 Benchmark::Chain => chain::measure(&setup),
                 Benchmark::Landing => landing::measure(&setup),
                 Benchmark::Sandbox => sandbox::measure(&setup),
+                Benchmark::ToolRules => tool_rules::measure(&setup),
             };
             for row in rows {
                 row.print();
