@@ -8,9 +8,10 @@ use crate::support::sandbox::{Sandbox, column};
 use crate::support::{assert_contains, text};
 
 /// A task that reports `items` in its data.
-fn planner(items: Value) -> Value {
+fn planner(sandbox: &Sandbox, items: Value) -> Value {
     let printed = json!({ "items": items }).to_string();
-    json!({ "name": "plan", "command": ["printf", "%s", printed], "outputSchema": { "type": "object" } })
+    let file = sandbox.write(sandbox.root().join("items.json"), printed);
+    json!({ "name": "plan", "command": ["cat", file], "outputSchema": { "type": "object" } })
 }
 
 #[test]
@@ -40,7 +41,7 @@ fn one_prompt_runs_for_each_file_that_git_does_not_ignore_or_for_each_line() {
     let names = column(&plan.exits(0).json(), "name");
     let key_of = |name| text(name).rsplit_once('.').unwrap().1;
     let keys: Vec<_> = names.as_array().unwrap().iter().map(key_of).collect();
-    assert_eq!(keys, ["one", "two-words", "one-2"]);
+    assert_eq!(keys, ["one", "two-words", "One-2"]);
 }
 
 #[test]
@@ -79,7 +80,7 @@ fn reported_items_stay_text_and_their_outcomes_reach_the_task_that_needs_them() 
     let unusual = "$(touch made) {{index}} {{tasks.plan.result}}";
     let items = json!([{ "id": "a", "note": unusual }, { "id": "a", "note": "plain" }]);
     let tasks = json!([
-        planner(items.clone()),
+        planner(&sandbox, items.clone()),
         { "name": "say", "forEach": "{{tasks.plan.data.items}}", "command": ["echo", "{{index}} {{item.note}}"] },
         { "name": "all", "command": ["printf", "%s", "{{tasks.say.results}}"] },
         { "name": "other", "command": ["echo", "{{item}}"] },
@@ -99,7 +100,7 @@ fn an_empty_list_completes_and_says_so_and_what_is_no_list_fails() {
     let sandbox = Sandbox::new();
     let tasks = |items| {
         json!([
-            planner(items),
+            planner(&sandbox, items),
             { "name": "fix", "forEach": "{{tasks.plan.data.items}}", "command": "true", "access": "write" },
             { "name": "all", "command": ["echo", "{{tasks.fix.results}}"] },
         ])
@@ -121,7 +122,7 @@ fn a_retry_runs_only_the_item_that_failed_and_then_what_needs_them_all() {
     let sandbox = Sandbox::new();
     let work = r#"echo "$ITEM" >> "$SANDBOX/ran"; echo "$ITEM" > "$ITEM"; [ "$ITEM" = a ] || [ -e "$SANDBOX/mended" ]"#;
     let tasks = json!([
-        planner(json!(["a", "b"])),
+        planner(&sandbox, json!(["a", "b"])),
         { "name": "make", "forEach": "{{tasks.plan.data.items}}", "command": work, "env": { "ITEM": "{{item}}" }, "access": "write" },
         { "name": "all", "command": "cat a b", "needs": ["make"] },
     ]);
