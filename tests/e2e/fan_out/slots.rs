@@ -63,8 +63,12 @@ fn set_up_runs_once_for_a_slot_and_again_after_an_item_has_changed_what_it_made(
     let setup = r#"echo ran >> "$SANDBOX/setups"; echo new > built; echo new > generated"#;
     sandbox.settings(json!({ "worktreeSetup": setup }));
     let items = ["a", "b", "c"];
-    let spoil = r#"grep -q new built; grep -q new generated; [ "$ITEM" != b ] || echo spoilt > built"#;
-    let run = sandbox.json(&["run", &sandbox.tasks(writers(&items, spoil)), "-j", "1"], 0);
+    let spoil =
+        r#"grep -q new built; grep -q new generated; [ "$ITEM" != b ] || echo spoilt > built"#;
+    let run = sandbox.json(
+        &["run", &sandbox.tasks(writers(&items, spoil)), "-j", "1"],
+        0,
+    );
     assert_each_has_only_its_file(&sandbox, &run, &items);
     assert_eq!(sandbox.read(sandbox.root().join("setups")), "ran\nran\n");
 }
