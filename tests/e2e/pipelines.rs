@@ -1,6 +1,7 @@
 //! Tasks that need one another, and the example pipeline from end to end.
 
 mod checks;
+mod fan_out;
 mod merging;
 mod worktrees;
 

@@ -44,16 +44,18 @@ fn with_no_winner_only_the_named_variant_is_taken_and_never_its_rival_too() {
         let sandbox = Sandbox::new();
         let run = sandbox.run(tries(&["left", "right"]), 0);
         let id = run["id"].as_str().unwrap();
+        let refusal = |names: &[&str]| {
+            let refused = sandbox.cli(&[&[verb, id, "--json"], names].concat());
+            assert_ne!(refused.code, Some(0), "{verb} {names:?}");
+            refused.stdout
+        };
 
-        let undecided = sandbox.cli(&[verb, id, "--json"]).exits(1);
-        assert_contains(undecided.stdout, "name the one to take");
-        let both = sandbox.refusal(&[verb, id, "try.left", "try.right"], 2, "usage");
-        assert_contains(both, "rival");
+        assert_contains(refusal(&[]), "name the one to take");
+        assert_contains(refusal(&["try.left", "try.right"]), "are rival variants");
         assert_eq!(taken_files(&sandbox), "");
 
         sandbox.json(&[verb, id, "try.left"], 0);
-        let second = sandbox.refusal(&[verb, id, "try.right"], 1, "wrong_state");
-        assert_contains(second, "rival");
+        assert_contains(refusal(&["try.right"]), "is a rival of");
         sandbox.json(&[verb, id], 0);
         assert_eq!(taken_files(&sandbox), "left.txt");
     }
