@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::landing_checks;
 use super::ledger::{self, EDIT_SUFFIX, Execution};
-use super::plan::{Target, Task};
+use super::plan::{Role, Target, Task};
 use super::seeded_run::SeededRun;
+use super::{landing_checks, pause};
 use crate::support::sandbox::{Sandbox, paths_below};
 use crate::support::text;
 
@@ -37,6 +37,9 @@ pub enum Fault {
     RanAgain,
     WritersOverlapped,
     OutOfTurn,
+    StartedInPause,
+    /// A task that was added or expanded is not in the run exactly once.
+    WrongTasks,
     OrphanProcess,
     OrphanPane,
     UnreadableRecord,
@@ -87,12 +90,20 @@ pub fn examine_records(run: &SeededRun) -> Findings {
         checker.add(Fault::Unfinished, evidence);
     }
     let views = status["tasks"].as_array().unwrap();
-    for (task, view) in run.plan.tasks.iter().zip(views) {
+    checker.check_names(views);
+    for task in &run.plan.tasks {
+        let Some(view) = views.iter().find(|view| view["name"] == task.name) else {
+            continue;
+        };
         checker.check_outcome(task, view);
+        if task.role == Role::Group {
+            continue;
+        }
         checker.check_reports(task, view);
         checker.check_edits(task, view);
         checker.check_branch_holds_only_edits(view);
     }
+    checker.findings.extend(pause::examine(run));
     checker
         .findings
         .extend(landing_checks::examine_at_any_moment(run));
@@ -167,6 +178,20 @@ impl<'a> Checker<'a> {
         let all = self.executions.iter();
         all.filter(|execution| execution.task == task.name)
             .collect()
+    }
+
+    /// The run has each of the plan's tasks once. It has the items only if they were listed.
+    fn check_names(&mut self, views: &[Value]) {
+        let has_items = |view: &Value| view["name"] == "list" && view["status"] == "completed";
+        let is_due = |task: &&Task| task.role != Role::Item || views.iter().any(has_items);
+        let due = self.run.plan.tasks.iter().filter(is_due);
+        let mut expected: Vec<&str> = due.map(|task| task.name.as_str()).collect();
+        let mut found: Vec<&str> = views.iter().map(|view| text(&view["name"])).collect();
+        expected.sort_unstable();
+        found.sort_unstable();
+        if found != expected {
+            self.add(Fault::WrongTasks, format!("it has {found:?}, not {expected:?}"));
+        }
     }
 
     fn check_readable(&mut self) {

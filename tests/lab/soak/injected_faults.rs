@@ -1,5 +1,6 @@
 //! Shows that each check can fail: puts its fault into a correct run, and requires that it is found.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use super::checks::{self, Fault, Findings};
 use super::landing_checks::PASSED_TREES;
 use super::ledger;
+use super::pause::PauseRecord;
 use super::plan::{Plan, PlannedLanding, Task};
 use super::seeded_run::SeededRun;
 use crate::environment::{Mux, Server};
@@ -39,6 +41,7 @@ pub fn test_the_checks() -> usize {
         ],
         kills: Vec::new(),
         landing: None,
+        pause: None,
     });
     run.execute();
     assert_eq!(
@@ -50,6 +53,24 @@ pub fn test_the_checks() -> usize {
         + inject_into_branch(&run)
         + inject_orphans(&run)
         + inject_into_landing()
+        + inject_into_changes(&mut run)
+}
+
+/// Claims a pause and an addition that the run never had.
+fn inject_into_changes(run: &mut SeededRun) -> usize {
+    run.pause = Some(PauseRecord {
+        attempts: BTreeMap::new(),
+        last_line: ledger::length(run.sandbox()),
+    });
+    run.plan.tasks.push(Task {
+        name: "added".into(),
+        ..Task::default()
+    });
+    let faults = [Fault::StartedInPause, Fault::WrongTasks];
+    for fault in faults {
+        assert_found(fault, &checks::examine_records(run));
+    }
+    faults.len()
 }
 
 fn inject_into_landing() -> usize {
@@ -72,6 +93,7 @@ fn inject_into_landing() -> usize {
             bad_task: None,
             kills: Vec::new(),
         }),
+        pause: None,
     });
     run.execute();
     assert_eq!(

@@ -5,6 +5,7 @@ mod git_calls;
 mod injected_faults;
 mod landing_checks;
 mod ledger;
+mod pause;
 mod plan;
 mod random;
 mod seeded_run;
@@ -17,7 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 
 use self::git_calls::WorkStep;
-use self::plan::{Plan, Target};
+use self::plan::{Plan, Role, Target};
 use self::seeded_run::{KillRecord, SeededRun};
 use crate::environment::{Mux, has_real_herdr};
 use crate::interrupt;
@@ -45,6 +46,8 @@ struct Outcome {
     with_worktrees: bool,
     isolates_writers: bool,
     with_landing: bool,
+    with_pause: bool,
+    with_fan_out: bool,
     kills: Vec<KillRecord>,
     failure: Option<String>,
 }
@@ -111,6 +114,8 @@ fn try_seed(seed: u64) -> Outcome {
         with_worktrees: run.plan.has_worktrees(),
         isolates_writers: run.plan.isolates_writers,
         with_landing: run.plan.landing.is_some(),
+        with_pause: run.pause.is_some(),
+        with_fan_out: run.plan.tasks.iter().any(|task| task.role == Role::Group),
         kills: run.kills.clone(),
         failure: (!faults.is_empty()).then(|| describe_failure(&run, seed, &faults)),
     }
@@ -143,6 +148,7 @@ fn keep_evidence(run: &SeededRun, seed: u64) -> PathBuf {
         "git-calls",
         landing_checks::PASSED_TREES,
         "tasks.json",
+        "added.json",
         "project",
     ]
     .map(|name| run.sandbox().root().join(name));
@@ -163,12 +169,14 @@ fn print_summary(outcomes: &[Outcome]) {
         .map(|mux| format!("{} {}", runs(&|outcome| outcome.mux == mux), mux.name()));
     let herdr = if has_real_herdr() { "real" } else { "stand-in" };
     println!(
-        "runs: {} ({herdr}); {} with real Pi, {} with worktrees, {} with automatic isolation, {} landed",
+        "runs: {} ({herdr}); {} with real Pi, {} with worktrees, {} with automatic isolation, {} landed, {} paused and added to, {} with a forEach",
         places.join(", "),
         runs(&|outcome| outcome.with_pi),
         runs(&|outcome| outcome.with_worktrees),
         runs(&|outcome| outcome.isolates_writers),
         runs(&|outcome| outcome.with_landing),
+        runs(&|outcome| outcome.with_pause),
+        runs(&|outcome| outcome.with_fan_out),
     );
     for target in [
         Target::Supervisor,

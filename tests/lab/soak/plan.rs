@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::git_calls::{self, WorkStep};
+use super::pause::PlannedPause;
 use super::random::Random;
 use crate::environment::Mux;
 use crate::support::model::Step;
@@ -14,6 +15,10 @@ use crate::support::sandbox::Sandbox;
 const ISOLATING_PERCENT: usize = 30;
 /// The share of runs with worktrees that are landed.
 const LANDING_PERCENT: usize = 70;
+/// The share of runs that are paused and added to.
+const PAUSING_PERCENT: usize = 50;
+/// The share of runs with a `forEach` over another task's data.
+const FAN_OUT_PERCENT: usize = 30;
 const SETTINGS_FILE: &str = ".pi/herdr-subagents.json";
 
 #[derive(Debug)]
@@ -28,6 +33,7 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     pub kills: Vec<PlannedKill>,
     pub landing: Option<PlannedLanding>,
+    pub pause: Option<PlannedPause>,
 }
 
 /// How a run's branches are landed.
@@ -42,9 +48,23 @@ pub struct PlannedLanding {
     pub kills: Vec<PlannedKill>,
 }
 
-#[derive(Debug, Default)]
+/// A task's part in a fan-out.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Plain,
+    /// Its report lists the numbers from 1 to this.
+    Lister(usize),
+    /// It has a `forEach` over that list, and never runs.
+    Group,
+    /// The product makes it, so it is in no file.
+    Item,
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct Task {
     pub name: String,
+    pub role: Role,
     pub ticks: usize,
     pub is_pi: bool,
     /// Calls `report`, and does not leave the matter to its exit code.
@@ -115,6 +135,7 @@ impl Plan {
             tasks: Vec::new(),
             kills: Vec::new(),
             landing: None,
+            pause: None,
         };
         let worktree_percent = random.pick(&[0, 15, 50]);
         let writer_percent = if plan.isolates_writers { 60 } else { 25 };
@@ -147,7 +168,42 @@ impl Plan {
         if plan.has_worktrees() && random.percent(LANDING_PERCENT) {
             plan.landing = Some(PlannedLanding::random(random, &plan.tasks));
         }
+        if random.percent(FAN_OUT_PERCENT) {
+            plan.add_fan_out(random);
+        }
+        if random.percent(PAUSING_PERCENT) {
+            plan.pause = Some(PlannedPause::random(random, &plan));
+        }
         plan
+    }
+
+    fn add_fan_out(&mut self, random: &mut Random) {
+        let count = random.in_range(2..=5);
+        let lister = Task {
+            name: "list".into(),
+            role: Role::Lister(count),
+            reports: true,
+            ..Task::default()
+        };
+        let group = Task {
+            name: "each".into(),
+            role: Role::Group,
+            ticks: random.in_range(1..=3),
+            reports: random.percent(50),
+            leaves_process: random.percent(30),
+            // Writing items always get worktrees.
+            writes: self.has_worktrees(),
+            needs: Some(lister.name.clone()),
+            ..Task::default()
+        };
+        for number in 1..=count {
+            self.tasks.push(Task {
+                name: format!("{}.{number}", group.name),
+                role: Role::Item,
+                ..group.clone()
+            });
+        }
+        self.tasks.splice(0..0, [lister, group]);
     }
 
     pub fn task(&self, name: &str) -> &Task {
@@ -197,7 +253,8 @@ impl Plan {
                 task.script_model(sandbox);
             }
         }
-        let tasks: Value = self.tasks.iter().map(Task::to_json).collect();
+        let written = self.tasks.iter().filter(|task| task.role != Role::Item);
+        let tasks: Value = written.map(Task::to_json).collect();
         let mut file = json!({ "tasks": tasks });
         if self.isolates_writers {
             file["concurrency"] = self.concurrency.into();
@@ -208,7 +265,7 @@ impl Plan {
 
 impl Task {
     /// A reader with no worktree.
-    fn random(random: &mut Random, index: usize, with_pi: bool) -> Self {
+    pub fn random(random: &mut Random, index: usize, with_pi: bool) -> Self {
         let is_pi = with_pi && (index == 0 || random.percent(30));
         // A retry waits a second, so few tasks need one.
         let flaky = !is_pi && random.percent(4);
@@ -233,7 +290,13 @@ impl Task {
     }
 
     fn command(&self) -> String {
-        let mut command = format!("exec work {} {}", self.name, self.ticks);
+        let name = &self.name;
+        let ticks = self.ticks;
+        let mut command = match self.role {
+            Role::Lister(count) => format!("ITEMS=$(seq -s , {count}) exec work {name} {ticks}"),
+            Role::Group => format!("exec work {name}.$ITEM {ticks}"),
+            Role::Plain | Role::Item => format!("exec work {name} {ticks}"),
+        };
         for (is_wanted, option) in [
             (self.reports, " reports"),
             (self.flaky, " flaky"),
@@ -260,8 +323,11 @@ impl Task {
         sandbox.model.script(&self.marker(), vec![step; 50]);
     }
 
-    fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
+        let is_group = self.role == Role::Group;
         json!({
+            "forEach": is_group.then_some("{{tasks.list.data.items}}"),
+            "env": is_group.then(|| json!({ "ITEM": "{{item}}" })),
             "name": self.name,
             "prompt": self.is_pi.then(|| self.marker()),
             "command": (!self.is_pi).then(|| self.command()),

@@ -9,12 +9,13 @@ use serde_json::Value;
 
 use super::checks::Findings;
 use super::git_calls::{self, GitCall, WorkStep};
-use super::plan::{Plan, PlannedKill, Target, Trigger};
+use super::pause::{PauseRecord, PlannedPause, attempts_by_name};
+use super::plan::{Plan, PlannedKill, Target, Task, Trigger};
 use super::{landing_checks, ledger};
 use crate::environment::Environment;
 use crate::support::process::{self, Process, Running};
 use crate::support::sandbox::{Sandbox, paths_below};
-use crate::support::{patience, text};
+use crate::support::{patience, text, wait_until};
 
 const POLL: Duration = Duration::from_millis(3);
 const STATUS_POLL: Duration = Duration::from_millis(50);
@@ -37,6 +38,8 @@ pub struct SeededRun {
     /// The commit of `main` before the run.
     pub commit_before: String,
     pub findings_after_kills: Findings,
+    /// `None` if the plan has no pause, or the run had ended before it.
+    pub pause: Option<PauseRecord>,
     /// That of the run of the plan's tasks, once it is on record.
     run_id: Option<String>,
     /// The plan's tasks have ended, and their landing is due or has begun.
@@ -68,6 +71,7 @@ impl SeededRun {
             checkout_before: environment.sandbox.describe_checkout(),
             commit_before: environment.sandbox.git(&["rev-parse", "main"]),
             findings_after_kills: Vec::new(),
+            pause: None,
             run_id: None,
             is_landing: false,
             log: Vec::new(),
@@ -88,7 +92,14 @@ impl SeededRun {
 
     pub fn execute(&mut self) {
         self.start_or_resume(1);
-        for kill in std::mem::take(&mut self.plan.kills) {
+        let mut kills = std::mem::take(&mut self.plan.kills).into_iter();
+        if let Some(pause) = self.plan.pause.take() {
+            for kill in kills.by_ref().take(pause.after_kills) {
+                self.carry_out(&kill);
+            }
+            self.pause_and_add(pause);
+        }
+        for kill in kills {
             self.carry_out(&kill);
         }
         let Some(landing) = &mut self.plan.landing else {
@@ -139,6 +150,43 @@ impl SeededRun {
         self.observe();
         let findings = landing_checks::examine_at_any_moment(self);
         self.findings_after_kills.extend(findings);
+    }
+
+    /// `add` must succeed once `pause` has, whatever becomes of the supervisor meanwhile.
+    fn pause_and_add(&mut self, planned: PlannedPause) {
+        self.wait_for_ledger(1);
+        self.observe();
+        let Some(id) = self.run_id.clone() else {
+            return;
+        };
+        let paused = self.sandbox().cli(&["pause", &id, "--json"]);
+        if paused.json()["error"]["code"] == "wrong_state" {
+            return self.note("the run ended before its pause");
+        }
+        let attempts = attempts_by_name(&paused.exits(0).json());
+        self.note("paused");
+
+        let tasks: Value = planned.added.iter().map(Task::to_json).collect();
+        let file = self.sandbox().root().join("added.json");
+        self.sandbox().write(&file, tasks.to_string());
+        let adding = self.sandbox().spawn(&["add", &id, file.to_str().unwrap()]);
+        if let Some(delay) = planned.kill_after {
+            sleep(delay);
+            let record = self.kill_target(Target::Supervisor, 0);
+            self.kills.push(record);
+        }
+        adding.finish().exits(0);
+        self.plan.tasks.extend(planned.added);
+        self.note("added tasks");
+
+        assert_eq!(self.status()["paused"], true, "the pause was lost");
+        self.pause = Some(PauseRecord {
+            attempts,
+            last_line: ledger::length(self.sandbox()),
+        });
+        self.start_or_resume(1);
+        // A kill that hit this `resume` before it had ended the pause would leave the run waiting for good.
+        wait_until("the pause to end", || self.status()["paused"].is_null());
     }
 
     /// Returns once the plan's own tasks have ended, so that the next kill falls into the landing.

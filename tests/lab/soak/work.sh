@@ -26,7 +26,8 @@ if has flaky && [ "$attempt" = 1 ]; then exit 1; fi
 
 result="result of $name, attempt $attempt"
 if has reports; then
-  "$HERDR_SUBAGENTS_BIN" report --status completed --summary "$name is done" --result "$result" && note reported
+  "$HERDR_SUBAGENTS_BIN" report --status completed --summary "$name is done" --result "$result" \
+    --data "{\"items\": [$ITEMS]}" && note reported
 else
   echo "$result"
 fi
