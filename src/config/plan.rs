@@ -1,14 +1,13 @@
 //! A whole task file, checked and resolved, with its concurrency settled.
 
-use std::collections::HashMap;
-
 use super::document::Node;
 use super::fields::{Reader, value};
 use super::resolve::{Isolation, Resolver};
 use super::settings::Settings;
 use super::task_file::TaskFile;
 use crate::model::error::Result;
-use crate::model::spec::{Access, DefaultFlags, TaskSpec};
+use crate::model::occupancy::MostAtOnce;
+use crate::model::spec::{DefaultFlags, TaskSpec};
 use crate::model::usage::Budget;
 use crate::policy::authority;
 
@@ -93,7 +92,7 @@ impl Plan {
             }
         }
         notices.extend(batch.notices);
-        concurrency.effective = concurrency.effective.min(most_at_once(&batch.specs));
+        concurrency.effective = MostAtOnce::of(&batch.specs).within(concurrency.effective);
         let budget = value(&file.budget).unwrap_or_default();
         Ok(Self {
             label: value(&file.label),
@@ -106,17 +105,4 @@ impl Plan {
             notices,
         })
     }
-}
-
-/// Each checkout holds all of its readers at once, or one writer.
-fn most_at_once(tasks: &[TaskSpec]) -> usize {
-    if tasks.iter().any(TaskSpec::expands_later) {
-        return usize::MAX;
-    }
-    let mut readers = HashMap::<_, usize>::new();
-    for task in tasks.iter().filter(|task| !task.is_group()) {
-        *readers.entry(&task.checkout).or_default() += usize::from(task.access == Access::Read);
-    }
-    let most: usize = readers.values().map(|count| *count.max(&1)).sum();
-    most.max(1)
 }

@@ -68,8 +68,6 @@ pub struct AttemptPlan {
     pub task: TaskRecord,
     /// The tasks that it needs, all of them completed.
     pub upstream: Vec<TaskRecord>,
-    /// The items or variants of the groups whose work its worktree starts from.
-    pub source_members: Vec<TaskRecord>,
     /// The commit that its worktree started from, if a task has worked there already.
     pub pinned_base: Option<String>,
     /// The lowest number, from 0, that none of the run's other live attempts has. Standbys have one too.

@@ -11,6 +11,7 @@ pub mod id;
 pub mod landing;
 pub mod limits;
 pub mod mail;
+pub mod occupancy;
 pub mod pane;
 pub mod paths;
 pub mod provider_limit;

@@ -8,12 +8,16 @@ use super::{Context, request};
 use crate::config::plan::Concurrency;
 use crate::config::settings::Settings;
 use crate::model::error::{Code, Error, Result};
+use crate::model::event::EventKind;
+use crate::model::occupancy::MostAtOnce;
 use crate::model::request::{ConcurrencyChange, Request, RunChange};
 use crate::model::run::RunRecord;
+use crate::model::spec::TaskSpec;
+use crate::model::task::TaskRecord;
 use crate::model::text::count;
-use crate::mux;
 use crate::process::lock::Lock;
-use crate::store::{Missions, RunDir};
+use crate::store::{EventLog, Missions, RunDir};
+use crate::{executor, mux};
 
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(1);
 const HANDOVER_POLL: Duration = Duration::from_millis(20);
@@ -49,41 +53,43 @@ fn go_on(
         slots: Concurrency::within(&settings, requested.get(), &mut notices).effective,
     });
 
-    let mut lock = if dir.load()?.status.is_settled() {
+    let before = dir.load()?;
+    if ends_pause && (before.paused || dir.has_unanswered_change()) {
+        change.paused = Some(false);
+    }
+    // A live supervisor is told at once. The lock is still waited for, since that supervisor may be about to go.
+    let is_told_at_once = dir.is_supervised() && check_can_change_live(&before, overrides).is_ok();
+    if is_told_at_once {
+        tell_supervisor(&dir, &change)?;
+    }
+    let lock = if dir.load()?.status.is_settled() {
         None
     } else {
         wait_for_lock(&dir)?
     };
-    // Read again: it may have settled before we had its lock.
+    if lock.is_none() && !is_told_at_once && !dir.load()?.status.is_settled() {
+        check_can_change_live(&before, overrides)?;
+        tell_supervisor(&dir, &change)?;
+    }
+
+    // It may have changed or settled since the first look.
     let mut run = dir.load()?;
-    if ends_pause && (run.paused || dir.has_unanswered_change()) {
-        change.paused = Some(false);
-    }
-    if lock.is_none() && !run.status.is_settled() {
-        check_can_change_live(&run, overrides)?;
-        if change.is_nothing() {
-            notices.push(format!("run {} already has a supervisor", run.id.short()));
-            return Ok(RunHandle::to_follow(dir, run, notices));
-        }
-        let submitted = request::submit(&dir, &Request::Change(change.clone()));
-        // The holder of the lock may have been only standing in for a supervisor.
-        lock = Lock::try_take(&dir.lock_path())?;
-        run = dir.load()?;
-        if !run.status.is_settled() {
-            submitted?;
-        }
-    }
     if run.status.is_settled() {
-        let notice = notice_of_end(&run, overrides);
-        return Ok(RunHandle::to_follow(dir, run, vec![notice]));
+        if before.status.is_settled() || !is_told_at_once || change.is_nothing() {
+            notices = vec![notice_of_end(&run, overrides)];
+        }
+        return Ok(RunHandle::to_follow(dir, run, notices));
     }
     let Some(lock) = lock else {
-        if change.concurrency.is_some() {
-            notices.extend(notice_of_turns(&dir, &run)?);
+        if change.is_nothing() {
+            notices.push(format!("run {} already has a supervisor", run.id.short()));
+        } else if change.concurrency.is_some() {
+            notices.extend(notice_of_turns(&run, &dir.load_tasks(&run)?));
         }
         return Ok(RunHandle::to_follow(dir, run, notices));
     };
 
+    let was_paused = run.paused;
     start::nesting(&settings)?;
     overrides.apply(&mut run);
     change.apply_to(&mut run);
@@ -92,14 +98,36 @@ fn go_on(
     {
         Missions::of(&context.project).open(name)?;
     }
-    launch::check_queued(&run, dir.load_tasks(&run)?.iter())?;
+    let tasks = dir.load_tasks(&run)?;
+    launch::check_queued(&run, tasks.iter())?;
+    for task in tasks.iter().filter(|task| task.is_running()) {
+        executor::check_cost_can_be_limited(&run, &task.spec)?;
+    }
+    run.effective_concurrency = MostAtOnce::of(own_specs(&tasks)).within(run.slots());
+    if change.concurrency.is_some() {
+        notices.extend(notice_of_turns(&run, &tasks));
+    }
     let server = mux::choose(run.options.mux)?;
     if dir.has_unanswered_change() && !change.is_nothing() {
         // The new supervisor will carry out the older change, which must not undo this one.
         dir.request(&Request::Change(change))?;
     }
     dir.save(&run)?;
+    if was_paused && !run.paused {
+        EventLog::open(&dir)?.record(None, EventKind::Resumed)?;
+    }
     Ok(RunHandle::to_supervise(dir, run, notices, lock, server))
+}
+
+/// A run that is coming to its end has no use for the change, and is followed to that end all the same.
+fn tell_supervisor(dir: &RunDir, change: &RunChange) -> Result<()> {
+    if change.is_nothing() {
+        return Ok(());
+    }
+    match request::submit(dir, &Request::Change(change.clone())) {
+        Err(refusal) if refusal.code == Code::WrongState => Ok(()),
+        other => other,
+    }
 }
 
 /// A supervisor that is just dying, or a `cancel` that stands in for one, still holds the lock for a moment.
@@ -128,21 +156,18 @@ pub(super) fn check_can_change_live(run: &RunRecord, overrides: &Overrides) -> R
         .hint("a live run takes `--concurrency` and `--wait-for-limits`; for the rest, `cancel` it and `retry` it"))
 }
 
-/// Says why a live run does not fill the slots that it was just given, if writers are the cause.
-fn notice_of_turns(dir: &RunDir, run: &RunRecord) -> Result<Option<String>> {
+/// Says why a run does not fill the slots that it was just given, if writers are the cause.
+fn notice_of_turns(run: &RunRecord, tasks: &[TaskRecord]) -> Option<String> {
     let effective = run.effective_concurrency;
-    if effective == run.slots() {
-        return Ok(None);
-    }
-    let tasks = dir.load_tasks(run)?;
-    let own_tasks = tasks
-        .iter()
-        .filter(|task| task.carried_from.is_none() && !task.spec.is_group());
-    let notice = format!(
-        "writers take turns in their checkout, so at most {} can run at once",
-        count(effective, "task")
-    );
-    Ok((own_tasks.count() > effective).then_some(notice))
+    let to_run = own_specs(tasks).filter(|spec| !spec.is_group()).count();
+    let most = count(effective, "task");
+    (effective < run.slots().min(to_run))
+        .then(|| format!("writers take turns in their checkout, so at most {most} can run at once"))
+}
+
+fn own_specs(tasks: &[TaskRecord]) -> impl Iterator<Item = &TaskSpec> {
+    let own = tasks.iter().filter(|task| task.carried_from.is_none());
+    own.map(|task| &task.spec)
 }
 
 fn notice_of_end(run: &RunRecord, overrides: &Overrides) -> String {

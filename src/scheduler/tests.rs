@@ -471,3 +471,75 @@ fn each_slot_gets_a_standby_once_its_own_task_is_under_way() {
         [SchedulerEffect::Prestart(4)]
     );
 }
+
+/// A closed run of `jobs`, with the effects of their admission.
+fn admitted(concurrency: usize, jobs: Vec<Job>) -> (Scheduler, Vec<SchedulerEffect>) {
+    let mut scheduler = Scheduler::new(concurrency, false);
+    let effects = scheduler.step(SchedulerEvent::Admit(jobs), Time::default());
+    scheduler.step(SchedulerEvent::Close, Time::default());
+    (scheduler, effects)
+}
+
+fn served_by(providers: &[&str]) -> Job {
+    Job {
+        providers: providers.iter().map(|name| (*name).into()).collect(),
+        fallbacks_left: providers.len() as u32 - 1,
+        ..job(false)
+    }
+}
+
+/// Tells the scheduler that the first task has met a limit of the provider `a`, which holds until the time returned.
+fn meet_limit(scheduler: &mut Scheduler) -> (Time, Vec<SchedulerEffect>) {
+    let now = Time::default();
+    let until = Millis::seconds(60).after(now);
+    scheduler.step(SchedulerEvent::HoldProvider("a".into(), until), now);
+    let ending = Ending::failed(ErrorKind::ProviderError, "429");
+    (
+        until,
+        scheduler.step(SchedulerEvent::Limited(0, ending), now),
+    )
+}
+
+#[test]
+fn a_held_provider_leaves_its_slots_to_others_and_then_goes_on_in_order() {
+    let jobs = vec![served_by(&["a"]), served_by(&["a"]), served_by(&["b"])];
+    let (mut scheduler, _) = admitted(1, jobs);
+    let (until, effects) = meet_limit(&mut scheduler);
+    let requeued = SchedulerEffect::Requeue(0, RequeueReason::Limit);
+    assert_eq!(effects, [requeued, SchedulerEffect::Launch(2)]);
+    scheduler.step(SchedulerEvent::Ended(2, Ending::Completed), Time::default());
+    assert_eq!(scheduler.wake_at(), Some(until));
+    let effects = scheduler.step(SchedulerEvent::Tick, until);
+    assert_eq!(effects, [SchedulerEffect::Launch(0)]);
+}
+
+#[test]
+fn a_limited_task_falls_back_only_to_another_provider() {
+    let (mut scheduler, _) = admitted(1, vec![served_by(&["a", "b"])]);
+    let fell_back = SchedulerEffect::Requeue(0, RequeueReason::Fallback);
+    assert_eq!(
+        meet_limit(&mut scheduler).1,
+        [fell_back, SchedulerEffect::Launch(0)]
+    );
+
+    let (mut scheduler, _) = admitted(1, vec![served_by(&["a", "a"])]);
+    let waits = SchedulerEffect::Requeue(0, RequeueReason::Limit);
+    assert_eq!(meet_limit(&mut scheduler).1, [waits]);
+}
+
+#[test]
+fn a_writer_that_awaits_approval_keeps_nobody_out_of_its_checkout() {
+    let guarded = Job {
+        needs_approval: true,
+        ..job(true)
+    };
+    let (mut scheduler, effects) = admitted(1, vec![guarded, job(false)]);
+    assert_eq!(
+        effects,
+        [SchedulerEffect::SeekApproval(0), SchedulerEffect::Launch(1)]
+    );
+    let now = Time::default();
+    assert_eq!(scheduler.step(SchedulerEvent::Approved(0), now), []);
+    let effects = scheduler.step(SchedulerEvent::Ended(1, Ending::Completed), now);
+    assert_eq!(effects.last(), Some(&SchedulerEffect::Launch(0)));
+}

@@ -9,11 +9,12 @@ use super::approval::{self, Clearance};
 use super::attempts::{AttemptPhase, LiveAttempts};
 use super::driver::{DriverRequest, RunLink};
 use super::fan_out::{DueGroups, GroupNews};
-use super::follow::FollowNews;
+use super::follow::{self, FollowNews};
 use super::intake::{Admission, AdmissionSource, Intake, WrittenAdmission};
 use super::ledger::RunLedger;
 use super::news::news;
 use super::requests::RequestReader;
+use super::spending::SpendingWatch;
 use super::{SupervisorEvent, SupervisorSender, addition, provider_limits};
 use crate::executor::{
     self, AttemptControl, AttemptEvent, AttemptKey, Executor, ExecutorEvent, ReadyAttempt,
@@ -27,7 +28,6 @@ use crate::model::run::RunRecord;
 use crate::model::task::{Changes, ErrorKind, Failure, Outcome, TaskRecord};
 use crate::model::text::{one_line, tally};
 use crate::model::time::{Time, now};
-use crate::model::usage::{Budget, Usage};
 use crate::process::cancel::CancelToken;
 use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
 use crate::store::{RunDir, files};
@@ -58,14 +58,7 @@ pub struct Supervisor {
     is_caught_up: bool,
     /// The run was cancelled or its deadline has passed, so it ends even if it is paused.
     must_end: bool,
-    /// Set once the run has reached its `--max-cost`.
-    last_spending: Option<LastSpending>,
-}
-
-/// The request that reaches `--max-cost` is paid for, and may be the one that reports. So the task that made it is
-/// left to its wrapper, which allows it no further one.
-struct LastSpending {
-    spared: Option<TaskIndex>,
+    spending: SpendingWatch,
 }
 
 /// Whether this supervisor starts attempts.
@@ -130,7 +123,7 @@ impl Supervisor {
             is_held_open: false,
             is_caught_up: false,
             must_end: false,
-            last_spending: None,
+            spending: SpendingWatch::default(),
             ledger: RunLedger::open(dir, run)?,
         };
         supervisor.admit(recorded)?;
@@ -333,28 +326,14 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Settles a followed task as it has settled in its own run.
     fn carry_over(&mut self, record: TaskRecord) {
-        let index = record.order - 1;
-        let Some(outcome) = record.outcome().cloned() else {
-            return;
-        };
-        if record.is_completed() && record.unsaved().is_some() {
-            self.pending_events
-                .push_back(SchedulerEvent::Unsaved(index));
-        }
-        self.ledger.stop_following(index, Some(record));
-        self.pending_events
-            .push_back(SchedulerEvent::Settle(index, outcome));
+        let events = follow::carry_over(&mut self.ledger, record);
+        self.pending_events.extend(events);
     }
 
     fn give_up_following(&mut self, index: TaskIndex, error: &Error) {
-        let message =
-            format!("its outcome cannot be had from the run that it was left in: {error}");
-        let outcome = Outcome::Skipped(Failure::new(ErrorKind::DependencyFailed, message));
-        self.ledger.stop_following(index, None);
-        self.pending_events
-            .push_back(SchedulerEvent::Settle(index, outcome));
+        let event = follow::give_up(&mut self.ledger, index, error);
+        self.pending_events.push_back(event);
     }
 
     fn seek_approval(&mut self, index: TaskIndex) -> Result<()> {
@@ -742,30 +721,14 @@ impl Supervisor {
         }
         self.ledger.count_attempt(index, ending.clone(), usage);
         self.check_budget(None);
-        let event = match ending {
-            Some(ending) => self.end_event(index, ending, usage)?,
-            None => SchedulerEvent::Lost(index),
+        let events = match ending {
+            Some(ending) => provider_limits::end_events(&mut self.ledger, index, ending, usage)?,
+            None => vec![SchedulerEvent::Lost(index)],
         };
-        self.pending_events.push_back(event);
+        self.pending_events.extend(events);
         self.tell_scheduler()?;
         self.executor.send(key, AttemptControl::Release);
         Ok(())
-    }
-
-    /// How the scheduler is to hear of an attempt's end. A provider that is at its limit is held first.
-    fn end_event(
-        &mut self,
-        index: TaskIndex,
-        ending: Ending,
-        usage: Option<Usage>,
-    ) -> Result<SchedulerEvent> {
-        let Some(limit) = provider_limits::after_attempt(&mut self.ledger, index, &ending, usage)?
-        else {
-            return Ok(SchedulerEvent::Ended(index, ending));
-        };
-        self.pending_events
-            .push_back(SchedulerEvent::HoldProvider(limit.provider, limit.until));
-        Ok(SchedulerEvent::Limited(index, ending))
     }
 
     fn on_not_started(&mut self, key: AttemptKey, changes: Option<Changes>) -> Result<()> {
@@ -923,34 +886,8 @@ impl Supervisor {
 
     /// `spender` is the live task whose usage has just grown, if that is the occasion.
     fn check_budget(&mut self, spender: Option<TaskIndex>) {
-        let usage = self.ledger.spent().into_iter().chain(self.attempts.usage());
-        let options = &self.ledger.run().options;
-        let hard_limit = Budget {
-            cost: options.max_cost,
-            tokens: None,
-        };
-        let is_out_of_money = hard_limit.is_spent(usage.clone());
-        if is_out_of_money || options.budget.is_spent(usage) {
-            self.pending_events.push_back(SchedulerEvent::BudgetSpent);
-        }
-        if !is_out_of_money {
-            return;
-        }
-        let spared = match &self.last_spending {
-            None => spender,
-            // A wrapper that started before the run had its limit knows of none.
-            Some(last) => last.spared.filter(|task| spender != Some(*task)),
-        };
-        self.last_spending = Some(LastSpending { spared });
-        for index in self.attempts.unstopped_tasks() {
-            // A command costs nothing, and neither does the gate of an agent that has reported.
-            let may_spend = self.ledger.tasks()[index].spec.agent().is_some()
-                && !self.ledger.live_attempt_dir(index).report_path().exists();
-            if may_spend && spared != Some(index) {
-                self.pending_events
-                    .push_back(SchedulerEvent::StopTask(index, StopCause::MaxCost));
-            }
-        }
+        let events = self.spending.check(&self.ledger, &self.attempts, spender);
+        self.pending_events.extend(events);
     }
 
     fn stop_run(&mut self, cause: StopCause) {

@@ -5,14 +5,15 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::inherit::NewTask;
+use super::ledger::RunLedger;
 use super::{SupervisorEvent, SupervisorSender};
 use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::run::RunStatus;
-use crate::model::task::TaskRecord;
+use crate::model::task::{ErrorKind, Failure, Outcome, TaskRecord};
 use crate::process::background;
 use crate::process::watch::FolderWatch;
-use crate::scheduler::TaskIndex;
+use crate::scheduler::{SchedulerEvent, TaskIndex};
 use crate::store::{RunDir, Tracker};
 
 /// The other run's supervisor may die, which changes no file.
@@ -50,6 +51,28 @@ pub fn start(own: &RunDir, tasks: &[TaskRecord], supervisor: &SupervisorSender) 
         background(move || follower.run())?;
     }
     Ok(())
+}
+
+/// Has a followed task settle as it has in its own run. Returns what the scheduler must hear.
+pub fn carry_over(ledger: &mut RunLedger, record: TaskRecord) -> Vec<SchedulerEvent> {
+    let index = record.order - 1;
+    let mut events = Vec::new();
+    if record.is_completed() && record.unsaved().is_some() {
+        events.push(SchedulerEvent::Unsaved(index));
+    }
+    if let Some(outcome) = record.outcome() {
+        events.push(SchedulerEvent::Settle(index, outcome.clone()));
+        ledger.stop_following(index, Some(record));
+    }
+    events
+}
+
+/// Has a followed task skipped, because of `error`. Returns what the scheduler must hear.
+pub fn give_up(ledger: &mut RunLedger, index: TaskIndex, error: &Error) -> SchedulerEvent {
+    let message = format!("its outcome cannot be had from the run that it was left in: {error}");
+    let failure = Failure::new(ErrorKind::DependencyFailed, message);
+    ledger.stop_following(index, None);
+    SchedulerEvent::Settle(index, Outcome::Skipped(failure))
 }
 
 struct Follower {

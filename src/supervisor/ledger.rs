@@ -11,12 +11,12 @@ use itertools::Itertools;
 use super::SupervisorSender;
 use super::admission::{TaskBatch, TaskOrigin};
 use super::driver::{DriverEnd, DriverNews, RunLink};
-use super::occupancy::MostAtOnce;
 use crate::executor::AttemptPlan;
 use crate::model::approval::Approval;
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::event::EventKind;
+use crate::model::occupancy::MostAtOnce;
 use crate::model::provider_limit::{ProviderLimit, providers_of};
 use crate::model::request::RunChange;
 use crate::model::run::{RunOptions, RunRecord, RunStatus};
@@ -267,11 +267,8 @@ impl RunLedger {
     pub fn plan(&self, index: TaskIndex, slot: usize) -> AttemptPlan {
         let task = &self.tasks[index];
         let checkout = self.checkouts.get(&task.spec.checkout);
-        let sources = task.spec.worktree.iter().flat_map(|it| &it.starts_from);
-        let members = sources.flat_map(|name| self.members_of(name));
         let spent = self.spent.and_then(|usage| usage.cost).unwrap_or(0.0);
         AttemptPlan {
-            source_members: members.map(|member| self.tasks[*member].clone()).collect(),
             run: self.dir.clone(),
             options: self.options.clone(),
             task: task.clone(),
@@ -432,7 +429,7 @@ impl RunLedger {
         }
         let last = self.dir.task(task).attempt(task.attempts);
         let ending = self.last_endings.remove(&index).unwrap_or_else(|| {
-            match last.verdict(task.spec.gate.is_some()) {
+            match last.verdict(task.spec.has_checks()) {
                 Verdict::Ended(ending) => ending,
                 Verdict::Open | Verdict::AwaitingGate => Ending::Completed,
             }

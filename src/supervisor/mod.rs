@@ -16,10 +16,10 @@ mod intake;
 mod ledger;
 mod news;
 pub mod notifier;
-mod occupancy;
 mod provider_limits;
 mod requests;
 mod script_host;
+mod spending;
 #[cfg(test)]
 mod tests;
 

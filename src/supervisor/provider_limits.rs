@@ -7,11 +7,27 @@ use crate::model::provider_limit::{ProviderLimit, is_limit, providers_of};
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, now};
 use crate::model::usage::Usage;
-use crate::scheduler::TaskIndex;
+use crate::scheduler::{SchedulerEvent, TaskIndex};
+
+/// How the scheduler is to hear of an attempt's end. A provider that is at its limit is held first.
+pub fn end_events(
+    ledger: &mut RunLedger,
+    index: TaskIndex,
+    ending: Ending,
+    usage: Option<Usage>,
+) -> Result<Vec<SchedulerEvent>> {
+    Ok(match after_attempt(ledger, index, &ending, usage)? {
+        None => vec![SchedulerEvent::Ended(index, ending)],
+        Some(limit) => vec![
+            SchedulerEvent::HoldProvider(limit.provider, limit.until),
+            SchedulerEvent::Limited(index, ending),
+        ],
+    })
+}
 
 /// Learns from an attempt of the task that has ended after using `usage`. Returns its provider's limit if the task
 /// is to wait for that to pass.
-pub fn after_attempt(
+fn after_attempt(
     ledger: &mut RunLedger,
     index: TaskIndex,
     ending: &Ending,

@@ -14,7 +14,7 @@ use crate::executor::{
 use crate::model::attempt::{Ending, StopCause};
 use crate::model::error::{Code, Error};
 use crate::model::id::Id;
-use crate::model::request::{Request, RequestReply};
+use crate::model::request::{Addition, Request, RequestReply, RunChange};
 use crate::model::run::RunRecord;
 use crate::model::spec::Worktree;
 use crate::model::task::{ErrorKind, TaskRecord};
@@ -274,4 +274,39 @@ fn an_interrupt_stops_the_children_while_a_long_queue_is_still_being_recorded() 
     let stop = (AttemptKey(2), AttemptControl::Stop(StopCause::RunCancelled));
     assert!(run.notes.borrow().controls.contains(&stop));
     assert_eq!(run.dir.request_keys(), ["cancel"]);
+}
+
+#[test]
+fn an_addition_that_was_admitted_before_a_crash_is_only_acknowledged() {
+    let mut run = FedRun::of(vec![task("a", json!({}))]);
+    let request = Request::Add(Box::new(Addition {
+        id: Id::random(),
+        tasks: run.records(),
+        args: Default::default(),
+        parent: Default::default(),
+    }));
+    run.dir.request(&request).unwrap();
+    run.feed(SupervisorEvent::RequestsChanged).unwrap();
+    assert!(matches!(
+        run.dir.reply(&request.key()),
+        Some(RequestReply::Accepted)
+    ));
+    assert_eq!(run.dir.request_keys(), [""; 0]);
+    assert_eq!(run.dir.task_dirs().unwrap().len(), 1);
+}
+
+#[test]
+fn a_pause_calls_off_a_launch_that_has_not_had_its_go() {
+    let mut run = FedRun::of(vec![task("a", json!({}))]);
+    let mut change = RunChange::nothing();
+    change.paused = Some(true);
+    run.dir.request(&Request::Change(change)).unwrap();
+    run.feed(SupervisorEvent::RequestsChanged).unwrap();
+    run.tell(0, AttemptEvent::Ready(ReadyAttempt::default()))
+        .unwrap();
+    run.tell(0, AttemptEvent::NotStarted(None)).unwrap();
+    run.tell(0, AttemptEvent::Gone).unwrap();
+    assert_eq!(run.notes.borrow().plans.len(), 1);
+    assert_eq!(run.records()[0].attempts, 0);
+    assert_eq!(run.records()[0].outcome(), None);
 }

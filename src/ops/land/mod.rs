@@ -197,6 +197,7 @@ pub fn follow_up(source: &RunDir) -> Result<FollowUp> {
         into: Some(target),
         ..LandRequest::default()
     };
+    request.overrides.unattended = record.options.unattended;
     // The agents that rework branches share the run's limit. With nothing left, only the gates run.
     if let Some(limit) = record.options.max_cost {
         let usage = Tracker::open(source)?.view.usage;

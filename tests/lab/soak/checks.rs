@@ -190,7 +190,10 @@ impl<'a> Checker<'a> {
         expected.sort_unstable();
         found.sort_unstable();
         if found != expected {
-            self.add(Fault::WrongTasks, format!("it has {found:?}, not {expected:?}"));
+            self.add(
+                Fault::WrongTasks,
+                format!("it has {found:?}, not {expected:?}"),
+            );
         }
     }
 

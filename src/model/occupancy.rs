@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use crate::model::spec::{Access, TaskSpec};
+use super::spec::{Access, TaskSpec};
 
 /// Each checkout holds all of its readers at once, or one writer. The count is kept as tasks come.
 #[derive(Default)]
@@ -15,6 +15,14 @@ pub struct MostAtOnce {
 }
 
 impl MostAtOnce {
+    pub fn of<'a>(tasks: impl IntoIterator<Item = &'a TaskSpec>) -> Self {
+        let mut most = Self::default();
+        for task in tasks {
+            most.add(task);
+        }
+        most
+    }
+
     pub fn add(&mut self, task: &TaskSpec) {
         let reads = task.access == Access::Read;
         if task.is_group() {
