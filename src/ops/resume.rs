@@ -54,35 +54,40 @@ fn go_on(
     });
 
     let before = dir.load()?;
+    if before.status.is_settled() {
+        let notice = notice_of_end(&before, overrides);
+        return Ok(RunHandle::to_follow(dir, before, vec![notice]));
+    }
     if ends_pause && (before.paused || dir.has_unanswered_change()) {
         change.paused = Some(false);
     }
     // A live supervisor is told at once. The lock is still waited for, since that supervisor may be about to go.
-    let is_told_at_once = dir.is_supervised() && check_can_change_live(&before, overrides).is_ok();
-    if is_told_at_once {
-        tell_supervisor(&dir, &change)?;
+    let can_change_live = check_can_change_live(&before, overrides);
+    let mut is_changed = false;
+    if can_change_live.is_ok() && dir.is_supervised() {
+        is_changed = tell_supervisor(&dir, &change)?;
     }
-    let lock = if dir.load()?.status.is_settled() {
-        None
-    } else {
-        wait_for_lock(&dir)?
-    };
-    if lock.is_none() && !is_told_at_once && !dir.load()?.status.is_settled() {
-        check_can_change_live(&before, overrides)?;
-        tell_supervisor(&dir, &change)?;
+    let lock = wait_for_lock(&dir)?;
+    if lock.is_none() && !is_changed {
+        can_change_live?;
+        is_changed = tell_supervisor(&dir, &change)?;
     }
 
     // It may have changed or settled since the first look.
     let mut run = dir.load()?;
     if run.status.is_settled() {
-        if before.status.is_settled() || !is_told_at_once || change.is_nothing() {
+        if !is_changed {
             notices = vec![notice_of_end(&run, overrides)];
         }
         return Ok(RunHandle::to_follow(dir, run, notices));
     }
     let Some(lock) = lock else {
+        let id = run.id.short();
         if change.is_nothing() {
-            notices.push(format!("run {} already has a supervisor", run.id.short()));
+            notices.push(format!("run {id} already has a supervisor"));
+        } else if !is_changed {
+            let notice = format!("run {id} is coming to its end, so nothing is changed");
+            notices = vec![notice];
         } else if change.concurrency.is_some() {
             notices.extend(notice_of_turns(&run, &dir.load_tasks(&run)?));
         }
@@ -119,14 +124,15 @@ fn go_on(
     Ok(RunHandle::to_supervise(dir, run, notices, lock, server))
 }
 
-/// A run that is coming to its end has no use for the change, and is followed to that end all the same.
-fn tell_supervisor(dir: &RunDir, change: &RunChange) -> Result<()> {
+/// Returns whether the run was changed. One that is coming to its end is not, and can be followed all the same.
+fn tell_supervisor(dir: &RunDir, change: &RunChange) -> Result<bool> {
     if change.is_nothing() {
-        return Ok(());
+        return Ok(false);
     }
     match request::submit(dir, &Request::Change(change.clone())) {
-        Err(refusal) if refusal.code == Code::WrongState => Ok(()),
-        other => other,
+        Ok(()) => Ok(true),
+        Err(refusal) if refusal.code == Code::WrongState => Ok(false),
+        Err(error) => Err(error),
     }
 }
 
