@@ -124,6 +124,7 @@ fn action_kind_for_task(command: UiCommand, task: &TaskView) -> Result<ActionKin
             Some(question) => Ok(ActionKind::Answer(question.clone())),
             None => Err("This task has no open question."),
         },
+        _ if task.stands_for.is_some() => Err("This task stands for a group; select a member."),
         _ if task.needs_approval => Err("This task starts once you approve it; a answers."),
         UiCommand::Open => Ok(ActionKind::Focus),
         UiCommand::Reopen(_) if !has_ended => Err("This task has not ended; f goes to its pane."),

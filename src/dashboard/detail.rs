@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use itertools::Itertools;
 use ratatui::style::Style;
 
 use super::action::ActionTarget;
@@ -17,7 +18,7 @@ use crate::model::id::Id;
 use crate::model::landing::{LandingStatus, LandingView, UNCHECKED};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
-use crate::model::text::{clip, count, tally};
+use crate::model::text::{clip, count, one_line, tally};
 use crate::model::view::{TaskView, address};
 use crate::model::words::words;
 use crate::ops::audit::{self, PromptView};
@@ -254,6 +255,10 @@ impl Detail {
         let started = summary.started_at.with_timezone(&chrono::Local);
         self.push_fact("started", started.format("%Y-%m-%d %H:%M:%S"));
         self.push_fact("tasks", tally(view.tasks.iter().map(|task| task.status)));
+        let verdicts: Vec<_> = view.tasks.iter().filter_map(TaskView::verdict).collect();
+        if !verdicts.is_empty() {
+            self.push_fact("verdicts", tally_verdicts(&verdicts));
+        }
         match view.usage {
             Some(usage) => self.push_fact("usage", usage),
             None => self.push_fact("usage", "unknown"),
@@ -270,6 +275,14 @@ impl Detail {
             self.push_paragraph(&advice, WARNING);
         } else if summary.paused {
             self.push_paragraph("It is paused, and starts nothing. p goes on.", WARNING);
+        }
+        for limit in &view.provider_limits {
+            let until = limit.until.with_timezone(&chrono::Local).format("%H:%M:%S");
+            let held = format!(
+                "The tasks of {} are held until {until}: {}",
+                limit.provider, limit.message
+            );
+            self.push_paragraph(&held, WARNING);
         }
         if let Some(error) = &view.error {
             self.push_paragraph(error, BAD);
@@ -396,4 +409,12 @@ pub fn read_head(path: &Path, bytes: usize) -> Result<String> {
         .read_to_end(&mut head)
         .at("read", path)?;
     Ok(String::from_utf8_lossy(&head).into_owned())
+}
+
+/// Such as `2 approved, 1 blocked`.
+fn tally_verdicts(verdicts: &[&str]) -> String {
+    let words = verdicts.iter().map(|verdict| one_line(verdict, 20));
+    let counted = words.sorted().dedup_with_count();
+    let mut parts = counted.map(|(times, verdict)| format!("{times} {verdict}"));
+    parts.join(", ")
 }

@@ -13,6 +13,7 @@ use super::page::{Page, wrap};
 use super::{theme, view};
 use crate::model::attempt::Question;
 use crate::model::error::{Code, Error};
+use crate::model::fan_out::GroupKind;
 use crate::model::run::RunStatus;
 use crate::model::task::{ErrorKind, TaskStatus};
 use crate::model::time::{Millis, Time};
@@ -360,6 +361,54 @@ fn control_keys_delete_as_the_manual_says() {
             panic!("nothing was sent")
         };
         assert_eq!(action.text, left, "Ctrl-{key}");
+    }
+}
+
+#[test]
+fn a_verdict_shows_in_the_row_of_a_task_that_is_not_selected_and_in_the_overview() {
+    let judged = TaskView {
+        summary: Some("A long account of the review. ".repeat(9)),
+        data: serde_json::from_value(json!({ "verdict": "blocked" })).unwrap(),
+        ..task(2, "judge", TaskStatus::Completed)
+    };
+    let tasks = vec![task(1, "write", TaskStatus::Running), judged];
+    let review = run("3f2a9c10", "review", RunStatus::Running, tasks);
+    let mut app = showing(vec![review], &[]);
+    for (width, height) in [(60, 15), (100, 22)] {
+        let shown = screen(&mut app, width, height);
+        assert!(shown.contains("⊘ judge"), "{shown}");
+        assert!(shown.contains("verdict: b"), "{shown}");
+    }
+    let mut app = typed(app, "g");
+    app.read_selected();
+    let shown = screen(&mut app, 100, 22);
+    assert!(shown.contains("verdicts 1 blocked"), "{shown}");
+}
+
+#[test]
+fn the_top_row_counts_work_and_marks_a_total_that_lacks_a_price() {
+    let group = TaskView {
+        agent: None,
+        stands_for: Some(GroupKind::Items),
+        ..task(1, "fix", TaskStatus::Queued)
+    };
+    let tasks = vec![
+        group,
+        task(2, "fix.a", TaskStatus::Running),
+        task(3, "fix.b", TaskStatus::Queued),
+    ];
+    let mut live = run("3f2a9c10", "fixes", RunStatus::Running, tasks);
+    live.summary.paused = true;
+    let mut unpriced = task(1, "a", TaskStatus::Completed);
+    unpriced.usage.as_mut().unwrap().cost = None;
+    let earlier = run("77b0c1d2", "nightly", RunStatus::Completed, vec![unpriced]);
+    let shown = screen(&mut showing(vec![live, earlier], &[]), 100, 22);
+    for expected in [
+        "1 running · 1 queued · 24.8k tokens, $0.0420+",
+        "paused",
+        "group",
+    ] {
+        assert!(shown.contains(expected), "{expected}\n{shown}");
     }
 }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::Context;
 use super::projects::ProjectScope;
 use crate::model::error::{Code, Error, Result};
+use crate::model::id::Id;
 use crate::model::run::RunStatus;
 use crate::model::text::{one_line, quoted};
 use crate::model::time::{Millis, Time, now};
@@ -18,6 +19,9 @@ use crate::store::{RunDir, Tracker, snapshot};
 
 /// A listing gives the start of a question, and `status` the whole of it.
 const NEED_WIDTH: usize = 200;
+/// So many runs behind the first page are checked for a task that needs a person. With no limit, a listing would cost
+/// more as the history grows.
+const OLDER_RUNS_CHECKED: usize = 200;
 
 /// Which runs to list.
 #[derive(Debug, Clone)]
@@ -39,6 +43,9 @@ pub struct History {
     pub has_more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
+    /// Live runs that need a person, and that newer runs have pushed off the first page.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub older_need_you: Vec<Id>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub damaged: Vec<Damage>,
 }
@@ -109,13 +116,10 @@ pub fn history(context: &Context, query: &HistoryQuery) -> Result<History> {
     let earliest = query.since.map(start_of_period);
     let mut page = History::default();
     let mut last_listed: Option<String> = None;
-    for run in newest_first(context, query.scope, &mut page.damaged)? {
-        if cursor.is_some_and(|cursor| run.name() >= cursor) {
-            continue;
-        }
-        if earliest.is_some_and(|earliest| run.started_before(earliest)) {
-            break;
-        }
+    let mut runs = newest_first(context, query.scope, &mut page.damaged)?
+        .skip_while(|run| cursor.is_some_and(|cursor| run.name() >= cursor))
+        .take_while(|run| earliest.is_none_or(|earliest| !run.started_before(earliest)));
+    while let Some(run) = runs.next() {
         let summary = snapshot::summary(&run);
         if let Ok(summary) = &summary
             && query.status.is_some_and(|wanted| summary.status != wanted)
@@ -127,6 +131,9 @@ pub fn history(context: &Context, query: &HistoryQuery) -> Result<History> {
         if page.runs.len() >= query.limit.get() && !is_twin {
             page.has_more = true;
             page.next_cursor = last_listed;
+            if cursor.is_none() && query.status.is_none() {
+                page.older_need_you = needing_a_person(std::iter::once(run).chain(runs));
+            }
             break;
         }
         match summary {
@@ -141,6 +148,16 @@ pub fn history(context: &Context, query: &HistoryQuery) -> Result<History> {
         }
     }
     Ok(page)
+}
+
+fn needing_a_person(older_runs: impl Iterator<Item = RunDir>) -> Vec<Id> {
+    older_runs
+        .take(OLDER_RUNS_CHECKED)
+        .filter(RunDir::is_supervised)
+        .filter_map(|run| Tracker::open(&run).ok())
+        .filter(|tracker| tracker.active_tasks().any(TaskView::needs_a_person))
+        .map(|tracker| tracker.view.summary.id)
+        .collect()
 }
 
 fn check_cursor(cursor: Option<&str>) -> Result<()> {

@@ -41,6 +41,7 @@ export type Run = RunSummary & {
 	landing?: { target: string; branches: { branch: string; status: string; reason?: string }[] };
 };
 export type HistoryEntry = RunSummary & { project?: string; needsYou?: { name: string; text: string }[] };
+export type History = { runs: HistoryEntry[]; olderNeedYou?: string[]; nextCursor?: string };
 
 /** A tool as the binary describes it. */
 export type ToolDefinition = {

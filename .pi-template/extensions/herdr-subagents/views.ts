@@ -1,6 +1,6 @@
 // Runs as text: for the model, and for the user.
 
-import type { HistoryEntry, Run, RunSummary, Task } from "./binary.ts";
+import type { History, HistoryEntry, Run, RunSummary, Task } from "./binary.ts";
 
 const TASKS_SHOWN = 40;
 const FIELD_LENGTH = 1000;
@@ -88,8 +88,9 @@ function describeHistoryEntry(run: HistoryEntry): string {
 	return [facts.filter(Boolean).join(", "), ...needs].join("\n");
 }
 
-function describeHistory({ runs, nextCursor }: { runs: HistoryEntry[]; nextCursor?: string }): string {
+function describeHistory({ runs, olderNeedYou, nextCursor }: History): string {
 	const lines = runs.map(describeHistoryEntry);
+	if (olderNeedYou) lines.push(`Older runs that need someone: ${olderNeedYou.join(", ")}`);
 	if (nextCursor) lines.push(`More with the cursor ${nextCursor}`);
 	return lines.join("\n") || "No runs.";
 }

@@ -1,6 +1,8 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use crate::cli::{Exit, Session, render};
 use crate::model::error::Result;
 use crate::model::run::RunStatus;
@@ -60,6 +62,11 @@ fn render_page(page: &History) -> String {
         lines.push(line);
         let shown = entry.needs_you.iter().take(WAITING_TASKS_SHOWN);
         lines.extend(shown.map(waiting_line));
+    }
+    if !page.older_need_you.is_empty() {
+        let ids = page.older_need_you.iter().map(|id| id.short()).join(", ");
+        let line = format!("older runs that need you: {ids}");
+        lines.push(urgent(&one_line(&line, 200)));
     }
     if let Some(cursor) = &page.next_cursor {
         lines.push(format!("more with: --cursor {cursor}"));

@@ -4,7 +4,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::{FrameWriter, cells, elapsed, join_with_dots, paragraph};
+use super::{FrameWriter, cells, elapsed, join_with_dots, paragraph, worker_name};
 use crate::dashboard::app::App;
 use crate::dashboard::command::UiCommand;
 use crate::dashboard::detail::Tab;
@@ -97,6 +97,9 @@ fn draw_tabs(writer: &mut FrameWriter, mut row: Rect, current: Tab) {
 
 fn why_empty(task: &TaskView, tab: Tab) -> &'static str {
     match (tab, task.status.is_settled()) {
+        (Tab::Transcript, _) if task.stands_for.is_some() => {
+            "Its work is done by the tasks that are named after it."
+        }
         _ if task.status == TaskStatus::Queued => "It has not started yet.",
         (Tab::Transcript, false) => "Nothing yet.",
         (Tab::Transcript, true) => "It left no transcript.",
@@ -125,7 +128,7 @@ fn task_facts(task: &TaskView, area: Rect, now: Time) -> Vec<Line<'static>> {
         let (_, status_style) = task_mark(task);
         lines.extend(paragraph(&judgement, status_style, area.width, 1));
     }
-    let mut agent_facts = vec![task.agent.as_deref().unwrap_or("command").to_owned()];
+    let mut agent_facts = vec![worker_name(task).to_owned()];
     if let Some(model) = &task.model {
         agent_facts.push(model.clone());
     }

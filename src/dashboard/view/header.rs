@@ -40,7 +40,9 @@ pub fn draw(writer: &mut FrameWriter, run_list: &RunList, row: Rect) {
 /// How many tasks of the live runs need a person, are at work, and wait.
 fn task_counts(run_list: &RunList) -> Vec<Span<'static>> {
     let live_runs = run_list.runs.iter().filter(|run| run.is_live());
-    let tasks: Vec<&TaskView> = live_runs.flat_map(ListedRun::tasks).collect();
+    let mut tasks: Vec<&TaskView> = live_runs.flat_map(ListedRun::tasks).collect();
+    // A group does no work of its own, and its members are counted.
+    tasks.retain(|task| task.stands_for.is_none() || task.needs_a_person());
     let mut counts = Vec::new();
     match tasks.iter().filter(|task| task.needs_a_person()).count() {
         0 => {}

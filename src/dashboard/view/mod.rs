@@ -190,3 +190,12 @@ fn elapsed(task: &TaskView, now: Time) -> String {
 fn cells(count: usize) -> u16 {
     u16::try_from(count).unwrap_or(u16::MAX)
 }
+
+/// Who does the task's work: its persona, a command, or the members of its group.
+fn worker_name(task: &TaskView) -> &str {
+    match &task.agent {
+        Some(persona) => persona,
+        None if task.stands_for.is_some() => "group",
+        None => "command",
+    }
+}

@@ -5,7 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::{FrameWriter, elapsed};
+use super::{FrameWriter, elapsed, worker_name};
 use crate::dashboard::app::App;
 use crate::dashboard::command::UiCommand;
 use crate::dashboard::run_tree::{RunTree, TreeRow};
@@ -240,11 +240,14 @@ fn tokens(task: &TaskView) -> String {
     }
 }
 
-/// The task's headline, or else its status, in exactly `width` columns.
+/// The task's headline, or else its status, in exactly `width` columns. A verdict comes first, so that it is not cut off.
 fn headline(task: &TaskView, width: usize) -> String {
     let mut text = task.headline();
     if text.is_empty() {
         text = task.status.to_string();
+    }
+    if let Some(judgement) = task.judgement() {
+        text = format!("{judgement} · {text}");
     }
     pad(&one_line(&text, width), width)
 }
@@ -261,7 +264,7 @@ fn headline_style(task: &TaskView, status_style: Style) -> Style {
 
 /// The agent, and the model without its provider, which the detail gives.
 fn agent_and_model(task: &TaskView) -> String {
-    let agent = task.agent.as_deref().unwrap_or("command");
+    let agent = worker_name(task);
     let full_model = task.model.as_deref().unwrap_or_default();
     let model = full_model.rsplit('/').next().unwrap_or_default();
     one_line(&format!("{agent} {model}"), LONGEST_NAME)

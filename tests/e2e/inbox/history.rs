@@ -25,6 +25,8 @@ fn history_says_who_needs_you_until_they_are_answered() {
     let sandbox = Sandbox::new();
     sandbox.detach(json!([asking_task("schema", "Drop it?")]), &[]);
     sandbox.wait_for_status(0, "blocked");
+    let run = sandbox.status();
+    let id = text(&run["id"]);
     let shown = sandbox.cli(&["history"]).exits(0).stdout;
     assert_contains(&shown, "1 needs you");
     assert_contains(&shown, "? schema asks: Drop it?");
@@ -33,9 +35,18 @@ fn history_says_who_needs_you_until_they_are_answered() {
         json!([{ "order": 1, "name": "schema", "reason": "question", "text": "Drop it?" }])
     );
 
-    sandbox.json(&["respond", "last", "schema", "no"], 0);
-    sandbox.json(&["wait", "last"], 0);
-    assert!(sandbox.json(&["history"], 0)["runs"][0]["needsYou"].is_null());
+    run_labelled(&sandbox, "newer");
+    let first_page = ["history", "--limit", "1"];
+    assert_eq!(sandbox.json(&first_page, 0)["olderNeedYou"], json!([id]));
+    assert_contains(
+        sandbox.cli(&first_page).exits(0).stdout,
+        &format!("older runs that need you: {}", &id[..8]),
+    );
+
+    sandbox.json(&["respond", id, "schema", "no"], 0);
+    sandbox.json(&["wait", id], 0);
+    assert!(sandbox.json(&["history"], 0)["runs"][1]["needsYou"].is_null());
+    assert!(sandbox.json(&first_page, 0)["olderNeedYou"].is_null());
 }
 
 #[test]
