@@ -19,7 +19,7 @@ use crate::model::landing::{LandingStatus, LandingView, UNCHECKED};
 use crate::model::run::RunStatus;
 use crate::model::task::TaskStatus;
 use crate::model::text::{clip, count, one_line, tally};
-use crate::model::view::{TaskView, address};
+use crate::model::view::{GateOutcome, TaskView, address};
 use crate::model::words::words;
 use crate::ops::audit::{self, PromptView};
 use crate::ops::log::LogTail;
@@ -190,6 +190,7 @@ impl Detail {
         if let Some(summary) = &task.summary {
             self.page.push(summary, STRONG);
         }
+        self.push_checks(task);
         for document in &task.documents {
             let line = format!("{}  {}", document.path.display(), document.description);
             self.page.push(&line, ACTIVE);
@@ -210,6 +211,36 @@ impl Detail {
             self.push_head(&format!("{data:#}"), "result --json", run, task);
         }
         Ok(())
+    }
+
+    /// How the task's work did against its criteria, its gates and its reviewer.
+    fn push_checks(&mut self, task: &TaskView) {
+        for answer in &task.criteria {
+            let (outcome, style) = if answer.met {
+                ("met", GOOD)
+            } else {
+                ("not met", BAD)
+            };
+            let line = format!("{outcome}: {} ({})", answer.text, answer.evidence);
+            self.page.push(&line, style);
+        }
+        for gate in &task.gates {
+            let (outcome, style) = match gate.outcome {
+                GateOutcome::Passed => ("passed", GOOD),
+                GateOutcome::Failed if gate.allow_failure => ("failed, as it may", WARNING),
+                GateOutcome::Failed => ("failed", BAD),
+                GateOutcome::NotRun => ("not run", QUIET),
+            };
+            let line = format!("gate {outcome}: {}", gate.name);
+            self.page.push(&line, style);
+        }
+        if let Some(review) = &task.review {
+            let line = format!("{} {}: {}", review.agent, review.verdict, review.summary);
+            self.page.push(&line, PLAIN);
+            for blocker in &review.blockers {
+                self.page.push(&format!("  - {blocker}"), BAD);
+            }
+        }
     }
 
     /// What the task would run if it were approved.

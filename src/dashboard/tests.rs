@@ -18,7 +18,7 @@ use crate::model::run::RunStatus;
 use crate::model::task::{ErrorKind, TaskStatus};
 use crate::model::time::{Millis, Time};
 use crate::model::usage::Usage;
-use crate::model::view::{RunSummary, RunView, TaskView};
+use crate::model::view::{GateOutcome, GateView, RunSummary, RunView, TaskView};
 use crate::ops::projects::ProjectScope;
 use crate::ops::run_list::RunList;
 use crate::runner::transcript::Entry;
@@ -383,6 +383,37 @@ fn a_verdict_shows_in_the_row_of_a_task_that_is_not_selected_and_in_the_overview
     app.read_selected();
     let shown = screen(&mut app, 100, 22);
     assert!(shown.contains("verdicts 1 blocked"), "{shown}");
+}
+
+#[test]
+fn a_result_tells_how_the_work_did_in_its_checks() {
+    let criterion =
+        json!({ "id": "c1", "text": "Old links work", "met": false, "evidence": "404" });
+    let review = json!({ "agent": "reviewer", "verdict": "blocked", "summary": "Not yet",
+        "blockers": ["No redirect"] });
+    let checked = TaskView {
+        criteria: vec![serde_json::from_value(criterion).unwrap()],
+        gates: vec![GateView {
+            name: "lint".into(),
+            outcome: GateOutcome::Failed,
+            allow_failure: true,
+        }],
+        review: serde_json::from_value(review).unwrap(),
+        ..task(1, "move", TaskStatus::Failed)
+    };
+    let links = run("3f2a9c10", "links", RunStatus::Failed, vec![checked]);
+    let mut app = showing(vec![links], &[]);
+    press(&mut app, KeyCode::Tab);
+    app.read_selected();
+    let shown = screen(&mut app, 100, 22);
+    for expected in [
+        "not met: Old links work (404)",
+        "gate failed, as it may: lint",
+        "reviewer blocked: Not yet",
+        "- No redirect",
+    ] {
+        assert!(shown.contains(expected), "{expected}\n{shown}");
+    }
 }
 
 #[test]

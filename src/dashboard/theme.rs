@@ -22,14 +22,14 @@ pub const CHOSEN: Style = STRONG.reversed();
 pub fn task_mark(task: &TaskView) -> (&'static str, Style) {
     let style = match task.status {
         TaskStatus::Running if task.needs_a_person() => return ("!", URGENT),
-        TaskStatus::Completed if task.is_blocked_by_verdict() => return ("⊘", WARNING),
+        TaskStatus::Completed if task.is_blocked_by_verdict() => WARNING,
         TaskStatus::Blocked => URGENT,
         TaskStatus::Running => ACTIVE,
         TaskStatus::Completed => GOOD,
         TaskStatus::Failed => BAD,
         _ => QUIET,
     };
-    (task.status.symbol(), style)
+    (task.symbol(), style)
 }
 
 /// The word for where a run stands, in its style.

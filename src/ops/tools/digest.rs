@@ -87,6 +87,7 @@ fn task(task: &TaskView) -> Value {
         "warning": task.warning,
         "stalled": task.stalled.then_some(true),
         "verdict": task.verdict().map(brief),
+        "acceptance": task.acceptance,
         "progress": task.progress.as_deref().filter(|_| !task.status.is_settled()).map(brief),
         "data": task.data.as_ref().map(brief_json),
         "resultPath": task.result_path,

@@ -57,6 +57,26 @@ pub fn of_no_arguments() -> Value {
     json!({ "type": "object", "properties": {} })
 }
 
+/// A field such as `gate` may also be written as an object. Few do that, so its members are only named.
+fn shorten_long_forms(field: &mut Value) {
+    let Some(Value::Array(forms)) = field.get_mut("anyOf") else {
+        return;
+    };
+    for form in forms {
+        if let Some(Value::Object(members)) = form.get_mut("properties") {
+            for member in members.values_mut() {
+                remove_description(member);
+            }
+        }
+    }
+}
+
+fn remove_description(schema: &mut Value) {
+    if let Value::Object(keywords) = schema {
+        keywords.shift_remove("description");
+    }
+}
+
 /// The schema of one task.
 pub fn of_task() -> Value {
     let whole = of::<TaskFields>(&TaskFields::keys(), &[]);
@@ -64,9 +84,12 @@ pub fn of_task() -> Value {
         .map(|(name, property)| (name.clone(), property.clone()))
         .partition(|(name, _)| DESCRIBED_TASK_FIELDS.contains(&name.as_str()));
     for name in PLAIN_TASK_FIELDS {
-        if let Some(Value::Object(keywords)) = described.get_mut(*name) {
-            keywords.shift_remove("description");
+        if let Some(field) = described.get_mut(*name) {
+            remove_description(field);
         }
+    }
+    for field in described.values_mut() {
+        shorten_long_forms(field);
     }
     let others = named.keys().join(", ");
     json!({
