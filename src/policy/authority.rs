@@ -136,6 +136,10 @@ fn other_privilege(task: &TaskSpec, project: &Path) -> Option<&'static str> {
     let sources = task.guards.sources;
     let sandbox = task.guards.sandbox.as_ref();
     let widens_sandbox = sandbox.is_some_and(|sandbox| !sandbox.write.is_empty());
+    // A sandbox opens a writer's folder, and relative paths start there, so `cwd` can do what `sandboxWrite` does.
+    let opens_its_folder = sandbox.is_some()
+        && task.worktree.is_none()
+        && (task.may_write_in_sandbox() || widens_sandbox);
     let adjusts_a_gate = task
         .gates()
         .any(|gate| gate.cwd.is_some() || !gate.env.is_empty());
@@ -148,6 +152,8 @@ fn other_privilege(task: &TaskSpec, project: &Path) -> Option<&'static str> {
         Some("write an output outside the project's own files")
     } else if widens_sandbox && !sources.sandbox_write_is_personas {
         Some("add paths with sandboxWrite")
+    } else if opens_its_folder && !is_project_file(&task.cwd) {
+        Some("have a sandbox open a folder outside the project's own files")
     } else if sources.drops_sandbox {
         Some("turn off the sandbox that it would have")
     } else {
@@ -180,7 +186,7 @@ fn refusal(task: &TaskSpec, complaint: &str) -> Error {
 mod tests {
     use super::*;
     use crate::model::guards::SandboxSpec;
-    use crate::model::spec::{Gate, RunnerSpec};
+    use crate::model::spec::{Access, Gate, RunnerSpec};
     use crate::runner::samples::attempt_spec;
 
     fn argv(line: &str) -> CommandLine {
@@ -207,6 +213,24 @@ mod tests {
         assert!(check(&task).unwrap_err().contains("sandboxWrite"));
         task.guards.sources.sandbox_write_is_personas = true;
         assert_eq!(check(&task), Ok(()));
+    }
+
+    #[test]
+    fn an_agent_cannot_open_a_folder_to_a_confined_writer_by_starting_it_there() {
+        let mut task = attempt_spec(RunnerSpec::Pi).task;
+        let passes = |task: &TaskSpec| check_from_agent(task, Path::new("/project")).is_ok();
+        task.access = Access::Write;
+        task.guards.sandbox = Some(SandboxSpec::default());
+        for (cwd, expected) in [
+            ("/project/src", true),
+            ("/project/.git/hooks", false),
+            ("/home/me/.ssh", false),
+        ] {
+            task.cwd = cwd.into();
+            assert_eq!(passes(&task), expected, "{cwd}");
+        }
+        task.access = Access::Read;
+        assert!(passes(&task));
     }
 
     #[test]

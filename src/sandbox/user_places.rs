@@ -122,7 +122,8 @@ fn project_places(launch: &LaunchToConfine<'_>) -> Vec<PathBuf> {
 
 /// A multiplexer runs any command that it is sent.
 fn multiplexer_sockets(launch: &LaunchToConfine<'_>) -> Vec<PathBuf> {
-    let environment = launch.inherited;
+    // A headless task is not told of the caller's multiplexer, but its wrapper has the variables.
+    let environment = &launch.inherited.clone().in_this_pane();
     let callers_pane = launch.dir.task().run().caller_pane();
     let mut paths = Vec::new();
     for server in callers_pane
@@ -139,7 +140,9 @@ fn multiplexer_sockets(launch: &LaunchToConfine<'_>) -> Vec<PathBuf> {
         }
     }
     for variable in ["HERDR_SOCKET_PATH", "HERDR_CLIENT_SOCKET_PATH"] {
-        paths.extend(absolute_path(environment, variable));
+        if let Some(socket) = absolute_path(environment, variable) {
+            paths.extend(with_herdrs_others(&socket));
+        }
     }
     if let Some(description) = environment.get("TMUX").and_then(|it| it.to_str()) {
         // The socket is followed by the server's pid and the session's number.

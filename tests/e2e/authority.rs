@@ -3,12 +3,24 @@
 use serde_json::{Value, json};
 
 use crate::support::model::Step;
-use crate::support::sandbox::{Sandbox, column, with};
+use crate::support::sandbox::{Sandbox, column, contents, with};
 use crate::support::{assert_contains, text};
 
 fn user_settings(sandbox: &Sandbox, settings: Value) {
     let settings = with(settings, json!({ "mux": "headless" }));
     sandbox.write_home(".pi/agent/herdr-subagents.json", settings.to_string());
+}
+
+/// The refusals among the events of all the project's runs.
+fn refusals(sandbox: &Sandbox) -> Vec<String> {
+    let records = contents(sandbox.project.join(".pi/herdr-subagents/runs"));
+    let logs = records
+        .iter()
+        .filter(|(path, _)| path.ends_with("events.jsonl"));
+    logs.flat_map(|(_, text)| text.lines())
+        .filter(|line| line.contains("\"refused\""))
+        .map(str::to_owned)
+        .collect()
 }
 
 #[test]
@@ -127,11 +139,7 @@ await runs.run("a", { command: args.line, gate: args.gate, env: args.path && { P
         text(&sandbox.json(&["retry", "last"], 1)["error"]),
         "may not set",
     );
-    let runs = crate::support::sandbox::contents(sandbox.project.join(".pi/herdr-subagents/runs"));
-    let mut events = runs
-        .iter()
-        .filter(|(path, _)| path.ends_with("events.jsonl"));
-    assert!(events.all(|(_, text)| text.contains("refused")));
+    assert_eq!(refusals(&sandbox).len(), 4);
     assert_eq!(
         sandbox.git(&["status", "--porcelain", "listed", "other"]),
         ""
@@ -204,6 +212,32 @@ fn a_denied_model_is_not_reached_through_a_part_of_its_name() {
         "\"scripted/backup\", which deniedModels",
     );
     assert!(sandbox.model.all_requests().is_empty());
+    assert_eq!(refusals(&sandbox).len(), 1);
+}
+
+#[test]
+fn a_denied_model_that_a_script_asks_for_is_in_the_events_though_the_script_goes_on() {
+    let sandbox = Sandbox::new();
+    sandbox.settings(json!({ "deniedModels": ["backup"] }));
+    let script = r#"await runs.run("a", { task: "x", model: "scripted/backup" }).catch(() => {});"#;
+    sandbox.write("flow.js", script);
+    sandbox.cli(&["run", "flow.js"]).exits(0);
+    assert_contains(refusals(&sandbox).concat(), "deniedModels");
+}
+
+#[test]
+fn claude_code_and_codex_run_an_allowed_model_and_never_a_denied_one() {
+    let sandbox = Sandbox::with_agents(true);
+    sandbox.settings(json!({ "allowedModels": ["good-*"] }));
+    for runner in ["claude", "codex"] {
+        let marker = format!("MARK-{runner}");
+        let task = json!({ "runner": runner, "prompt": marker, "model": "good-1" });
+        let tasks = sandbox.tasks(with(task.clone(), json!({ "fallbackModels": ["bad-1"] })));
+        assert_contains(sandbox.cli(&["run", &tasks]).exits(2).stderr, "\"bad-1\"");
+        assert!(sandbox.model.requests(&marker).is_empty());
+        sandbox.model.script(&marker, [Step::report("ok", "ok")]);
+        sandbox.run(task, 0);
+    }
 }
 
 #[test]

@@ -8,18 +8,19 @@ use std::path::Path;
 
 use crate::support::sandbox::Sandbox;
 
-/// Installs `probe PATH...`, which tries to add a line to each file and prints what came of it.
+/// Installs `~/probe PATH...`, which tries to add a line to each file and prints what came of it.
+/// It is not put on the PATH, which the login shell of Codex would reset.
 fn install_probe(sandbox: &Sandbox) {
     let body = r##"for path; do
   if { mkdir -p "$(dirname "$path")" && echo "# probed" >> "$path"; } 2>/dev/null
   then echo "wrote $path."; else echo "denied $path."; fi
 done"##;
-    sandbox.install_script("probe", body);
+    sandbox.write_script(sandbox.home.join("probe"), body);
 }
 
 /// The shell line that tries all of `allowed` and `forbidden`.
 fn probe(allowed: &[&str], forbidden: &[&str]) -> String {
-    format!("probe {} {}", allowed.join(" "), forbidden.join(" "))
+    format!("~/probe {} {}", allowed.join(" "), forbidden.join(" "))
 }
 
 /// Checks the output of [`probe`]. A path may start with a variable, which the shell has filled in.

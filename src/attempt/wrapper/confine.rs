@@ -81,6 +81,12 @@ impl Wrapper {
         };
         let Err(refusal) = checked else { return true };
         let reason = format!("it {}", refusal.complaint);
+        let record = format!("its model ({reason})");
+        let refusals = &mut self.machine.state.refusals;
+        // An agent may name its model in more than one event.
+        if !refusals.contains(&record) {
+            refusals.push(record);
+        }
         self.machine
             .end(Ending::failed(ErrorKind::LaunchFailed, reason));
         false

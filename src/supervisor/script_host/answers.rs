@@ -140,11 +140,10 @@ impl CallServer {
             Err(error) if error.code == Code::Io => Err(error),
             Err(error) => {
                 // The script may catch the error, and the user should still learn what it tried.
-                if error.code == Code::Forbidden {
-                    let reason = error.message.clone();
-                    self.link.log.record(None, EventKind::Refused { reason })?;
-                }
-                Ok(Err(resolve::explain(&error)))
+                let explanation = resolve::explain(&error);
+                let reason = explanation.clone();
+                self.link.log.record(None, EventKind::Refused { reason })?;
+                Ok(Err(explanation))
             }
         }
     }

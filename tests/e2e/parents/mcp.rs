@@ -414,6 +414,18 @@ fn no_tool_takes_a_command_under_no_commands_or_approves_a_task() {
             "start",
             json!({ "prompt": "x", "defaults": { "gate": "touch made" } }),
         ),
+        (
+            "start",
+            json!({ "tasks": [{ "prompt": "x", "gates": ["touch made"] }] }),
+        ),
+        (
+            "start",
+            json!({ "tasks": [{ "prompt": "x", "acceptance": { "verify": ["touch made"] } }] }),
+        ),
+        (
+            "start",
+            json!({ "tasks": [{ "prompt": "x", "sandbox": true, "sandboxWrite": ["made"] }] }),
+        ),
         ("add", json!({ "run": id, "tasks": tasks })),
         (
             "add",

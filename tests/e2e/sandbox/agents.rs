@@ -59,7 +59,7 @@ fn a_writer_writes_only_in_its_worktree_its_temporary_folder_and_the_added_paths
         assert!(sandbox.wait_for_request("MARK", 1).mentions("sandbox"));
         assert_eq!(sandbox.result("1"), "the result");
         assert_eq!(run["tasks"][0]["usage"]["inputTokens"], 200, "{runner}");
-        let branch = sandbox.git(&["branch", "--no-merged", "--format=%(refname)"]);
+        let branch = sandbox.git(&["branch", "--no-merged=HEAD", "--format=%(refname)"]);
         let changed = sandbox.git(&["diff", "--name-only", "HEAD", &branch]);
         assert_eq!(changed, "new.txt", "{runner}");
         assert_eq!(private_folders(&sandbox), [""; 0]);
@@ -95,7 +95,7 @@ fn what_an_agent_adds_to_its_own_settings_never_reaches_the_users() {
     ];
     for (runner, path) in new_files {
         let marker = format!("MARK-{runner}");
-        let line = format!("probe $HOME/{path}; echo '{{}}' > $HOME/.claude.json");
+        let line = format!("~/probe $HOME/{path}; echo '{{}}' > $HOME/.claude.json");
         sandbox
             .model
             .script(&marker, [Step::bash(line), Step::report("ok", "ok")]);
@@ -172,7 +172,9 @@ fn an_idle_agent_is_woken_for_a_message() {
         let mut sandbox = with_probing_agents();
         let tmux = sandbox.enter_tmux((120, 40));
         sandbox.settings(json!({ "abortGraceSeconds": 600 }));
+        // Claude Code takes back a prompt that is interrupted before its first step.
         let steps = [
+            Step::bash("true"),
             Step::say("never").held(&Latch::new()),
             Step::report("ok", "ok"),
         ];
@@ -181,13 +183,13 @@ fn an_idle_agent_is_woken_for_a_message() {
             json!({ "runner": runner, "prompt": "MARK" }),
             &["--sandbox"],
         );
-        sandbox.wait_for_request("MARK", 1);
+        sandbox.wait_for_request("MARK", 2);
         tmux.keys(text(&sandbox.wait_for_field(0, "paneId")), &["Escape"]);
         sandbox.wait_for_field(0, "attention");
         sandbox.json(&["steer", "last", "1", "go on", "--wait", "0.1"], 0);
         run.finish().exits(0);
         assert!(
-            sandbox.wait_for_request("MARK", 2).mentions("go on"),
+            sandbox.wait_for_request("MARK", 3).mentions("go on"),
             "{runner}"
         );
     }
@@ -215,7 +217,7 @@ fn a_custom_runner_is_confined_and_reports_through_the_commands() {
     install_probe(&sandbox);
     let report = r#""$HERDR_SUBAGENTS_BIN" report --status completed --result-file "$TMPDIR/out""#;
     let body = format!(
-        r#"probe made.txt "$HOME/x" > "$TMPDIR/out"
+        r#"~/probe made.txt "$HOME/x" > "$TMPDIR/out"
 {report} --summary '' && exit 1
 {report} --summary first"#
     );

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{assert_probed, install_probe, path_text, probe};
 use crate::support::assert_contains;
+use crate::support::model::Step;
 use crate::support::sandbox::lived_in::{DEPENDENCY_FILE, SUBMODULE, SUBMODULE_FILE};
 use crate::support::sandbox::{Sandbox, with};
 
@@ -64,7 +65,7 @@ fn a_new_settings_file_or_a_replaced_link_is_taken_out_before_the_work_is_saved(
     let line = "! echo x > .claude/settings.json && rm .claude && mkdir .claude \
         && echo x | tee .claude/settings.json .mcp.json work.txt";
     let run = sandbox.run(with(writer(line), json!({ "worktree": true })), 0);
-    let branch = sandbox.git(&["branch", "--no-merged", "--format=%(refname)"]);
+    let branch = sandbox.git(&["branch", "--no-merged=HEAD", "--format=%(refname)"]);
     assert_eq!(
         sandbox.git(&["diff", "--name-only", "HEAD", &branch]),
         "work.txt"
@@ -141,7 +142,7 @@ fn neither_its_own_records_nor_another_tasks_can_be_changed_and_its_gate_is_conf
     let forbidden: Vec<&str> = forbidden.iter().map(String::as_str).collect();
     // A pipe in the inbox would stop a wrapper that read it.
     let pipe = "mkfifo $HERDR_SUBAGENTS_ATTEMPT_DIR/inbox/1.json";
-    let gate = "probe by-gate $HOME/by-gate > gate.txt";
+    let gate = "~/probe by-gate $HOME/by-gate > gate.txt";
     let confined = writer(&format!("{pipe}; {}", probe(&[], &forbidden)));
     sandbox.run(
         json!([{ "command": "true" }, with(confined, json!({ "gate": gate }))]),
@@ -149,6 +150,22 @@ fn neither_its_own_records_nor_another_tasks_can_be_changed_and_its_gate_is_conf
     );
     assert_probed(&sandbox.result("2"), &[], &forbidden);
     assert_probed(&sandbox.read("gate.txt"), &["by-gate"], &["$HOME/by-gate"]);
+}
+
+#[test]
+fn each_of_several_gates_and_each_verify_command_is_confined() {
+    let sandbox = Sandbox::new();
+    install_probe(&sandbox);
+    let check = |name: &str| format!("~/probe by-{name} $HOME/by-{name} > {name}.txt");
+    let task = json!({
+        "prompt": "MARK", "sandbox": true,
+        "gates": [check("first"), check("second")], "acceptance": { "verify": [check("verify")] },
+    });
+    sandbox.model.script("MARK", [Step::report("ok", "ok")]);
+    sandbox.run(task, 0);
+    for name in ["first", "second", "verify"] {
+        assert_probed(&sandbox.read(format!("{name}.txt")), &["inside"], &["home"]);
+    }
 }
 
 #[test]
