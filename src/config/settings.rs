@@ -142,17 +142,30 @@ impl Settings {
             projects_file: folders[0].join(FILE_NAME),
             ..SettingsFiles::default()
         };
-        let mut warnings = unread_package_settings(project);
+        let mut ignored = unread_package_settings(project);
         for folder in folders {
             let path = folder.join(FILE_NAME);
             if path.exists() {
-                warnings.extend(layers.add_file(path)?);
+                ignored.extend(layers.add_file(path)?);
             }
         }
         if let [(path, projects), (_, users)] = layers.files.as_mut_slice() {
-            warnings.extend(ceilings::narrow(path, projects, users));
+            ignored.extend(ceilings::narrow(path, projects, users));
+        }
+        let mut warnings = std::mem::take(&mut layers.placeholder_warnings);
+        for mut warning in ignored {
+            warning.message += ", which is ignored";
+            warnings.push(warning);
         }
         Ok(layers.into_settings(warnings))
+    }
+
+    /// Each warning as one line, with its hint.
+    pub fn warning_lines(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| match &warning.hint {
+            Some(hint) => format!("{warning}; {hint}"),
+            None => warning.to_string(),
+        })
     }
 }
 
@@ -179,13 +192,14 @@ struct SettingsFiles {
     /// Where the project's file is, if it has one.
     projects_file: PathBuf,
     runners: BTreeMap<String, RunnerSpec>,
+    placeholder_warnings: Vec<Problem>,
     in_effect: BTreeMap<String, InEffect>,
 }
 
 type Setting<T> = fn(&SettingsFile) -> &Option<At<T>>;
 
 impl SettingsFiles {
-    /// Adds a file that is weaker than those so far, and returns its warnings.
+    /// Adds a file that is weaker than those so far, and returns what is ignored in it.
     fn add_file(&mut self, path: PathBuf) -> Result<Vec<Problem>> {
         let name = path.display().to_string();
         let text = document::read_file(&path, limits::TASK_FILE)?;
@@ -196,10 +210,10 @@ impl SettingsFiles {
             Value::Null => SettingsFile::default(),
             _ => SettingsFile::read(&node, "the file", &mut reader).unwrap_or_default(),
         };
-        let mut warnings = Vec::new();
         for (key, fields) in file.runners.iter().flat_map(|at| &at.value) {
             if let Some(runner) = runners::define(key, fields, &mut reader) {
-                warnings.extend(runners::placeholder_warnings(&runner, &name, fields.line));
+                let warnings = runners::placeholder_warnings(&runner, &name, fields.line);
+                self.placeholder_warnings.extend(warnings);
                 let shown = InEffect {
                     value: serde_json::json!(runner),
                     source: name.clone(),
@@ -212,8 +226,7 @@ impl SettingsFiles {
         }
         reader.check()?;
         self.files.push((path, file));
-        warnings.extend(reader.unknown.into_iter().map(|(_, it)| it));
-        Ok(warnings)
+        Ok(reader.unknown.into_iter().map(|(_, it)| it).collect())
     }
 
     /// What the settings give every Pi child.

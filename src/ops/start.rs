@@ -192,14 +192,10 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
     for task in &plan.tasks {
         executor::check_cost_can_be_limited(&run, task)?;
     }
-    let warnings = settings
-        .warnings
-        .iter()
-        .map(|warning| format!("{warning}, which is ignored"));
     Ok(Planned {
         run,
         tasks: plan.tasks,
-        notices: warnings.chain(plan.notices).collect(),
+        notices: settings.warning_lines().chain(plan.notices).collect(),
         script,
         parent,
     })

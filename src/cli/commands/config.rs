@@ -11,10 +11,8 @@ pub struct ConfigArgs {}
 pub fn run(ConfigArgs {}: ConfigArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let settings = Settings::load(context.project.root())?;
-    for warning in &settings.warnings {
-        let hint = warning.hint.as_deref().unwrap_or_default();
-        let text = format!("{warning}, which is ignored. {hint}");
-        session.out.warning(&text);
+    for line in settings.warning_lines() {
+        session.out.warning(&line);
     }
     let mut rows = Vec::new();
     for (key, setting) in &settings.in_effect {

@@ -51,12 +51,12 @@ fn measure_runner(setup: &Setup, sandbox: &Sandbox, mux: Mux, runner: &str) -> R
         ours.0.push(run_task());
         bare.0.push(run_bare());
     }
-    let limit = LIMIT.max(1.0 + ALLOWANCE_SECONDS / bare.median());
+    let allowed_percent = (100.0 + 100.0 * ALLOWANCE_SECONDS / bare.median()).floor();
     Row::paired(
         &format!("One `{runner}` task"),
         mux,
         &ours,
         ("the bare program, which only answers", &bare),
-        (limit * 100.0).floor() / 100.0,
+        LIMIT.max(allowed_percent / 100.0),
     )
 }

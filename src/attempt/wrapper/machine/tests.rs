@@ -1,5 +1,7 @@
 //! Feeds the machine events at made-up times.
 
+mod program_status;
+
 use super::*;
 use crate::model::attempt::{Answer, Delivery, Question, StopCause};
 use crate::model::guards::tools::{RuleAction, ToolRule};
