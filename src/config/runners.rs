@@ -10,10 +10,10 @@ use crate::model::runners::{BUILT_IN, BuiltInRunner};
 use crate::model::spec::{RunnerMode, RunnerSpec};
 use crate::model::text::quoted;
 use crate::model::words::Word;
+use crate::runner;
 use crate::runner::custom::template::{
     CommandTemplate, RunnerPlaceholder, UnfilledName, nearest_placeholder,
 };
-use crate::runner::user_args;
 
 fields! {
     RunnerFields {
@@ -34,6 +34,9 @@ pub fn built_in() -> BTreeMap<String, RunnerSpec> {
 /// Reads one entry of the setting. If it is wrong, the problem goes to `reader` and `None` is returned.
 pub fn define(name: &str, entry: &At<RunnerFields>, reader: &mut Reader) -> Option<RunnerSpec> {
     let defined = match BuiltInRunner::named(name) {
+        Some(runner) if runner.can_be_replaced && is_custom(name, &entry.value) => {
+            define_custom(name, &entry.value)
+        }
         Some(runner) => extend_built_in(runner, &entry.value),
         None => define_custom(name, &entry.value),
     };
@@ -99,13 +102,18 @@ struct RunnerFault {
     hint: String,
 }
 
+/// True if the entry describes a program of its own. One with only `args` does if they hold the place of a prompt.
+fn is_custom(name: &str, fields: &RunnerFields) -> bool {
+    fields.command.is_some() || fields.mode.is_some() || define_custom(name, fields).is_ok()
+}
+
 fn extend_built_in(
     runner: &BuiltInRunner,
     fields: &RunnerFields,
 ) -> Result<RunnerSpec, RunnerFault> {
     if runner.takes_args && fields.command.is_none() && fields.mode.is_none() {
         let spec = (runner.spec)(value(&fields.args).unwrap_or_default());
-        let Some(argument) = user_args::conflict(&spec) else {
+        let Some(argument) = runner::of(&spec).conflicting_argument() else {
             return Ok(spec);
         };
         return Err(RunnerFault {
@@ -115,7 +123,7 @@ fn extend_built_in(
     }
     let taking_args: Vec<_> = BUILT_IN
         .iter()
-        .filter(|runner| runner.takes_args)
+        .filter(|runner| runner.takes_args && !runner.can_be_replaced)
         .map(|runner| runner.name)
         .collect();
     Err(RunnerFault {

@@ -125,6 +125,8 @@ pub enum AgentEvent {
     ToolEnded {
         call_id: String,
     },
+    /// Every call of the latest response has ended, including any that no hook told of.
+    CallsEnded,
 
     // From the agent's hooks, in terms common to every runner.
     /// From an agent that boots idle: it can now be sent its prompt.

@@ -37,7 +37,8 @@ pub struct BuiltInRunner {
     pub tested_version: &'static str,
     /// Older versions cannot complete a task, and are refused.
     pub oldest_version: &'static str,
-    pub login: LoginCheck,
+    /// `None` if the program has no command that tells.
+    pub login: Option<LoginCheck>,
     /// The agent sets these for its own shell calls. A child that inherited them would take itself
     /// for that agent, so they are dropped.
     pub own_variables: &'static [&'static str],
@@ -47,6 +48,8 @@ pub struct BuiltInRunner {
     pub lowest_thinking: Option<Thinking>,
     /// Whether the settings may add to its arguments.
     pub takes_args: bool,
+    /// Whether a custom runner of the same name takes its place. Users may have defined one before this was built in.
+    pub can_be_replaced: bool,
     /// What a sandbox must let it write, and what it loads from a project.
     pub state: &'static RunnerState,
     /// Makes the runner as a task records it, from the arguments that the settings add.
@@ -64,7 +67,7 @@ pub struct LoginCheck {
 }
 
 /// Every built-in runner, in the order in which they are shown.
-pub const BUILT_IN: &[&BuiltInRunner] = &[&PI, &CLAUDE, &CODEX];
+pub const BUILT_IN: &[&BuiltInRunner] = &[&PI, &CLAUDE, &CODEX, &COPILOT, &OPENCODE, &GEMINI];
 
 /// The runner of a task that names none.
 pub const DEFAULT: &BuiltInRunner = &PI;
@@ -74,12 +77,12 @@ pub const PI: BuiltInRunner = BuiltInRunner {
     package: "@earendil-works/pi-coding-agent",
     tested_version: "1.10.0",
     oldest_version: "0.85.1",
-    login: LoginCheck {
+    login: Some(LoginCheck {
         // It lists only the models that it has credentials for, under this heading.
         args: &["--offline", "--list-models"],
         reply_prefix: "provider",
         fix: "start `pi` and type `/login`, or export your provider's API key",
-    },
+    }),
     own_variables: &[
         "PI_SESSION_ID",
         "PI_SESSION_FILE",
@@ -101,6 +104,7 @@ pub const PI: BuiltInRunner = BuiltInRunner {
     ],
     lowest_thinking: Some(Thinking::Off),
     takes_args: false,
+    can_be_replaced: false,
     state: &state::PI,
     spec: |_| RunnerSpec::Pi,
 };
@@ -111,11 +115,11 @@ pub const CLAUDE: BuiltInRunner = BuiltInRunner {
     tested_version: "2.1.358",
     // The first whose hooks take `args`.
     oldest_version: "2.1.139",
-    login: LoginCheck {
+    login: Some(LoginCheck {
         args: &["auth", "status"],
         reply_prefix: "",
         fix: "run `claude auth login`",
-    },
+    }),
     own_variables: &[
         "CLAUDECODE",
         "CLAUDE_PID",
@@ -138,6 +142,7 @@ pub const CLAUDE: BuiltInRunner = BuiltInRunner {
     ],
     lowest_thinking: Some(Thinking::Low),
     takes_args: true,
+    can_be_replaced: false,
     state: &state::CLAUDE,
     spec: |args| RunnerSpec::Claude { args },
 };
@@ -148,11 +153,11 @@ pub const CODEX: BuiltInRunner = BuiltInRunner {
     tested_version: "0.177.3",
     // The first that has `--no-daemon`.
     oldest_version: "0.156.0",
-    login: LoginCheck {
+    login: Some(LoginCheck {
         args: &["login", "status"],
         reply_prefix: "",
         fix: "run `codex login`, unless its config.toml names a provider with a key of its own",
-    },
+    }),
     own_variables: &[
         "CODEX_THREAD_ID",
         "CODEX_SESSION_ID",
@@ -168,8 +173,85 @@ pub const CODEX: BuiltInRunner = BuiltInRunner {
     ],
     lowest_thinking: Some(Thinking::Low),
     takes_args: true,
+    can_be_replaced: false,
     state: &state::CODEX,
     spec: |args| RunnerSpec::Codex { args },
+};
+
+pub const COPILOT: BuiltInRunner = BuiltInRunner {
+    name: "copilot",
+    package: "@github/copilot",
+    tested_version: "1.0.102",
+    oldest_version: "1.0.0",
+    login: None,
+    own_variables: &[
+        "COPILOT_CLI",
+        "COPILOT_CLI_BINARY_VERSION",
+        "COPILOT_CLI_RESOLVED_DIST_DIR",
+        "COPILOT_AGENT_SESSION_ID",
+        "COPILOT_LOADER_PID",
+        "COPILOT_RUN_APP",
+    ],
+    features: &[
+        Feature::Model,
+        Feature::Steering,
+        Feature::Continuing,
+        Feature::ToolRules,
+        Feature::LiveTokens,
+    ],
+    lowest_thinking: Some(Thinking::Off),
+    takes_args: true,
+    can_be_replaced: true,
+    state: &state::COPILOT,
+    spec: |args| RunnerSpec::Copilot { args },
+};
+
+pub const OPENCODE: BuiltInRunner = BuiltInRunner {
+    name: "opencode",
+    package: "opencode-ai",
+    tested_version: "1.19.5",
+    oldest_version: "1.0.0",
+    login: None,
+    own_variables: &["OPENCODE", "OPENCODE_PID"],
+    features: &[
+        Feature::Model,
+        Feature::Steering,
+        Feature::Continuing,
+        Feature::ToolRules,
+        Feature::LiveTokens,
+        Feature::LiveCost,
+    ],
+    lowest_thinking: Some(Thinking::Off),
+    takes_args: true,
+    can_be_replaced: true,
+    state: &state::OPENCODE,
+    spec: |args| RunnerSpec::Opencode { args },
+};
+
+pub const GEMINI: BuiltInRunner = BuiltInRunner {
+    name: "gemini",
+    package: "@google/gemini-cli",
+    tested_version: "0.72.0",
+    // The first whose hooks are on by default.
+    oldest_version: "0.26.0",
+    login: None,
+    own_variables: &[
+        "GEMINI_CLI",
+        "GEMINI_CLI_IN_SHELL",
+        "GEMINI_CLI_NESTED_SESSION",
+    ],
+    features: &[
+        Feature::Model,
+        Feature::Steering,
+        Feature::Continuing,
+        Feature::ToolRules,
+        Feature::LiveTokens,
+    ],
+    lowest_thinking: None,
+    takes_args: true,
+    can_be_replaced: true,
+    state: &state::GEMINI,
+    spec: |args| RunnerSpec::Gemini { args },
 };
 
 impl BuiltInRunner {
@@ -202,14 +284,64 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_tested_versions_are_the_pinned_and_documented_ones() {
+    fn the_tested_versions_are_the_pinned_ones() {
         let manifest: serde_json::Value =
             serde_json::from_str(include_str!("../../package.json")).unwrap();
-        let manual = include_str!("../../docs/runners.md");
         for runner in BUILT_IN {
             let pinned = &manifest["devDependencies"][runner.package];
             assert_eq!(pinned, runner.tested_version, "{}", runner.name);
-            assert!(manual.contains(runner.tested_version), "{}", runner.name);
+        }
+    }
+
+    #[test]
+    fn the_manuals_table_is_this_one() {
+        let mut table = String::from(
+            "| `runner` | npm package | Tested with | Refused below | `thinking` | `tools`, `excludeTools` \
+            | `skills`, `extensions`, `context: fork` | `maxCost` |\n|---|---|---|---|---|---|---|---|\n",
+        );
+        for runner in BUILT_IN {
+            let thinking = match runner.lowest_thinking {
+                None => "no".into(),
+                Some(Thinking::Off) => "all levels".into(),
+                Some(lowest) => format!("`{lowest}` and up"),
+            };
+            let cells = [
+                format!("`{}`", runner.name),
+                format!("`{}`", runner.package),
+                runner.tested_version.into(),
+                runner.oldest_version.into(),
+                thinking,
+                cell(runner, &[Feature::Tools]),
+                cell(runner, &[Feature::Skills, Feature::Extensions, Feature::Forking]),
+                cell(runner, &[Feature::LiveCost]),
+            ];
+            table += &format!("| {} |\n", cells.join(" | "));
+        }
+        let manual = include_str!("../../docs/runners.md");
+        assert!(manual.contains(&format!("{table}\n")), "docs/runners.md must have:\n{table}");
+    }
+
+    #[test]
+    fn each_runner_has_what_the_manual_says_of_all() {
+        let common = [
+            Feature::Model,
+            Feature::Steering,
+            Feature::Continuing,
+            Feature::ToolRules,
+            Feature::LiveTokens,
+        ];
+        for runner in BUILT_IN {
+            assert_eq!(cell(runner, &common), "yes", "{}", runner.name);
+        }
+    }
+
+    /// What the manual says of `features`, which share a column.
+    fn cell(runner: &BuiltInRunner, features: &[Feature]) -> String {
+        let supported = features.iter().filter(|it| runner.supports(**it));
+        match supported.count() {
+            0 => "no".into(),
+            count if count == features.len() => "yes".into(),
+            _ => "some".into(),
         }
     }
 

@@ -383,6 +383,15 @@ pub enum RunnerSpec {
     Codex {
         args: Vec<String>,
     },
+    Copilot {
+        args: Vec<String>,
+    },
+    Opencode {
+        args: Vec<String>,
+    },
+    Gemini {
+        args: Vec<String>,
+    },
     Custom {
         name: String,
         command: Vec<String>,
@@ -401,6 +410,9 @@ impl RunnerSpec {
             Self::Pi => "pi",
             Self::Claude { .. } => "claude",
             Self::Codex { .. } => "codex",
+            Self::Copilot { .. } => "copilot",
+            Self::Opencode { .. } => "opencode",
+            Self::Gemini { .. } => "gemini",
             Self::Custom { name, .. } => name,
         }
     }

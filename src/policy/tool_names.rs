@@ -1,5 +1,7 @@
 //! The names that different programs give to the same tools. Case, `_` and `-` make no difference.
 
+use itertools::Itertools;
+
 use super::pattern;
 use crate::model::mail::ToolCall;
 
@@ -32,15 +34,16 @@ const COMMON: [(&str, &[&str]); 10] = [
 ];
 
 /// Further tools that a rule for the first name covers. Unlike those above, one cannot stand in for another.
-const ALSO_COVERED: [(&str, &[&str]); 6] = [
-    ("read", &["view_image"]),
+const ALSO_COVERED: [(&str, &[&str]); 7] = [
+    ("read", &["view_image", "read_many_files"]),
     (
         SHELL,
         &["exec_command", "shell_command", "Monitor", "powershell"],
     ),
-    ("edit", &["NotebookEdit"]),
+    ("edit", &["NotebookEdit", "replace"]),
+    ("grep", &["rg"]),
     ("web_fetch", &[]),
-    (WEB_SEARCH, &[]),
+    (WEB_SEARCH, &["google_web_search"]),
     ("agent", &["Task", "Workflow", "spawn_agent", "subagent"]),
 ];
 
@@ -52,7 +55,7 @@ pub fn common_name(name: &str) -> Option<&'static str> {
 /// The names under which rules mean the same for every runner.
 pub fn rule_names() -> impl Iterator<Item = &'static str> {
     let names = COMMON.iter().chain(&ALSO_COVERED).map(|(name, _)| *name);
-    names.filter(|name| !is_ours(name))
+    names.filter(|name| !is_ours(name)).unique()
 }
 
 /// The one spelling by which a tool, or a pattern of tools, is compared.
@@ -131,6 +134,8 @@ mod tests {
             ("find", "Glob"),
             ("web_fetch", "WebFetch"),
             ("agent", "spawn_agent"),
+            ("edit", "replace"),
+            ("web_search", "google_web_search"),
             ("mcp__my-docs", "mcp__my_docs__search"),
             ("mcp__*", "mcp__docs__read"),
         ] {

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::transcript::{Entry, TranscriptLine, blocks_of, sum_of, text_of};
-use super::user_args::UserArgs;
+use super::hooks::WakeMethod;
+use super::transcript::{self, Entry, TranscriptLine, blocks_of, sum_of, text_of};
+use super::user_args::{self, UserArgs};
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
@@ -50,12 +51,25 @@ impl Runner for Claude<'_> {
         ]
     }
 
+    fn conflicting_argument(&self) -> Option<String> {
+        user_args::conflict_in_claude(&UserArgs::new(self.args))
+    }
+
+    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+        Some(WakeMethod::ChangeFile)
+    }
+
+    fn takes_approvals(&self) -> bool {
+        true
+    }
+
     fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation> {
         let InvocationContext {
             dir,
             spec,
             agent,
             own_program,
+            ..
         } = *attempt;
         let mut claude = Invocation::default();
         let mut args = UserArgs::new(self.args);
@@ -141,9 +155,7 @@ impl Runner for Claude<'_> {
 
     /// A forked transcript begins by repeating the one that it was forked from.
     fn is_repeated(&self, line: &[u8], started: Time) -> bool {
-        let line: Value = serde_json::from_slice(line).unwrap_or_default();
-        let timestamp = line["timestamp"].as_str().unwrap_or_default();
-        timestamp.parse::<Time>().is_ok_and(|time| time < started)
+        transcript::is_stamped_before(line, started)
     }
 }
 

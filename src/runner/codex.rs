@@ -6,8 +6,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::hooks::{self, WAKE_TEXT, WakeMethod};
 use super::transcript::{Entry, TranscriptLine, sum_of, text_of};
-use super::user_args::{CODEX_CONFIG, UserArgs, config_key};
+use super::user_args::{self, CODEX_CONFIG, UserArgs, config_key};
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_SERVER, TOOL_TIMEOUT_SECONDS,
 };
@@ -23,9 +24,6 @@ use crate::policy::permission;
 use crate::policy::tool_names::WEB_SEARCH;
 use crate::store::AttemptDir;
 use crate::store::files::Tail;
-
-/// Codex runs this through a shell, so our path comes from the environment and is never spliced in.
-const HOOK_COMMAND: &str = r#""$HERDR_SUBAGENTS_BIN" internal hook"#;
 
 const SANDBOX_OPTION: [&str; 2] = ["-s", "--sandbox"];
 /// Each of these brings a sandbox of its own, or none.
@@ -93,12 +91,24 @@ impl Runner for Codex<'_> {
         ]
     }
 
+    fn conflicting_argument(&self) -> Option<String> {
+        user_args::conflict_in_codex(&UserArgs::new(self.args))
+    }
+
+    fn wake_method(&self, conversation_id: Option<&str>) -> Option<WakeMethod> {
+        let args = ["queue", "--thread", conversation_id?, "--message", WAKE_TEXT];
+        Some(WakeMethod::RunProgram {
+            args: args.map(str::to_owned).into(),
+        })
+    }
+
     fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation> {
         let InvocationContext {
             dir,
             spec,
             agent,
             own_program,
+            ..
         } = *attempt;
         let mut codex = Invocation::default();
         let continued_session = latest_session_id(dir);
@@ -333,7 +343,7 @@ impl CodexHook {
     fn definition(&self) -> Value {
         let mut definition = json!({
             "async": false,
-            "command": HOOK_COMMAND,
+            "command": hooks::SHELL_COMMAND,
             "timeout": self.timeout_seconds,
             "type": "command",
         });

@@ -1,19 +1,26 @@
 //! The hook protocol that Claude Code and Codex share: a JSON event on stdin, a JSON reply on stdout.
+//!
+//! Other agents have their events and replies translated, by their runner, to and from these terms.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::TOOL_SERVER;
 use super::transcript::text_of;
-use crate::model::mail::ToolCall;
+use crate::model::mail::{AgentEvent, ToolCall};
 use crate::model::spec::RunnerSpec;
 use crate::model::text::one_line;
 use crate::store::AttemptDir;
 
+/// Our hook, for an agent that runs it through a shell. Our path comes from the environment, and is never spliced in.
+pub const SHELL_COMMAND: &str = r#""$HERDR_SUBAGENTS_BIN" internal hook"#;
+/// What a steer or a reminder starts with.
+pub const MESSAGE_PREFIX: &str = "From whoever gave you this task: ";
 /// The prompt that wakes an idle agent. Its hook adds the message itself.
 pub const WAKE_TEXT: &str = "A message has come from whoever gave you this task.";
-/// The file in an attempt's folder that Claude Code watches.
+/// The file in an attempt's folder that an idle agent watches.
 pub const WAKE_FILE: &str = "herdr-subagents-wake";
 /// A tool that our server does not list. Claude Code calls it from a hook, and for that waits until it
 /// has the server's tools.
@@ -38,6 +45,8 @@ pub enum Hook {
     PromptSubmitted,
     ToolStarted(String),
     ToolsFinished,
+    /// A request to the model is about to be made. Only our own plugins can tell of this.
+    Requesting,
     PermissionNeeded(String),
     /// Some dialog has been open for a few seconds. This is all that is told of some of them.
     DialogUnanswered(String),
@@ -81,6 +90,33 @@ pub enum SubagentStep {
     },
 }
 
+/// What a runner makes of one event from its agent.
+#[derive(Default)]
+pub struct HookTranslation {
+    /// What the wrapper is told first.
+    pub news: Vec<AgentEvent>,
+    /// The event in the common terms, if it is to be handled.
+    pub event: Option<Value>,
+    /// The reply if it is not.
+    pub reply: Option<Value>,
+}
+
+impl HookTranslation {
+    pub fn of_event(event: Value) -> Self {
+        Self {
+            event: Some(event),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_news(news: Vec<AgentEvent>) -> Self {
+        Self {
+            news,
+            ..Self::default()
+        }
+    }
+}
+
 impl Hook {
     /// `None` for an event that we have no use for.
     pub fn of(event: &Value) -> Option<Self> {
@@ -102,6 +138,7 @@ impl Hook {
             "UserPromptSubmit" => Self::PromptSubmitted,
             "PreToolUse" => Self::ToolStarted(tool_name(event)),
             "PostToolUse" | "PostToolBatch" => Self::ToolsFinished,
+            "PreModelRequest" => Self::Requesting,
             "PermissionRequest" => Self::PermissionNeeded(tool_and_subject(event)),
             "Notification" if is_about_a_dialog(event) => {
                 Self::DialogUnanswered(text_of(&event["message"]))
@@ -208,26 +245,8 @@ pub enum WakeMethod {
     ChangeFile,
     /// Run the agent's program once more, with these arguments.
     RunProgram { args: Vec<String> },
-}
-
-/// `None` for an agent that looks for its messages itself, or that cannot be woken.
-pub fn wake_method(runner: &RunnerSpec, conversation_id: Option<&str>) -> Option<WakeMethod> {
-    match runner {
-        RunnerSpec::Claude { .. } => Some(WakeMethod::ChangeFile),
-        RunnerSpec::Codex { .. } => {
-            let args = [
-                "queue",
-                "--thread",
-                conversation_id?,
-                "--message",
-                WAKE_TEXT,
-            ];
-            Some(WakeMethod::RunProgram {
-                args: args.map(str::to_owned).into(),
-            })
-        }
-        _ => None,
-    }
+    /// Type it in the agent's terminal, while that shows the words which mark an empty input box.
+    Type { empty_input: &'static str },
 }
 
 pub fn wake_path(dir: &AttemptDir) -> PathBuf {
@@ -261,6 +280,18 @@ pub fn tool_call(event: &Value) -> ToolCall {
 fn call_id(event: &Value) -> Option<&str> {
     let outer = event["parent_tool_use_id"].as_str();
     outer.or(event["tool_use_id"].as_str())
+}
+
+/// Gives a call that has no id one which is the same before and after it, since it is made from what the call says.
+pub fn add_call_id(event: &mut Value) {
+    let Some(tool) = event["tool_name"].as_str() else {
+        return;
+    };
+    if call_id(event).is_none() {
+        let mut hasher = DefaultHasher::new();
+        (tool, event["tool_input"].to_string()).hash(&mut hasher);
+        event["tool_use_id"] = format!("{:016x}", hasher.finish()).into();
+    }
 }
 
 /// The ids of the calls whose end an event tells of.
@@ -313,11 +344,9 @@ pub fn refuse_tool(reason: &str) -> Value {
     } })
 }
 
-/// A reply that spares a call Claude Code's own dialog. Its rules that deny still hold. Codex takes no such reply.
-pub fn approve_tool(runner: &RunnerSpec) -> Option<Value> {
-    matches!(runner, RunnerSpec::Claude { .. }).then(|| {
-        json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "allow" } })
-    })
+/// A reply that spares a call the agent's own dialog. Its rules that deny still hold.
+pub fn approve_tool() -> Value {
+    json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "allow" } })
 }
 
 /// A reply that keeps a prompt from the model, and tells the person why.

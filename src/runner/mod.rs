@@ -6,20 +6,28 @@
 
 mod claude;
 mod codex;
+mod copilot;
 pub mod custom;
+mod gemini;
 pub mod hooks;
+mod opencode;
 mod pi;
+mod plugin;
 pub mod reopen;
 #[cfg(test)]
 pub mod samples;
 pub mod transcript;
-pub mod user_args;
+mod user_args;
+mod user_settings;
 pub mod version;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
+use self::hooks::{HookTranslation, WakeMethod};
 use self::transcript::TranscriptLine;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
@@ -28,11 +36,12 @@ pub use crate::model::runners::Feature;
 use crate::model::spec::{AgentSpec, RunnerSpec, TaskSpec};
 use crate::model::text::one_line;
 use crate::model::time::Time;
+use crate::process::environment::Environment;
 use crate::store::AttemptDir;
 
 /// What every agent is told of our tools: their names, descriptions and parameters.
 pub const CHILD_TOOLS: &str = include_str!("child-tools.json");
-/// What Claude Code and Codex call the server of our tools.
+/// What an agent calls the MCP server of our tools.
 const TOOL_SERVER: &str = "subagents";
 /// A question may wait this long for its answer: a week.
 pub const TOOL_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
@@ -75,7 +84,7 @@ pub trait Runner: RunnerFacts {
     fn invocation(&self, attempt: &InvocationContext<'_>) -> Result<Invocation>;
 
     /// What one line of the attempt's `session.jsonl` holds.
-    fn read_line(&self, line: &serde_json::Value) -> TranscriptLine;
+    fn read_line(&self, line: &Value) -> TranscriptLine;
 
     /// False for an agent that cannot call our tools, and so must run our commands or print its result.
     fn has_our_tools(&self) -> bool {
@@ -85,6 +94,36 @@ pub trait Runner: RunnerFacts {
     /// Words that mark a dialog which comes before any hook.
     fn opening_dialogs(&self) -> &[&str] {
         &[]
+    }
+
+    /// The first of the arguments from the settings that would take the place of our hooks, our tools or the prompt.
+    fn conflicting_argument(&self) -> Option<String> {
+        None
+    }
+
+    /// `None` for an agent that looks for its messages itself, or that cannot be woken.
+    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+        None
+    }
+
+    /// True if [`hooks::approve_tool`] spares a call the agent's own dialog.
+    fn takes_approvals(&self) -> bool {
+        false
+    }
+
+    /// The agent's own name for the hook that it fires before a tool call.
+    fn hook_before_call(&self) -> &str {
+        "PreToolUse"
+    }
+
+    /// Puts one of the agent's events, which is a JSON object, in the terms of [`hooks`].
+    fn translate_hook(&self, event: Value, _dir: &AttemptDir) -> HookTranslation {
+        HookTranslation::of_event(event)
+    }
+
+    /// Puts our reply, or the lack of one, in the agent's terms. `event` is as the agent sent it.
+    fn translate_reply(&self, _event: &Value, reply: Option<Value>, _spec: &AttemptSpec) -> Option<Value> {
+        reply
     }
 
     /// True if a line of the agent's own transcript only repeats the conversation from before `started`.
@@ -103,7 +142,7 @@ pub trait Runner: RunnerFacts {
 pub enum Style {
     /// Boots idle, says when it is ready, and is then sent its prompt. Such an agent can be pre-started.
     Standby,
-    /// Starts with its prompt, gets our tools over MCP, and tells its state through hooks.
+    /// Gets its prompt as it starts, has our tools over MCP or from a plugin, and tells its state through hooks.
     Hooked { prompt_by_hook: bool },
     /// Starts with its prompt, and can only run our commands.
     Plain,
@@ -117,9 +156,25 @@ pub struct InvocationContext<'a> {
     pub spec: &'a AttemptSpec,
     pub agent: &'a AgentSpec,
     pub own_program: &'a Path,
+    /// What the agent gets, beside the variables of its [`Invocation`].
+    pub environment: &'a Environment,
+    /// False for a conversation that a person has reopened, which gets no prompt and none of our tools.
+    pub has_task: bool,
 }
 
 impl InvocationContext<'_> {
+    /// A variable as the agent will see it, unless it is empty.
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = self.environment.get(name).filter(|it| !it.is_empty())?;
+        Some(value.to_string_lossy().into_owned())
+    }
+
+    /// The home folder in which the agent looks for the user's settings.
+    fn home(&self) -> PathBuf {
+        let named = self.variable("HOME").map(PathBuf::from);
+        named.or_else(std::env::home_dir).unwrap_or_default()
+    }
+
     /// What the agent should call its session, such as `03 · Review the parser`.
     fn session_name(&self) -> String {
         let title = one_line(self.spec.task.title(), 60);
@@ -145,6 +200,10 @@ impl Invocation {
         self.arg(name);
         self.arg(value);
     }
+
+    fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.push((name.into(), value.into()));
+    }
 }
 
 /// The adapter for a task's runner.
@@ -153,6 +212,9 @@ pub fn of(spec: &RunnerSpec) -> Box<dyn Runner + '_> {
         RunnerSpec::Pi => Box::new(pi::Pi),
         RunnerSpec::Claude { args } => Box::new(claude::Claude { args }),
         RunnerSpec::Codex { args } => Box::new(codex::Codex { args }),
+        RunnerSpec::Copilot { args } => Box::new(copilot::Copilot { args }),
+        RunnerSpec::Opencode { args } => Box::new(opencode::Opencode { args }),
+        RunnerSpec::Gemini { args } => Box::new(gemini::Gemini { args }),
         RunnerSpec::Custom { command, mode, .. } => Box::new(custom::Custom {
             command,
             mode: *mode,

@@ -15,14 +15,17 @@ use super::{Invocation, InvocationContext, Style};
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
 use crate::model::spec::{Access, AgentSpec, RunnerSpec};
+use crate::process::environment::Environment;
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
 /// Names the folder of the reopened conversation, for the agent's hooks.
 pub const FOLDER_VARIABLE: &str = "HERDR_SUBAGENTS_OPENED";
 
-/// Holds the path of the file in which Claude Code or Codex kept the latest conversation.
+/// Holds the path of the file in which the agent kept the latest conversation.
 const TRANSCRIPT_POINTER: &str = "transcript-path";
+/// Tells a hook which runner it is called by.
+const RUNNER_FILE: &str = "runner.json";
 /// The system prompt, for an agent that has no flag for one and gets it from a hook.
 const HOOK_CONTEXT: &str = "hook-context.md";
 
@@ -45,10 +48,7 @@ branch, so stay in this folder and on this branch.";
 
 /// Whether an agent of this runner can be reopened.
 pub fn is_supported(runner: &RunnerSpec) -> bool {
-    matches!(
-        runner,
-        RunnerSpec::Pi | RunnerSpec::Claude { .. } | RunnerSpec::Codex { .. }
-    )
+    !matches!(runner, RunnerSpec::Custom { .. })
 }
 
 /// Writes `folder`, and returns how to start the agent in it. The conversation goes on from where
@@ -59,6 +59,7 @@ pub fn invocation(
     spec: &AttemptSpec,
     agent: &AgentSpec,
     own_program: &Path,
+    environment: &Environment,
 ) -> Result<Invocation> {
     let runner = super::of(&agent.runner);
     keep_conversation(folder)?;
@@ -96,7 +97,13 @@ pub fn invocation(
         spec: &spec,
         agent: &agent,
         own_program,
+        environment,
+        has_task: false,
     })?;
+    let runner_path = folder.path().join(RUNNER_FILE);
+    files::write_json(&runner_path, &agent.runner, Durability::Cached)?;
+    // No prompt here is the task's, so none has to wait for our tools.
+    files::create_new(&folder.prompt_sent_path())?;
     make_interactive(&mut invocation, &agent.runner);
     if hooks::confirms_our_tools(&agent.runner) {
         remove_confirming_hook(folder)?;
@@ -139,7 +146,8 @@ fn make_interactive(invocation: &mut Invocation, runner: &RunnerSpec) {
             // The prompt comes last.
             args.pop();
         }
-        RunnerSpec::Custom { .. } => {}
+        // The others leave both out by themselves when there is no task.
+        _ => {}
     }
 }
 
@@ -174,6 +182,9 @@ fn remove_from_list(args: &mut [OsString], name: &str, is_unwanted: fn(&str) -> 
 
 /// Handles one hook of a reopened agent, and returns the reply if there is one.
 pub fn hook(folder: &AttemptDir, event: &Value) -> Result<Option<Value>> {
+    let runner: RunnerSpec = files::require_json(&folder.path().join(RUNNER_FILE))?;
+    let translation = super::of(&runner).translate_hook(event.clone(), folder);
+    let event = &translation.event.unwrap_or_default();
     match Hook::of(event) {
         Some(Hook::SessionStarted { .. }) => {
             let context = files::read_text(&folder.path().join(HOOK_CONTEXT))?;

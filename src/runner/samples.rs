@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::{Invocation, InvocationContext};
 use crate::model::attempt::AttemptSpec;
+use crate::model::error::Result;
 use crate::model::spec::{AgentSpec, RunnerSpec};
+use crate::process::environment::Environment;
 use crate::store::AttemptDir;
 
 /// A reader named `look`, with nothing set that a task may leave out.
@@ -31,6 +33,8 @@ pub fn attempt_spec(runner: RunnerSpec) -> AttemptSpec {
 pub struct SampleAttempt {
     pub spec: AttemptSpec,
     pub dir: AttemptDir,
+    /// Its HOME is a folder inside the attempt's.
+    pub environment: Environment,
     _folder: tempfile::TempDir,
 }
 
@@ -41,7 +45,10 @@ impl SampleAttempt {
         dir.create().unwrap();
         std::fs::write(dir.prompt_path(), "Look around.").unwrap();
         std::fs::write(dir.system_prompt_path(), "Be brief.").unwrap();
+        let mut environment = Environment::default();
+        environment.set("HOME", dir.path().join("home"));
         Self {
+            environment,
             spec: attempt_spec(runner),
             dir,
             _folder: folder,
@@ -58,14 +65,25 @@ impl SampleAttempt {
             spec: &self.spec,
             agent: self.spec.task.agent().unwrap(),
             own_program: std::path::Path::new("/bin/herdr-subagents"),
+            environment: &self.environment,
+            has_task: true,
         }
     }
 
     pub fn invocation(&self) -> Invocation {
+        self.try_invocation().unwrap()
+    }
+
+    pub fn try_invocation(&self) -> Result<Invocation> {
         let context = self.context();
-        super::of(&context.agent.runner)
-            .invocation(&context)
-            .unwrap()
+        super::of(&context.agent.runner).invocation(&context)
+    }
+
+    /// Writes a file of the user's, at `path` from their home folder.
+    pub fn write_home(&self, path: &str, text: &str) {
+        let path = self.context().home().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
     }
 }
 

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::mail::AgentEvent;
 use crate::model::spec::RunnerSpec;
 use crate::model::text::{count, printable};
+use crate::model::time::Time;
 use crate::model::usage::Usage;
 use crate::store::files::Tail;
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
     rename_all = "snake_case",
@@ -208,6 +209,13 @@ impl Transcript {
         self.read(drop);
         self
     }
+}
+
+/// True if a transcript's `line` has a `timestamp` from before `time`.
+pub(super) fn is_stamped_before(line: &[u8], time: Time) -> bool {
+    let line: Value = serde_json::from_slice(line).unwrap_or_default();
+    let timestamp = line["timestamp"].as_str().unwrap_or_default();
+    timestamp.parse::<Time>().is_ok_and(|stamp| stamp < time)
 }
 
 /// The text of a message's `content`: a string, or blocks of which some are text.

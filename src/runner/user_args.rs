@@ -1,8 +1,7 @@
-//! The arguments that `runners.NAME.args` adds to Claude Code or Codex: reading them, and refusing
+//! The arguments that `runners.NAME.args` adds to a built-in runner: reading them, and refusing
 //! those with which a task could not be followed or could not report.
 
 use super::TOOL_SERVER;
-use crate::model::spec::RunnerSpec;
 
 /// Each of these turns hooks off, takes the agent out of its pane, or turns our options into a prompt.
 const REFUSED_FOR_CLAUDE: [&str; 10] = [
@@ -112,17 +111,7 @@ pub(super) fn config_key(setting: &str) -> String {
     key.replace(['"', '\'', ' '], "")
 }
 
-/// The first of a runner's arguments that would take the place of our hooks or tools, and that
-/// cannot be merged with them.
-pub fn conflict(runner: &RunnerSpec) -> Option<String> {
-    match runner {
-        RunnerSpec::Claude { args } => conflict_in_claude(&UserArgs::new(args)),
-        RunnerSpec::Codex { args } => conflict_in_codex(&UserArgs::new(args)),
-        _ => None,
-    }
-}
-
-fn conflict_in_claude(args: &UserArgs) -> Option<String> {
+pub(super) fn conflict_in_claude(args: &UserArgs) -> Option<String> {
     if let Some(flag) = args.find(&REFUSED_FOR_CLAUDE) {
         return Some(flag.to_owned());
     }
@@ -149,7 +138,7 @@ fn covers_report_tool(rule: &str) -> bool {
     }
 }
 
-fn conflict_in_codex(args: &UserArgs) -> Option<String> {
+pub(super) fn conflict_in_codex(args: &UserArgs) -> Option<String> {
     if let Some(flag) = args.find(&REFUSED_FOR_CODEX) {
         return Some(flag.to_owned());
     }
@@ -193,7 +182,7 @@ mod tests {
 
     #[test]
     fn only_what_displaces_our_hooks_or_tools_is_a_conflict() {
-        let claude = |line| conflict(&RunnerSpec::Claude { args: words(line) });
+        let claude = |line| conflict_in_claude(&UserArgs::new(&words(line)));
         assert_eq!(claude("--verbose --bare").unwrap(), "--bare");
         assert!(claude("--disallowedTools WebFetch Bash,mcp__*").is_some());
         assert!(claude(r#"--settings={"disableAllHooks":true}"#).is_some());
@@ -202,7 +191,7 @@ mod tests {
             None
         );
 
-        let codex = |line| conflict(&RunnerSpec::Codex { args: words(line) });
+        let codex = |line| conflict_in_codex(&UserArgs::new(&words(line)));
         assert_eq!(codex("--config=hooks.Stop=[]").unwrap(), "-c hooks.Stop");
         assert!(codex("-c mcp_servers.subagents.enabled=false").is_some());
         assert!(codex("--disable hooks").is_some());

@@ -1,4 +1,4 @@
-//! What the hooks of Claude Code and Codex do for a task's guards.
+//! What an agent's hooks do for a task's guards.
 
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ impl Child {
         }
         match self.request_tool(call) {
             Decision::Allow => None,
-            Decision::Approved => hooks::approve_tool(&self.spec.task.agent()?.runner),
+            Decision::Approved => self.runner()?.takes_approvals().then(hooks::approve_tool),
             Decision::Refuse { mut reason } => {
                 // Codex fires no hook after a refused call, so this is its only chance to read what waits.
                 let is_subagent = event["agent_id"].is_string();
@@ -49,7 +49,10 @@ impl Child {
         input: &[u8],
         error: Error,
     ) -> Result<Option<Value>> {
-        let is_before_a_call = String::from_utf8_lossy(input).contains("\"PreToolUse\"");
+        let is_before_a_call = self.runner().is_some_and(|runner| {
+            let quoted_name = format!("\"{}\"", runner.hook_before_call());
+            String::from_utf8_lossy(input).contains(&quoted_name)
+        });
         if !is_before_a_call || !self.spec.has_call_guards() {
             return Err(error);
         }

@@ -1,4 +1,4 @@
-//! Answers one hook of Claude Code or Codex: tells the wrapper what happened, and the agent what is waiting for it.
+//! Answers one hook of an agent: tells the wrapper what happened, and the agent what is waiting for it.
 
 mod guards;
 
@@ -13,7 +13,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::mail::{AgentEvent, Message, SteerMode};
 use crate::process::watch::FolderWatch;
 use crate::runner::hooks::{self, Hook, PromptSource, SubagentStep};
-use crate::runner::{self, Style};
+use crate::runner::{self, Runner, Style};
 use crate::store::files;
 
 /// How long to wait for our tool server to start, or for the wrapper to decide on a reminder. It is
@@ -29,16 +29,34 @@ const NOT_YOURS_TO_REPORT: &str = "Only the agent that started you can report on
 impl Child {
     /// Handles one hook's event as it came on stdin, and returns the reply for the agent if there is one.
     pub fn answer_hook(&self, input: &[u8]) -> Result<Option<Value>> {
-        let event = serde_json::from_slice(input).map_err(|fault| {
-            Error::new(
-                Code::Usage,
-                format!("the hook's event cannot be read: {fault}"),
-            )
-        });
-        let reply = event.and_then(|event| self.hook(&event));
-        reply.or_else(|error| self.refuse_unchecked_call(input, error))
+        let Some(runner) = self.runner() else {
+            return Ok(None);
+        };
+        let event = read_event(input);
+        let reply = match &event {
+            Ok(event) => self.translated_hook(&*runner, event),
+            Err(error) => Err(error.clone()),
+        };
+        let reply = reply.or_else(|error| self.refuse_unchecked_call(input, error))?;
+        Ok(runner.translate_reply(&event.unwrap_or_default(), reply, &self.spec))
     }
 
+    fn runner(&self) -> Option<Box<dyn Runner + '_>> {
+        Some(runner::of(&self.spec.task.agent()?.runner))
+    }
+
+    fn translated_hook(&self, runner: &dyn Runner, event: &Value) -> Result<Option<Value>> {
+        let translation = runner.translate_hook(event.clone(), &self.dir);
+        for news in translation.news {
+            self.post(news)?;
+        }
+        match translation.event {
+            Some(event) => self.hook(&event),
+            None => Ok(translation.reply),
+        }
+    }
+
+    /// Handles an event in the common terms.
     fn hook(&self, event: &Value) -> Result<Option<Value>> {
         self.post_ended_calls(event)?;
         let runner = self.spec.task.agent().map(|agent| &agent.runner);
@@ -73,7 +91,7 @@ impl Child {
                 self.post(AgentEvent::Tool { name: Some(name) })?;
                 return Ok(self.check_tool_call(event));
             }
-            Hook::ToolsFinished if self.has_reported() => {
+            Hook::ToolsFinished | Hook::Requesting if self.has_reported() => {
                 self.post(AgentEvent::TurnEnded)?;
                 return Ok(Some(hooks::end_turn("Reported")));
             }
@@ -85,6 +103,7 @@ impl Child {
                 }
                 context = self.take_messages(|message| message.mode == SteerMode::Steer);
             }
+            Hook::Requesting => return Ok(self.check_spending(event)),
             Hook::PermissionNeeded(tool) => {
                 let title = format!("permission to use {tool}");
                 self.post(AgentEvent::Dialog { title })?;
@@ -183,16 +202,10 @@ impl Child {
     }
 
     fn gets_prompt_by_hook(&self) -> bool {
-        let Some(agent) = self.spec.task.agent() else {
-            return false;
+        let by_hook = Style::Hooked {
+            prompt_by_hook: true,
         };
-        let style = runner::of(&agent.runner).style();
-        matches!(
-            style,
-            Style::Hooked {
-                prompt_by_hook: true
-            }
-        )
+        self.runner().is_some_and(|runner| runner.style() == by_hook)
     }
 
     /// The system prompt. Compaction drops whatever hooks have added, so after it the task comes too.
@@ -251,7 +264,7 @@ impl Child {
     fn take_messages(&self, wanted: impl Fn(&Message) -> bool) -> Option<String> {
         let mut paragraphs = Vec::new();
         for message in self.dir.outbox().take(wanted) {
-            paragraphs.push(format!("From whoever gave you this task: {}", message.text));
+            paragraphs.push(format!("{}{}", hooks::MESSAGE_PREFIX, message.text));
             // The message has left the outbox, so it must be handed over even if its receipt is lost.
             let _ = self.post(AgentEvent::Delivered { id: message.id });
         }
@@ -269,6 +282,13 @@ impl Child {
             changes.wait(POLL);
         }
     }
+}
+
+fn read_event(input: &[u8]) -> Result<Value> {
+    let event = serde_json::from_slice(input).map_err(|fault| {
+        Error::new(Code::Usage, format!("the hook's event cannot be read: {fault}"))
+    })?;
+    Ok(Value::Object(event))
 }
 
 /// Gives up after `longest`. Such a wait is usually over sooner than a file watcher could be shut down.

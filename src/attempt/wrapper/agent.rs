@@ -32,6 +32,8 @@ impl Wrapper {
             spec: &spec,
             agent,
             own_program,
+            environment: &self.environment,
+            has_task: true,
         })?;
         let style = runner.style();
         if style != Style::Standby || !self.may_boot_before_go() {

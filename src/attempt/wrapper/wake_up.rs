@@ -1,5 +1,4 @@
-//! Starts a turn in an idle Claude Code or Codex, without typing in its pane. The turn's first hook
-//! then hands over the messages that wait.
+//! Starts a turn in an idle agent that has hooks. The turn's first hook then hands over the messages that wait.
 
 use std::process::Command;
 use std::time::Duration;
@@ -31,7 +30,8 @@ impl Wrapper {
             return Ok(());
         };
         let conversation = self.machine.state.conversation_id.as_deref();
-        match hooks::wake_method(&agent.runner, conversation) {
+        let runner = runner::of(&agent.runner);
+        match runner.wake_method(conversation) {
             None => Ok(()),
             Some(WakeMethod::ChangeFile) => {
                 let content = Id::random();
@@ -39,13 +39,21 @@ impl Wrapper {
                 files::write(&path, content.as_str().as_bytes(), Durability::Cached)
             }
             Some(WakeMethod::RunProgram { args }) => {
-                let runner = runner::of(&agent.runner);
                 let cwd = &self.spec.task.cwd;
                 let program = runner::locate(&*runner, self.environment.get("PATH"), cwd)?;
                 let mut command = self.command_as_child(program.as_os_str(), cwd)?;
                 command.args(args);
                 let dir = self.dir.clone();
                 background(move || run_waker(&mut command, &dir))
+            }
+            Some(WakeMethod::Type { empty_input }) => {
+                let keyboard = self.terminal.keyboard();
+                let dir = self.dir.clone();
+                background(move || {
+                    if let Err(cause) = keyboard.send_line(hooks::WAKE_TEXT, empty_input) {
+                        post_failure(&dir, cause);
+                    }
+                })
             }
         }
     }

@@ -125,7 +125,114 @@ pub const CODEX: RunnerState = RunnerState {
     project_settings: &[".codex/"],
 };
 
+pub const COPILOT: RunnerState = RunnerState {
+    folders: &[
+        StateFolder {
+            path: StatePath {
+                variable: "COPILOT_HOME",
+                below_variable: "",
+                below_home: ".copilot",
+            },
+            kept: &["session-state"],
+            scratch: &[
+                "command-history-state.json",
+                "config.json.*",
+                "ide",
+                "logs",
+                "open-sessions-state.json",
+                "session-store.db*",
+            ],
+            login: None,
+        },
+        // It unpacks itself here.
+        StateFolder::read_only(StatePath {
+            variable: "XDG_CACHE_HOME",
+            below_variable: "copilot",
+            below_home: ".cache/copilot",
+        }),
+    ],
+    copied_files: &[],
+    temp_caches: &[],
+    writes_session: true,
+    // These have no slash, since an empty folder to hold their name would leave a `.github` behind.
+    project_settings: &[
+        ".github/copilot",
+        ".github/extensions",
+        ".github/hooks",
+        ".github/lsp.json",
+        ".github/mcp.json",
+    ],
+};
+
+pub const OPENCODE: RunnerState = RunnerState {
+    folders: &[
+        StateFolder {
+            path: StatePath {
+                variable: "XDG_DATA_HOME",
+                below_variable: "opencode",
+                below_home: ".local/share/opencode",
+            },
+            kept: &["confined"],
+            scratch: &["log", "opencode.db*", "repos", "snapshot", "storage", "tool-output"],
+            login: Some("auth.json"),
+        },
+        StateFolder {
+            path: StatePath {
+                variable: "XDG_STATE_HOME",
+                below_variable: "opencode",
+                below_home: ".local/state/opencode",
+            },
+            kept: &[],
+            scratch: &["frecency.jsonl", "kv.json", "locks", "prompt-*"],
+            login: None,
+        },
+        StateFolder::read_only(StatePath {
+            variable: "XDG_CACHE_HOME",
+            below_variable: "opencode",
+            below_home: ".cache/opencode",
+        }),
+        StateFolder::read_only(StatePath {
+            variable: "XDG_CONFIG_HOME",
+            below_variable: "opencode",
+            below_home: ".config/opencode",
+        }),
+    ],
+    copied_files: &[],
+    temp_caches: &[],
+    writes_session: true,
+    // The folder has no slash, since OpenCode would try to install packages in an empty one.
+    project_settings: &[".opencode", "opencode.json", "opencode.jsonc"],
+};
+
+pub const GEMINI: RunnerState = RunnerState {
+    folders: &[StateFolder {
+        path: StatePath {
+            variable: "GEMINI_CLI_HOME",
+            below_variable: ".gemini",
+            below_home: ".gemini",
+        },
+        // A confined one keeps its sessions in its stand-in for this folder.
+        kept: &[],
+        scratch: &[],
+        login: Some("oauth_creds.json"),
+    }],
+    copied_files: &[],
+    temp_caches: &[],
+    writes_session: false,
+    project_settings: &[".gemini/"],
+};
+
 impl StateFolder {
+    /// A folder in which the program may add entries for one launch, and can change none.
+    const fn read_only(path: StatePath) -> Self {
+        Self {
+            path,
+            kept: &[],
+            scratch: &[],
+            login: None,
+        }
+    }
+
     /// Whether the entry `name` is one of [`Self::scratch`].
     pub fn is_scratch(&self, name: &str) -> bool {
         self.scratch

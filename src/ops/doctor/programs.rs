@@ -81,6 +81,10 @@ pub fn agents(context: &Context, settings: Option<&Settings>, child: &PlainChild
     if let Some(settings) = settings {
         for spec in settings.runners.values() {
             if matches!(spec, RunnerSpec::Custom { .. }) {
+                // It takes the place of a built-in runner of its name.
+                checks.retain(|check| {
+                    check.subject != spec.name() || BuiltInRunner::named(check.subject).is_none()
+                });
                 checks.push(own_runner(spec, &context.cwd));
             }
         }
@@ -160,7 +164,10 @@ fn built_in_agent(agent: &BuiltInRunner, pi: &PiTrial<'_>) -> Vec<Check> {
         return vec![installed];
     }
     let is_pi = name == runners::PI.name;
-    let login = &agent.login;
+    let Some(login) = &agent.login else {
+        installed.message += "; it has no command that tells whether it is logged in";
+        return vec![installed];
+    };
     let mut args = login.args.to_vec();
     if is_pi {
         args.extend(pi.args.iter().map(String::as_str));
@@ -194,7 +201,9 @@ fn lists_provider_of(listing: &str, model: &str) -> bool {
 /// Runs `program` with `flag`, and compares the version that it prints with the `tested` one.
 fn version(subject: &'static str, program: &Path, flag: &str, tested: &str, fix: &str) -> Check {
     let place = program.display();
-    match ask(program, &[flag]) {
+    // Some programs add a line of advice.
+    let reply = ask(program, &[flag]).map(|text| text.lines().take(1).collect::<String>());
+    match reply {
         Ok(found) if is_older(&found, tested) => {
             let message = format!("{found} at {place} is older than the tested {tested}");
             Check::finding(subject, Health::Warning, message, fix)

@@ -11,6 +11,7 @@
 #![allow(dead_code)]
 
 mod anthropic_messages;
+mod gemini;
 mod http;
 mod latch;
 mod openai_chat;

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::http::{HttpRequest, HttpResponse};
 use super::scripts::Scripts;
-use super::{Latch, wire};
+use super::{Latch, gemini, wire};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -76,7 +76,10 @@ impl Shared {
             let error = json!({ "error": { "message": format!("{} is not scripted", http.path) } });
             return HttpResponse::json(404, &error).write(stream);
         };
-        let request = wire.request(http.api_key(), body);
+        let mut request = wire.request(http.api_key(), body);
+        if let Some(model) = gemini::model_in(&http.path) {
+            request.model = model.into();
+        }
 
         // Two statements, so that the lock is free before a test's own closure runs.
         let step = self.scripts().next_step(&request);

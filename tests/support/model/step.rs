@@ -12,8 +12,9 @@ const DEFAULT_INPUT_TOKENS: u64 = 100;
 const OUTPUT_TOKENS: u64 = 20;
 
 /// Each agent's shell tool, and the argument that takes the command.
-const SHELL_TOOLS: [(&str, &str); 4] = [
+const SHELL_TOOLS: [(&str, &str); 5] = [
     ("bash", "command"),
+    ("run_shell_command", "command"),
     ("Bash", "command"),
     ("exec_command", "cmd"),
     ("shell_command", "command"),
@@ -65,7 +66,12 @@ impl Step {
                 .into_iter()
                 .find(|(tool, _)| request.find_tool(tool).is_some());
             let (tool, argument) = offered.unwrap_or(SHELL_TOOLS[0]);
-            Self::call(tool, json!({ argument: command }))
+            let mut arguments = json!({ argument: command });
+            // Copilot CLI, which is known by this tool, runs no command without a description.
+            if request.tools.iter().any(|tool| tool == "read_bash") {
+                arguments["description"] = "A scripted command".into();
+            }
+            Self::call(tool, arguments)
         })
     }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Request;
 use super::anthropic_messages::AnthropicMessages;
+use super::gemini::{self, Gemini};
 use super::http::HttpResponse;
 use super::openai_chat::OpenAiChat;
 use super::openai_responses::OpenAiResponses;
@@ -63,6 +64,7 @@ pub fn for_path(path: &str) -> Option<&'static dyn Wire> {
         "/chat/completions" => Some(&OpenAiChat),
         "/messages" => Some(&AnthropicMessages),
         "/responses" => Some(&OpenAiResponses),
+        _ if gemini::model_in(path).is_some() => Some(&Gemini),
         _ => None,
     }
 }

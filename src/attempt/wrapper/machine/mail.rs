@@ -59,6 +59,7 @@ impl AttemptMachine {
                 self.guards.new_requests.push((id, AgentRequest::Model));
             }
             AgentEvent::ToolEnded { call_id } => self.guards.end_call(&call_id),
+            AgentEvent::CallsEnded => self.guards.end_all_calls(),
             AgentEvent::Activity | AgentEvent::Spawned { .. } => {}
 
             // After a report, however the turn ends, the work is complete.

@@ -5,6 +5,7 @@
 //! reads for status reports and passes on. A command, whose output is kept, has a tap when headless too.
 
 mod emulator;
+mod keyboard;
 mod pump;
 mod relay;
 mod status_board;
@@ -22,6 +23,7 @@ use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
 use tokio::process::Command;
 
 use self::emulator::Emulator;
+use self::keyboard::Keyboard;
 use self::pump::Pump;
 pub use self::pump::Sink;
 use self::relay::Relay;
@@ -290,6 +292,14 @@ impl Terminal {
                 Some(pump.sink().text())
             }
             TerminalPlace::Closed => None,
+        }
+    }
+
+    pub fn keyboard(&self) -> Keyboard {
+        match &self.place {
+            TerminalPlace::Pane(pane) => Keyboard::Pane(pane.clone()),
+            TerminalPlace::Headless(pump) => Keyboard::Headless(pump.clone()),
+            TerminalPlace::Closed => Keyboard::Closed,
         }
     }
 
