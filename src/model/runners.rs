@@ -312,13 +312,19 @@ mod tests {
                 runner.oldest_version.into(),
                 thinking,
                 cell(runner, &[Feature::Tools]),
-                cell(runner, &[Feature::Skills, Feature::Extensions, Feature::Forking]),
+                cell(
+                    runner,
+                    &[Feature::Skills, Feature::Extensions, Feature::Forking],
+                ),
                 cell(runner, &[Feature::LiveCost]),
             ];
             table += &format!("| {} |\n", cells.join(" | "));
         }
         let manual = include_str!("../../docs/runners.md");
-        assert!(manual.contains(&format!("{table}\n")), "docs/runners.md must have:\n{table}");
+        assert!(
+            manual.contains(&format!("{table}\n")),
+            "docs/runners.md must have:\n{table}"
+        );
     }
 
     #[test]

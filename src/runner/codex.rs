@@ -96,7 +96,13 @@ impl Runner for Codex<'_> {
     }
 
     fn wake_method(&self, conversation_id: Option<&str>) -> Option<WakeMethod> {
-        let args = ["queue", "--thread", conversation_id?, "--message", WAKE_TEXT];
+        let args = [
+            "queue",
+            "--thread",
+            conversation_id?,
+            "--message",
+            WAKE_TEXT,
+        ];
         Some(WakeMethod::RunProgram {
             args: args.map(str::to_owned).into(),
         })

@@ -122,7 +122,12 @@ pub trait Runner: RunnerFacts {
     }
 
     /// Puts our reply, or the lack of one, in the agent's terms. `event` is as the agent sent it.
-    fn translate_reply(&self, _event: &Value, reply: Option<Value>, _spec: &AttemptSpec) -> Option<Value> {
+    fn translate_reply(
+        &self,
+        _event: &Value,
+        reply: Option<Value>,
+        _spec: &AttemptSpec,
+    ) -> Option<Value> {
         reply
     }
 

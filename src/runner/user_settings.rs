@@ -29,6 +29,10 @@ pub fn check_hooks_are_on<'a>(
     let Some(path) = paths.find(|path| turns_them_off(&read(path))) else {
         return Ok(());
     };
-    let message = format!("{} turns off hooks, and the task needs ours", path.display());
-    Err(Error::new(Code::InvalidInput, message).hint("turn them on there, or choose another runner"))
+    let message = format!(
+        "{} turns off hooks, and the task needs ours",
+        path.display()
+    );
+    Err(Error::new(Code::InvalidInput, message)
+        .hint("turn them on there, or choose another runner"))
 }

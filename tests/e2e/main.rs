@@ -6,6 +6,7 @@ mod support;
 mod acceptance;
 mod authority;
 mod bounds_on_reports;
+mod contract;
 mod control;
 mod conversation;
 mod custom_runners;

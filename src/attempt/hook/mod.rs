@@ -205,7 +205,8 @@ impl Child {
         let by_hook = Style::Hooked {
             prompt_by_hook: true,
         };
-        self.runner().is_some_and(|runner| runner.style() == by_hook)
+        self.runner()
+            .is_some_and(|runner| runner.style() == by_hook)
     }
 
     /// The system prompt. Compaction drops whatever hooks have added, so after it the task comes too.
@@ -286,7 +287,10 @@ impl Child {
 
 fn read_event(input: &[u8]) -> Result<Value> {
     let event = serde_json::from_slice(input).map_err(|fault| {
-        Error::new(Code::Usage, format!("the hook's event cannot be read: {fault}"))
+        Error::new(
+            Code::Usage,
+            format!("the hook's event cannot be read: {fault}"),
+        )
     })?;
     Ok(Value::Object(event))
 }

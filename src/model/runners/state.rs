@@ -173,7 +173,14 @@ pub const OPENCODE: RunnerState = RunnerState {
                 below_home: ".local/share/opencode",
             },
             kept: &["confined"],
-            scratch: &["log", "opencode.db*", "repos", "snapshot", "storage", "tool-output"],
+            scratch: &[
+                "log",
+                "opencode.db*",
+                "repos",
+                "snapshot",
+                "storage",
+                "tool-output",
+            ],
             login: Some("auth.json"),
         },
         StateFolder {

@@ -202,8 +202,14 @@ impl<'a> Stay<'a> {
         let runner = runner::of(&agent.runner);
         let program = runner::locate(&*runner, self.environment.get("PATH"), cwd)?;
         let original = self.attempt.session_path();
-        let invocation =
-            reopen::invocation(&self.folder, &original, &self.spec, agent, &own_program()?, &self.environment)?;
+        let invocation = reopen::invocation(
+            &self.folder,
+            &original,
+            &self.spec,
+            agent,
+            &own_program()?,
+            &self.environment,
+        )?;
         let mut command = self.command(program, cwd)?;
         command.args(invocation.args).envs(invocation.env);
         Ok(command)

@@ -9,7 +9,8 @@ use super::hooks::{self, HookTranslation, WakeMethod};
 use super::transcript::TranscriptLine;
 use super::user_args::UserArgs;
 use super::{
-    InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_TIMEOUT_SECONDS, plugin, user_settings,
+    InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_TIMEOUT_SECONDS, plugin,
+    user_settings,
 };
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
@@ -270,7 +271,8 @@ mod tests {
     fn a_reader_cannot_write_whatever_the_users_arguments() {
         let args = vec!["--yolo".into()];
         let mut attempt = SampleAttempt::new(RunnerSpec::Copilot { args });
-        let has = |attempt: &SampleAttempt, arg: &str| attempt.invocation().args.contains(&arg.into());
+        let has =
+            |attempt: &SampleAttempt, arg: &str| attempt.invocation().args.contains(&arg.into());
         assert!(has(&attempt, "--deny-tool=write") && !has(&attempt, "--yolo"));
         attempt.spec.task.access = Access::Write;
         assert!(has(&attempt, "--allow-tool=write") && has(&attempt, "--yolo"));

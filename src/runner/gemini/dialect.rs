@@ -24,7 +24,8 @@ pub const HOOKS: [&str; 5] = [
 const LONGEST_WAIT_FOR_TOOLS: Duration = Duration::from_secs(3);
 const LONGEST_WAIT_FOR_IMPORT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(10);
-const NO_TOOLS: &str = "Gemini CLI has not started the task's tools. It starts none until you trust this folder";
+const NO_TOOLS: &str =
+    "Gemini CLI has not started the task's tools. It starts none until you trust this folder";
 const NO_IMPORT: &str = "Gemini CLI did not load the session that holds the task";
 
 /// Puts one of Gemini's events in the common terms.
@@ -60,7 +61,8 @@ pub fn translate_hook(mut event: Value, dir: &AttemptDir) -> HookTranslation {
         "Notification" if event["notification_type"] == "ToolPermission" => {
             let details = event["details"].take();
             event["tool_name"] = details["toolName"].as_str().unwrap_or("a tool").into();
-            event["tool_input"] = json!({ "command": details["command"], "file_path": details["filePath"] });
+            event["tool_input"] =
+                json!({ "command": details["command"], "file_path": details["filePath"] });
             "PermissionRequest"
         }
         _ => return HookTranslation::default(),
@@ -143,8 +145,12 @@ mod tests {
 
     #[test]
     fn our_own_reminder_is_not_taken_for_a_persons_prompt() {
-        let prompt = |text: &str| translated(json!({ "hook_event_name": "BeforeAgent", "prompt": text }));
+        let prompt =
+            |text: &str| translated(json!({ "hook_event_name": "BeforeAgent", "prompt": text }));
         assert_eq!(prompt(&format!("{MESSAGE_PREFIX}Report.")), None);
-        assert_eq!(prompt("Why?").unwrap()["hook_event_name"], "UserPromptSubmit");
+        assert_eq!(
+            prompt("Why?").unwrap()["hook_event_name"],
+            "UserPromptSubmit"
+        );
     }
 }

@@ -77,7 +77,9 @@ pub fn set_up(
         name != ".gemini" && (HOME_ENTRIES.contains(&name) || is_named)
     })?;
     let extensions = own.join("extensions");
-    link_entries(&users.join("extensions"), &extensions, |name| name != EXTENSION)?;
+    link_entries(&users.join("extensions"), &extensions, |name| {
+        name != EXTENSION
+    })?;
     write_extension(attempt, &extensions.join(EXTENSION))?;
 
     let our_policy = write_policies(&users.join("policies"), &own.join("policies"))?;
@@ -231,9 +233,14 @@ fn is_trusted(folder: &Path, trust_file: &Path) -> bool {
         if *level == "TRUST_PARENT" {
             covered = covered.parent().unwrap_or(covered);
         }
-        covered.canonicalize().is_ok_and(|covered| folder.starts_with(covered))
+        covered
+            .canonicalize()
+            .is_ok_and(|covered| folder.starts_with(covered))
     };
-    let longest = rules.iter().filter(covers).max_by_key(|(path, _)| path.len());
+    let longest = rules
+        .iter()
+        .filter(covers)
+        .max_by_key(|(path, _)| path.len());
     longest.is_some_and(|(_, level)| level == "TRUST_FOLDER" || level == "TRUST_PARENT")
 }
 

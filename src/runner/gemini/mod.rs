@@ -94,7 +94,11 @@ impl Runner for Gemini<'_> {
             args.take(&[MODE_OPTION]);
             args.remove_flags(&YOLO_FLAGS);
             gemini.option(MODE_OPTION, "default");
-        } else if args.find(&[MODE_OPTION]).or(args.find(&YOLO_FLAGS)).is_none() {
+        } else if args
+            .find(&[MODE_OPTION])
+            .or(args.find(&YOLO_FLAGS))
+            .is_none()
+        {
             gemini.option(MODE_OPTION, "auto_edit");
         }
         for arg in args.into_vec() {
@@ -142,7 +146,10 @@ mod tests {
             (r#"{"disabled": ["herdr-subagents"]}"#, false),
             (r#"{"enabled": false}"#, false),
         ] {
-            attempt.write_home(".gemini/settings.json", &format!(r#"{{"hooksConfig": {hooks}}}"#));
+            attempt.write_home(
+                ".gemini/settings.json",
+                &format!(r#"{{"hooksConfig": {hooks}}}"#),
+            );
             assert_eq!(attempt.try_invocation().is_ok(), is_started, "{hooks}");
         }
     }
@@ -157,6 +164,9 @@ mod tests {
         attempt.spec.task.access = Access::Write;
         assert_eq!(attempt.invocation().value_of(MODE_OPTION), None);
         attempt.agent().runner = RunnerSpec::Gemini { args: Vec::new() };
-        assert_eq!(attempt.invocation().value_of(MODE_OPTION), Some("auto_edit"));
+        assert_eq!(
+            attempt.invocation().value_of(MODE_OPTION),
+            Some("auto_edit")
+        );
     }
 }

@@ -37,7 +37,10 @@ pub fn write_import(dir: &AttemptDir) -> Result<PathBuf> {
 
 fn prompt_message(mut prompt: String) -> Value {
     let start = prompt.trim_start();
-    if IGNORED_STARTS.iter().any(|ignored| start.starts_with(ignored)) {
+    if IGNORED_STARTS
+        .iter()
+        .any(|ignored| start.starts_with(ignored))
+    {
         prompt.insert_str(0, "Task:\n");
     }
     let mut message = json!({
@@ -58,13 +61,19 @@ pub fn imported_transcript(named: &Path, id: &str) -> Option<PathBuf> {
     let ending = format!("-{}.jsonl", id.get(..8)?);
     let is_imported = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let stamp = name.strip_prefix("session-").and_then(|rest| rest.strip_suffix(&ending));
+        let stamp = name
+            .strip_prefix("session-")
+            .and_then(|rest| rest.strip_suffix(&ending));
         stamp.is_some_and(|stamp| stamp.parse::<u64>().is_ok())
     };
-    let path = files::list(named.parent()?).ok()?.into_iter().find(is_imported)?;
+    let path = files::list(named.parent()?)
+        .ok()?
+        .into_iter()
+        .find(is_imported)?;
     // Its last step is to put the file's messages in the history's order.
     let mut is_loaded = false;
-    Tail::new(path.clone(), 0).for_each_new_line(|line| is_loaded |= line.starts_with(br#"{"$patch""#));
+    Tail::new(path.clone(), 0)
+        .for_each_new_line(|line| is_loaded |= line.starts_with(br#"{"$patch""#));
     is_loaded.then_some(path)
 }
 
@@ -191,7 +200,10 @@ mod tests {
         };
         let message = json!({ "type": "user", "content": "Go on." });
         let error = json!({ "type": "error", "content": "[API Error: 401]" });
-        assert!(matches!(trouble(&[&message, &error]), Some(AgentEvent::TurnFailed { .. })));
+        assert!(matches!(
+            trouble(&[&message, &error]),
+            Some(AgentEvent::TurnFailed { .. })
+        ));
         assert_eq!(trouble(&[&error, &message]), None);
     }
 }

@@ -50,7 +50,10 @@ type ModelRequest = {
 	sessionID: string;
 	model: { id: string; providerID: string; cost?: { input?: number; output?: number }; variants?: object };
 };
-type Endpoint = (request: { path?: { id: string }; body?: object }) => Promise<{ data?: { id: string }; error?: Failure }>;
+type Endpoint = (request: {
+	path?: { id: string };
+	body?: object;
+}) => Promise<{ data?: { id: string }; error?: Failure }>;
 type Client = {
 	session: Record<"create" | "fork" | "update" | "prompt" | "promptAsync" | "abort", Endpoint>;
 	tui: Record<"publish", Endpoint>;

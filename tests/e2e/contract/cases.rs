@@ -92,7 +92,10 @@ pub fn does_a_task_whose_prompt_is_at_the_limit(row: &Row) {
     assert_eq!(logs.matches("subagent_progress halfway").count(), 1);
     assert_eq!(sandbox.git(&["status", "--porcelain"]), "?? made.txt");
     // Codex notes there which of its own tips it has shown.
-    assert_contains(sandbox.read(sandbox.home.join(row.settings_file)), &settings);
+    assert_contains(
+        sandbox.read(sandbox.home.join(row.settings_file)),
+        &settings,
+    );
     sandbox.assert_no_children();
 }
 
@@ -110,12 +113,17 @@ pub fn asks_reads_a_steer_cannot_write_and_is_followed_up(row: &Row) {
     let waited = sandbox.json(&["wait", "last"], 4);
     assert_eq!(waited["tasks"][0]["question"]["text"], "Which?");
     sandbox.json(&["steer", "last", "1", "mind the gap", "--wait", "0.1"], 0);
-    sandbox.cli(&["respond", "last", "1", "the blue one"]).exits(0);
+    sandbox
+        .cli(&["respond", "last", "1", "the blue one"])
+        .exits(0);
     let first = run.finish().exits(0).json();
 
     assert_eq!(first["tasks"][0]["messages"][0]["delivery"], "delivered");
     let second = sandbox.wait_for_request("FIRST", 2);
-    assert!(second.mentions("You find what is wrong"), "the persona is missing");
+    assert!(
+        second.mentions("You find what is wrong"),
+        "the persona is missing"
+    );
     assert!(second.mentions("the blue one") && second.mentions("mind the gap"));
     assert_eq!(sandbox.git(&["status", "--porcelain"]), "");
     let results = sandbox.wait_for_request("FIRST", 4).tool_results;
@@ -126,7 +134,10 @@ pub fn asks_reads_a_steer_cannot_write_and_is_followed_up(row: &Row) {
         let run = sandbox.json(&["continue", text(&first["id"]), "1", marker], 0);
         assert_eq!(run["tasks"][0]["usage"]["inputTokens"], 100, "{marker}");
         let request = sandbox.wait_for_request(marker, 1);
-        assert!(request.mentions("FIRST") && request.mentions("the blue one"), "{marker}");
+        assert!(
+            request.mentions("FIRST") && request.mentions("the blue one"),
+            "{marker}"
+        );
         request
     };
     follow_up("SECOND");
@@ -137,8 +148,13 @@ pub fn asks_reads_a_steer_cannot_write_and_is_followed_up(row: &Row) {
 pub fn talks_with_a_person_wakes_for_a_steer_and_is_reminded_once(row: &Row) {
     let mut sandbox = Sandbox::with_agents(true);
     let tmux = sandbox.enter_tmux(PANE_SIZE);
-    sandbox.model.script("MARK", [Step::bash("echo one"), never()]);
-    sandbox.model.script("OPTIONS", ["A or B?", "I take B.", "last answer"].map(Step::say));
+    sandbox
+        .model
+        .script("MARK", [Step::bash("echo one"), never()]);
+    sandbox.model.script(
+        "OPTIONS",
+        ["A or B?", "I take B.", "last answer"].map(Step::say),
+    );
     sandbox.detach(row.task("MARK", json!({})), &[]);
     sandbox.wait_for_request("MARK", 2);
     let pane = text(&sandbox.wait_for_field(0, "paneId")).to_owned();
@@ -159,7 +175,11 @@ pub fn talks_with_a_person_wakes_for_a_steer_and_is_reminded_once(row: &Row) {
 
     let task = sandbox.wait_for_status(0, "failed");
     assert_eq!(task["errorKind"], "missing_report");
-    assert!(sandbox.wait_for_request("OPTIONS", 3).mentions("without a report"));
+    assert!(
+        sandbox
+            .wait_for_request("OPTIONS", 3)
+            .mentions("without a report")
+    );
     assert_eq!(sandbox.model.requests("OPTIONS").len(), 3);
     assert_eq!(sandbox.result("1"), "last answer");
 }
@@ -186,7 +206,8 @@ pub fn is_reopened_for_a_person(row: &Row) {
         assert!(!request.tools.iter().any(|tool| tool.contains("subagent_")));
         tmux.call(&["kill-pane", "-t", pane]);
         wait_until("`open` to end", || {
-            let is_open = |process: &process::Process| process.command.contains("internal after-open");
+            let is_open =
+                |process: &process::Process| process.command.contains("internal after-open");
             !sandbox.processes().iter().any(is_open)
         });
     }
@@ -195,7 +216,9 @@ pub fn is_reopened_for_a_person(row: &Row) {
 
 pub fn fails_with_the_providers_error(row: &Row) {
     let sandbox = Sandbox::with_agents(true);
-    sandbox.model.script("MARK", vec![Step::error(400, "no such model"); 12]);
+    sandbox
+        .model
+        .script("MARK", vec![Step::error(400, "no such model"); 12]);
     let run = sandbox.run(row.task("MARK", json!({})), 1);
     assert_eq!(run["tasks"][0]["errorKind"], "provider_error");
     assert_contains(text(&run["tasks"][0]["error"]), "no such model");
@@ -204,12 +227,19 @@ pub fn fails_with_the_providers_error(row: &Row) {
 
 pub fn goes_on_after_a_crash_and_is_cancelled_with_all_that_it_started(row: &Row) {
     let sandbox = Sandbox::with_agents(true);
-    let steps = [Step::bash("echo EARLIER''42"), never(), Step::bash("echo begun && sleep 987")];
+    let steps = [
+        Step::bash("echo EARLIER''42"),
+        never(),
+        Step::bash("echo begun && sleep 987"),
+    ];
     sandbox.model.script("MARK", steps);
     sandbox.detach(row.task("MARK", json!({})), &[]);
     sandbox.wait_for_request("MARK", 2);
     wait_until("the work to be on record", || {
-        sandbox.cli(&["logs", "last", "1"]).stdout.contains("EARLIER42")
+        sandbox
+            .cli(&["logs", "last", "1"])
+            .stdout
+            .contains("EARLIER42")
     });
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
         for process in sandbox.processes() {
@@ -223,7 +253,10 @@ pub fn goes_on_after_a_crash_and_is_cancelled_with_all_that_it_started(row: &Row
     let resumed = sandbox.spawn(&["resume", "last", "--json"]);
     assert!(sandbox.wait_for_request("MARK", 3).mentions("EARLIER42"));
     wait_until("the command to run", || {
-        sandbox.processes().iter().any(|process| process.command == "sleep 987")
+        sandbox
+            .processes()
+            .iter()
+            .any(|process| process.command == "sleep 987")
     });
     sandbox.wait_for_field(0, "tool");
     sandbox.cli(&["cancel", "last"]).exits(0);
@@ -245,10 +278,16 @@ pub fn obeys_tool_rules_and_a_token_limit(row: &Row) {
     let rules = json!({ "bash(echo forbidden*)": "deny", "bash(echo asked*)": "ask" });
     let fields = json!({ "agent": "worker", "permission": rules, "maxTokens": 5000 });
     let run = sandbox.start(row.task("MARK", fields), &[]);
-    assert_contains(text(&sandbox.wait_for_field(0, "question")["text"]), "echo asked");
+    assert_contains(
+        text(&sandbox.wait_for_field(0, "question")["text"]),
+        "echo asked",
+    );
     sandbox.cli(&["respond", "last", "1", "yes"]).exits(0);
 
-    assert_eq!(run.finish().exits(1).json()["tasks"][0]["errorKind"], "budget");
+    assert_eq!(
+        run.finish().exits(1).json()["tasks"][0]["errorKind"],
+        "budget"
+    );
     let results = sandbox.wait_for_request("MARK", 3).tool_results;
     assert_contains(&results[0], "This call did not run");
     assert_contains(&results[1], "asked");

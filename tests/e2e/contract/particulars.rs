@@ -19,7 +19,10 @@ pub fn yields_to_a_custom_runner_and_is_known_to_doctor(row: &Row) {
     assert_contains(sandbox.cli(&["doctor"]).exits(0).stdout, &missing);
 
     sandbox.settings(json!({ "runners": { row.name: { "args": ["--prompt=hello"] } } }));
-    assert_contains(sandbox.cli(&["config"]).exits(2).stderr, "cannot take \"--prompt\"");
+    assert_contains(
+        sandbox.cli(&["config"]).exits(2).stderr,
+        "cannot take \"--prompt\"",
+    );
 
     let own = json!({ "command": ["echo", "my own"], "mode": "one-shot" });
     sandbox.settings(json!({ "runners": { row.name: own } }));
@@ -41,10 +44,16 @@ pub fn waits_until_its_folder_is_trusted(row: &Row) {
 pub fn shows_its_own_dialog_for_a_permission(row: &Row) {
     let mut sandbox = Sandbox::with_agents(true);
     // The others ask by default.
-    sandbox.set_env("OPENCODE_CONFIG_CONTENT", r#"{"permission": {"bash": "ask"}}"#);
+    sandbox.set_env(
+        "OPENCODE_CONFIG_CONTENT",
+        r#"{"permission": {"bash": "ask"}}"#,
+    );
     let tmux = sandbox.enter_tmux((120, 40));
     let latch = Latch::new();
-    let steps = [Step::bash("chmod 600 README.md"), Step::report("ok", "ok").held(&latch)];
+    let steps = [
+        Step::bash("chmod 600 README.md"),
+        Step::report("ok", "ok").held(&latch),
+    ];
     sandbox.model.script("MARK", steps);
     let run = sandbox.start(row.task("MARK", json!({})), &[]);
     wait_for_attention(&sandbox, "a dialog is open");
@@ -55,7 +64,9 @@ pub fn shows_its_own_dialog_for_a_permission(row: &Row) {
         tmux.keys(text(&pane), &["Enter"]);
         sandbox.model.requests("MARK").len() == 2
     });
-    wait_until("the attention to pass", || sandbox.status()["tasks"][0]["attention"].is_null());
+    wait_until("the attention to pass", || {
+        sandbox.status()["tasks"][0]["attention"].is_null()
+    });
     latch.release();
     run.finish().exits(0);
 }
@@ -67,12 +78,22 @@ pub fn counts_a_subagents_tokens_and_refuses_its_report(row: &Row) {
         "description": "Help", "prompt": "AIDE", "subagent_type": "general",
         "agent_type": "general-purpose", "name": "aide", "mode": "sync",
     });
-    sandbox.model.script("MARK", [Step::call("task", arguments), Step::report("mine", "ok")]);
-    sandbox.model.script("AIDE", [Step::report("the aide's", "ok"), Step::say("Found it.")]);
+    sandbox.model.script(
+        "MARK",
+        [Step::call("task", arguments), Step::report("mine", "ok")],
+    );
+    sandbox.model.script(
+        "AIDE",
+        [Step::report("the aide's", "ok"), Step::say("Found it.")],
+    );
     let task = sandbox.run(row.task("MARK", json!({})), 0)["tasks"][0].take();
     assert_eq!(task["summary"], "mine");
     assert_eq!(task["usage"]["inputTokens"], 400);
-    assert!(sandbox.wait_for_request("AIDE", 2).mentions("Only the agent that started you"));
+    assert!(
+        sandbox
+            .wait_for_request("AIDE", 2)
+            .mentions("Only the agent that started you")
+    );
 }
 
 pub fn holds_an_mcp_tool_to_a_rule_and_a_command_to_its_timeout(row: &Row) {
@@ -98,10 +119,24 @@ pub fn holds_an_mcp_tool_to_a_rule_and_a_command_to_its_timeout(row: &Row) {
 pub fn works_in_a_sandbox_and_is_followed_up(row: &Row) {
     let sandbox = Sandbox::with_agents(true);
     // A program's first start writes where a confined one cannot.
-    assert!(sandbox.program(row.name).arg("--help").output().unwrap().status.success());
-    let steps = [row.write_step(&sandbox, "made.txt"), Step::report("ok", "ok")];
+    assert!(
+        sandbox
+            .program(row.name)
+            .arg("--help")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let steps = [
+        row.write_step(&sandbox, "made.txt"),
+        Step::report("ok", "ok"),
+    ];
     sandbox.model.script("FIRST", steps);
-    sandbox.run(row.task("FIRST", json!({ "agent": "worker", "sandbox": true })), 0);
+    sandbox.run(
+        row.task("FIRST", json!({ "agent": "worker", "sandbox": true })),
+        0,
+    );
     assert_eq!(sandbox.git(&["status", "--porcelain"]), "?? made.txt");
     sandbox.model.script("SECOND", [Step::report("ok", "ok")]);
     sandbox.json(&["continue", "last", "1", "SECOND"], 0);

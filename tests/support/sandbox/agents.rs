@@ -57,7 +57,10 @@ impl Sandbox {
                 ("COPILOT_OFFLINE", "true"),
                 ("COPILOT_AUTO_UPDATE", "false"),
                 ("COPILOT_PKG_CACHE_HOME", unpacked.to_str().unwrap()),
-                ("COPILOT_PROVIDER_BASE_URL", &format!("{}/v1", self.model.url())),
+                (
+                    "COPILOT_PROVIDER_BASE_URL",
+                    &format!("{}/v1", self.model.url()),
+                ),
                 ("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "2000000"),
                 ("COPILOT_MODEL", "main"),
             ],
@@ -131,10 +134,14 @@ impl Sandbox {
         let copilot = json!({ "mcpServers": { name: server } });
         self.write_home(".copilot/mcp-config.json", copilot.to_string());
         let local = json!({ "type": "local", "command": ["herdr-subagents", "mcp"] });
-        let opencode = json!({ "$schema": "https://opencode.ai/config.json", "mcp": { name: local } });
+        let opencode =
+            json!({ "$schema": "https://opencode.ai/config.json", "mcp": { name: local } });
         self.write_home(".config/opencode/opencode.jsonc", opencode.to_string());
         let gemini = json!({ "name": "mine", "version": "1.0.0", "mcpServers": { name: server } });
-        self.write_home(".gemini/extensions/mine/gemini-extension.json", gemini.to_string());
+        self.write_home(
+            ".gemini/extensions/mine/gemini-extension.json",
+            gemini.to_string(),
+        );
     }
 
     /// Puts a pinned program on the PATH, with the variables that keep it on this machine.

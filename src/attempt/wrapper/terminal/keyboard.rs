@@ -74,7 +74,13 @@ mod tests {
 
     #[test]
     fn words_in_the_conversation_are_not_taken_for_the_input_box() {
-        assert!(ends_near(&format!("> Type here\nfooter{}", "\n".repeat(30)), "Type here"));
-        assert!(!ends_near(&format!("Type here\n{}", "a dialog\n".repeat(9)), "Type here"));
+        assert!(ends_near(
+            &format!("> Type here\nfooter{}", "\n".repeat(30)),
+            "Type here"
+        ));
+        assert!(!ends_near(
+            &format!("Type here\n{}", "a dialog\n".repeat(9)),
+            "Type here"
+        ));
     }
 }
