@@ -85,7 +85,7 @@ async function idFrom(request: ReturnType<Endpoint>): Promise<string> {
 /** Adds a rule that outranks the user's own for that permission, since the last rule that matches counts. */
 function addRule(config: Config, permission: string, pattern: string, action: string): void {
 	const { [permission]: own, ...others } = config.permission ?? {};
-	const rules = typeof own === "string" ? { "*": own } : { ...own };
+	const rules: Record<string, string> = typeof own === "string" ? { "*": own } : { ...own };
 	delete rules[pattern];
 	config.permission = { ...others, [permission]: { ...rules, [pattern]: action } };
 }
