@@ -117,7 +117,7 @@ pub fn save_partial_result(
 }
 
 /// Removes what can only be true of a running attempt.
-fn clear_live_state(state: &mut AttemptState) {
+pub fn clear_live_state(state: &mut AttemptState) {
     for message in &mut state.messages {
         if message.delivery == Delivery::Queued {
             message.delivery = Delivery::Missed;

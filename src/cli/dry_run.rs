@@ -43,6 +43,8 @@ struct PlannedTask<'a> {
     access: Access,
     /// Only ever `true`.
     sandbox: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    machines: Vec<&'a str>,
     cwd: &'a PathBuf,
     needs: &'a [String],
     prompt: Option<String>,
@@ -80,6 +82,7 @@ impl<'a> DryRun<'a> {
             thinking: spec.agent().and_then(|agent| agent.thinking),
             access: spec.access,
             sandbox: spec.guards.sandbox.is_some().then_some(true),
+            machines: spec.machines.iter().map(|it| it.name.as_str()).collect(),
             cwd: &spec.cwd,
             needs: &spec.needs,
             prompt: spec.agent().map(|agent| with_item(&agent.prompt, spec)),
@@ -140,11 +143,14 @@ impl<'a> DryRun<'a> {
                 .runner
                 .map(|runner| format!("{runner} {}{thinking}", task.model.unwrap_or("default")))
                 .unwrap_or_default();
-            let folder = task
+            let mut folder = task
                 .worktree
                 .map_or(task.cwd.display().to_string(), |owner| {
                     format!("worktree of {owner}")
                 });
+            if !task.machines.is_empty() {
+                folder += &format!(" on {}", task.machines.join(" or "));
+            }
             let needs = if task.needs.is_empty() {
                 String::new()
             } else {

@@ -5,6 +5,7 @@ mod fan_out;
 pub mod fields;
 mod graph;
 pub mod guards;
+mod machines;
 pub mod persona;
 pub mod pi_setup;
 pub mod plan;

@@ -30,8 +30,13 @@ pub struct Concurrency {
 impl Concurrency {
     pub fn within(settings: &Settings, requested: usize, notices: &mut Vec<String>) -> Self {
         if requested > settings.max_concurrency {
+            let place = if settings.machines.is_empty() {
+                ""
+            } else {
+                " on this machine"
+            };
             notices.push(format!(
-                "concurrency {requested} is lowered to {}, the maxConcurrency setting",
+                "concurrency {requested} is lowered to {}{place}, the maxConcurrency setting",
                 settings.max_concurrency
             ));
         }
@@ -91,8 +96,13 @@ impl Plan {
                 authority::check_from_listing_file(task, &listed.value, &args)?;
             }
         }
+        if !batch.specs.is_empty() && !batch.specs.iter().any(TaskSpec::may_run_here) {
+            // The limit of this machine is then no news.
+            notices.clear();
+        }
         notices.extend(batch.notices);
-        concurrency.effective = MostAtOnce::of(&batch.specs).within(concurrency.effective);
+        concurrency.effective =
+            MostAtOnce::of(&batch.specs).within(requested, concurrency.effective);
         let budget = value(&file.budget).unwrap_or_default();
         Ok(Self {
             label: value(&file.label),

@@ -10,8 +10,10 @@ use serde::Serialize;
 
 use super::document::{self, Node, Value};
 use super::fields::{At, FromNode, Names, Reader, fields, value};
+use super::machines::{self, MachineFields};
 use super::persona::{AgentOptions, package_folders};
 use super::runners::{self, RunnerFields};
+use crate::model::machine::Machine;
 use crate::model::error::{Problem, Result};
 use crate::model::guards::models::ModelLimits;
 use crate::model::limits;
@@ -50,6 +52,7 @@ fields! {
         denied_models: Names = "deniedModels",
         personas: BTreeMap<String, PersonaOverride> = "personas",
         runners: BTreeMap<String, At<RunnerFields>> = "runners",
+        machines: BTreeMap<String, At<MachineFields>> = "machines",
     }
 }
 
@@ -65,7 +68,7 @@ fields! {
 
 /// An entry of `worktreeLink`: a path inside the repository, from its top.
 #[derive(Debug, Clone, Serialize)]
-pub struct LinkPath(PathBuf);
+pub struct LinkPath(pub(super) PathBuf);
 
 impl FromNode for LinkPath {
     fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
@@ -115,6 +118,8 @@ pub struct Settings {
     /// For each persona, the project's overrides and then the user's.
     pub personas: BTreeMap<String, Vec<AgentOptions>>,
     pub runners: BTreeMap<String, RunnerSpec>,
+    /// Only the user's own file can define these.
+    pub machines: BTreeMap<String, Machine>,
     pub in_effect: BTreeMap<String, InEffect>,
     pub warnings: Vec<Problem>,
 }
@@ -152,12 +157,13 @@ impl Settings {
         if let [(path, projects), (_, users)] = layers.files.as_mut_slice() {
             ignored.extend(ceilings::narrow(path, projects, users));
         }
+        ignored.extend(layers.drop_projects_machines());
         let mut warnings = std::mem::take(&mut layers.placeholder_warnings);
         for mut warning in ignored {
             warning.message += ", which is ignored";
             warnings.push(warning);
         }
-        Ok(layers.into_settings(warnings))
+        layers.into_settings(warnings)
     }
 
     /// Each warning as one line, with its hint.
@@ -229,6 +235,38 @@ impl SettingsFiles {
         Ok(reader.unknown.into_iter().map(|(_, it)| it).collect())
     }
 
+    /// A project that could define a machine could have the user's code and variables sent anywhere.
+    fn drop_projects_machines(&mut self) -> Option<Problem> {
+        let (path, file) = self.files.first_mut()?;
+        let written = file.machines.take_if(|_| *path == self.projects_file)?;
+        let message = "\"machines\" in a project's settings";
+        let mut warning = Problem::new(path.display(), Some(written.line), message);
+        warning.hint("define them in your own, ~/.pi/agent/herdr-subagents.json");
+        Some(warning)
+    }
+
+    fn machines(&mut self, usual_slots: usize) -> Result<BTreeMap<String, Machine>> {
+        let mut defined = BTreeMap::new();
+        let Some((path, written)) = self.first(|file| &file.machines) else {
+            return Ok(defined);
+        };
+        let source = path.display().to_string();
+        let mut reader = Reader::strict(&source);
+        for (name, fields) in written {
+            let Some(machine) = machines::define(&name, &fields, usual_slots, &mut reader) else {
+                continue;
+            };
+            let shown = InEffect {
+                value: serde_json::json!(machine),
+                source: source.clone(),
+            };
+            self.in_effect.insert(format!("machines.{name}"), shown);
+            defined.insert(name, machine);
+        }
+        reader.check()?;
+        Ok(defined)
+    }
+
     /// What the settings give every Pi child.
     fn pi_defaults(&mut self) -> AgentOptions {
         AgentOptions {
@@ -280,7 +318,7 @@ impl SettingsFiles {
         limits
     }
 
-    fn into_settings(mut self, warnings: Vec<Problem>) -> Settings {
+    fn into_settings(mut self, warnings: Vec<Problem>) -> Result<Settings> {
         const SIXTEEN: NonZeroUsize = NonZeroUsize::new(16).unwrap();
         let default_concurrency = self.pick(
             "defaultConcurrency",
@@ -289,7 +327,7 @@ impl SettingsFiles {
         );
         let max_concurrency = self.or("maxConcurrency", |file| &file.max_concurrency, SIXTEEN);
         let max_tasks = self.or("maxTasksPerScript", |file| &file.max_tasks_per_script, 256);
-        Settings {
+        Ok(Settings {
             default_concurrency: default_concurrency.map(NonZeroUsize::get),
             max_tasks_per_script: limits::TASKS.min(max_tasks as usize),
             max_concurrency: max_concurrency.get(),
@@ -322,13 +360,14 @@ impl SettingsFiles {
             land_gate: self.optional("landGate", |file| &file.land_gate),
             notify: self.optional("notify", |file| &file.notify),
             personas: self.personas(),
+            machines: self.machines(max_concurrency.get())?,
             runners: runners::built_in()
                 .into_iter()
                 .chain(self.runners)
                 .collect(),
             in_effect: self.in_effect,
             warnings,
-        }
+        })
     }
 
     /// The strongest value of a setting, and its file.

@@ -92,6 +92,8 @@ fields! {
         worktree: WorktreeChoice = "worktree",
         /// Where its worktree branches from; HEAD by default.
         base_ref: String = "baseRef",
+        /// Where it runs: a machine of your settings, `local`, `any`, or a list of which the one with most free slots is taken.
+        machine: Names = "machine",
         /// Makes one task for each item of a list, a glob or `{{tasks.NAME.data.PATH}}`. Each may use `{{item}}` and `{{index}}`.
         for_each: ForEach = "forEach",
         /// Makes rival tries, each in its own worktree: their number, or the fields that each one changes.
@@ -226,6 +228,9 @@ impl TaskFields {
         if let Some(runner) = &flags.runner {
             self.runner = flag(runner.clone());
         }
+        if !flags.machines.is_empty() {
+            self.machine = flag(Names(flags.machines.clone()));
+        }
         self
     }
 
@@ -256,6 +261,7 @@ impl TaskFields {
             ask_timeout: or(self.ask_timeout, &defaults.ask_timeout),
             retries: or(self.retries, &defaults.retries),
             gate: or(self.gate, &defaults.gate),
+            machine: or(self.machine, &defaults.machine),
             agent: or(self.agent, &for_agents.agent),
             runner: or(self.runner, &for_agents.runner),
             fallback_models: or(self.fallback_models, &for_agents.fallback_models),

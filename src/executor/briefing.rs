@@ -23,8 +23,9 @@ pub struct Upstream {
     attempt: AttemptDir,
     /// Its data may be large, and is read only where a placeholder asks for it.
     report: Option<Report<IgnoredAny>>,
-    result_path: PathBuf,
-    branch: Option<String>,
+    pub result_path: PathBuf,
+    /// Its branch, or the commit at which it started if it left none.
+    pub branch: Option<String>,
     /// What its members are, if it stands for a group.
     group_kind: Option<GroupKind>,
 }

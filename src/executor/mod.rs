@@ -9,12 +9,14 @@ pub mod local;
 mod output;
 mod preflight;
 mod prepare;
+pub mod remote;
 
 use std::sync::Arc;
 
 pub use self::launch_text::describe_launch;
-pub use self::preflight::{check_cost_can_be_limited, check_runnable};
+pub use self::preflight::{IfOutOfReach, check_cost_can_be_limited, check_runnable};
 pub use self::prepare::recorded_slot;
+use crate::model::machine::Machine;
 use crate::model::attempt::{AttemptState, Ending, StopCause};
 use crate::model::error::Error;
 use crate::model::run::RunOptions;
@@ -46,6 +48,9 @@ pub trait Executor {
     /// Gives the removal of worktrees, now and from here on, only a few more seconds.
     fn cancel_retirements(&mut self) {}
 
+    /// From now on, tells with [`ExecutorEvent::Reach`] whenever `machine` stops or starts answering.
+    fn watch_machine(&mut self, _machine: Machine) {}
+
     /// Tells the user, where there is a place for that.
     fn announce(&mut self, title: String, body: String);
 
@@ -72,6 +77,8 @@ pub struct AttemptPlan {
     pub pinned_base: Option<String>,
     /// The lowest number, from 0, that none of the run's other live attempts has. Standbys have one too.
     pub slot: usize,
+    /// The one of the task's machines that it is to run on. `None` for a task that names none.
+    pub machine: Option<Machine>,
     /// What the attempts that have ended have left of the run's `--max-cost`.
     pub run_cost_left: Option<f64>,
 }
@@ -112,6 +119,8 @@ pub enum ExecutorEvent {
     Retired(Vec<Error>),
     /// Nothing more can be started, and no task is to blame. The attempts that are working go on.
     Unavailable(Error),
+    /// The machine of this name is out of reach for this reason, or with none, answers again.
+    Reach(String, Option<Error>),
     /// An attempt's records cannot be read or written, so the supervisor has to stop.
     Failed(Error),
 }

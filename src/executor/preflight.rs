@@ -1,5 +1,6 @@
 //! What must hold before a task is accepted for running.
 
+use super::remote::home;
 use crate::model::error::{Code, Error, Result};
 use crate::model::run::RunRecord;
 use crate::model::runners::Feature;
@@ -8,18 +9,35 @@ use crate::model::text::quoted;
 use crate::policy::models;
 use crate::{runner, sandbox};
 
-/// Fails unless each of `tasks`, and each of their reviewers, can run here and within the ceilings of `run`, so that
+/// What becomes of a task none of whose machines answers.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum IfOutOfReach {
+    Refuse,
+    /// It is accepted, since it belongs to a run that is under way and must outlast a lost link.
+    Wait,
+}
+
+/// Fails unless each of `tasks`, and each of their reviewers, can run on its machines and within the ceilings of `run`, so that
 /// this is said before any starts.
 pub fn check_runnable<'a>(
     run: &RunRecord,
     tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
+    if_out_of_reach: IfOutOfReach,
 ) -> Result<()> {
     let mut reviews = Vec::new();
     for task in tasks.clone() {
         reviews.extend(task.reviewers().map(|reviewer| task.for_reviewer(reviewer)));
     }
-    check_each(run, tasks)?;
-    check_each(run, reviews.iter())
+    check_each(run, tasks.clone())?;
+    check_each(run, reviews.iter())?;
+    match home::check_machines(&tasks.collect::<Vec<_>>()) {
+        Err(error)
+            if error.code == Code::MachineUnreachable && if_out_of_reach == IfOutOfReach::Wait =>
+        {
+            Ok(())
+        }
+        checked => checked,
+    }
 }
 
 fn check_each<'a>(
@@ -29,7 +47,9 @@ fn check_each<'a>(
     for task in tasks.clone() {
         if task.guards.sandbox.is_some() {
             sandbox::check_confines(task)?;
-            sandbox::check_available(task)?;
+            if task.may_run_here() {
+                sandbox::check_available(task)?;
+            }
         }
         check_cost_can_be_limited(run, task)?;
         let Some(agent) = task.agent() else { continue };
@@ -39,7 +59,7 @@ fn check_each<'a>(
             return Err(Error::new(Code::Forbidden, message).hint(refusal.hint));
         }
     }
-    runner::check_installed(tasks)
+    runner::check_installed(tasks.filter(|task| task.may_run_here()))
 }
 
 /// Fails if `run` has a `--max-cost` that `task` could pass unseen.

@@ -35,6 +35,7 @@ impl<'a> AttemptDraft<'a> {
             .map(|need| Upstream::of(&plan.run.task(need), need))
             .collect();
         let mut task = plan.task.spec.clone();
+        task.machines = plan.machine.iter().cloned().collect();
         if let Some(agent) = task.agent_mut()
             && let Some(last_used) = plan.task.fallbacks_used.checked_sub(1)
             && let Some(fallback) = agent.fallback_models.get(last_used as usize).cloned()
@@ -86,7 +87,7 @@ impl<'a> AttemptDraft<'a> {
             Some(earlier) => (earlier.holds_prompt, earlier.session.len() as u64),
             None => (false, 0),
         };
-        let attempt = AttemptSpec {
+        let mut attempt = AttemptSpec {
             id: Id::random(),
             number: record.attempts + 1,
             prepared_at: now(),
@@ -96,6 +97,8 @@ impl<'a> AttemptDraft<'a> {
             note: briefing::note(record, &self.upstream, handover, briefed),
             previous: handover.map(|handover| handover.ended.clone()),
             briefed,
+            inputs: Vec::new(),
+            upstream_branches: Vec::new(),
             session_offset,
             deadline: options.deadline,
             timeouts: options.timeouts,
@@ -109,7 +112,14 @@ impl<'a> AttemptDraft<'a> {
             task: self.task,
             task_without_port: None,
         };
-        write_folder(&self.plan.dir(), &attempt, conversation)?;
+        if attempt.task.remote_machine().is_some() {
+            for task in &self.upstream {
+                attempt.inputs.push(task.result_path.clone());
+                attempt.upstream_branches.extend(task.branch.clone());
+            }
+        }
+        let session = conversation.map(|earlier| earlier.session);
+        write_folder(&self.plan.dir(), &attempt, session.as_deref())?;
         Ok(attempt)
     }
 
@@ -123,8 +133,13 @@ impl<'a> AttemptDraft<'a> {
         }
         let task_dir = self.plan.run.task(&self.plan.task);
         let last = task_dir.attempt(self.plan.task.attempts);
-        let holds_prompt =
-            handover.is_some_and(|handover| !handover.fresh) && briefing::was_briefed(&last);
+        let is_within_reach = || {
+            runner.supports(Feature::MovingConversation)
+                || last.spec().is_ok_and(|last| self.is_on_machine_of(&last.task))
+        };
+        let holds_prompt = handover.is_some_and(|handover| !handover.fresh)
+            && briefing::was_briefed(&last)
+            && is_within_reach();
         let path = if holds_prompt {
             last.session_path()
         } else {
@@ -141,6 +156,11 @@ impl<'a> AttemptDraft<'a> {
             holds_prompt,
         }))
     }
+
+    fn is_on_machine_of(&self, earlier: &TaskSpec) -> bool {
+        let name = |task: &TaskSpec| task.remote_machine().map(|it| it.name.clone());
+        name(&self.task) == name(earlier)
+    }
 }
 
 /// The [`AttemptPlan::slot`] that an attempt was started with. Earlier releases recorded none.
@@ -148,10 +168,11 @@ pub fn recorded_slot(dir: &AttemptDir) -> Option<usize> {
     dir.spec().ok()?.slot
 }
 
-fn write_folder(
+/// Writes an attempt's folder. `session` is the conversation that it goes on from.
+pub(super) fn write_folder(
     dir: &AttemptDir,
     attempt: &AttemptSpec,
-    conversation: Option<Conversation>,
+    session: Option<&[u8]>,
 ) -> Result<()> {
     dir.create()?;
 
@@ -167,12 +188,8 @@ fn write_folder(
         attempt.message().as_bytes(),
         Durability::Synced,
     )?;
-    if let Some(conversation) = conversation {
-        files::write(
-            &dir.session_path(),
-            &conversation.session,
-            Durability::Synced,
-        )?;
+    if let Some(session) = session {
+        files::write(&dir.session_path(), session, Durability::Synced)?;
     }
     // The spec comes last, so a folder that has one is whole.
     files::write_json(&dir.spec_path(), attempt, Durability::Synced)

@@ -93,6 +93,25 @@ impl Git {
         Ok(())
     }
 
+    /// Points each of the refs at its commit, all in one step.
+    pub fn set_refs<'a>(&self, refs: impl Iterator<Item = (String, &'a String)>) -> Result<()> {
+        let lines = refs.map(|(name, commit)| format!("update {name} {commit}\n"));
+        self.update_refs(lines.collect())
+    }
+
+    /// Deletes the refs, all in one step.
+    pub fn delete_refs(&self, names: &[String]) -> Result<()> {
+        let lines = names.iter().map(|name| format!("delete {name}\n"));
+        self.update_refs(lines.collect())
+    }
+
+    fn update_refs(&self, instructions: String) -> Result<()> {
+        if !instructions.is_empty() {
+            self.run_with_input(&["update-ref", "--no-deref", "--stdin"], instructions.into())?;
+        }
+        Ok(())
+    }
+
     /// The full names of the refs that match `pattern`, as `git for-each-ref` matches.
     pub fn refs_matching(&self, pattern: &str) -> Result<Vec<String>> {
         let listing = self.text(&["for-each-ref", "--format=%(refname)", "--", pattern])?;

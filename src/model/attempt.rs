@@ -37,6 +37,12 @@ pub struct AttemptSpec {
     pub previous: Option<String>,
     /// Whether the conversation that it continues already holds the prompt.
     pub briefed: bool,
+    /// The results of other tasks that its texts may name. They go along if it runs on another machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<PathBuf>,
+    /// The same for those tasks' branches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstream_branches: Vec<String>,
     /// Where its own part of the session file begins.
     pub session_offset: u64,
     pub deadline: Option<Time>,
@@ -94,6 +100,9 @@ pub struct AttemptState {
     pub wrapper: Option<ProcessId>,
     pub process: Option<ProcessId>,
     pub waiting_for: Option<String>,
+    /// Why the machine that it runs on cannot be reached just now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_reach: Option<String>,
     pub attention: Option<String>,
     pub stalled: bool,
     pub model: Option<String>,

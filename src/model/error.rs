@@ -29,6 +29,7 @@ pub enum Code {
     DamagedRecord,
     NewerFormat,
     MuxUnavailable,
+    MachineUnreachable,
     ProgramMissing,
     Unresponsive,
     Io,
@@ -47,7 +48,7 @@ impl Code {
             | NewerFormat => 1,
             Usage | InvalidInput | InvalidReport | UnknownRun | AmbiguousRun | UnknownTask
             | NotAChild | Forbidden | Unsupported => 2,
-            MuxUnavailable | ProgramMissing | Unresponsive | Io => 3,
+            MuxUnavailable | MachineUnreachable | ProgramMissing | Unresponsive | Io => 3,
         }
     }
 }

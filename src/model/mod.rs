@@ -10,6 +10,7 @@ pub mod guards;
 pub mod id;
 pub mod landing;
 pub mod limits;
+pub mod machine;
 pub mod mail;
 pub mod occupancy;
 pub mod pane;

@@ -34,6 +34,10 @@ pub enum Server {
         socket: Option<PathBuf>,
     },
     Headless,
+    /// A terminal that one of our own processes keeps, for an attempt that runs for another machine.
+    Hosted {
+        socket: PathBuf,
+    },
 }
 
 /// The record of a pane, with all that it takes to find it again from another process.

@@ -85,9 +85,14 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
-    /// How many tasks may run at once.
+    /// How many tasks may run at once on this machine.
     pub fn slots(&self) -> usize {
         self.slots.unwrap_or(self.effective_concurrency).max(1)
+    }
+
+    /// How many tasks may run at once on all machines together.
+    pub fn total_slots(&self) -> usize {
+        self.requested_concurrency.max(self.slots())
     }
 
     /// Whether its tasks come from a driver as it goes: a script, or a landing.
@@ -113,6 +118,11 @@ impl TaskFlags {
             sandbox: own.sandbox || later.sandbox,
             agent: later.agent.clone().or_else(|| own.agent.clone()),
             runner: later.runner.clone().or_else(|| own.runner.clone()),
+            machines: if later.machines.is_empty() {
+                own.machines.clone()
+            } else {
+                later.machines.clone()
+            },
         }
     }
 }

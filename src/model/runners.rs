@@ -18,6 +18,8 @@ pub enum Feature {
     Extensions,
     Steering,
     Continuing,
+    /// Its conversation is all in our records, so it can go on on another machine.
+    MovingConversation,
     Forking,
     /// It asks the wrapper before each tool call, and tells of the call's end.
     ToolRules,
@@ -97,6 +99,7 @@ pub const PI: BuiltInRunner = BuiltInRunner {
         Feature::Extensions,
         Feature::Steering,
         Feature::Continuing,
+        Feature::MovingConversation,
         Feature::Forking,
         Feature::ToolRules,
         Feature::LiveTokens,
@@ -137,6 +140,7 @@ pub const CLAUDE: BuiltInRunner = BuiltInRunner {
         Feature::Tools,
         Feature::Steering,
         Feature::Continuing,
+        Feature::MovingConversation,
         Feature::ToolRules,
         Feature::LiveTokens,
     ],
@@ -244,6 +248,7 @@ pub const GEMINI: BuiltInRunner = BuiltInRunner {
         Feature::Model,
         Feature::Steering,
         Feature::Continuing,
+        Feature::MovingConversation,
         Feature::ToolRules,
         Feature::LiveTokens,
     ],

@@ -9,6 +9,7 @@ use super::fan_out::{FanOut, Member};
 use super::guards::Guards;
 use super::guards::acceptance::{Criterion, Reviewer};
 use super::id::Id;
+use super::machine::Machine;
 use super::time::Millis;
 use super::words::{Word, words};
 use super::{template, text};
@@ -57,6 +58,9 @@ pub struct TaskSpec {
     pub worktree: Option<Worktree>,
     #[serde(default, skip_serializing_if = "Guards::is_empty")]
     pub guards: Guards,
+    /// Where it may run, if not only here. An attempt's task has just the one that was chosen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Machine>,
     /// Present if the task stands for a group of items or variants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fan_out: Option<FanOut>,
@@ -89,6 +93,7 @@ impl TaskSpec {
             gate: None,
             worktree: Some(worktree),
             guards: Guards::default(),
+            machines: Vec::new(),
             fan_out: None,
             member: None,
         }
@@ -183,6 +188,27 @@ impl TaskSpec {
     pub fn all_agents(&self) -> impl Iterator<Item = &AgentSpec> {
         let reviewers = self.reviewers().map(|reviewer| &reviewer.agent);
         self.agent().into_iter().chain(reviewers)
+    }
+
+    pub fn all_agents_mut(&mut self) -> Vec<&mut AgentSpec> {
+        let mut agents = Vec::new();
+        if let Work::Agent(agent) = &mut self.work {
+            agents.push(&mut **agent);
+        }
+        let acceptance = self.guards.acceptance.iter_mut();
+        let reviewers = acceptance.filter_map(|it| it.review.as_mut());
+        let watchdog = self.guards.watchdog.iter_mut().map(|it| &mut it.reviewer);
+        agents.extend(reviewers.chain(watchdog).map(|it| &mut it.agent));
+        agents
+    }
+
+    /// The first of its machines that is not this one.
+    pub fn remote_machine(&self) -> Option<&Machine> {
+        self.machines.iter().find(|machine| machine.is_remote())
+    }
+
+    pub fn may_run_here(&self) -> bool {
+        self.machines.is_empty() || !self.machines.iter().all(Machine::is_remote)
     }
 
     /// Whether a completed report is only provisional, because something may still fail the attempt.
@@ -571,6 +597,8 @@ pub struct DefaultFlags {
     pub sandbox: bool,
     pub agent: Option<String>,
     pub runner: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<String>,
 }
 
 /// Splits a thinking level off a model's name: `gpt:high`. Any other suffix, as in `llama:8b`, is part of the name.

@@ -135,6 +135,9 @@ pub struct TaskRecord {
     /// The live run in which the task is still to settle. It never runs here, and is carried over once it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follows: Option<Id>,
+    /// Where its latest attempt was sent, if it names any machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// The latest approval that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
@@ -159,6 +162,7 @@ impl TaskRecord {
             changes: None,
             carried_from: None,
             follows: None,
+            machine: None,
             approval: None,
             script_call: None,
         }

@@ -180,6 +180,10 @@ pub struct TaskView {
     pub agent: Option<String>,
     pub runner: Option<String>,
     pub model: Option<String>,
+    /// Where it runs or ran, if it names any machine. It is absent while that is still to be chosen.
+    pub machine: Option<String>,
+    /// Why that machine cannot be reached just now.
+    pub out_of_reach: Option<String>,
     pub status: TaskStatus,
     pub attempts: u32,
     pub summary: Option<String>,
@@ -247,6 +251,8 @@ impl TaskView {
             agent: None,
             runner: None,
             model: None,
+            machine: None,
+            out_of_reach: None,
             attempts: 0,
             summary: None,
             documents: Vec::new(),

@@ -2,6 +2,7 @@
 
 mod headless;
 mod herdr;
+mod hosted;
 mod tiling;
 mod tmux;
 
@@ -11,6 +12,8 @@ use std::time::Duration;
 
 pub use self::herdr::recover_pane;
 pub use self::herdr::variables_to_keep_sidebar;
+pub use self::herdr::{SavedMachine, saved_machines};
+pub use self::hosted::ScreenRequest;
 use self::tiling::Direction;
 use crate::model::error::{Code, Error, Result};
 use crate::model::pane::{LaunchMode, Layout, MuxChoice, Pane, Server};
@@ -200,6 +203,9 @@ pub fn connect(server: &Server) -> Box<dyn Mux> {
         }
         Server::Tmux { program, socket } => Box::new(tmux::Tmux::new(program, socket.as_deref())),
         Server::Headless => Box::new(headless::Headless::default()),
+        Server::Hosted { socket } => Box::new(hosted::Hosted {
+            socket: socket.clone(),
+        }),
     }
 }
 

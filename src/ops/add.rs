@@ -67,7 +67,7 @@ pub fn add(context: &Context, run: &str, request: AddRequest) -> Result<Added> {
     let earlier = dir.load_tasks(&run)?;
     let Batch { specs, mut notices } = resolve(context, &run, &earlier, &request)?;
     context.check_supplied(&specs)?;
-    executor::check_runnable(&run, specs.iter())?;
+    executor::check_runnable(&run, specs.iter(), executor::IfOutOfReach::Refuse)?;
     notices.extend(notices_of_unmet_needs(&specs, &earlier));
 
     let added = specs.iter().map(|spec| spec.name.clone()).collect();

@@ -1,11 +1,14 @@
 //! Deletes settled runs with their worktrees and branches, and never work that exists nowhere else unless forced.
 
+mod machines;
+
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 
 use itertools::Itertools;
 use serde::Serialize;
 
+use self::machines::RemoteTraces;
 use super::Context;
 use crate::git::is_checkout;
 use crate::model::error::{Code, Error, IoContext, Result};
@@ -21,6 +24,8 @@ pub struct Cleanup {
     /// Folder names.
     pub removed: Vec<String>,
     pub kept: Vec<Kept>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// A run that was old enough to go, and why it stays.
@@ -46,12 +51,14 @@ pub fn remove_runs(context: &Context, names: &[String], force: bool) -> Result<C
         .iter()
         .map(|run| check_removable(run, &needed, force))
         .collect::<Result<Vec<_>>>()?;
+    let mut warnings = Vec::new();
     for (run, worktrees) in runs.iter().zip(checked) {
-        remove(run, &worktrees)?;
+        warnings.extend(remove(run, &worktrees, force)?);
     }
     Ok(Cleanup {
         removed: runs.iter().map(|run| run.name().to_owned()).collect(),
         kept: Vec::new(),
+        warnings,
     })
 }
 
@@ -67,8 +74,11 @@ pub fn remove_older(context: &Context, age: Millis, force: bool) -> Result<Clean
     // Newest first: a linked run that is kept goes on needing its parent's branches.
     for run in &runs {
         let checked = check_removable(run, &needed, force);
-        match checked.and_then(|worktrees| remove(run, &worktrees)) {
-            Ok(()) => cleanup.removed.push(run.name().into()),
+        match checked.and_then(|worktrees| remove(run, &worktrees, force)) {
+            Ok(warnings) => {
+                cleanup.removed.push(run.name().into());
+                cleanup.warnings.extend(warnings);
+            }
             Err(error) => {
                 needed.extend(branches_of(run));
                 cleanup.kept.push(Kept {
@@ -131,6 +141,7 @@ fn check_removable(run: &RunDir, needed: &HashSet<String>, force: bool) -> Resul
     let mut worktrees = check_ended(run, force)?;
     worktrees.retain(|branch, _| !needed.contains(branch));
     if !force {
+        RemoteTraces::of(run).check_all_is_home()?;
         for worktree in worktrees.values() {
             check_merged(run, worktree)?;
         }
@@ -186,7 +197,9 @@ fn check_merged(run: &RunDir, worktree: &Worktree) -> Result<()> {
     Err(Error::new(Code::UnmergedWork, message).hint(hint))
 }
 
-fn remove(run: &RunDir, worktrees: &[Worktree]) -> Result<()> {
+/// Returns what the user should be warned of.
+fn remove(run: &RunDir, worktrees: &[Worktree], force: bool) -> Result<Vec<String>> {
+    let warnings = RemoteTraces::of(run).remove(force)?;
     for worktree in worktrees {
         if is_checkout(&worktree.repository) {
             // Even with `--force`, what Git cannot commit stays for the user.
@@ -198,5 +211,6 @@ fn remove(run: &RunDir, worktrees: &[Worktree]) -> Result<()> {
         .path()
         .with_file_name(format!(".removed-{}", run.name()));
     std::fs::rename(run.path(), &hidden).at("remove", run.path())?;
-    files::remove_dir(&hidden)
+    files::remove_dir(&hidden)?;
+    Ok(warnings)
 }

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::{Context, FoundTask};
+use crate::executor::remote::home;
+use crate::store::RunDir;
+use crate::workspace::branch::Position;
 use crate::git::Git;
 pub use crate::git::diffstat::FileStat;
 use crate::model::error::{Code, Error, Result};
@@ -27,13 +30,17 @@ pub struct BranchDiffRange {
 
 impl BranchDiffRange {
     /// The change on the branch that all of `tasks` share. `None` if none of them has started.
-    pub(super) fn shared_by(tasks: &[&TaskRecord]) -> Result<Option<Self>> {
+    pub(super) fn shared_by(run: &RunDir, tasks: &[&TaskRecord]) -> Result<Option<Self>> {
         let started = tasks.iter().find(|task| task.pinned_base().is_some());
         let Some(worktree) = started.and_then(|task| task.pinned_worktree()) else {
             return Ok(None);
         };
         let workspace = Workspace::of(&worktree);
-        let (from, to) = workspace.change_so_far()?;
+        let position = match work_elsewhere(run, tasks)? {
+            Some(position) => position,
+            None => workspace.position_so_far()?,
+        };
+        let (from, to) = workspace.own_change(position)?;
         let mut recorded = tasks.iter().filter_map(|task| task.changes.as_ref());
         let held_work = recorded.any(|changes| !changes.files.is_empty());
         Ok(Some(Self {
@@ -74,6 +81,15 @@ impl BranchDiffRange {
     }
 }
 
+/// How far the work has come, if one of `tasks` is writing on another machine just now.
+fn work_elsewhere(run: &RunDir, tasks: &[&TaskRecord]) -> Result<Option<Position>> {
+    let is_writing = |task: &&&TaskRecord| task.is_running() && !task.spec.is_reader();
+    match tasks.iter().find(is_writing) {
+        Some(task) => home::work_so_far(&run.task(task).attempt(task.attempts)),
+        None => Ok(None),
+    }
+}
+
 /// The change in the task's worktree.
 pub fn of_task(task: &FoundTask) -> Result<BranchDiffRange> {
     task.check_is_no_group()?;
@@ -81,7 +97,7 @@ pub fn of_task(task: &FoundTask) -> Result<BranchDiffRange> {
         let hint = "it worked in your own checkout, where `git diff` shows the change";
         return Err(task.wrong_state("has no worktree").hint(hint));
     }
-    BranchDiffRange::shared_by(&[&task.record])?.ok_or_else(|| task.wrong_state("has not started"))
+    BranchDiffRange::shared_by(&task.run_dir, &[&task.record])?.ok_or_else(|| task.wrong_state("has not started"))
 }
 
 /// The change on each of the run's branches that has been started, in the order of the tasks.
@@ -95,7 +111,7 @@ pub fn of_run(context: &Context, run: &str) -> Result<Vec<BranchDiffRange>> {
     }
     let mut changes = Vec::new();
     for group in groups {
-        changes.extend(BranchDiffRange::shared_by(&group)?);
+        changes.extend(BranchDiffRange::shared_by(&dir, &group)?);
     }
     Ok(changes)
 }

@@ -1,11 +1,11 @@
 //! Brings a run into being, and gives it a supervisor: here, or in the background.
 
-use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{Context, land};
+use crate::executor::IfOutOfReach;
 use crate::attempt::child::Child;
 use crate::attempt::teardown::register_nested_run;
 use crate::model::error::{Code, Error, IoContext, Result};
@@ -13,7 +13,7 @@ use crate::model::pane::Server;
 use crate::model::run::RunRecord;
 use crate::model::task::{TaskRecord, TaskState};
 use crate::process::lock::Lock;
-use crate::process::{background, own_program};
+use crate::process::{background, own_program, take_stdin};
 use crate::store::files::{self, Durability};
 use crate::store::{KnownProjects, Missions, RunDir};
 use crate::supervisor::inherit::NewTask;
@@ -47,7 +47,8 @@ pub(super) fn create(
         notices,
     }: NewRun,
 ) -> Result<RunHandle> {
-    check_queued(&run, tasks.iter().map(|task| &task.record))?;
+    let records = tasks.iter().map(|task| &task.record);
+    check_queued(&run, records, IfOutOfReach::Refuse)?;
     let server = mux::choose(run.options.mux)?;
     if let Some(name) = &run.mission {
         Missions::of(&context.project).open(name)?;
@@ -81,12 +82,14 @@ pub(super) fn create(
 pub(super) fn check_queued<'a>(
     run: &RunRecord,
     tasks: impl Iterator<Item = &'a TaskRecord> + Clone,
+    if_out_of_reach: IfOutOfReach,
 ) -> Result<()> {
     executor::check_runnable(
         run,
         tasks
             .filter(|task| matches!(task.state, TaskState::Queued { .. }) && task.follows.is_none())
             .map(|task| &task.spec),
+        if_out_of_reach,
     )
 }
 
@@ -194,19 +197,9 @@ pub fn supervise_in_background(run: &Path, server: &str) -> Result<()> {
     if let Ok(log) = files::open_for_append(&dir.supervisor_log_path()) {
         let _ = nix::unistd::dup2_stderr(&log);
     }
-    let lock = std::io::stdin()
-        .as_fd()
-        .try_clone_to_owned()
-        .during("take over the run's lock")?;
-    let nothing = std::fs::File::options()
-        .read(true)
-        .write(true)
-        .open("/dev/null")
-        .during("open /dev/null")?;
-    // No child of ours may inherit the lock.
-    nix::unistd::dup2_stdin(&nothing)
-        .and_then(|()| nix::unistd::dup2_stdout(&nothing))
-        .during("leave the terminal")?;
+    let lock = take_stdin()?;
+    let nothing = std::fs::File::create("/dev/null").during("open /dev/null")?;
+    nix::unistd::dup2_stdout(&nothing).during("leave the terminal")?;
     let server = serde_json::from_str(server).during("read the multiplexer's address")?;
     let mode = SupervisorMode::Supervise(server, land::start_driver);
     supervisor::supervise(&dir, Lock::inherited(lock.into()), mode, || {})?;

@@ -227,7 +227,9 @@ pub(super) fn successor(
     run.parent_run_id = Some(parent.id.clone());
     overrides.apply(&mut run);
     let mut notices = Vec::new();
-    let requested = overrides.concurrency.map_or(parent.slots(), Into::into);
+    // With other machines, it may have had more tasks at work than there are slots here.
+    let as_before = parent.slots().max(parent.effective_concurrency);
+    let requested = overrides.concurrency.map_or(as_before, Into::into);
     let concurrency = Concurrency::within(&settings, requested, &mut notices);
     start::set_concurrency(&mut run, concurrency, &settings);
     Ok(NewRun {

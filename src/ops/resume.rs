@@ -104,11 +104,11 @@ fn go_on(
         Missions::of(&context.project).open(name)?;
     }
     let tasks = dir.load_tasks(&run)?;
-    launch::check_queued(&run, tasks.iter())?;
+    launch::check_queued(&run, tasks.iter(), executor::IfOutOfReach::Wait)?;
     for task in tasks.iter().filter(|task| task.is_running()) {
         executor::check_cost_can_be_limited(&run, &task.spec)?;
     }
-    run.effective_concurrency = MostAtOnce::of(own_specs(&tasks)).within(run.slots());
+    run.effective_concurrency = MostAtOnce::of(own_specs(&tasks)).within_run(&run);
     if change.concurrency.is_some() {
         notices.extend(notice_of_turns(&run, &tasks));
     }

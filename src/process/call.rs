@@ -49,6 +49,15 @@ pub fn call_cancellable(
     wait(child, deadline, cancel)
 }
 
+/// Like [`call_cancellable`], for a command whose standard input and output the caller has set.
+pub fn call_with_files(
+    command: &mut Command,
+    deadline: Duration,
+    cancel: &CancelToken,
+) -> io::Result<Output> {
+    wait(start(command)?, deadline, cancel)
+}
+
 fn start(command: &mut Command) -> io::Result<Child> {
     tracing::debug!(program = ?command.get_program(), args = ?command.get_args(), "calling");
     // In a group of its own, a Ctrl-C meant for us cannot stop it half-way.

@@ -12,8 +12,11 @@ pub mod sweep;
 pub mod table;
 pub mod watch;
 
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::thread::ScopedJoinHandle;
 use std::time::Instant;
 
 use crate::model::error::{IoContext, Result};
@@ -37,6 +40,61 @@ pub fn background(work: impl FnOnce() + Send + 'static) -> Result<()> {
         .spawn(work)
         .during("start a thread")?;
     Ok(())
+}
+
+/// Does `work` for all `items` side by side, and returns the outcomes in their order.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let start = |item| std::thread::Builder::new().spawn_scoped(scope, move || work(item));
+        let threads: Vec<_> = items.iter().map(start).collect();
+        let outcome = |(item, thread): (&T, std::io::Result<ScopedJoinHandle<'_, R>>)| {
+            match thread.map(ScopedJoinHandle::join) {
+                Ok(Ok(outcome)) => outcome,
+                // With no thread to be had, it is done on this one.
+                _ => work(item),
+            }
+        };
+        items.iter().zip(threads).map(outcome).collect()
+    })
+}
+
+/// Takes over a file or socket that this process was handed as its standard input, so that no child inherits it.
+pub fn take_stdin() -> Result<OwnedFd> {
+    let handed = std::io::stdin().as_fd().try_clone_to_owned();
+    let handed = handed.during("take over the standard input")?;
+    let nothing = std::fs::File::open("/dev/null").during("open /dev/null")?;
+    nix::unistd::dup2_stdin(nothing).during("take over the standard input")?;
+    Ok(handed)
+}
+
+/// The temporary folder, unless its name is long or would need quoting in some shell.
+pub fn socket_base_folder() -> PathBuf {
+    /// With the rest of its path, a socket's name must fit in about a hundred bytes.
+    const LONGEST: usize = 60;
+    let is_plain = |name: &str| {
+        name.len() <= LONGEST
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    };
+    let folder = std::env::temp_dir();
+    if folder.is_absolute() && folder.is_dir() && folder.to_str().is_some_and(is_plain) {
+        folder
+    } else {
+        "/tmp".into()
+    }
+}
+
+/// A new folder for sockets that only this user can reach.
+pub fn private_socket_folder(prefix: &str) -> Result<tempfile::TempDir> {
+    let base = socket_base_folder();
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(std::fs::Permissions::from_mode(0o700))
+        .tempdir_in(&base)
+        .at("create a folder in", &base)
+        .map_err(|error| error.hint("set TMPDIR to a folder that can be written to"))
 }
 
 /// An event loop that runs on the calling thread.

@@ -251,14 +251,20 @@ pub fn check_installed<'a>(tasks: impl Iterator<Item = &'a TaskSpec>) -> Result<
         };
         let is_new = checked.insert((agent.runner.name(), path.clone()));
         if is_new {
-            let program = locate(&*of(&agent.runner), path, &task.cwd)?;
-            let is_custom = matches!(agent.runner, RunnerSpec::Custom { .. });
-            if !is_custom && let Some(row) = BuiltInRunner::named(agent.runner.name()) {
-                version::check(row, &program)?;
-            }
+            check_program(&agent.runner, path, &task.cwd)?;
         }
     }
     Ok(())
+}
+
+/// Fails if the runner's program is not on `path`, or is too old.
+pub fn check_program(spec: &RunnerSpec, path: Option<OsString>, cwd: &Path) -> Result<()> {
+    let program = locate(&*of(spec), path, cwd)?;
+    let is_custom = matches!(spec, RunnerSpec::Custom { .. });
+    match BuiltInRunner::named(spec.name()) {
+        Some(row) if !is_custom => version::check(row, &program),
+        _ => Ok(()),
+    }
 }
 
 /// Finds a runner's program on `path`, or says how to get it.

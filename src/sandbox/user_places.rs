@@ -136,6 +136,7 @@ fn multiplexer_sockets(launch: &LaunchToConfine<'_>) -> Vec<PathBuf> {
             Server::Herdr { socket, .. } => {
                 paths.extend(socket.iter().flat_map(|it| with_herdrs_others(it)))
             }
+            Server::Hosted { socket } => paths.push(socket.clone()),
             Server::Headless => {}
         }
     }

@@ -15,13 +15,14 @@ impl Scheduler {
             }
             return;
         }
-        while let Some(index) = self.next_to_start() {
+        while let Some((index, machine)) = self.next_to_start() {
             self.ready.remove(index, &self.tasks[index].job.checkout);
             if let Some(until) = self.held_until(index, 0, now) {
                 self.backing_off.insert((until, index));
                 self.discard_standby(index);
                 continue;
             }
+            self.tasks[index].job.latest_machine = Some(machine);
             self.occupy(index);
             let was_waiting = self.standby.remove(&index);
             self.effects.push(if was_waiting {
@@ -42,9 +43,10 @@ impl Scheduler {
     }
 
     /// Live tasks go on if there are now too many, and agents that wait for a slot do not.
-    pub(super) fn set_concurrency(&mut self, concurrency: usize) {
-        self.concurrency = concurrency;
-        let surplus: Vec<_> = self.standby.iter().copied().skip(concurrency).collect();
+    pub(super) fn set_concurrency(&mut self, total: usize, local: usize) {
+        self.concurrency = total;
+        self.machines.set_local_slots(local);
+        let surplus: Vec<_> = self.standby.iter().copied().skip(local).collect();
         for index in surplus {
             self.discard_standby(index);
         }
@@ -52,10 +54,11 @@ impl Scheduler {
 
     /// Call it once all that can start has started.
     fn tell_of_turns(&mut self) {
-        if self.active >= self.concurrency {
+        if !self.has_free_slot() {
             return;
         }
-        let waiting: Vec<_> = self.ready.firsts().collect();
+        let has_machine = |index: &TaskIndex| self.machine_for(*index).is_some();
+        let waiting: Vec<_> = self.ready.firsts().filter(has_machine).collect();
         for index in waiting {
             if !self.leaving.contains(&index) && !self.occupancy(index).has_told_of_turns {
                 self.occupancy_mut(index).has_told_of_turns = true;
@@ -64,18 +67,27 @@ impl Scheduler {
         }
     }
 
-    /// The first ready task that may run. One that must wait for its checkout keeps later
-    /// tasks out of that checkout, or a stream of readers would starve a writer.
-    fn next_to_start(&self) -> Option<TaskIndex> {
-        if self.active >= self.concurrency {
+    fn has_free_slot(&self) -> bool {
+        self.active < self.concurrency && self.machines.has_any_free()
+    }
+
+    fn machine_for(&self, index: TaskIndex) -> Option<&str> {
+        self.machines.choose(&self.tasks[index].job.machines)
+    }
+
+    /// The first ready task that may run, and its machine. One that must wait for its checkout
+    /// keeps later tasks out of that checkout, or a stream of readers would starve a writer.
+    fn next_to_start(&self) -> Option<(TaskIndex, String)> {
+        if !self.has_free_slot() {
             return None;
         }
-        self.ready.firsts().find(|index| {
+        let mut unhindered = self.ready.firsts().filter(|index| {
             let occupancy = self.occupancy(*index);
             let writes = self.tasks[*index].job.writes;
             let clashes = occupancy.writing || writes && occupancy.active > 0;
             !clashes && !self.leaving.contains(index)
-        })
+        });
+        unhindered.find_map(|index| Some((index, self.machine_for(index)?.to_owned())))
     }
 
     /// Boots the agents next in line, one for each task that is under way. Sooner, they would slow its own start.
@@ -89,11 +101,12 @@ impl Scheduler {
         for index in stale {
             self.discard_standby(index);
         }
-        let next_in_line: Vec<_> = self.ready.iter().take(self.concurrency).collect();
+        let slots = self.machines.local_slots();
+        let next_in_line: Vec<_> = self.ready.iter().take(slots).collect();
         for index in next_in_line {
             let job = &self.tasks[index].job;
             let has_room = self.standby.len() + self.leaving.len()
-                < self.under_way.len().min(self.concurrency);
+                < self.under_way.len().min(slots);
             let may_wait = job.can_prestart
                 && !self.writer_goes_first(index)
                 && self.held_until(index, 0, now).is_none();
@@ -138,6 +151,8 @@ impl Scheduler {
     pub(super) fn occupy(&mut self, index: TaskIndex) {
         self.tasks[index].phase = Phase::Active { stopping: None };
         self.active += 1;
+        let machine = self.machine_of(index).to_owned();
+        self.machines.occupy(&machine);
         let writes = self.tasks[index].job.writes;
         let occupancy = self.occupancy_mut(index);
         occupancy.active += 1;
@@ -147,6 +162,8 @@ impl Scheduler {
     pub(super) fn vacate(&mut self, index: TaskIndex) {
         self.tasks[index].phase = Phase::Queued;
         self.active -= 1;
+        let machine = self.machine_of(index).to_owned();
+        self.machines.vacate(&machine);
         self.under_way.remove(&index);
         let writes = self.tasks[index].job.writes;
         let occupancy = self.occupancy_mut(index);

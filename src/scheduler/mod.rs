@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod endings;
+mod machines;
 mod ready_queue;
 #[cfg(test)]
 mod tests;
@@ -9,7 +10,9 @@ mod tests;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use self::machines::MachineSlots;
 use self::ready_queue::ReadyQueue;
+use crate::model::machine::{LOCAL, Machine};
 use crate::model::attempt::{Ending, StopCause};
 use crate::model::task::Outcome;
 use crate::model::time::{Millis, Time};
@@ -35,6 +38,10 @@ pub struct Job {
     pub needs_approval: bool,
     /// Who serves its model, followed by who serves each fallback that is left. A command has none.
     pub providers: Vec<String>,
+    /// Where it may run. With none, it runs here.
+    pub machines: Vec<Machine>,
+    /// The name of the machine on which its latest attempt was started.
+    pub latest_machine: Option<String>,
     pub arrival: Arrival,
 }
 
@@ -58,7 +65,13 @@ pub enum SchedulerEvent {
     Close,
     /// Starts nothing until further notice, and leaves the queue as it is.
     Hold(bool),
-    SetConcurrency(usize),
+    /// How many tasks may run at once on all machines together, and how many of them on this one.
+    SetConcurrency {
+        total: usize,
+        local: usize,
+    },
+    /// Whether the machine of this name answers. No task is started on one that does not.
+    Reachable(String, bool),
     /// Starts no task of this provider before this time.
     HoldProvider(String, Time),
     /// The answer to [`SchedulerEffect::SeekApproval`], if it is a yes. Any other is a [`SchedulerEvent::Settle`].
@@ -147,6 +160,7 @@ struct Occupancy {
 #[derive(Debug, Default)]
 pub struct Scheduler {
     concurrency: usize,
+    machines: MachineSlots,
     fail_fast: bool,
     tasks: Vec<ScheduledTask>,
     ready: ReadyQueue,
@@ -173,11 +187,18 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(concurrency: usize, fail_fast: bool) -> Self {
-        Self {
-            concurrency,
+        let mut scheduler = Self {
             fail_fast,
             ..Self::default()
-        }
+        };
+        scheduler.set_concurrency(concurrency, concurrency);
+        scheduler
+    }
+
+    /// The name of the machine whose slot an active task holds.
+    pub fn machine_of(&self, index: TaskIndex) -> &str {
+        let latest = &self.tasks[index].job.latest_machine;
+        latest.as_deref().unwrap_or(LOCAL)
     }
 
     /// Takes in one event, and returns all that follows from it.
@@ -186,7 +207,8 @@ impl Scheduler {
             SchedulerEvent::Admit(jobs) => self.admit(jobs),
             SchedulerEvent::Close => self.closed = true,
             SchedulerEvent::Hold(held) => self.held = held,
-            SchedulerEvent::SetConcurrency(concurrency) => self.set_concurrency(concurrency),
+            SchedulerEvent::SetConcurrency { total, local } => self.set_concurrency(total, local),
+            SchedulerEvent::Reachable(name, answers) => self.machines.set_reachable(&name, answers),
             SchedulerEvent::HoldProvider(provider, until) => {
                 self.held_providers.insert(provider, until);
             }
@@ -244,6 +266,7 @@ impl Scheduler {
             };
             if phase == Phase::Queued {
                 self.unsettled += 1;
+                self.machines.add(&job.machines);
                 let occupancy = self.checkouts.entry(job.checkout.clone()).or_default();
                 if job.writes {
                     occupancy.unsettled_writers.insert(index);

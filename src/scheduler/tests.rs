@@ -20,6 +20,8 @@ fn job(writes: bool) -> Job {
         is_external: false,
         needs_approval: false,
         providers: Vec::new(),
+        machines: Vec::new(),
+        latest_machine: None,
         arrival: Arrival::Queued,
     }
 }

@@ -213,6 +213,22 @@ impl AttemptDir {
         lock::is_held(&self.lock_path())
     }
 
+    /// Written just before the attempt is handed to another machine.
+    pub fn departure_path(&self) -> PathBuf {
+        self.path().join("departure.json")
+    }
+
+    /// Written once all that it made there is home.
+    pub fn arrival_path(&self) -> PathBuf {
+        self.path().join("arrival.json")
+    }
+
+    /// From its departure until its arrival, the attempt may be alive on its machine. Only that machine, or a user who
+    /// gives it up, can end it then.
+    pub fn is_away(&self) -> bool {
+        self.departure_path().exists() && !self.arrival_path().exists()
+    }
+
     /// What the wrapper last said of the attempt. It is empty if there is nothing to read.
     pub fn state(&self) -> AttemptState {
         files::read_json(&self.state_path())

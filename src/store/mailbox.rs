@@ -55,6 +55,14 @@ impl<T: Serialize + DeserializeOwned> Mailbox<T> {
         taken
     }
 
+    /// The messages that wait, oldest first, each with its file. They stay until that is removed.
+    pub fn peek(&self) -> Vec<(PathBuf, T)> {
+        let paths = files::list(&self.folder).unwrap_or_default().into_iter();
+        paths
+            .filter_map(|path| Self::read(&path).map(|message| (path, message)))
+            .collect()
+    }
+
     fn read(path: &Path) -> Option<T> {
         let bytes = files::read_plain(path, limits::REPORT_FILE).ok()??;
         serde_json::from_slice(&bytes).ok()

@@ -70,6 +70,10 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
         agent: agent.map(|agent| agent.persona.clone()),
         runner: agent.map(|agent| agent.runner.name().to_owned()),
         model: agent.and_then(|agent| agent.model.clone()),
+        machine: match spec.machines.as_slice() {
+            [only] => Some(only.name.clone()),
+            _ => task.machine.clone(),
+        },
         attempts: task.attempts,
         usage: task.usage,
         changed_files: changes.files,
@@ -163,6 +167,10 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
     view.usage = Usage::total([task.usage, state.usage]);
     match attempt.verdict(task.spec.has_checks()) {
         Verdict::Open if alive => {
+            if attempt.is_away() {
+                view.waiting_for.clone_from(&state.waiting_for);
+                view.out_of_reach.clone_from(&state.out_of_reach);
+            }
             view.question = state.open_question().cloned();
             view.status = if view.question.is_some() {
                 TaskStatus::Blocked
@@ -189,6 +197,9 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
             add_outcome(view, &Outcome::Failed(failure));
         }
         Verdict::Ended(ending) => view.waiting_for = Some(format!("`resume` ({ending})")),
+        Verdict::Open if attempt.is_away() => {
+            view.waiting_for = Some("`resume` (it may still be at work on its machine)".into());
+        }
         Verdict::Open => view.waiting_for = Some("`resume` (its processes are gone)".into()),
     }
 }

@@ -1,7 +1,7 @@
 //! How tasks enter a run: in batches, whole or not at all, and only with what their origin may ask for.
 
 use super::inherit::NewTask;
-use crate::executor::check_runnable;
+use crate::executor::{IfOutOfReach, check_runnable};
 use crate::model::error::Result;
 use crate::model::run::RunRecord;
 use crate::model::task::TaskRecord;
@@ -50,7 +50,7 @@ impl TaskBatch {
             }
         }
         let to_run = tasks.iter().filter(|task| task.record.outcome().is_none());
-        check_runnable(run, to_run.map(|task| &task.record.spec))?;
+        check_runnable(run, to_run.map(|task| &task.record.spec), IfOutOfReach::Wait)?;
         for (task, order) in tasks.iter_mut().zip(run.task_count + 1..) {
             task.record.run_id = run.id.clone();
             task.record.order = order;

@@ -1,7 +1,7 @@
 //! The supervisor's handler: it passes events to the scheduler, and the scheduler's effects to the ledger and the
 //! executor. It is synchronous, so tests can feed it events.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 
 use super::admission::{TaskBatch, TaskOrigin};
@@ -26,7 +26,7 @@ use crate::model::event::EventKind;
 use crate::model::request::{Addition, Request, RunChange};
 use crate::model::run::RunRecord;
 use crate::model::task::{Changes, ErrorKind, Failure, Outcome, TaskRecord};
-use crate::model::text::{one_line, tally};
+use crate::model::text::{one_line, quoted, tally};
 use crate::model::time::{Time, now};
 use crate::process::cancel::CancelToken;
 use crate::scheduler::{Scheduler, SchedulerEffect, SchedulerEvent, TaskIndex};
@@ -59,6 +59,8 @@ pub struct Supervisor {
     /// The run was cancelled or its deadline has passed, so it ends even if it is paused.
     must_end: bool,
     spending: SpendingWatch,
+    /// The names of the machines that the executor has been asked to watch.
+    watched_machines: HashSet<String>,
 }
 
 /// Whether this supervisor starts attempts.
@@ -104,7 +106,7 @@ impl Supervisor {
         let mut supervisor = Self {
             scheduler: Scheduler::new(run.slots(), run.options.fail_fast),
             // Nothing starts until the scheduler has heard all that happened while nobody listened.
-            pending_events: VecDeque::from([SchedulerEvent::Hold(true)]),
+            pending_events: VecDeque::from([SchedulerEvent::Hold(true), concurrency_of(&run)]),
             attempts: LiveAttempts::default(),
             executor,
             requests: RequestReader::new(dir.clone()),
@@ -124,6 +126,7 @@ impl Supervisor {
             is_caught_up: false,
             must_end: false,
             spending: SpendingWatch::default(),
+            watched_machines: HashSet::new(),
             ledger: RunLedger::open(dir, run)?,
         };
         supervisor.admit(recorded)?;
@@ -173,9 +176,32 @@ impl Supervisor {
             if self.ledger.tasks()[index].is_completed() {
                 self.note_unsaved_work(index);
             }
+            self.watch_machines_of(index);
         }
         self.pending_events.push_back(SchedulerEvent::Admit(jobs));
         Ok(())
+    }
+
+    fn watch_machines_of(&mut self, index: TaskIndex) {
+        let task = &self.ledger.tasks()[index];
+        if task.outcome().is_some() || !matches!(self.launching, Launching::Allowed) {
+            return;
+        }
+        for machine in task.spec.machines.iter().filter(|it| it.is_remote()) {
+            if self.watched_machines.insert(machine.name.clone()) {
+                self.executor.watch_machine(machine.clone());
+            }
+        }
+    }
+
+    fn on_reach(&mut self, machine: String, fault: Option<Error>) -> Result<()> {
+        let text = match &fault {
+            Some(error) => format!("{error}; no task starts there until it answers"),
+            None => format!("the machine {} answers again", quoted(&machine)),
+        };
+        let event = SchedulerEvent::Reachable(machine, fault.is_none());
+        self.pending_events.push_back(event);
+        self.ledger.notice_again(text)
     }
 
     /// Has the tasks written and admitted. [`Self::on_admitted`] follows, and the run does not end before that.
@@ -291,9 +317,8 @@ impl Supervisor {
         }
         // A pause takes hold before more slots could be filled.
         self.update_hold();
-        let slots = self.ledger.run().slots();
         self.pending_events
-            .push_back(SchedulerEvent::SetConcurrency(slots));
+            .push_back(concurrency_of(self.ledger.run()));
         self.requests.conclude(key, Ok(()));
         Ok(())
     }
@@ -444,6 +469,9 @@ impl Supervisor {
             }
             SupervisorEvent::Executor(ExecutorEvent::Retired(kept)) => self.on_retired(&kept)?,
             SupervisorEvent::Executor(ExecutorEvent::Unavailable(error)) => self.halt(error)?,
+            SupervisorEvent::Executor(ExecutorEvent::Reach(machine, fault)) => {
+                self.on_reach(machine, fault)?;
+            }
             SupervisorEvent::Executor(ExecutorEvent::Failed(error)) => return Err(error),
         }
         Ok(())
@@ -571,6 +599,8 @@ impl Supervisor {
         if needs_approval && approval::seek(&mut self.ledger, index)? != Clearance::Given {
             self.pending_events.push_back(SchedulerEvent::Lost(index));
         } else {
+            self.ledger
+                .choose_machine(index, self.scheduler.machine_of(index));
             self.start(index, StartMode::Now);
         }
         Ok(())
@@ -900,5 +930,12 @@ impl Supervisor {
         self.pending_events
             .push_back(SchedulerEvent::StopRun(cause));
         self.pending_events.push_back(SchedulerEvent::Close);
+    }
+}
+
+fn concurrency_of(run: &RunRecord) -> SchedulerEvent {
+    SchedulerEvent::SetConcurrency {
+        total: run.total_slots(),
+        local: run.slots(),
     }
 }

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::SupervisorSender;
 use super::admission::{TaskBatch, TaskOrigin};
 use super::driver::{DriverEnd, DriverNews, RunLink};
+use crate::model::machine::Machine;
 use crate::executor::AttemptPlan;
 use crate::model::approval::Approval;
 use crate::model::attempt::Ending;
@@ -188,7 +189,7 @@ impl RunLedger {
                 self.most_at_once.add(&task.spec);
             }
         }
-        let effective = self.most_at_once.within(self.run.slots());
+        let effective = self.most_at_once.within_run(&self.run);
         let was_effective = std::mem::replace(&mut self.run.effective_concurrency, effective);
         if batch.origin() != TaskOrigin::Records {
             let count = batch.tasks().len();
@@ -255,6 +256,8 @@ impl RunLedger {
                 .into_iter()
                 .skip(task.fallbacks_used as usize)
                 .collect(),
+            machines: task.spec.machines.clone(),
+            latest_machine: task.machine.clone(),
             arrival,
         }
     }
@@ -264,10 +267,19 @@ impl RunLedger {
         names.filter_map(|name| self.index_by_name.get(name).copied())
     }
 
+    /// Notes where the task's next attempt goes. This reaches the disk with that attempt's go.
+    pub fn choose_machine(&mut self, index: TaskIndex, name: &str) {
+        let task = &mut self.tasks[index];
+        if !task.spec.machines.is_empty() {
+            task.machine = Some(name.to_owned());
+        }
+    }
+
     pub fn plan(&self, index: TaskIndex, slot: usize) -> AttemptPlan {
         let task = &self.tasks[index];
         let checkout = self.checkouts.get(&task.spec.checkout);
         let spent = self.spent.and_then(|usage| usage.cost).unwrap_or(0.0);
+        let is_chosen = |machine: &&Machine| Some(&machine.name) == task.machine.as_ref();
         AttemptPlan {
             run: self.dir.clone(),
             options: self.options.clone(),
@@ -278,6 +290,7 @@ impl RunLedger {
                 .collect(),
             pinned_base: checkout.and_then(|checkout| checkout.base_commit.clone()),
             slot,
+            machine: task.spec.machines.iter().find(is_chosen).cloned(),
             run_cost_left: self.options.max_cost.map(|limit| limit - spent),
         }
     }
@@ -286,7 +299,7 @@ impl RunLedger {
     pub fn change(&mut self, change: &RunChange) -> Result<()> {
         let was_paused = self.run.paused;
         change.apply_to(&mut self.run);
-        self.run.effective_concurrency = self.most_at_once.within(self.run.slots());
+        self.run.effective_concurrency = self.most_at_once.within_run(&self.run);
         self.save_options()?;
         match (was_paused, self.run.paused) {
             (false, true) => self.log.record(None, EventKind::Paused),
@@ -577,6 +590,11 @@ impl RunLedger {
         Ok(())
     }
 
+    /// A notice of something that can happen more than once, and is news each time.
+    pub fn notice_again(&self, text: String) -> Result<()> {
+        self.log.record(None, EventKind::Notice { text })
+    }
+
     fn save_task(&self, index: TaskIndex) -> Result<()> {
         let task = &self.tasks[index];
         self.dir.task(task).save(task)?;
@@ -593,7 +611,7 @@ fn can_prestart(task: &TaskSpec) -> bool {
     let boots_idle = task
         .agent()
         .is_some_and(|agent| runner::of(&agent.runner).style() == Style::Standby);
-    if !boots_idle || task.guards.approve {
+    if !boots_idle || task.guards.approve || !task.machines.is_empty() {
         return false;
     }
     match &task.worktree {

@@ -138,7 +138,7 @@ impl Workspace {
 
     /// The two commits between which the worktree's own change lies. These are the private ones
     /// where the branch lacks some of the work, or has taken in later commits of the user's.
-    fn own_change(&self, position: Position) -> Result<(String, String)> {
+    pub fn own_change(&self, position: Position) -> Result<(String, String)> {
         let moved = self.private_ref(PrivateRef::MovedOnto);
         if position.awaits_commit()
             || position.has_snapshot() && self.source.commit(&moved)?.is_some()
@@ -154,18 +154,14 @@ impl Workspace {
         self.source.changed_between(&from, &to)
     }
 
-    /// The two commits between which the work lies, with what a live task has not yet saved.
-    pub fn change_so_far(&self) -> Result<(String, String)> {
-        let unsaved = if self.exists() {
-            self.preview().ok()
-        } else {
-            None
-        };
-        let position = match unsaved {
-            Some(position) => position,
-            None => self.position()?,
-        };
-        self.own_change(position)
+    /// How far the work has come, with what a live task has not yet saved.
+    pub fn position_so_far(&self) -> Result<Position> {
+        if self.exists()
+            && let Ok(unsaved) = self.preview()
+        {
+            return Ok(unsaved);
+        }
+        self.position()
     }
 
     /// The commit that would bring the work into `target`: the branch's tip, unless the work needed

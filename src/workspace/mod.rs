@@ -11,6 +11,7 @@ pub mod branch;
 pub mod checkout_lock;
 mod copy;
 mod create;
+pub mod elsewhere;
 pub mod environment;
 pub mod furnish;
 mod instructions;

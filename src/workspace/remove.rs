@@ -37,6 +37,11 @@ impl Workspace {
         self.retire_as(FolderFate::HandedOn, self.worktree.automatic)
     }
 
+    /// Removes the folder unless it is still needed, and leaves even an empty branch.
+    pub(super) fn remove_keeping_branch(&self) -> Result<()> {
+        self.retire_as(FolderFate::Removed, false)
+    }
+
     /// Takes back a worktree and a branch that were made for work that never began.
     pub fn withdraw(&self) -> Result<()> {
         self.retire_as(FolderFate::Removed, true)

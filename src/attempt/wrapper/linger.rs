@@ -1,6 +1,5 @@
 //! After the attempt: let go of everything, and stay only to keep the pane for someone who is looking.
 
-use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
 use std::net::Shutdown;
 use std::time::Duration;
@@ -8,29 +7,15 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::Wrapper;
+use super::ending_screen::{self, HIDE_CURSOR, RESET};
 use super::event_loop::Wake;
-use super::machine::is_plain;
 use crate::model::attempt::Ending;
-use crate::model::text::one_line;
 use crate::process::background;
 use crate::process::lock::Lock;
-use crate::runner::transcript::Transcript;
 
 /// How long the pane stays open for the next one to be put in its place.
 const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(1);
 const FOCUS_POLL: Duration = Duration::from_millis(700);
-
-/// How much of a finished agent's conversation its pane shows.
-const LINES_SHOWN: usize = 500;
-const LINES_OF_EACH_TOOL: usize = 4;
-
-/// Leaves the alternate screen, and turns off mouse and focus reports, bracketed paste and the
-/// keyboard protocols in which Enter or Ctrl-C would not reach us.
-const RESET: &str =
-    "\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[=0u\x1b[>4m";
-/// Turns off colours and any scrolling region, and empties the screen.
-const CLEAR: &str = "\x1b[0m\x1b[r\x1b[H\x1b[J";
-const HIDE_CURSOR: &str = "\x1b[?25l";
 
 impl Wrapper {
     /// Marks the attempt as closed and releases its locks. Returns when the pane may close.
@@ -60,38 +45,21 @@ impl Wrapper {
     /// conversation we cannot read, is all there is to see, and it stays.
     pub(super) fn replace_agent_screen(&mut self) {
         let shows_agent = std::mem::take(&mut self.shows_agent);
-        let has_conversation = self.machine.has_begun() && !is_plain(&self.spec);
-        if !shows_agent || !has_conversation || !self.terminal.is_open_pane() {
-            return;
+        if shows_agent
+            && self.machine.has_begun()
+            && self.terminal.is_open_pane()
+            && let Some(text) = ending_screen::conversation(&self.dir, &self.spec)
+        {
+            self.terminal.write(text.into());
         }
-        let Some(agent) = self.spec.task.agent() else {
-            return;
-        };
-        let mut lines = VecDeque::new();
-        let session = self.dir.session_path();
-        Transcript::open(&agent.runner, session, self.spec.session_offset).read(|entry| {
-            lines.extend(entry.lines(LINES_OF_EACH_TOOL));
-            lines.drain(..lines.len().saturating_sub(LINES_SHOWN));
-        });
-        let text = Vec::from(lines).join("\n");
-        self.terminal
-            .write(format!("{RESET}{CLEAR}{text}\n").into());
     }
 
     fn show_ending(&mut self, ending: &Ending) {
         self.replace_agent_screen();
         self.terminal.hide_typing();
         self.terminal.write(format!("{RESET}{HIDE_CURSOR}").into());
-        let title = one_line(self.spec.task.title(), 80);
-        let outcome = one_line(&ending.to_string(), 200);
-        let closing = if self.spec.keep_pane {
-            "Enter closes this pane."
-        } else {
-            "This pane closes when you leave it, or on Enter."
-        };
-        self.terminal.say(&format!(
-            "{title}: {outcome}\nIt has ended, and reads no input.\n{closing}"
-        ));
+        self.terminal
+            .say(&ending_screen::closing_words(&self.spec, ending));
     }
 
     /// Waits for Enter, for a signal, or until there is no more reason to keep the pane.

@@ -7,6 +7,7 @@ mod checks;
 mod child_environment;
 mod command;
 mod confine;
+pub mod ending_screen;
 mod event_loop;
 mod gates;
 mod linger;
@@ -17,7 +18,7 @@ mod steps;
 mod terminal;
 mod wake_up;
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -28,9 +29,10 @@ use nix::unistd::Pid;
 use self::event_loop::{EventSources, Wake};
 use self::machine::AttemptMachine;
 use self::reviews::Reviews;
-use self::sidebar::Sidebar;
+pub use self::sidebar::Sidebar;
+pub use self::terminal::{Emulator, Sink};
 use self::terminal::Terminal;
-use super::handshake::{GO, Welcome};
+use super::handshake::{self, GO, Welcome};
 use super::review::ReviewLauncher;
 use super::session::SessionFollower;
 use super::{report, teardown};
@@ -103,17 +105,7 @@ impl From<Error> for Interruption {
 pub fn run(socket: &Path, token: &str) -> Result<()> {
     // Headless, this takes us out of reach of the caller's terminal. In a pane we lead a session already.
     let _ = nix::unistd::setsid();
-    let mut supervisor = UnixStream::connect(socket).at("reach the supervisor at", socket)?;
-    supervisor
-        .write_all(format!("{token}\n").as_bytes())
-        .during("greet the supervisor")?;
-    let mut replies = BufReader::new(supervisor.try_clone().during("greet the supervisor")?);
-    let mut line = String::new();
-    replies
-        .read_line(&mut line)
-        .during("hear from the supervisor")?;
-    // No welcome means that the launch was called off.
-    let Ok(welcome) = serde_json::from_str::<Welcome>(&line) else {
+    let Some((supervisor, replies, welcome)) = handshake::greet(socket, token)? else {
         return Ok(());
     };
     serve(&welcome, supervisor, replies)

@@ -59,6 +59,9 @@ pub struct AddArgs {
     /// Confine each task to writing in its own checkout, unless it says otherwise
     #[arg(long)]
     sandbox: bool,
+    /// Where tasks that name no machine run: one of your machines, `any`, or several with commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    machine: Vec<String>,
     /// A value for {{args.KEY}}, beside those that the run has
     #[arg(long = "arg", value_name = "KEY=VALUE")]
     args: Vec<String>,
@@ -89,6 +92,7 @@ pub fn run(args: AddArgs, session: &Session) -> Result<Exit> {
             sandbox: args.sandbox,
             agent: args.agent,
             runner: args.runner,
+machines: args.machine,
         },
         model: args.model,
         args: values,

@@ -28,6 +28,9 @@ pub fn run(args: CleanupArgs, session: &Session) -> Result<Exit> {
         Some(age) => remove_older(&context, age, args.force)?,
         None => remove_runs(&context, &args.runs, args.force)?,
     };
+    for warning in &cleanup.warnings {
+        session.out.warning(warning);
+    }
     session.out.result(&cleanup, |cleanup| {
         let kept = cleanup
             .kept

@@ -7,13 +7,17 @@ use crate::ops::doctor::{Check, DoctorReport, Health, examine};
 
 const SUBJECT_WIDTH: usize = 12;
 
-/// Check the multiplexer, agents, logins, settings and personas; exits 1 on an error
+/// Check the multiplexer, agents, logins, settings, personas and machines; exits 1 on an error
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  herdr-subagents doctor --json")]
-pub struct DoctorArgs {}
+pub struct DoctorArgs {
+    /// Leave out your other machines
+    #[arg(long)]
+    local: bool,
+}
 
-pub fn run(DoctorArgs {}: DoctorArgs, session: &Session) -> Result<Exit> {
-    let report = examine(&session.context()?);
+pub fn run(args: DoctorArgs, session: &Session) -> Result<Exit> {
+    let report = examine(&session.context()?, !args.local);
     session.out.result(&report, render_report);
     Ok(if report.ok {
         Exit::Success

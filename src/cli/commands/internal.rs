@@ -3,6 +3,8 @@
 use std::io::Read;
 use std::path::PathBuf;
 
+use crate::executor::remote::home::{follower, pane};
+use crate::executor::remote::{far, link};
 use crate::attempt::child::{Child, Tool};
 use crate::attempt::report::invalid;
 use crate::attempt::wrapper;
@@ -54,6 +56,19 @@ enum Role {
         attempt: PathBuf,
         stay: String,
     },
+    #[command(subcommand)]
+    Remote(RemoteRole),
+}
+
+/// The processes that run an attempt on another machine. `executor::remote` describes them.
+#[derive(clap::Subcommand)]
+enum RemoteRole {
+    Carrier { folder: PathBuf },
+    Server,
+    Job,
+    Host { place: PathBuf },
+    Follower { attempt: PathBuf, launch: Option<String> },
+    Pane { socket: PathBuf, token: String },
 }
 
 pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
@@ -92,8 +107,20 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
             open::run_in_pane(&socket, &|line| session.out.aside(&printable(line)))?;
         }
         Role::AfterOpen { attempt, stay } => open::finish_if_killed(&attempt, stay.into())?,
+        Role::Remote(role) => run_remote(role)?,
     }
     Ok(Exit::Success)
+}
+
+fn run_remote(role: RemoteRole) -> Result<()> {
+    match role {
+        RemoteRole::Carrier { folder } => link::carrier::run(&folder),
+        RemoteRole::Server => link::server::run(),
+        RemoteRole::Job => far::run_job(),
+        RemoteRole::Host { place } => far::host::run(&place),
+        RemoteRole::Follower { attempt, launch } => follower::run(&attempt, launch.map(Into::into)),
+        RemoteRole::Pane { socket, token } => pane::run(&socket, &token),
+    }
 }
 
 /// An agent that was reopened has hooks too, and no attempt. The tasks that it starts inherit its variable.

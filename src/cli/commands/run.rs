@@ -55,6 +55,9 @@ pub struct RunArgs {
     /// Confine each task to writing in its own checkout, unless it says otherwise
     #[arg(long)]
     sandbox: bool,
+    /// Where tasks that name no machine run: one of your machines, `any`, or several with commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    machine: Vec<String>,
     /// A value for {{args.KEY}}, or for a script's `args`
     #[arg(long = "arg", value_name = "KEY=VALUE")]
     args: Vec<String>,
@@ -85,6 +88,7 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
         sandbox: args.sandbox,
         agent: args.agent.clone(),
         runner: args.runner,
+machines: args.machine,
     };
     let source = match (args.file, args.prompt) {
         (Some(file), _) if file.as_os_str() == "-" => Source::text(

@@ -47,10 +47,14 @@ pub fn row(task: &TaskView) -> Vec<String> {
     } else {
         String::new()
     };
+    let mut worker = one_line(task.agent.as_deref().unwrap_or("command"), WIDEST_NAME);
+    if let Some(machine) = &task.machine {
+        worker += &format!(" on {}", one_line(machine, WIDEST_NAME));
+    }
     vec![
         format!("{:>3} {}", task.order, sign_colour.apply_to(task.symbol())),
         name_cell(task),
-        one_line(task.agent.as_deref().unwrap_or("command"), WIDEST_NAME),
+        worker,
         status,
         task.elapsed(now()).map(Millis::brief).unwrap_or_default(),
         usage_cell(task),
@@ -61,6 +65,9 @@ pub fn row(task: &TaskView) -> Vec<String> {
 /// What is shown below the task's row. An entry may have several lines.
 pub fn details(run: &Id, task: &TaskView) -> Vec<String> {
     let mut details = vec![headline(run, task)];
+    if let Some(cause) = &task.out_of_reach {
+        details.push(style(one_line(cause, 400)).yellow().to_string());
+    }
     if let Some(review) = &task.review {
         let summary = one_line(&review.summary, 300);
         details.push(dim(&format!(

@@ -53,6 +53,7 @@ enum Meaning {
     Context,
     Reads,
     Isolation,
+    Machine,
     OutputSchema,
     NestingLimit,
     Disabled,
@@ -104,7 +105,7 @@ const KEYS: &[(Meaning, &[&str])] = {
         (NestingLimit, &["allowedAgents", "maxSubagentDepth"]),
         (Disabled, &["disabled", "disable"]),
         (Enabled, &["enabled"]),
-        (Unsupported("moves it to another machine"), &["machine"]),
+        (Machine, &["machine"]),
         (Unsupported("moves it to another folder"), &["cwd"]),
         (
             Unsupported("confines it"),
@@ -379,6 +380,7 @@ impl PersonaBuilder {
             | Meaning::Context
             | Meaning::Reads
             | Meaning::Isolation
+            | Meaning::Machine
             | Meaning::OutputSchema
                 if is_unset => {}
             Meaning::Model => persona.tuning.model = Some(String::read(node, key, reader)?),
@@ -391,6 +393,7 @@ impl PersonaBuilder {
             Meaning::Isolation => {
                 persona.extras.wants_worktree = choose(node, key, "worktree", "none", reader)?;
             }
+            Meaning::Machine => persona.extras.machines = names(node, key, reader)?,
             Meaning::OutputSchema if matches!(node.value, Value::Map(_)) => {
                 persona.extras.output_schema = Some(node.to_json());
             }

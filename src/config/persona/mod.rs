@@ -114,6 +114,8 @@ pub struct PersonaExtras {
     /// It forks its parent's conversation where there is one.
     pub prefers_fork: bool,
     pub wants_worktree: bool,
+    /// The names of the machines on which it runs.
+    pub machines: Vec<String>,
     pub output_schema: Option<serde_json::Value>,
     /// A field that limits the agents which it may start. It holds only while it can start none.
     pub nesting_limit: Option<String>,

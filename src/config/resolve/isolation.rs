@@ -105,7 +105,7 @@ impl Isolation {
 }
 
 /// Variants and writing items have a branch each, however many tasks run at once. Where there can be no branch, items
-/// are treated like any other writers.
+/// are treated like any other writers. A task that may run on another machine gets its code by way of a branch too.
 fn always_isolated(
     drafts: &[TaskDraft],
     specs: &[TaskSpec],
@@ -117,7 +117,8 @@ fn always_isolated(
         let kind = spec.group_kind();
         let is_rival = kind == Some(GroupKind::Variants);
         let is_writing_item = kind == Some(GroupKind::Items) && spec.access == Access::Write;
-        if draft.fields.worktree.is_some() || !(is_rival || is_writing_item) {
+        let may_leave = spec.remote_machine().is_some();
+        if draft.fields.worktree.is_some() || !(is_rival || is_writing_item || may_leave) {
             continue;
         }
         let checkout = &spec.checkout;
@@ -126,6 +127,11 @@ fn always_isolated(
             .or_insert_with(|| has_a_commit(checkout))
         {
             isolated.insert(task);
+        } else if may_leave {
+            let message = "may run on another machine, which needs a Git repository with a commit";
+            findings
+                .problem(draft, draft.line, message)
+                .hint("run `git init` and make a first commit");
         } else if spec.rivalry().is_some() {
             let message = "has variants, whose worktrees need a Git repository with a commit";
             findings

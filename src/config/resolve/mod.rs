@@ -5,6 +5,7 @@ mod checks;
 mod fan_out;
 mod guards;
 mod isolation;
+mod machines;
 mod names;
 mod needs;
 mod pi;
@@ -16,6 +17,7 @@ mod tools;
 mod worktrees;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -25,12 +27,13 @@ use itertools::Itertools;
 pub use self::isolation::Isolation;
 use self::resolved_tasks::ResolvedTasks;
 pub use self::worktrees::plain_worktree;
-use super::fields::{At, Reader, value};
+use super::fields::{At, Names, Reader, value};
 use super::graph;
 use super::persona::{Persona, Personas};
 use super::pi_setup::PiSetup;
 use super::settings::Settings;
 use super::task_file::{TaskFields, WorktreeChoice};
+use crate::mux::SavedMachine;
 use crate::model::error::Problem;
 use crate::model::guards::GuardSources;
 use crate::model::id::Id;
@@ -96,6 +99,8 @@ struct Findings<'a> {
     notices: Vec<String>,
     /// Pi's set-up, by the user's folder and the task's.
     pi_setups: HashMap<(PathBuf, PathBuf), Rc<PiSetup>>,
+    /// Herdr is asked for these at most once.
+    saved_machines: Rc<OnceCell<Vec<SavedMachine>>>,
 }
 
 impl Findings<'_> {
@@ -130,6 +135,7 @@ impl Resolver<'_> {
             reader,
             notices: Vec::new(),
             pi_setups: HashMap::new(),
+            saved_machines: Rc::default(),
         };
         let mut specs = fan_out::missing_group_tasks(self.earlier);
         let mut earlier = Cow::Borrowed(self.earlier);
@@ -271,6 +277,7 @@ impl Resolver<'_> {
             output: self.output(draft, findings),
             gate: value(&fields.gate),
             worktree: None,
+            machines: self.machines(draft, findings),
             fan_out: None,
             member: None,
         }
@@ -364,6 +371,10 @@ fn add_persona_defaults(draft: &mut TaskDraft, defaults: &TaskFields, persona: &
     if persona.extras.wants_worktree && defaults.worktree.is_none() {
         let value = WorktreeChoice::Own;
         fields.worktree.get_or_insert(At { value, line });
+    }
+    if !persona.extras.machines.is_empty() && defaults.machine.is_none() {
+        let value = Names(persona.extras.machines.clone());
+        fields.machine.get_or_insert(At { value, line });
     }
     if defaults.output_schema.is_none()
         && let Some(value) = persona.extras.output_schema.clone()

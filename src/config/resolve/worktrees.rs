@@ -14,7 +14,7 @@ use crate::git::{self, Git};
 use crate::model::error::Result;
 use crate::model::fan_out::{GroupKind, UniqueNames};
 use crate::model::id::Id;
-use crate::model::spec::{TaskSpec, Worktree};
+use crate::model::spec::{Access, TaskSpec, Worktree};
 use crate::model::text::{count, quoted, slug};
 use crate::process::user_folder;
 use crate::workspace::furnish;
@@ -67,8 +67,10 @@ impl Resolver<'_> {
         {
             return;
         }
-        if !isolated.is_empty() {
-            findings.notice(isolation_notice(isolated, specs));
+        let mut writers = isolated.clone();
+        writers.retain(|task| specs[*task].access == Access::Write || specs[*task].machines.is_empty());
+        if !writers.is_empty() {
+            findings.notice(isolation_notice(&writers, specs));
         }
         let earlier_worktrees = || {
             self.earlier
@@ -318,7 +320,7 @@ impl Placer<'_, '_> {
             }
         };
         worktree.automatic = draft.fields.worktree.is_none();
-        worktree.borrows_folder = spec.has_item();
+        worktree.borrows_folder = spec.has_item() && spec.machines.is_empty();
         match origin {
             Origin::Commit => worktree.base = self.base(draft, spec, repository)?,
             // No task's branch can have this name, since it has a dot.
@@ -336,7 +338,9 @@ impl Placer<'_, '_> {
                 worktree.starts_from = names;
             }
         }
-        self.announce(&worktree, draft);
+        if spec.may_run_here() {
+            self.announce(&worktree, draft);
+        }
         Some(worktree)
     }
 

@@ -132,6 +132,9 @@ fn task_facts(task: &TaskView, area: Rect, now: Time) -> Vec<Line<'static>> {
     if let Some(model) = &task.model {
         agent_facts.push(model.clone());
     }
+    if let Some(machine) = &task.machine {
+        agent_facts.push(format!("on {machine}"));
+    }
     if let Some(usage) = task.usage {
         agent_facts.push(usage.to_string());
     } else if task.agent.is_some() && task.attempts > 0 {

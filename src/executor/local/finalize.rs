@@ -7,13 +7,14 @@ use nix::errno::Errno;
 
 use super::launch::{FinalOutcome, Mishap};
 use super::worktrees;
+use crate::executor::remote::home::{RemoteProgress, follower};
 use crate::attempt::session::SessionFollower;
 use crate::attempt::{report, teardown};
 use crate::executor::output;
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Result;
 use crate::model::pane::{Pane, Server};
-use crate::model::task::ErrorKind;
+use crate::model::task::{Changes, ErrorKind};
 use crate::model::text::{last_lines, printable};
 use crate::mux;
 use crate::process::cancel::CancelToken;
@@ -36,22 +37,61 @@ pub struct Finalization {
     pub cancellation: CancelToken,
 }
 
+/// Finalizes an attempt that no launch loop has: one that runs here for another machine.
+pub fn finalize_attempt(dir: &AttemptDir) -> Result<(Ending, Option<Changes>)> {
+    let finalization = Finalization {
+        dir: dir.clone(),
+        pane: None,
+        called_off: None,
+        withdraws_worktree: false,
+        cancellation: CancelToken::default(),
+    };
+    let outcome = finalization.run()?;
+    Ok((outcome.ending, outcome.changes))
+}
+
 impl Finalization {
-    /// Blocks for as long as the attempt's wrapper holds its lock.
+    /// Blocks for as long as the attempt's wrapper holds its lock, or the attempt is on another machine.
     pub fn run(self) -> Result<FinalOutcome> {
         let dir = &self.dir;
         // If no wrapper has claimed the attempt by now, none ever will.
         let was_unclaimed = dir.claim()?;
         lock::wait_until_free(&dir.lock_path());
+        follower::wait_for_arrival(dir)?;
         let spec = dir.spec()?;
+        let mut outcome = match RemoteProgress::of(dir).arrival()? {
+            Some(arrival) => {
+                follower::close_if_left_open(dir)?;
+                FinalOutcome {
+                    ending: arrival.ending,
+                    changes: arrival.changes,
+                    mishap: None,
+                }
+            }
+            None => self.finalize_here(&spec, was_unclaimed)?,
+        };
+        if outcome.ending == Ending::Completed
+            && let Some(path) = &spec.task.output
+            && let Err(failure) = output::deliver(&dir.result_path(), path, &self.cancellation)
+        {
+            outcome.ending = Ending::Failed(failure);
+        }
+        Ok(outcome)
+    }
+
+    /// For an attempt that ran on this machine, or that never left it.
+    fn finalize_here(&self, spec: &AttemptSpec, was_unclaimed: bool) -> Result<FinalOutcome> {
+        let dir = &self.dir;
         // This must be asked before we seal the attempt ourselves.
         let is_unrecorded = self.called_off.is_none() && dir.failed_to_record_its_end();
         let ending = match dir.verdict(spec.task.has_checks()) {
             Verdict::Ended(ending) if dir.state().closed => ending,
-            _ => self.finish_for_wrapper(&spec, is_unrecorded)?,
+            _ => self.finish_for_wrapper(spec, is_unrecorded)?,
         };
         let mishap = if was_unclaimed && self.called_off.is_none() {
             Some(Mishap::NeverClaimed)
+        } else if dir.state().out_of_reach.is_some() {
+            Some(Mishap::OutOfReach)
         } else if matches!(ending, Ending::CutOff(_)) && dir.seal() == Some(Ending::Completed) {
             Some(Mishap::GateCutOff)
         } else if met_full_disk(&ending) {
@@ -61,16 +101,9 @@ impl Finalization {
         } else {
             None
         };
-        let mut changes = worktrees::save(dir, &spec, &ending, &self.cancellation);
-        if self.withdraws_worktree && worktrees::withdraw(&spec, &self.cancellation) {
+        let mut changes = worktrees::save(dir, spec, &ending, &self.cancellation);
+        if self.withdraws_worktree && worktrees::withdraw(spec, &self.cancellation) {
             changes = None;
-        }
-        let mut ending = ending;
-        if ending == Ending::Completed
-            && let Some(path) = &spec.task.output
-            && let Err(failure) = output::deliver(&dir.result_path(), path, &self.cancellation)
-        {
-            ending = Ending::Failed(failure);
         }
         Ok(FinalOutcome {
             ending,

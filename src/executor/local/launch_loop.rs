@@ -14,6 +14,7 @@ use super::panes::{PaneJob, PaneNews};
 use super::preparation::{Preparations, Prepared};
 use super::wrapper_socket::WrapperNews;
 use super::{LocalMessage, LocalSender};
+use crate::model::machine::Machine;
 use crate::executor::{
     AttemptControl, AttemptEvent, AttemptKey, AttemptPlan, EventSink, ExecutorEvent, StartMode,
 };
@@ -171,6 +172,7 @@ impl LaunchLoop {
 
     fn start(&mut self, key: AttemptKey, plan: AttemptPlan, mode: StartMode) -> Result<()> {
         let mut attempt = LocalAttempt::new(Launch::new(mode), plan.dir(), &plan.task);
+        attempt.is_remote = plan.machine.as_ref().is_some_and(Machine::is_remote);
         if let (StartMode::Now, Some(launcher)) = (mode, &mut self.launcher) {
             attempt.room = launcher.panes.take_vacancy();
         }
@@ -186,6 +188,8 @@ impl LaunchLoop {
         let verdict = dir.verdict(task.spec.has_checks());
         let found = if !task.is_running() {
             FoundAttempt::NeverBegun
+        } else if dir.is_away() {
+            FoundAttempt::Working
         } else if matches!(verdict, Verdict::Ended(Ending::CutOff(_))) || !dir.has_wrapper() {
             FoundAttempt::Ended
         } else {

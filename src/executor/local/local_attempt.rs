@@ -35,6 +35,8 @@ pub struct LocalAttempt {
     /// Known once its folder is written.
     pub id: Option<Id>,
     pub base_commit: Option<String>,
+    /// It runs on another machine, and has a follower in place of a wrapper here.
+    pub is_remote: bool,
     /// The finished pane whose room its own is to take.
     pub room: Option<Vacancy>,
     /// The latest request for a pane. An adopted attempt has none.
@@ -86,6 +88,7 @@ impl LocalAttempt {
             task: TaskFacts::of(task),
             id: None,
             base_commit: None,
+            is_remote: false,
             room: None,
             requested: None,
             pane: None,
@@ -100,9 +103,9 @@ impl LocalAttempt {
 
     /// Whether its launch line names the socket that `launcher` listens on now.
     pub fn can_reach(&self, launcher: &Launcher) -> bool {
-        self.requested
-            .as_ref()
-            .is_some_and(|(token, request)| request.argv == launcher.socket.wrapper_argv(token))
+        self.requested.as_ref().is_some_and(|(token, request)| {
+            request.argv == launcher.socket.wrapper_argv(token, self.is_remote)
+        })
     }
 
     pub fn open_pane(&mut self, key: AttemptKey, purpose: LaunchPurpose, launcher: &Launcher) {
@@ -110,7 +113,7 @@ impl LocalAttempt {
         let request = PaneRequest {
             title: self.task.pane_title.clone(),
             cwd: self.task.pane_cwd.clone(),
-            argv: launcher.socket.wrapper_argv(&token),
+            argv: launcher.socket.wrapper_argv(&token, self.is_remote),
             standby: purpose == LaunchPurpose::Standby,
             room: None,
             receipt: self.dir.pane_receipt_path(),

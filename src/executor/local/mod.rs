@@ -19,6 +19,7 @@ mod wrapper_socket;
 use std::path::PathBuf;
 use std::sync::mpsc;
 
+pub(super) use self::finalize::finalize_attempt;
 use self::handovers::FolderHandovers;
 use self::launch::FinalOutcome;
 use self::launch_loop::LaunchLoop;
@@ -26,9 +27,11 @@ use self::launcher::Launcher;
 use self::panes::PaneNews;
 use self::preparation::{Preparations, Prepared};
 use self::wrapper_socket::{LaunchToken, WrapperNews, WrapperSocket};
+use super::remote::home;
 use super::{
     AttemptControl, AttemptKey, AttemptPlan, EventSink, Executor, ExecutorEvent, StartMode,
 };
+use crate::model::machine::Machine;
 use crate::attempt::direct_stop::stop_and_wait;
 use crate::model::error::{Error, IoContext, Result};
 use crate::model::pane::Server;
@@ -59,6 +62,8 @@ type LocalSender = mpsc::Sender<LocalMessage>;
 /// The [`Executor`] for this machine.
 pub struct LocalExecutor {
     retirements: CancelToken,
+    /// Ends the threads that watch machines.
+    watches: CancelToken,
     handovers: FolderHandovers,
     run: RunDir,
     messages: LocalSender,
@@ -95,6 +100,7 @@ impl LocalExecutor {
             .during("start a thread")?;
         Ok(Self {
             retirements: CancelToken::default(),
+            watches: CancelToken::default(),
             handovers,
             run: dir.clone(),
             messages,
@@ -123,6 +129,7 @@ impl LocalExecutor {
 
     /// Waits for the last calls to the multiplexer, which takes a few seconds at most.
     fn shut_down(&mut self) {
+        self.watches.cancel();
         self.post(LocalMessage::Shutdown);
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();
@@ -159,6 +166,15 @@ impl Executor for LocalExecutor {
 
     fn cancel_retirements(&mut self) {
         self.retirements.cancel();
+    }
+
+    fn watch_machine(&mut self, machine: Machine) {
+        let events = self.events.clone();
+        let name = machine.name.clone();
+        let tell = move |fault| events(ExecutorEvent::Reach(name.clone(), fault));
+        if let Err(error) = home::watch(machine, self.watches.clone(), tell) {
+            (self.events)(ExecutorEvent::Unavailable(error));
+        }
     }
 
     fn announce(&mut self, title: String, body: String) {

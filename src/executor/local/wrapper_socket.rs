@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -14,11 +14,9 @@ use super::{LocalMessage, LocalSender};
 use crate::attempt::handshake::{GO, READY, Welcome};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::id::Id;
-use crate::process::{background, own_program};
+use crate::process::{background, own_program, private_socket_folder, socket_base_folder};
 use crate::store::files;
 
-/// With the rest of its path, a socket's name must fit in about a hundred bytes.
-const LONGEST_BASE: usize = 60;
 /// A wrapper sends only its token and one word.
 const MOST_BYTES_READ: u64 = 1024;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -59,15 +57,8 @@ pub struct WrapperSocket {
 
 impl WrapperSocket {
     pub fn open(run: &Id, messages: LocalSender) -> Result<Self> {
-        let base = base_folder();
-        let folder = tempfile::Builder::new()
-            .prefix(&prefix(run))
-            .permissions(std::fs::Permissions::from_mode(0o700))
-            .tempdir_in(&base)
-            .at("create a folder in", &base)
-            .map_err(|error| error.hint("set TMPDIR to a folder that can be written to"))?;
         let socket = Self {
-            folder,
+            folder: private_socket_folder(&prefix(run))?,
             program: own_program()?,
         };
         // Through this link the launch line stays short and plain, wherever we are installed.
@@ -82,7 +73,7 @@ impl WrapperSocket {
     pub fn clear_stale(run: &Id) {
         let prefix = prefix(run);
         let user = nix::unistd::geteuid().as_raw();
-        for path in files::list(&base_folder()).unwrap_or_default() {
+        for path in files::list(&socket_base_folder()).unwrap_or_default() {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_stale = name.starts_with(&prefix)
                 && path
@@ -103,14 +94,14 @@ impl WrapperSocket {
         self.path().exists() && self.program_link().is_symlink()
     }
 
-    pub fn wrapper_argv(&self, token: &str) -> Vec<String> {
-        vec![
-            self.program_link().display().to_string(),
-            "internal".into(),
-            "pane".into(),
-            self.path().display().to_string(),
-            token.into(),
-        ]
+    /// The command of a pane. With `is_remote` it starts no wrapper, and shows an attempt on another machine.
+    pub fn wrapper_argv(&self, token: &str, is_remote: bool) -> Vec<String> {
+        let mut argv = vec![self.program_link().display().to_string(), "internal".into()];
+        if is_remote {
+            argv.push("remote".into());
+        }
+        argv.extend(["pane".into(), self.path().display().to_string(), token.into()]);
+        argv
     }
 
     fn program_link(&self) -> PathBuf {
@@ -124,22 +115,6 @@ impl WrapperSocket {
 
 fn prefix(run: &Id) -> String {
     format!("subagents-{}-", run.short())
-}
-
-/// The temporary folder, unless its name is long or would need quoting in some shell.
-fn base_folder() -> PathBuf {
-    let is_plain = |name: &str| {
-        name.len() <= LONGEST_BASE
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-    };
-    let folder = std::env::temp_dir();
-    if folder.is_absolute() && folder.is_dir() && folder.to_str().is_some_and(is_plain) {
-        folder
-    } else {
-        "/tmp".into()
-    }
 }
 
 fn listen(path: &Path) -> Result<UnixListener> {

@@ -3,6 +3,7 @@
 mod client;
 mod identity;
 mod layout;
+mod machines;
 mod placement;
 mod receipt;
 mod transport;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use self::client::{HerdrClient, HerdrPane};
 use self::identity::{PaneIdentity, record_of};
+pub use self::machines::{SavedMachine, saved_machines};
 pub use self::receipt::recover_pane;
 use super::{AgentState, Mux, PaneGroup, PaneInfo, PaneRequest, PaneSlot, pane_gone, unavailable};
 use crate::model::error::{Code, Error, Result};
@@ -37,12 +39,8 @@ pub fn locate() -> Result<Server> {
                 .hint("run it inside Herdr, or choose `--mux tmux` or `--mux headless`"),
         );
     }
-    let named = std::env::var_os("HERDR_BIN_PATH")
-        .map(PathBuf::from)
-        .filter(|path| path.is_file());
-    let program = named
-        .or_else(|| which::which("herdr").ok())
-        .ok_or_else(|| unavailable("Herdr", "`herdr` is not on the PATH"))?;
+    let program =
+        find_program().ok_or_else(|| unavailable("Herdr", "`herdr` is not on the PATH"))?;
     let socket = std::env::var_os("HERDR_SOCKET_PATH").map(PathBuf::from);
     let herdr = Herdr::new(&program, socket.as_deref());
     if let Err(mut error) = herdr.workspace() {
@@ -50,6 +48,13 @@ pub fn locate() -> Result<Server> {
         return Err(error);
     }
     Ok(herdr.client.transport.server())
+}
+
+fn find_program() -> Option<PathBuf> {
+    let named = std::env::var_os("HERDR_BIN_PATH").map(PathBuf::from);
+    named
+        .filter(|path| path.is_file())
+        .or_else(|| which::which("herdr").ok())
 }
 
 /// A run's panes in one Herdr server.

@@ -1,5 +1,6 @@
 //! Finds what would keep a run from working, and says how to mend it. It changes nothing.
 
+mod machines;
 mod programs;
 mod project;
 
@@ -38,7 +39,7 @@ pub struct Check {
 }
 
 /// Runs every check. Broken settings are one finding, and do not keep the others from running.
-pub fn examine(context: &Context) -> DoctorReport {
+pub fn examine(context: &Context, checks_machines: bool) -> DoctorReport {
     let loaded = Settings::load(context.project.root());
     let settings = loaded.as_ref().ok();
     let mux = settings.map_or(MuxChoice::Auto, |settings| settings.mux);
@@ -53,6 +54,9 @@ pub fn examine(context: &Context) -> DoctorReport {
     checks.extend(project::extensions(&child));
     checks.extend(project::personas(context, settings, &child));
     checks.push(project::records(context));
+    if checks_machines && let Some(settings) = settings {
+        checks.extend(machines::all(settings));
+    }
     DoctorReport {
         ok: checks.iter().all(|check| check.status != Health::Error),
         checks,

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::thread::Builder;
 use std::time::Duration;
 
 use super::{Check, Health, PlainChild};
+use crate::process::in_parallel;
 use crate::config::settings::Settings;
 use crate::model::pane::{MuxChoice, Server};
 use crate::model::runners::{self, BuiltInRunner};
@@ -36,7 +36,7 @@ pub fn multiplexer(choice: MuxChoice) -> Check {
         Ok(Server::Headless) if choice == MuxChoice::Headless => {
             Check::passed(SUBJECT, "headless, as the settings ask")
         }
-        Ok(Server::Headless) => Check::finding(
+        Ok(Server::Headless | Server::Hosted { .. }) => Check::finding(
             SUBJECT,
             Health::Warning,
             "there is none, so children will run headless, with no pane to look at",
@@ -101,22 +101,8 @@ struct PiTrial<'a> {
 
 /// Each agent takes about a second to start, so they are checked side by side.
 fn all_built_in_agents(pi: &PiTrial<'_>) -> Vec<Check> {
-    std::thread::scope(|scope| {
-        let mut threads = Vec::new();
-        for agent in runners::BUILT_IN {
-            let thread = Builder::new().spawn_scoped(scope, || built_in_agent(agent, pi));
-            threads.push((agent, thread));
-        }
-        let mut checks = Vec::new();
-        for (agent, thread) in threads {
-            match thread.map(|thread| thread.join()) {
-                Ok(Ok(found)) => checks.extend(found),
-                // With no thread to be had, it is checked on this one.
-                _ => checks.extend(built_in_agent(agent, pi)),
-            }
-        }
-        checks
-    })
+    let checks = in_parallel(runners::BUILT_IN, |agent| built_in_agent(agent, pi));
+    checks.into_iter().flatten().collect()
 }
 
 /// Without the default agent, a task that names no runner fails. Without any, every agent task does.

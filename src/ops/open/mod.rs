@@ -27,7 +27,7 @@ use crate::model::pane::{MuxChoice, Server};
 use crate::model::text::{count, one_line, quoted};
 use crate::mux::{self, PaneGroup};
 use crate::process::environment::Environment;
-use crate::runner::{self, reopen};
+use crate::runner::{self, Feature, reopen};
 use crate::store::slot_folder::folder_of;
 use crate::store::{AttemptDir, TaskDir};
 use crate::workspace::Workspace;
@@ -132,6 +132,7 @@ pub fn prepare(context: &Context, task: &FoundTask, mode: OpenMode) -> Result<Op
             let hint = "`--shell` gives a shell in its folder";
             return Err(task.wrong_state("saved no conversation").hint(hint));
         }
+        check_conversation_is_here(task, &spec)?;
         settings.ceilings.check(&spec.task)?;
         runner::check_installed(std::iter::once(&spec.task))?;
     }
@@ -162,6 +163,19 @@ fn check_can_be_reopened(task: &FoundTask) -> Result<()> {
         None => format!("task {name} is a command, which has no conversation"),
     };
     Err(Error::new(Code::Unsupported, message).hint("`--shell` gives a shell in its folder"))
+}
+
+/// A task is opened on this machine, wherever it ran.
+fn check_conversation_is_here(task: &FoundTask, spec: &AttemptSpec) -> Result<()> {
+    let (Some(machine), Some(agent)) = (spec.task.remote_machine(), spec.task.agent()) else {
+        return Ok(());
+    };
+    if runner::of(&agent.runner).supports(Feature::MovingConversation) {
+        return Ok(());
+    }
+    let complaint = format!("has its conversation on the machine {}", quoted(&machine.name));
+    let hint = "`continue` gives it more work there, and `--shell` gives a shell on its branch here";
+    Err(task.wrong_state(complaint).hint(hint))
 }
 
 /// The attempt's own spec has its placeholders filled in, and the model that it ended with.

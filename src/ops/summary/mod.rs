@@ -108,7 +108,7 @@ pub fn summarize(dir: &RunDir) -> Result<RunOverview> {
         }
         tasks.push(overview);
     }
-    let changes = add_changes(&mut tasks, &records, &mut warnings);
+    let changes = add_changes(dir, &mut tasks, &records, &mut warnings);
     let variants = rivalries(dir, &records)
         .iter()
         .filter(|rivalry| rivalry.variants.len() > 1)
@@ -148,6 +148,7 @@ fn gate_outcome(dir: &TaskDir, task: &TaskRecord) -> Option<GateOutcome> {
 
 /// Gives each writer the size of the change on its branch, and returns the total.
 fn add_changes(
+    dir: &RunDir,
     tasks: &mut [TaskOverview],
     records: &[TaskRecord],
     warnings: &mut Vec<String>,
@@ -155,7 +156,7 @@ fn add_changes(
     let mut by_order: HashMap<_, _> = tasks.iter_mut().map(|task| (task.order, task)).collect();
     let mut all_files: Option<Vec<FileStat>> = None;
     for group in by_branch(records) {
-        let (branch, stats) = match measure(&group) {
+        let (branch, stats) = match measure(dir, &group) {
             Ok(Some(measured)) => measured,
             Ok(None) => continue,
             Err(reason) => {
@@ -181,8 +182,8 @@ fn add_changes(
 }
 
 /// The branch that `tasks` share and the files that it changes, or why they cannot be counted.
-fn measure(tasks: &[&TaskRecord]) -> Result<Option<(String, Vec<FileStat>)>, String> {
-    let Some(change) = BranchDiffRange::shared_by(tasks).map_err(|error| error.message)? else {
+fn measure(dir: &RunDir, tasks: &[&TaskRecord]) -> Result<Option<(String, Vec<FileStat>)>, String> {
+    let Some(change) = BranchDiffRange::shared_by(dir, tasks).map_err(|error| error.message)? else {
         return Ok(None);
     };
     if change.is_gone {

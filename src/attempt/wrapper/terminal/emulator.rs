@@ -44,8 +44,7 @@ impl vt100::Callbacks for TerminalReplies {
 
 impl Emulator {
     pub fn new(size: TerminalSize) -> Self {
-        let rows = NonZeroU16::new(size.rows).unwrap_or(NonZeroU16::MIN);
-        let columns = NonZeroU16::new(size.columns).unwrap_or(NonZeroU16::MIN);
+        let (rows, columns) = rows_and_columns(size);
         let parser =
             vt100::Parser::new_with_callbacks(rows, columns, 0, TerminalReplies::default());
         Self { parser }
@@ -65,8 +64,22 @@ impl Emulator {
     }
 
     pub fn text(&self) -> String {
-        self.parser.screen().contents()
+        self.screen().contents()
     }
+
+    pub fn screen(&self) -> &vt100::Screen {
+        self.parser.screen()
+    }
+
+    pub fn resize(&mut self, size: TerminalSize) {
+        let (rows, columns) = rows_and_columns(size);
+        self.parser.screen_mut().set_size(rows, columns);
+    }
+}
+
+fn rows_and_columns(size: TerminalSize) -> (NonZeroU16, NonZeroU16) {
+    let at_least_one = |count| NonZeroU16::new(count).unwrap_or(NonZeroU16::MIN);
+    (at_least_one(size.rows), at_least_one(size.columns))
 }
 
 impl Sink for Emulator {

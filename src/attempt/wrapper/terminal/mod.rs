@@ -22,7 +22,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
 use tokio::process::Command;
 
-use self::emulator::Emulator;
+pub use self::emulator::Emulator;
 use self::keyboard::Keyboard;
 use self::pump::Pump;
 pub use self::pump::Sink;
@@ -380,6 +380,10 @@ fn time_since_key_press(accessed: SystemTime, now: SystemTime) -> Option<Duratio
 fn open_device(pane: &Pane, status: &Arc<StatusBoard>) -> io::Result<(OwnedFd, TerminalPlace)> {
     if pane.server != Server::Headless {
         let device = io::stdin().as_fd().try_clone_to_owned()?;
+        // A multiplexer does this for its panes.
+        if let Server::Hosted { .. } = pane.server {
+            rustix::process::ioctl_tiocsctty(&device)?;
+        }
         return Ok((device, TerminalPlace::Pane(pane.clone())));
     }
     let pty = Pty::open(TerminalSize::DEFAULT)?;

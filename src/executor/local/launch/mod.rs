@@ -149,6 +149,8 @@ pub enum Mishap {
     DiskFull,
     /// Neither a report nor a seal could be written, as on a disk that was full for a moment.
     EndNotRecorded,
+    /// Its machine did not answer before its go.
+    OutOfReach,
 }
 
 /// Something that the launch loop must do for a launch, in the order given.
