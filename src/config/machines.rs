@@ -86,7 +86,11 @@ impl MachineFinder<'_> {
         let local = Machine::local(self.usual_slots);
         match (name, self.defined.get(name)) {
             (LOCAL, _) => Ok(vec![local]),
-            (ANY, _) => Ok([&local].into_iter().chain(self.defined.values()).cloned().collect()),
+            (ANY, _) => Ok([&local]
+                .into_iter()
+                .chain(self.defined.values())
+                .cloned()
+                .collect()),
             (_, Some(machine)) => Ok(vec![machine.clone()]),
             (_, None) => Ok(vec![self.find_saved(name)?]),
         }
@@ -118,7 +122,9 @@ impl MachineFinder<'_> {
                 let guess = did_you_mean(name, known.chain([LOCAL, ANY]));
                 (
                     format!("names the unknown machine {named}"),
-                    format!("{guess}define it under \"machines\" in your own settings, ~/.pi/agent/herdr-subagents.json"),
+                    format!(
+                        "{guess}define it under \"machines\" in your own settings, ~/.pi/agent/herdr-subagents.json"
+                    ),
                 )
             }
             _ => (
@@ -148,13 +154,20 @@ mod tests {
 
     #[test]
     fn a_machine_needs_one_way_to_reach_it_and_a_name_of_its_own() {
-        assert_eq!(defined("box", json!({ "ssh": "me@box" })).unwrap().slots, 16);
+        assert_eq!(
+            defined("box", json!({ "ssh": "me@box" })).unwrap().slots,
+            16
+        );
         for (name, fields, words) in [
             ("box", json!({}), "neither"),
             ("box", json!({ "connect": [] }), "neither"),
             ("box", json!({ "ssh": "a", "connect": ["b"] }), "both"),
             ("box", json!({ "ssh": "-p 22 box" }), "more than a host"),
-            ("box", json!({ "ssh": "a", "files": ["../key"] }), "inside the repository"),
+            (
+                "box",
+                json!({ "ssh": "a", "files": ["../key"] }),
+                "inside the repository",
+            ),
             ("any", json!({ "ssh": "a" }), "taken"),
         ] {
             let fault = defined(name, fields).unwrap_err();
@@ -183,7 +196,11 @@ mod tests {
         assert_eq!(host("gpu"), Connection::Ssh("me@gpu".into()));
         assert_eq!(host("5"), Connection::Ssh("second".into()));
         assert_eq!(finder.find(ANY).unwrap(), [Machine::local(4), own]);
-        for (name, words) in [("old", "disabled"), ("twin", "several"), ("gpus", "unknown")] {
+        for (name, words) in [
+            ("old", "disabled"),
+            ("twin", "several"),
+            ("gpus", "unknown"),
+        ] {
             assert!(finder.find(name).unwrap_err().complaint.contains(words));
         }
     }

@@ -106,6 +106,7 @@ impl<'a> AttemptDraft<'a> {
             unattended: options.unattended,
             spent_before: record.usage,
             run_cost_left: self.plan.run_cost_left,
+            run_max_cost: options.max_cost,
             ceilings: options.ceilings.clone(),
             depth: options.depth,
             slot: Some(self.plan.slot),
@@ -135,7 +136,9 @@ impl<'a> AttemptDraft<'a> {
         let last = task_dir.attempt(self.plan.task.attempts);
         let is_within_reach = || {
             runner.supports(Feature::MovingConversation)
-                || last.spec().is_ok_and(|last| self.is_on_machine_of(&last.task))
+                || last
+                    .spec()
+                    .is_ok_and(|last| self.is_on_machine_of(&last.task))
         };
         let holds_prompt = handover.is_some_and(|handover| !handover.fresh)
             && briefing::was_briefed(&last)

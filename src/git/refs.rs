@@ -107,7 +107,10 @@ impl Git {
 
     fn update_refs(&self, instructions: String) -> Result<()> {
         if !instructions.is_empty() {
-            self.run_with_input(&["update-ref", "--no-deref", "--stdin"], instructions.into())?;
+            self.run_with_input(
+                &["update-ref", "--no-deref", "--stdin"],
+                instructions.into(),
+            )?;
         }
         Ok(())
     }

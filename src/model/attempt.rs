@@ -58,6 +58,9 @@ pub struct AttemptSpec {
     /// What was left of the run's `--max-cost` when the attempt was prepared, in US dollars.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_cost_left: Option<f64>,
+    /// That limit itself, for an attempt that can read what the run's other attempts cost from here on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_max_cost: Option<f64>,
     pub ceilings: Ceilings,
     pub depth: u32,
 }
@@ -140,6 +143,11 @@ pub struct AttemptState {
 }
 
 impl AttemptState {
+    /// What the attempt is known to have cost, in US dollars.
+    pub fn cost(&self) -> f64 {
+        self.usage.and_then(|usage| usage.cost).unwrap_or(0.0)
+    }
+
     pub fn open_question(&self) -> Option<&Question> {
         self.questions
             .iter()

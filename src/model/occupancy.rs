@@ -30,7 +30,8 @@ impl MostAtOnce {
     pub fn add(&mut self, task: &TaskSpec) {
         self.has_local_tasks |= task.may_run_here();
         for machine in task.machines.iter().filter(|it| it.is_remote()) {
-            self.remote_slots.insert(machine.name.clone(), machine.slots);
+            self.remote_slots
+                .insert(machine.name.clone(), machine.slots);
         }
         let reads = task.access == Access::Read;
         if task.is_group() {

@@ -18,7 +18,10 @@ pub enum ScreenRequest {
     Text,
     Keys(Vec<u8>),
     /// Gives the terminal this size. From the first of these on, the socket carries what draws the screen.
-    Watch { columns: u16, rows: u16 },
+    Watch {
+        columns: u16,
+        rows: u16,
+    },
 }
 
 impl ScreenRequest {

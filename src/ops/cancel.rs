@@ -4,13 +4,13 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::executor::remote::home::RemoteProgress;
-use crate::model::text::quoted;
-use crate::process::background;
 use crate::attempt::direct_stop::{stop_and_wait, stop_directly};
+use crate::executor::remote::home::RemoteProgress;
 use crate::model::error::{Code, Error, Result};
 use crate::model::request::{Request, RequestReply};
+use crate::model::text::quoted;
 use crate::model::view::RunView;
+use crate::process::background;
 use crate::process::lock::Lock;
 use crate::process::watch::FolderWatch;
 use crate::store::{AttemptDir, RunDir, TaskDir, Tracker};

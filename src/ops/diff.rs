@@ -7,14 +7,14 @@ use itertools::Itertools;
 
 use super::{Context, FoundTask};
 use crate::executor::remote::home;
-use crate::store::RunDir;
-use crate::workspace::branch::Position;
 use crate::git::Git;
 pub use crate::git::diffstat::FileStat;
 use crate::model::error::{Code, Error, Result};
 use crate::model::task::TaskRecord;
 use crate::model::text::one_line;
+use crate::store::RunDir;
 use crate::workspace::Workspace;
+use crate::workspace::branch::Position;
 
 /// The work on one branch, with what a live task has not yet saved.
 pub struct BranchDiffRange {
@@ -97,7 +97,8 @@ pub fn of_task(task: &FoundTask) -> Result<BranchDiffRange> {
         let hint = "it worked in your own checkout, where `git diff` shows the change";
         return Err(task.wrong_state("has no worktree").hint(hint));
     }
-    BranchDiffRange::shared_by(&task.run_dir, &[&task.record])?.ok_or_else(|| task.wrong_state("has not started"))
+    BranchDiffRange::shared_by(&task.run_dir, &[&task.record])?
+        .ok_or_else(|| task.wrong_state("has not started"))
 }
 
 /// The change on each of the run's branches that has been started, in the order of the tasks.

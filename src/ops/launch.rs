@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{Context, land};
-use crate::executor::IfOutOfReach;
 use crate::attempt::child::Child;
 use crate::attempt::teardown::register_nested_run;
+use crate::executor::IfOutOfReach;
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::pane::Server;
 use crate::model::run::RunRecord;

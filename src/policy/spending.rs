@@ -23,6 +23,7 @@ pub struct SpendingLimits {
     max_cost: Option<f64>,
     max_tokens: Option<u64>,
     run_cost_left: Option<f64>,
+    run_max_cost: Option<f64>,
     /// What the task's earlier attempts used.
     spent_before: Option<Usage>,
 }
@@ -40,7 +41,15 @@ impl SpendingLimits {
             max_cost: spec.task.guards.max_cost,
             max_tokens: spec.task.guards.max_tokens,
             run_cost_left: spec.run_cost_left,
+            run_max_cost: spec.run_max_cost,
             spent_before: spec.spent_before,
+        }
+    }
+
+    /// Takes in what the run's other attempts have cost so far.
+    pub fn note_cost_of_others(&mut self, cost: f64) {
+        if let (Some(limit), Some(left)) = (self.run_max_cost, &mut self.run_cost_left) {
+            *left = left.min(limit - cost);
         }
     }
 
@@ -100,8 +109,9 @@ impl SpendingLimits {
             });
         }
         if let Some(left) = self.run_cost_left {
+            let limit = self.run_max_cost.unwrap_or(left);
             gauges.push(Gauge {
-                share_used: share(cost_of(usage), left),
+                share_used: share(limit - left + cost_of(usage), limit),
                 description: "the run's --max-cost".into(),
             });
         }
@@ -128,6 +138,7 @@ mod tests {
         max_cost: None,
         max_tokens: None,
         run_cost_left: None,
+        run_max_cost: None,
         spent_before: None,
     };
 
@@ -162,6 +173,19 @@ mod tests {
         };
         assert_eq!(left(1.0).level(used(1, Some(0.5))), Within);
         assert!(matches!(left(0.0).level(None), Reached(_)));
+    }
+
+    #[test]
+    fn what_other_attempts_cost_counts_towards_the_runs_limit() {
+        let mut limits = SpendingLimits {
+            run_cost_left: Some(1.0),
+            run_max_cost: Some(1.0),
+            ..NO_LIMITS
+        };
+        limits.note_cost_of_others(0.5);
+        assert_eq!(limits.level(used(1, Some(0.2))), Within);
+        assert!(matches!(limits.level(used(1, Some(0.3))), Nearly(_)));
+        assert!(matches!(limits.level(used(1, Some(0.5))), Reached(_)));
     }
 
     #[test]

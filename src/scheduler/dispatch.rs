@@ -105,8 +105,8 @@ impl Scheduler {
         let next_in_line: Vec<_> = self.ready.iter().take(slots).collect();
         for index in next_in_line {
             let job = &self.tasks[index].job;
-            let has_room = self.standby.len() + self.leaving.len()
-                < self.under_way.len().min(slots);
+            let has_room =
+                self.standby.len() + self.leaving.len() < self.under_way.len().min(slots);
             let may_wait = job.can_prestart
                 && !self.writer_goes_first(index)
                 && self.held_until(index, 0, now).is_none();

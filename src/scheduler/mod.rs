@@ -12,8 +12,8 @@ use std::path::PathBuf;
 
 use self::machines::MachineSlots;
 use self::ready_queue::ReadyQueue;
-use crate::model::machine::{LOCAL, Machine};
 use crate::model::attempt::{Ending, StopCause};
+use crate::model::machine::{LOCAL, Machine};
 use crate::model::task::Outcome;
 use crate::model::time::{Millis, Time};
 

@@ -399,7 +399,48 @@ fn a_waiting_writer_is_not_overtaken_in_its_checkout() {
     );
     assert_eq!(
         effects,
-        [SchedulerEffect::Launch(0), SchedulerEffect::Launch(3)]
+        [
+            SchedulerEffect::Launch(0),
+            SchedulerEffect::Launch(3),
+            SchedulerEffect::TakesTurns(1)
+        ]
+    );
+}
+
+#[test]
+fn a_task_goes_to_the_machine_with_most_free_slots_that_answers() {
+    let machine = |name: &str, slots| Machine {
+        name: name.into(),
+        connection: Some(crate::model::machine::Connection::Ssh(name.into())),
+        ..Machine::local(slots)
+    };
+    let anywhere = Job {
+        machines: vec![Machine::local(0), machine("small", 1), machine("big", 2)],
+        ..job(false)
+    };
+    let mut scheduler = Scheduler::new(1, false);
+    let mut placed = |event| {
+        let effects = scheduler.step(event, Time::UNIX_EPOCH);
+        let launched = effects.into_iter().filter_map(|effect| match effect {
+            SchedulerEffect::Launch(index) => Some(scheduler.machine_of(index).to_owned()),
+            _ => None,
+        });
+        launched.collect::<Vec<_>>()
+    };
+    placed(SchedulerEvent::SetConcurrency { total: 9, local: 1 });
+    assert_eq!(
+        placed(SchedulerEvent::Admit(vec![anywhere; 6])),
+        ["big", "local", "small", "big"]
+    );
+    assert!(placed(SchedulerEvent::Reachable("big".into(), false)).is_empty());
+    assert!(placed(SchedulerEvent::Ended(0, Ending::Completed)).is_empty());
+    assert_eq!(
+        placed(SchedulerEvent::Ended(2, Ending::Completed)),
+        ["small"]
+    );
+    assert_eq!(
+        placed(SchedulerEvent::Reachable("big".into(), true)),
+        ["big"]
     );
 }
 

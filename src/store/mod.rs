@@ -3,6 +3,7 @@
 mod acceptance_view;
 mod attempt_dir;
 mod cloned;
+pub mod cost_log;
 mod events;
 pub mod files;
 mod find_run;

@@ -50,7 +50,11 @@ impl TaskBatch {
             }
         }
         let to_run = tasks.iter().filter(|task| task.record.outcome().is_none());
-        check_runnable(run, to_run.map(|task| &task.record.spec), IfOutOfReach::Wait)?;
+        check_runnable(
+            run,
+            to_run.map(|task| &task.record.spec),
+            IfOutOfReach::Wait,
+        )?;
         for (task, order) in tasks.iter_mut().zip(run.task_count + 1..) {
             task.record.run_id = run.id.clone();
             task.record.order = order;

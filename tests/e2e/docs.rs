@@ -262,6 +262,7 @@ fn every_link_between_pages_leads_somewhere() {
                     && line
                         .trim_start_matches(['#', ' '])
                         .to_lowercase()
+                        .replace(['\'', '`', ',', ':', '?'], "")
                         .replace(' ', "-")
                         == anchor
             };

@@ -115,6 +115,8 @@ impl ReviewJob {
         AttemptSpec {
             spent_before: Usage::total([judged.spent_before, spent]),
             run_cost_left: judged.run_cost_left.map(|left| left - cost),
+            // The judged attempt counts this one's cost as its own.
+            run_max_cost: None,
             id: Id::random(),
             prepared_at: now(),
             task,

@@ -30,8 +30,8 @@ use self::event_loop::{EventSources, Wake};
 use self::machine::AttemptMachine;
 use self::reviews::Reviews;
 pub use self::sidebar::Sidebar;
-pub use self::terminal::{Emulator, Sink};
 use self::terminal::Terminal;
+pub use self::terminal::{Emulator, Sink};
 use super::handshake::{self, GO, Welcome};
 use super::review::ReviewLauncher;
 use super::session::SessionFollower;
@@ -45,6 +45,7 @@ use crate::process::lock::Lock;
 use crate::process::pid_snapshot::PidSnapshot;
 use crate::process::sweep::{self, ProcessMatcher};
 use crate::sandbox::Confinement;
+use crate::store::cost_log::CostLog;
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Verdict};
 use crate::workspace::WorktreeUse;
@@ -71,6 +72,8 @@ struct Wrapper {
     machine: AttemptMachine,
     session: Option<SessionFollower>,
     reviews: Reviews,
+    /// Present under `--max-cost`.
+    cost_log: Option<CostLog>,
     supervisor: UnixStream,
     /// The attempt's lock on its checkout.
     hold: Option<CheckoutGuard>,
@@ -194,7 +197,11 @@ impl Wrapper {
             environment: child_environment::inherited(caller.clone(), &spec),
         };
         let inherited = child_environment::inherited(terminal.describe_in(caller), &spec);
+        let cost_log = spec
+            .run_max_cost
+            .map(|_| CostLog::open(&dir.task().run(), state.cost()));
         Ok(Self {
+            cost_log,
             environment: child_environment::for_child(&inherited, &dir, &spec, welcome, port),
             inherited,
             confinement: None,

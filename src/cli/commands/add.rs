@@ -92,7 +92,7 @@ pub fn run(args: AddArgs, session: &Session) -> Result<Exit> {
             sandbox: args.sandbox,
             agent: args.agent,
             runner: args.runner,
-machines: args.machine,
+            machines: args.machine,
         },
         model: args.model,
         args: values,

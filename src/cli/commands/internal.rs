@@ -3,12 +3,12 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use crate::executor::remote::home::{follower, pane};
-use crate::executor::remote::{far, link};
 use crate::attempt::child::{Child, Tool};
 use crate::attempt::report::invalid;
 use crate::attempt::wrapper;
 use crate::cli::{Exit, Session, log_to_stderr, output};
+use crate::executor::remote::home::{follower, pane};
+use crate::executor::remote::{far, link};
 use crate::model::error::{IoContext, Result};
 use crate::model::text::printable;
 use crate::model::{limits, vars};
@@ -63,12 +63,22 @@ enum Role {
 /// The processes that run an attempt on another machine. `executor::remote` describes them.
 #[derive(clap::Subcommand)]
 enum RemoteRole {
-    Carrier { folder: PathBuf },
+    Carrier {
+        folder: PathBuf,
+    },
     Server,
     Job,
-    Host { place: PathBuf },
-    Follower { attempt: PathBuf, launch: Option<String> },
-    Pane { socket: PathBuf, token: String },
+    Host {
+        place: PathBuf,
+    },
+    Follower {
+        attempt: PathBuf,
+        launch: Option<String>,
+    },
+    Pane {
+        socket: PathBuf,
+        token: String,
+    },
 }
 
 pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {

@@ -88,7 +88,7 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
         sandbox: args.sandbox,
         agent: args.agent.clone(),
         runner: args.runner,
-machines: args.machine,
+        machines: args.machine,
     };
     let source = match (args.file, args.prompt) {
         (Some(file), _) if file.as_os_str() == "-" => Source::text(

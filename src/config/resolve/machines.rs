@@ -44,6 +44,9 @@ impl Resolver<'_> {
                 .problem(draft, written.line, message)
                 .hint("leave out \"worktree\": false, or give it \"machine\": \"local\"");
         }
-        machines.into_iter().unique_by(|it| it.name.clone()).collect()
+        machines
+            .into_iter()
+            .unique_by(|it| it.name.clone())
+            .collect()
     }
 }

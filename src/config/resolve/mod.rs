@@ -33,7 +33,6 @@ use super::persona::{Persona, Personas};
 use super::pi_setup::PiSetup;
 use super::settings::Settings;
 use super::task_file::{TaskFields, WorktreeChoice};
-use crate::mux::SavedMachine;
 use crate::model::error::Problem;
 use crate::model::guards::GuardSources;
 use crate::model::id::Id;
@@ -41,6 +40,7 @@ use crate::model::limits;
 use crate::model::run::{Ceilings, Parent};
 use crate::model::spec::{Access, CommandLine, TaskSpec, Work};
 use crate::model::text::{did_you_mean, quoted};
+use crate::mux::SavedMachine;
 
 /// Everything outside a batch that its tasks depend on.
 pub struct Resolver<'a> {

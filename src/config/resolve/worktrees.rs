@@ -68,7 +68,9 @@ impl Resolver<'_> {
             return;
         }
         let mut writers = isolated.clone();
-        writers.retain(|task| specs[*task].access == Access::Write || specs[*task].machines.is_empty());
+        writers.retain(|task| {
+            specs[*task].access == Access::Write || specs[*task].machines.is_empty()
+        });
         if !writers.is_empty() {
             findings.notice(isolation_notice(&writers, specs));
         }

@@ -7,10 +7,10 @@ use nix::errno::Errno;
 
 use super::launch::{FinalOutcome, Mishap};
 use super::worktrees;
-use crate::executor::remote::home::{RemoteProgress, follower};
 use crate::attempt::session::SessionFollower;
 use crate::attempt::{report, teardown};
 use crate::executor::output;
+use crate::executor::remote::home::{RemoteProgress, follower};
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Result;
 use crate::model::pane::{Pane, Server};

@@ -14,12 +14,12 @@ use super::panes::{PaneJob, PaneNews};
 use super::preparation::{Preparations, Prepared};
 use super::wrapper_socket::WrapperNews;
 use super::{LocalMessage, LocalSender};
-use crate::model::machine::Machine;
 use crate::executor::{
     AttemptControl, AttemptEvent, AttemptKey, AttemptPlan, EventSink, ExecutorEvent, StartMode,
 };
 use crate::model::attempt::Ending;
 use crate::model::error::{Code, Error, Result};
+use crate::model::machine::Machine;
 use crate::model::run::RunRecord;
 use crate::model::task::{ErrorKind, Failure, TaskRecord};
 use crate::model::time::Millis;

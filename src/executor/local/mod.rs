@@ -31,9 +31,9 @@ use super::remote::home;
 use super::{
     AttemptControl, AttemptKey, AttemptPlan, EventSink, Executor, ExecutorEvent, StartMode,
 };
-use crate::model::machine::Machine;
 use crate::attempt::direct_stop::stop_and_wait;
 use crate::model::error::{Error, IoContext, Result};
+use crate::model::machine::Machine;
 use crate::model::pane::Server;
 use crate::model::request::Request;
 use crate::model::run::RunRecord;

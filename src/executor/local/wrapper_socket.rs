@@ -100,7 +100,11 @@ impl WrapperSocket {
         if is_remote {
             argv.push("remote".into());
         }
-        argv.extend(["pane".into(), self.path().display().to_string(), token.into()]);
+        argv.extend([
+            "pane".into(),
+            self.path().display().to_string(),
+            token.into(),
+        ]);
         argv
     }
 

@@ -73,7 +73,10 @@ pub enum ToMachine {
     /// Records the attempt as stopped, so that a `Begin` that is still on its way starts nothing.
     CallOff(StopCause),
     /// The file `name` of the inbox at home. It is sent again until it is `Taken`.
-    Control { name: String, control: Control },
+    Control {
+        name: String,
+        control: Control,
+    },
     /// All that the attempt made is safe at home.
     Received,
 }

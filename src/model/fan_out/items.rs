@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_key_comes_from_the_items_text_or_else_from_its_place() {
-        let deep = format!("{}/routes/users.ts", "packages/server".repeat(4));
+        let deep = format!("{}/routes/users.ts", "long-".repeat(10));
         for (item, key) in [
             (json!("src/a b.js"), "src-a-b-js"),
             (json!(deep), "routes-users-ts"),

@@ -40,10 +40,16 @@ impl RemoteTraces {
                 let Some(spec) = attempt.spec().ok().filter(|spec| spec.run_id == run.id) else {
                     continue;
                 };
-                let Some(machine) = spec.task.remote_machine().filter(|_| progress.has_departed()) else {
+                let Some(machine) = spec
+                    .task
+                    .remote_machine()
+                    .filter(|_| progress.has_departed())
+                else {
                     continue;
                 };
-                traces.machines.insert(machine.name.clone(), (machine.clone(), true));
+                traces
+                    .machines
+                    .insert(machine.name.clone(), (machine.clone(), true));
                 if progress.has_left_work_behind() {
                     traces.stranded_work = Some((task.spec.name.clone(), machine.name.clone()));
                 }
@@ -78,10 +84,15 @@ impl RemoteTraces {
         for ((_, was_used), outcome) in machines.into_iter().zip(outcomes) {
             match outcome {
                 Err(error) if *was_used && !force => {
-                    return Err(error.hint("try again later; `cleanup --force` removes the run here alone"));
+                    return Err(
+                        error.hint("try again later; `cleanup --force` removes the run here alone")
+                    );
                 }
                 Err(error) if *was_used => {
-                    warnings.push(format!("{error}; what run {} left there stays", run.short()));
+                    warnings.push(format!(
+                        "{error}; what run {} left there stays",
+                        run.short()
+                    ));
                 }
                 _ => {}
             }

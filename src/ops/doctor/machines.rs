@@ -26,7 +26,10 @@ fn one(machine: &Machine) -> Vec<Check> {
     };
     let name = &machine.name;
     let slots = count(machine.slots, "slot");
-    let mut checks = vec![Check::passed(SUBJECT, format!("{name}: it answers, and has {slots}"))];
+    let mut checks = vec![Check::passed(
+        SUBJECT,
+        format!("{name}: it answers, and has {slots}"),
+    )];
     let found = report["checks"].as_array().into_iter().flatten();
     checks.extend(found.filter_map(|check| from_machine(name, check)));
     checks

@@ -5,7 +5,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::{Check, Health, PlainChild};
-use crate::process::in_parallel;
 use crate::config::settings::Settings;
 use crate::model::pane::{MuxChoice, Server};
 use crate::model::runners::{self, BuiltInRunner};
@@ -13,6 +12,7 @@ use crate::model::spec::RunnerSpec;
 use crate::model::text::last_lines;
 use crate::ops::Context;
 use crate::process::call::{call, text};
+use crate::process::in_parallel;
 use crate::runner::version::is_older;
 use crate::sandbox::Mechanism;
 use crate::{mux, runner};

@@ -173,8 +173,12 @@ fn check_conversation_is_here(task: &FoundTask, spec: &AttemptSpec) -> Result<()
     if runner::of(&agent.runner).supports(Feature::MovingConversation) {
         return Ok(());
     }
-    let complaint = format!("has its conversation on the machine {}", quoted(&machine.name));
-    let hint = "`continue` gives it more work there, and `--shell` gives a shell on its branch here";
+    let complaint = format!(
+        "has its conversation on the machine {}",
+        quoted(&machine.name)
+    );
+    let hint =
+        "`continue` gives it more work there, and `--shell` gives a shell on its branch here";
     Err(task.wrong_state(complaint).hint(hint))
 }
 

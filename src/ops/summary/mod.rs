@@ -183,7 +183,8 @@ fn add_changes(
 
 /// The branch that `tasks` share and the files that it changes, or why they cannot be counted.
 fn measure(dir: &RunDir, tasks: &[&TaskRecord]) -> Result<Option<(String, Vec<FileStat>)>, String> {
-    let Some(change) = BranchDiffRange::shared_by(dir, tasks).map_err(|error| error.message)? else {
+    let Some(change) = BranchDiffRange::shared_by(dir, tasks).map_err(|error| error.message)?
+    else {
         return Ok(None);
     };
     if change.is_gone {

@@ -87,7 +87,8 @@ function addRule(config: Config, permission: string, pattern: string, action: st
 	const { [permission]: own, ...others } = config.permission ?? {};
 	const rules: Record<string, string> = typeof own === "string" ? { "*": own } : { ...own };
 	delete rules[pattern];
-	config.permission = { ...others, [permission]: { ...rules, [pattern]: action } };
+	// Some permissions take no patterns at all.
+	config.permission = { ...others, [permission]: pattern === "*" ? action : { ...rules, [pattern]: action } };
 }
 
 /** The task's session, and the sessions of its subagents. */

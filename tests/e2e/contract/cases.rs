@@ -91,11 +91,14 @@ pub fn does_a_task_whose_prompt_is_at_the_limit(row: &Row) {
     assert_eq!(logs.matches("On my way.").count(), 1);
     assert_eq!(logs.matches("subagent_progress halfway").count(), 1);
     assert_eq!(sandbox.git(&["status", "--porcelain"]), "?? made.txt");
-    // Codex notes there which of its own tips it has shown.
-    assert_contains(
-        sandbox.read(sandbox.home.join(row.settings_file)),
-        &settings,
-    );
+    // Pi and Codex note there which of their own news and tips they have shown.
+    let mut now = sandbox.read(sandbox.home.join(row.settings_file));
+    if let Ok(Value::Object(mut parsed)) = serde_json::from_str(&now)
+        && parsed.shift_remove("lastChangelogVersion").is_some()
+    {
+        now = Value::Object(parsed).to_string();
+    }
+    assert_contains(now, &settings);
     sandbox.assert_no_children();
 }
 

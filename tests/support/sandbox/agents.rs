@@ -68,6 +68,10 @@ impl Sandbox {
         let folders: Vec<_> = trusted.then_some(&self.project).into_iter().collect();
         let state = json!({ "trustedFolders": folders, "appTipShown": true });
         self.write_home(".copilot/config.json", state.to_string());
+        let approvals =
+            json!({ "tool_approvals": [{ "kind": "commands", "commandIdentifiers": ["sleep"] }] });
+        let permissions = json!({ "locations": { self.project.to_str().unwrap(): approvals } });
+        self.write_home(".copilot/permissions-config.json", permissions.to_string());
         self.write_home(".copilot/settings.json", r#"{"banner": "never"}"#);
     }
 

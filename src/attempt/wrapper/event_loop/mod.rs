@@ -230,6 +230,10 @@ impl Wrapper {
         self.machine
             .hear_status(self.terminal.program_status(), Instant::now());
         self.machine.check_clocks(Instant::now(), time::now());
+        if let Some(log) = &mut self.cost_log {
+            let of_others = log.exchange(self.machine.state.cost());
+            self.machine.note_cost_of_others(of_others);
+        }
         let decisions = self.machine.take_decisions(Instant::now());
         for message in self.machine.take_outgoing() {
             self.dir.outbox().post(&message)?;

@@ -105,6 +105,11 @@ impl AttemptMachine {
         decisions
     }
 
+    /// Takes in what the run's other attempts have cost so far.
+    pub fn note_cost_of_others(&mut self, cost: f64) {
+        self.guards.spending.note_cost_of_others(cost);
+    }
+
     /// Ends the attempt if it has reached a spending limit. Call it wherever the agent would go on to its model.
     pub(super) fn stop_if_limit_reached(&mut self) {
         if self.stage == AttemptStage::Working

@@ -427,6 +427,7 @@ impl Scenario {
 fn a_conversation_has_no_reminder_and_pauses_the_timeout_between_turns() {
     let mut attempt = Scenario::working(with_a_minute);
     attempt.wait(50);
+    assert_eq!(attempt.deliver().len(), 1, "it is told that time is short");
     for _ in 0..3 {
         attempt.chat();
         attempt.wait(3600);

@@ -73,7 +73,10 @@ pub fn run(channel: &Channel, address: &AttemptAddress) -> Result<()> {
     Ok(())
 }
 
-fn listen(channel: &Channel, place: &AttemptPlace) -> Result<(mpsc::Receiver<FollowWake>, Watcher)> {
+fn listen(
+    channel: &Channel,
+    place: &AttemptPlace,
+) -> Result<(mpsc::Receiver<FollowWake>, Watcher)> {
     let (sender, wakes) = mpsc::channel();
     let from_files = sender.clone();
     let mut watcher = Watcher::new(move |_| _ = from_files.send(FollowWake::FilesChanged));

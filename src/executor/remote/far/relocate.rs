@@ -73,6 +73,7 @@ pub fn relocate(assignment: &Assignment, here: &Surroundings) -> Option<AttemptS
     spec.deadline = assignment.time_left.map(|left| left.after(here.now));
     spec.project.clone_from(&here.cache);
     spec.keep_pane = false;
+    spec.run_max_cost = None;
     spec.task.machines.clear();
     spec.task.output = None;
     Some(spec)

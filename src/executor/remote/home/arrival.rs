@@ -108,7 +108,10 @@ impl Homecoming<'_> {
 
     fn still_on_machine(&self, reason: &str, folder: &Path) -> String {
         let machine = quoted(self.machine);
-        format!("{reason}; its worktree is {} on the machine {machine}", folder.display())
+        format!(
+            "{reason}; its worktree is {} on the machine {machine}",
+            folder.display()
+        )
     }
 
     fn take_work(&self, workspace: &Workspace, work: &[(PathBuf, Position)]) -> Result<()> {

@@ -68,7 +68,9 @@ pub fn send_code(
 fn cache_name(git: &Git) -> Result<String> {
     let common = git.common_folder()?;
     let path = common.as_os_str().as_encoded_bytes();
-    let key = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, path).as_fields().0;
+    let key = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, path)
+        .as_fields()
+        .0;
     let checkout = common.parent().and_then(Path::file_name);
     let name = slug(&checkout.unwrap_or_default().to_string_lossy(), 40);
     Ok(format!("{name}-{key:08x}"))

@@ -202,7 +202,11 @@ impl Follower {
         }
     }
 
-    fn start_sending_code(&self, wakes: mpsc::Sender<LaunchWake>, cancel: CancelToken) -> Result<()> {
+    fn start_sending_code(
+        &self,
+        wakes: mpsc::Sender<LaunchWake>,
+        cancel: CancelToken,
+    ) -> Result<()> {
         let machine = self.machine.clone();
         let spec = self.spec.clone();
         let worktree = self.worktree.clone();

@@ -72,7 +72,12 @@ pub fn run(socket: &Path, token: &str) -> Result<()> {
     shown
 }
 
-async fn show(dir: AttemptDir, spec: AttemptSpec, mut follower: Child, welcome: &Welcome) -> Result<()> {
+async fn show(
+    dir: AttemptDir,
+    spec: AttemptSpec,
+    mut follower: Child,
+    welcome: &Welcome,
+) -> Result<()> {
     let (sender, mut wakes) = mpsc::unbounded_channel();
     let mut resizes = signal(SignalKind::window_change()).during("listen for signals")?;
     let from_files = sender.clone();
@@ -204,7 +209,8 @@ impl RemotePane {
 
     /// Keeps the pane for someone who is looking, as a wrapper does.
     async fn linger(&self, welcome: &Welcome, wakes: &mut mpsc::UnboundedReceiver<PaneWake>) {
-        let (true, Ok(Some(arrival))) = (self.dir.state().lingering, self.progress.arrival()) else {
+        let (true, Ok(Some(arrival))) = (self.dir.state().lingering, self.progress.arrival())
+        else {
             return;
         };
         let conversation = ending_screen::conversation(&self.dir, &self.spec).unwrap_or_default();
