@@ -17,6 +17,8 @@ mod inbox;
 mod input;
 mod landing;
 mod live;
+#[cfg(target_os = "linux")]
+mod machines;
 mod messages;
 mod missions;
 mod own_setup;

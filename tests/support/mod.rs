@@ -3,7 +3,9 @@
 #![allow(dead_code)]
 
 pub mod herdr;
+pub mod host;
 pub mod model;
+mod network;
 pub mod process;
 pub mod sandbox;
 mod signals;

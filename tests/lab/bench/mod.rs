@@ -10,12 +10,14 @@ mod herdr_commands;
 mod history;
 mod idle;
 mod landing;
+mod machines;
 mod monitor;
 mod runners;
 mod sandbox;
 mod scale;
 mod table;
 mod tool_rules;
+mod whole_job;
 mod worktrees;
 
 use std::process::{Command, Stdio};
@@ -71,6 +73,10 @@ enum Benchmark {
     Sandbox,
     /// What tool rules add to a tool call
     ToolRules,
+    /// Tasks on other machines, over sshd on loopback
+    Machines,
+    /// Three agents, their gates and the landing, in a lived-in repository
+    WholeJob,
 }
 
 struct Setup {
@@ -116,6 +122,8 @@ pub fn run(args: &Args) {
                 Benchmark::Landing => landing::measure(&setup),
                 Benchmark::Sandbox => sandbox::measure(&setup),
                 Benchmark::ToolRules => tool_rules::measure(&setup),
+                Benchmark::Machines => machines::measure(&setup),
+                Benchmark::WholeJob => whole_job::measure(&setup),
             };
             for row in rows {
                 row.print();

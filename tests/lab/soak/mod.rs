@@ -5,6 +5,7 @@ mod git_calls;
 mod injected_faults;
 mod landing_checks;
 mod ledger;
+mod links;
 mod pause;
 mod plan;
 mod random;
@@ -38,6 +39,9 @@ pub struct Args {
     /// How many runs at a time
     #[arg(long, value_name = "J", default_value = "2")]
     jobs: NonZeroUsize,
+    /// Run the tasks on three other machines, and cut the links to them
+    #[arg(long)]
+    machines: bool,
 }
 
 struct Outcome {
@@ -54,8 +58,23 @@ struct Outcome {
 
 /// Returns whether every run passed.
 pub fn run(args: &Args) -> bool {
+    if args.machines {
+        return links::run(args);
+    }
     let injected = injected_faults::test_the_checks();
     println!("the checks found all {injected} injected faults");
+    let outcomes = try_seeds(args, try_seed, |outcome| outcome.failure.as_ref());
+    print_summary(&outcomes);
+    let all_passed = outcomes.iter().all(|outcome| outcome.failure.is_none());
+    all_passed && !interrupt::was_requested()
+}
+
+/// Tries each seed, several at a time, and prints each failure as it is found.
+fn try_seeds<T: Send>(
+    args: &Args,
+    try_seed: fn(u64) -> T,
+    failure_of: fn(&T) -> Option<&String>,
+) -> Vec<T> {
     let next_number = &AtomicU64::new(0);
     let (sender, finished) = mpsc::channel();
     let mut outcomes = Vec::new();
@@ -76,7 +95,7 @@ pub fn run(args: &Args) -> bool {
             });
         }
         for outcome in finished {
-            if let Some(failure) = &outcome.failure {
+            if let Some(failure) = failure_of(&outcome) {
                 println!("{failure}\n");
             }
             outcomes.push(outcome);
@@ -85,9 +104,7 @@ pub fn run(args: &Args) -> bool {
             }
         }
     });
-    print_summary(&outcomes);
-    let all_passed = outcomes.iter().all(|outcome| outcome.failure.is_none());
-    all_passed && !interrupt::was_requested()
+    outcomes
 }
 
 fn try_seed(seed: u64) -> Outcome {
