@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::hooks::WakeMethod;
+use super::hooks::{IdleAgent, WakeMethod};
 use super::transcript::{self, Entry, TranscriptLine, blocks_of, sum_of, text_of};
 use super::user_args::{self, UserArgs};
 use super::{
@@ -55,7 +55,7 @@ impl Runner for Claude<'_> {
         user_args::conflict_in_claude(&UserArgs::new(self.args))
     }
 
-    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+    fn wake_method(&self, _idle: IdleAgent<'_>) -> Option<WakeMethod> {
         Some(WakeMethod::ChangeFile)
     }
 
@@ -101,17 +101,6 @@ impl Runner for Claude<'_> {
         claude.option("--disallowedTools", withheld_tools(attempt).join(","));
         if let Some(mode) = permissions.mode {
             claude.option("--permission-mode", mode);
-        }
-        if spec.task.access == Access::Write {
-            // It would otherwise ask before each edit there.
-            for folder in spec
-                .task
-                .sandbox_write_paths()
-                .iter()
-                .filter(|it| !it.is_file())
-            {
-                claude.option("--add-dir", folder);
-            }
         }
         let continues_a_session = spec.session_offset > 0;
         if continues_a_session {

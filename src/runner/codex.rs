@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::hooks::{self, WAKE_TEXT, WakeMethod};
+use super::hooks::{self, IdleAgent, WAKE_TEXT, WakeMethod};
 use super::transcript::{Entry, TranscriptLine, sum_of, text_of};
 use super::user_args::{self, CODEX_CONFIG, UserArgs, config_key};
 use super::{
@@ -95,11 +95,17 @@ impl Runner for Codex<'_> {
         user_args::conflict_in_codex(&UserArgs::new(self.args))
     }
 
-    fn wake_method(&self, conversation_id: Option<&str>) -> Option<WakeMethod> {
+    fn wake_method(&self, idle: IdleAgent<'_>) -> Option<WakeMethod> {
+        // After Esc, Codex leaves its queue alone until someone has typed.
+        if idle.was_interrupted {
+            return Some(WakeMethod::Type {
+                empty_input: "Ask Codex to do anything",
+            });
+        }
         let args = [
             "queue",
             "--thread",
-            conversation_id?,
+            idle.conversation_id?,
             "--message",
             WAKE_TEXT,
         ];

@@ -249,6 +249,14 @@ pub enum WakeMethod {
     Type { empty_input: &'static str },
 }
 
+/// What the choice of a [`WakeMethod`] may depend on.
+#[derive(Clone, Copy)]
+pub struct IdleAgent<'a> {
+    pub conversation_id: Option<&'a str>,
+    /// A person pressed Esc.
+    pub was_interrupted: bool,
+}
+
 pub fn wake_path(dir: &AttemptDir) -> PathBuf {
     dir.path().join(WAKE_FILE)
 }

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use self::hooks::{HookTranslation, WakeMethod};
+use self::hooks::{HookTranslation, IdleAgent, WakeMethod};
 use self::transcript::TranscriptLine;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::{Code, Error, Result};
@@ -102,7 +102,7 @@ pub trait Runner: RunnerFacts {
     }
 
     /// `None` for an agent that looks for its messages itself, or that cannot be woken.
-    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+    fn wake_method(&self, _idle: IdleAgent<'_>) -> Option<WakeMethod> {
         None
     }
 

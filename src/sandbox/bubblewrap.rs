@@ -74,13 +74,13 @@ pub fn replace_state(
         files::create_dir(&stand_in)?;
         for entry in std::fs::read_dir(&folder.path).at("list", &folder.path)? {
             let entry = entry.at("list", &folder.path)?;
-            if folder
-                .layout
-                .is_scratch(&entry.file_name().to_string_lossy())
-            {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if folder.layout.is_scratch(&name) {
                 continue;
             }
-            if let Ok(target) = entry.path().read_link() {
+            if folder.layout.copied.contains(&name.as_str()) {
+                files::copy_if_present(&entry.path(), &stand_in.join(name))?;
+            } else if let Ok(target) = entry.path().read_link() {
                 let link = stand_in.join(entry.file_name());
                 std::os::unix::fs::symlink(target, &link).at("create", &link)?;
             } else {

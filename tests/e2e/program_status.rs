@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::model::{Latch, Step};
 use crate::support::sandbox::{Sandbox, contents, held_command};
 use crate::support::tmux::Tmux;
-use crate::support::{assert_contains, text, wait_until};
+use crate::support::{assert_contains, text, wait_for, wait_until};
 
 const SPEAKER: &str = include_str!("program_status/speaker.mjs");
 
@@ -188,7 +188,16 @@ fn pis_login_dialog_fires_no_hook_and_needs_attention_until_it_closes() {
     let pane = sandbox.wait_for_field(0, "paneId");
     // This provider's login only asks for a key.
     tmux.type_line(text(&pane), "/login groq");
-    assert_contains(text(&sandbox.wait_for_field(0, "attention")), "Log in to");
+    let attention = wait_for("the dialog to open", || {
+        let attention = sandbox.status()["tasks"][0]["attention"].take();
+        // The first Enter may only have taken the provider's name from a list of completions.
+        if attention.is_null() && tmux.screen(text(&pane)).contains("/login groq") {
+            tmux.keys(text(&pane), &["Enter"]);
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
+        attention.as_str().map(str::to_owned)
+    });
+    assert_contains(attention, "Log in to");
     tmux.keys(text(&pane), &["Escape"]);
     wait_for_value(&sandbox, "attention", Value::Null);
     latch.release();

@@ -11,7 +11,7 @@ use crate::model::text::{last_lines, one_line};
 use crate::process::background;
 use crate::process::call::call;
 use crate::runner;
-use crate::runner::hooks::{self, WakeMethod};
+use crate::runner::hooks::{self, IdleAgent, WakeMethod};
 use crate::store::AttemptDir;
 use crate::store::files::{self, Durability};
 
@@ -29,9 +29,12 @@ impl Wrapper {
         let Some(agent) = self.spec.task.agent() else {
             return Ok(());
         };
-        let conversation = self.machine.state.conversation_id.as_deref();
+        let idle = IdleAgent {
+            conversation_id: self.machine.state.conversation_id.as_deref(),
+            was_interrupted: self.machine.was_interrupted(),
+        };
         let runner = runner::of(&agent.runner);
-        match runner.wake_method(conversation) {
+        match runner.wake_method(idle) {
             None => Ok(()),
             Some(WakeMethod::ChangeFile) => {
                 let content = Id::random();

@@ -20,6 +20,8 @@ pub struct StateFolder {
     pub kept: &'static [&'static str],
     /// The entries that nobody needs afterwards. A `*` may end a name.
     pub scratch: &'static [&'static str],
+    /// The files that it replaces as it starts, and that also hold settings. A confined agent gets a copy.
+    pub copied: &'static [&'static str],
     /// The file with its logins. It can be written only while it has one that must be refreshed.
     pub login: Option<&'static str>,
 }
@@ -48,6 +50,7 @@ pub const PI: RunnerState = RunnerState {
             "trust.json.lock",
             "models-store.json.lock",
         ],
+        copied: &[],
         login: Some("auth.json"),
     }],
     copied_files: &[],
@@ -82,6 +85,7 @@ pub const CLAUDE: RunnerState = RunnerState {
             "telemetry",
             "todos",
         ],
+        copied: &[],
         login: Some(".credentials.json"),
     }],
     copied_files: &[StatePath {
@@ -117,6 +121,7 @@ pub const CODEX: RunnerState = RunnerState {
             "thread*",
             "tmp",
         ],
+        copied: &[],
         login: Some("auth.json"),
     }],
     copied_files: &[],
@@ -142,6 +147,7 @@ pub const COPILOT: RunnerState = RunnerState {
                 "open-sessions-state.json",
                 "session-store.db*",
             ],
+            copied: &["config.json"],
             login: None,
         },
         // It unpacks itself here.
@@ -181,6 +187,7 @@ pub const OPENCODE: RunnerState = RunnerState {
                 "storage",
                 "tool-output",
             ],
+            copied: &[],
             login: Some("auth.json"),
         },
         StateFolder {
@@ -191,6 +198,7 @@ pub const OPENCODE: RunnerState = RunnerState {
             },
             kept: &[],
             scratch: &["frecency.jsonl", "kv.json", "locks", "prompt-*"],
+            copied: &[],
             login: None,
         },
         StateFolder::read_only(StatePath {
@@ -221,6 +229,7 @@ pub const GEMINI: RunnerState = RunnerState {
         // A confined one keeps its sessions in its stand-in for this folder.
         kept: &[],
         scratch: &[],
+        copied: &[],
         login: Some("oauth_creds.json"),
     }],
     copied_files: &[],
@@ -236,6 +245,7 @@ impl StateFolder {
             path,
             kept: &[],
             scratch: &[],
+            copied: &[],
             login: None,
         }
     }

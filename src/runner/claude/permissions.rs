@@ -48,6 +48,11 @@ pub fn decide(
     } else {
         // Where the model or the account has no auto mode, Claude Code would ask before every edit.
         allowed.push("Edit(./**)".into());
+        // `--add-dir` would do the same, but opens a dialog about trust.
+        for path in spec.task.sandbox_write_paths() {
+            let pattern = absolute_pattern(&path);
+            allowed.extend([format!("Edit({pattern})"), format!("Edit({pattern}/**)")]);
+        }
         saved.for_writer()
     };
     settings["permissions"] = json!({ "allow": allowed });
@@ -61,9 +66,13 @@ pub fn decide(
 /// Results lie in the project's records, which are outside a worktree or a sub-folder.
 fn rule_to_read_results(project: &Path) -> String {
     let runs = Project::at(project.to_owned()).runs_folder();
-    // A rule is a pattern, in which these characters do not stand for themselves.
-    let pattern = runs.to_string_lossy().replace(['[', ']', '\\', '?'], "*");
-    format!("Read(/{pattern}/**)")
+    format!("Read({}/**)", absolute_pattern(&runs))
+}
+
+/// A rule holds a pattern, in which some characters do not stand for themselves, and one slash means the project.
+fn absolute_pattern(path: &Path) -> String {
+    let pattern = path.to_string_lossy().replace(['[', ']', '\\', '?'], "*");
+    format!("/{pattern}")
 }
 
 /// What the user's settings say of the permission mode and of hooks.

@@ -96,6 +96,11 @@ export default async function start(joinSession: (config: unknown) => Promise<Se
 				// A call that was not allowed to run fires no hook as it ends.
 				link.record({ event: { kind: "calls_ended" } });
 				break;
+			case "hook.end": {
+				const text = data.output?.additionalContext;
+				if (data.hookType === "postToolUse" && text) link.record({ entry: { type: "user", text } });
+				break;
+			}
 			case "abort":
 				outcome = { kind: "aborted" };
 				break;
@@ -112,7 +117,7 @@ export default async function start(joinSession: (config: unknown) => Promise<Se
 
 	const session = await joinSession({
 		tools: Object.entries(launch.tools).map(offer),
-		systemMessage: { mode: "append", content: launch.systemPrompt },
+		systemMessage: launch.hasTask ? { mode: "append", content: launch.systemPrompt } : undefined,
 	});
 	session.on(({ type, agentId, data }) => {
 		link.onActivity();

@@ -1,12 +1,14 @@
 //! Copilot CLI, with our plugin loaded for one launch: the user's own settings are read, and never written.
 
+mod mcp;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::hooks::{self, HookTranslation, WakeMethod};
-use super::transcript::TranscriptLine;
+use super::hooks::{self, HookTranslation, IdleAgent, WakeMethod};
+use super::transcript::{TranscriptLine, text_of};
 use super::user_args::UserArgs;
 use super::{
     InRunnerTable, Invocation, InvocationContext, Runner, Style, TOOL_TIMEOUT_SECONDS, plugin,
@@ -17,6 +19,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::runners::{self, BuiltInRunner};
 use crate::model::spec::Access;
 use crate::policy::tool_names;
+use crate::process::environment::Environment;
 use crate::store::files::{self, Durability};
 use crate::store::{AttemptDir, Project};
 
@@ -94,7 +97,7 @@ impl Runner for Copilot<'_> {
         UserArgs::new(self.args).find(&REFUSED).map(str::to_owned)
     }
 
-    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+    fn wake_method(&self, _idle: IdleAgent<'_>) -> Option<WakeMethod> {
         Some(WakeMethod::ChangeFile)
     }
 
@@ -110,8 +113,12 @@ impl Runner for Copilot<'_> {
         copilot.option("--plugin-dir", install_plugin(attempt)?);
         match plugin::earlier_conversation(attempt.dir) {
             Some(earlier) => {
-                let sessions = users_folder(attempt).join("session-state");
+                let sessions = users_folder_in(attempt.environment).join("session-state");
                 let copy = copy_session(&sessions, &earlier)?;
+                if !attempt.has_task {
+                    // A person may type, and even leave, before our extension has started.
+                    plugin::note_conversation(attempt.dir, &copy)?;
+                }
                 copilot.option("--session-id", copy);
             }
             None => copilot.option("--name", attempt.session_name()),
@@ -140,6 +147,8 @@ impl Runner for Copilot<'_> {
             // Its own way to ask would reach nobody who is not looking at the pane.
             args.remove_flags(&["--no-ask-user"]);
             copilot.arg("--no-ask-user");
+        } else {
+            add_instructions(attempt, &mut copilot)?;
         }
         for arg in args.into_vec() {
             copilot.arg(arg);
@@ -167,6 +176,12 @@ impl Runner for Copilot<'_> {
         if event["tool_input"].is_string() {
             event["tool_input"] = json!({ "command": event["tool_input"].take() });
         }
+        let tool = text_of(&event["tool_name"]);
+        let users_folder = users_folder_in(&Environment::of_caller());
+        let cwd = text_of(&event["cwd"]);
+        if let Some(name) = mcp::common_name(&tool, &users_folder, Path::new(&cwd)) {
+            event["tool_name"] = name.into();
+        }
         hooks::add_call_id(&mut event);
         plugin::translate_hook(event)
     }
@@ -180,7 +195,15 @@ impl Runner for Copilot<'_> {
         if reply.is_none() && event["hook_event_name"] == "PreToolUse" && is_granted(event, spec) {
             return Some(hooks::approve_tool());
         }
-        reply
+        let mut reply = reply?;
+        // After a tool call, Copilot looks for the added text only at the top.
+        if let Some(text) = reply
+            .pointer("/hookSpecificOutput/additionalContext")
+            .cloned()
+        {
+            reply["additionalContext"] = text;
+        }
+        Some(reply)
     }
 }
 
@@ -218,11 +241,33 @@ fn install_plugin(attempt: &InvocationContext<'_>) -> Result<PathBuf> {
 }
 
 /// The folder of the user's settings and sessions.
-fn users_folder(attempt: &InvocationContext<'_>) -> PathBuf {
-    match attempt.variable("COPILOT_HOME") {
-        Some(folder) => PathBuf::from(folder),
-        None => attempt.home().join(".copilot"),
-    }
+fn users_folder_in(environment: &Environment) -> PathBuf {
+    let folder = |name| {
+        environment
+            .get(name)
+            .filter(|it| !it.is_empty())
+            .map(PathBuf::from)
+    };
+    let usual = || folder("HOME").unwrap_or_default().join(".copilot");
+    folder("COPILOT_HOME").unwrap_or_else(usual)
+}
+
+/// A person may type before our extension has started, so a reopened conversation gets its system text from a file.
+fn add_instructions(attempt: &InvocationContext<'_>, copilot: &mut Invocation) -> Result<()> {
+    const VARIABLE: &str = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS";
+    let top = attempt.dir.path().join("instructions");
+    let folder = top.join(".github/instructions");
+    files::create_dir(&folder)?;
+    files::copy_if_present(
+        &attempt.dir.system_prompt_path(),
+        &folder.join("task.instructions.md"),
+    )?;
+    let folders = match attempt.variable(VARIABLE) {
+        Some(users) => format!("{users},{}", top.display()),
+        None => top.display().to_string(),
+    };
+    copilot.set_variable(VARIABLE, folders);
+    Ok(())
 }
 
 /// Fails if the user's or the project's settings turn off the hooks that enforce the task's guards.
@@ -230,7 +275,7 @@ fn check_hooks_are_on(attempt: &InvocationContext<'_>) -> Result<()> {
     if !attempt.has_task || !attempt.spec.has_guards_in_hooks() {
         return Ok(());
     }
-    let users = USERS_SETTINGS.map(|name| users_folder(attempt).join(name));
+    let users = USERS_SETTINGS.map(|name| users_folder_in(attempt.environment).join(name));
     let projects = PROJECTS_SETTINGS.map(|name| attempt.spec.task.checkout.join(name));
     user_settings::check_hooks_are_on(users.iter().chain(&projects), |settings| {
         settings["disableAllHooks"] == true

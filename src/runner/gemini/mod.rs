@@ -9,7 +9,7 @@ mod session;
 
 use serde_json::Value;
 
-use super::hooks::{HookTranslation, WakeMethod};
+use super::hooks::{HookTranslation, IdleAgent, WakeMethod};
 use super::transcript::TranscriptLine;
 use super::user_args::UserArgs;
 use super::{InRunnerTable, Invocation, InvocationContext, Runner, Style};
@@ -74,7 +74,7 @@ impl Runner for Gemini<'_> {
         UserArgs::new(self.args).find(&REFUSED).map(str::to_owned)
     }
 
-    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+    fn wake_method(&self, _idle: IdleAgent<'_>) -> Option<WakeMethod> {
         Some(WakeMethod::Type {
             empty_input: "Type your message",
         })

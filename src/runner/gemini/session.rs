@@ -77,14 +77,21 @@ pub fn imported_transcript(named: &Path, id: &str) -> Option<PathBuf> {
     is_loaded.then_some(path)
 }
 
-/// What Gemini has noted in `transcript` of how its latest request ended, if that was not well.
+/// What Gemini has noted of how its latest request ended, if that was not well.
 pub fn trouble_with_last_request(transcript: &Path) -> Option<AgentEvent> {
+    let mut lines = read_all(transcript);
+    let steps = lines.iter().rfind(|line| line.get("$set").is_none());
+    // It takes back the message of a request that has failed.
+    let was_taken_back = steps.is_some_and(|last| last.get("$rewindTo").is_some());
+    // What its screen shows goes to the file that it began before the import.
+    lines.extend(companions(transcript).flat_map(|path| read_all(&path)));
+    lines.sort_by_cached_key(|line| text_of(&line["timestamp"]));
     let mut trouble = None;
-    Tail::new(transcript.to_owned(), 0).for_each_new_line(|bytes| {
-        let line: Value = serde_json::from_slice(bytes).unwrap_or_default();
+    for line in lines {
         let text = text_of(&line["content"]);
         match line["type"].as_str() {
-            Some("user") => trouble = None,
+            Some("gemini") => trouble = None,
+            Some("user") if !was_taken_back => trouble = None,
             Some("error") if is_failed_request(&text) => {
                 trouble = Some(AgentEvent::TurnFailed { error: text });
             }
@@ -93,8 +100,25 @@ pub fn trouble_with_last_request(transcript: &Path) -> Option<AgentEvent> {
             }
             _ => {}
         }
-    });
+    }
     trouble
+}
+
+fn read_all(transcript: &Path) -> Vec<Value> {
+    let mut lines = Vec::new();
+    Tail::new(transcript.to_owned(), 0)
+        .for_each_new_line(|bytes| lines.extend(serde_json::from_slice::<Value>(bytes)));
+    lines
+}
+
+/// The other files of the session of `transcript`. Their names end in the same part of its id.
+fn companions(transcript: &Path) -> impl Iterator<Item = PathBuf> {
+    let ending = |path: &Path| Some(path.to_str()?.rsplit_once('-')?.1.to_owned());
+    let neighbours = transcript
+        .parent()
+        .and_then(|folder| files::list(folder).ok());
+    let neighbours = neighbours.unwrap_or_default().into_iter();
+    neighbours.filter(move |path| path != transcript && ending(path) == ending(transcript))
 }
 
 /// Its other errors, such as a mistyped command, do not end a turn.
@@ -192,11 +216,12 @@ mod tests {
 
     #[test]
     fn trouble_counts_only_until_the_next_message() {
-        let transcript = tempfile::NamedTempFile::new().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let transcript = folder.path().join("session-1-abc.jsonl");
         let trouble = |lines: &[&Value]| {
             let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
             std::fs::write(&transcript, text).unwrap();
-            trouble_with_last_request(transcript.path())
+            trouble_with_last_request(&transcript)
         };
         let message = json!({ "type": "user", "content": "Go on." });
         let error = json!({ "type": "error", "content": "[API Error: 401]" });

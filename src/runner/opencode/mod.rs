@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::hooks::{HookTranslation, WakeMethod};
+use super::hooks::{HookTranslation, IdleAgent, WakeMethod};
 use super::transcript::TranscriptLine;
 use super::user_args::UserArgs;
 use super::{InRunnerTable, Invocation, InvocationContext, Runner, Style, plugin, user_settings};
@@ -53,7 +53,7 @@ impl Runner for Opencode<'_> {
         UserArgs::new(self.args).find(&REFUSED).map(str::to_owned)
     }
 
-    fn wake_method(&self, _conversation_id: Option<&str>) -> Option<WakeMethod> {
+    fn wake_method(&self, _idle: IdleAgent<'_>) -> Option<WakeMethod> {
         Some(WakeMethod::ChangeFile)
     }
 

@@ -1,5 +1,6 @@
 // Our plugin for OpenCode. It opens the task's session, sends the prompt, offers our tools and follows the session's events.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { Link, readLaunch, type ToolDescription, type TurnOutcome } from "../plugin/link.ts";
 
 type Options = {
@@ -60,6 +61,8 @@ type Client = {
 };
 
 const WRITING_TOOLS = ["edit", "write", "apply_patch", "patch", "multiedit"];
+const TIMES_TO_SHOW = 60;
+const SHOW_INTERVAL_MS = 500;
 
 const launch = readLaunch<Options>();
 const { options } = launch;
@@ -120,7 +123,7 @@ class TaskSession {
 	}
 
 	async open(): Promise<void> {
-		const { session, tui } = this.client;
+		const { session } = this.client;
 		const body = { title: options.title };
 		try {
 			if (options.earlierSession) {
@@ -133,8 +136,17 @@ class TaskSession {
 			await this.link.onTurnEnded({ kind: "failed", error: `OpenCode could not open the session: ${error}` });
 			return;
 		}
-		await tui.publish({ body: { type: "tui.session.select", properties: { sessionID: this.id } } });
+		void this.show();
 		await this.link.begin();
+	}
+
+	/** The screen hears nothing until it has been drawn, and does not say when that is. Asking twice does no harm. */
+	private async show(): Promise<void> {
+		for (let asked = 0; asked < TIMES_TO_SHOW; asked += 1) {
+			const body = { type: "tui.session.select", properties: { sessionID: this.id } };
+			await this.client.tui.publish({ body }).catch(() => {});
+			await sleep(SHOW_INTERVAL_MS, undefined, { ref: false });
+		}
 	}
 
 	configure(config: Config): void {
@@ -164,7 +176,9 @@ class TaskSession {
 			this.outcome = { kind: "ended" };
 			this.noteModel(model);
 		}
-		if ((await this.link.hook("PreModelRequest")).endsTurn) {
+		const { endsTurn, refusal } = await this.link.hook("PreModelRequest");
+		if (refusal !== undefined) throw new Error(refusal);
+		if (endsTurn) {
 			// The wrapper is about to end this process.
 			await new Promise(() => {});
 		}

@@ -4,6 +4,7 @@
 //! sends the prompt, offers our tools, and writes the attempt's transcript in the format read here.
 //! The agent keeps a conversation of its own, from a copy of which a later attempt goes on.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use super::hooks::{self, HookTranslation, WAKE_TEXT};
 use super::transcript::{Entry, TranscriptLine};
 use super::{CHILD_TOOLS, InvocationContext};
-use crate::model::error::Result;
+use crate::model::error::{IoContext, Result};
 use crate::model::mail::AgentEvent;
 use crate::model::spec::Thinking;
 use crate::model::usage::Usage;
@@ -93,6 +94,13 @@ pub fn read_line(line: &Value) -> TranscriptLine {
         event: line.event,
         ..TranscriptLine::default()
     }
+}
+
+/// Makes `id` the conversation that a later launch goes on from.
+pub fn note_conversation(dir: &AttemptDir, id: &str) -> Result<()> {
+    let path = dir.session_path();
+    let line = json!({ "conversationId": id });
+    writeln!(files::open_for_append(&path)?, "{line}").at("write", &path)
 }
 
 /// The agent's id for the conversation that the attempt continues, if it continues one.

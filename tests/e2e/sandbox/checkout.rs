@@ -64,14 +64,14 @@ fn a_new_settings_file_or_a_replaced_link_is_taken_out_before_the_work_is_saved(
     sandbox.git(&["commit", "--quiet", "--message", "link"]);
     let line = "! echo x > .claude/settings.json && rm .claude && mkdir .claude \
         && echo x | tee .claude/settings.json .mcp.json work.txt";
-    let run = sandbox.run(with(writer(line), json!({ "worktree": true })), 0);
+    sandbox.run(with(writer(line), json!({ "worktree": true })), 0);
     let branch = sandbox.git(&["branch", "--no-merged=HEAD", "--format=%(refname)"]);
     assert_eq!(
         sandbox.git(&["diff", "--name-only", "HEAD", &branch]),
         "work.txt"
     );
     for name in [".mcp.json, so", ".claude, so"] {
-        assert_contains(run["tasks"][0].to_string(), name);
+        assert_contains(sandbox.cli(&["logs", "last"]).stdout, name);
     }
 }
 

@@ -34,6 +34,11 @@ impl AttemptMachine {
         self.clocks.contains_key(&Clock::Correction)
     }
 
+    /// True if the agent is idle because a person pressed Esc.
+    pub fn was_interrupted(&self) -> bool {
+        self.idle == Some(IdleReason::Interrupted)
+    }
+
     /// A key was pressed in the pane at `time`. The grace for a correction counts from the last one.
     pub fn key_pressed(&mut self, time: Instant) {
         let grace = self.timeouts.abort_grace.duration();
