@@ -3,7 +3,7 @@
 //   --arg angles=A,B   what each reviewer looks for
 
 const subject = args.task ?? "the uncommitted changes, together with the commits that this branch adds";
-const angles = (args.angles ?? "correctness,tests,simplicity").split(",").map((angle) => angle.trim()).filter(Boolean);
+const angles = String(args.angles ?? "correctness,tests,simplicity").split(",").map((angle) => angle.trim()).filter(Boolean);
 
 const reviews = await runs.all(
 	[...new Set(angles)].map((angle) => ({

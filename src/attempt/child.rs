@@ -12,7 +12,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::id::Id;
 use crate::model::mail::AgentEvent;
 use crate::model::words::words;
-use crate::model::{limits, text, vars};
+use crate::model::{text, vars};
 use crate::process::watch::FolderWatch;
 use crate::store::AttemptDir;
 
@@ -82,20 +82,11 @@ impl Child {
     }
 
     /// Asks a question, and blocks until it is answered or the attempt ends.
-    pub fn ask(&self, id: Id, question: String, options: Vec<String>) -> Result<String> {
-        let size = question.len() + options.iter().map(String::len).sum::<usize>();
-        if question.trim().is_empty() || size > limits::SUMMARY {
-            let limit = limits::size(limits::SUMMARY);
-            let message = format!("a question must be from 1 byte to {limit}");
-            return Err(Error::new(Code::Usage, message));
-        }
+    pub fn ask(&self, question: Question) -> Result<String> {
+        question.check()?;
+        let id = question.id.clone();
         let changes = FolderWatch::of(self.dir.path());
-        self.post(AgentEvent::Ask(Question {
-            id: id.clone(),
-            text: question,
-            options,
-            answer: None,
-        }))?;
+        self.post(AgentEvent::Ask(question))?;
         loop {
             // This is read first, so that an answer which came just before the end is still found.
             let has_ended = !self.dir.has_wrapper() || self.dir.seal().is_some();
@@ -112,6 +103,22 @@ impl Child {
         }
     }
 
+    /// Fails, with the reason, if `text` does not fit the schema of the attempt's question with this id.
+    pub fn check_answer(&self, question_id: &Id, text: &str) -> Result<()> {
+        let questions = self.dir.state().questions;
+        match questions.iter().find(|asked| asked.id == *question_id) {
+            Some(question) => question.read_answer(text).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Like [`Self::ask`], and lets a person answer on this process's terminal too.
+    pub fn ask_in_pane(&self, question: Question) -> Result<String> {
+        question.check()?;
+        super::pane_question::offer(&self.dir, &question)?;
+        self.ask(question)
+    }
+
     /// Runs a tool for an agent, and returns what the agent is told.
     pub fn call(&self, tool: Tool, arguments: Value) -> Result<String> {
         match tool {
@@ -121,8 +128,13 @@ impl Child {
             }
             Tool::Ask => {
                 let ask: AskArguments = read_arguments(arguments)?;
-                let id = ask.id.unwrap_or_else(Id::random);
-                self.ask(id, ask.question, ask.options.unwrap_or_default())
+                self.ask(Question {
+                    id: ask.id.unwrap_or_else(Id::random),
+                    text: ask.question,
+                    options: ask.options.unwrap_or_default(),
+                    schema: ask.schema.map(unquote_schema),
+                    answer: None,
+                })
             }
             Tool::Progress => {
                 let progress: ProgressArguments = read_arguments(arguments)?;
@@ -150,6 +162,15 @@ struct AskArguments {
     id: Option<Id>,
     question: String,
     options: Option<Vec<String>>,
+    schema: Option<Value>,
+}
+
+/// Models often send an object as JSON inside a string.
+fn unquote_schema(schema: Value) -> Value {
+    let inner = schema
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok());
+    inner.unwrap_or(schema)
 }
 
 #[derive(Deserialize)]

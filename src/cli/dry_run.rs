@@ -130,7 +130,7 @@ impl<'a> DryRun<'a> {
     pub fn render(&self) -> String {
         if let Some(script) = self.script {
             return format!(
-                "{}: the syntax is sound; its tasks are known only once it runs",
+                "{}: the syntax is sound, and so are the agents and keys that it writes out; its tasks are known only once it runs",
                 one_line(script, 200)
             );
         }

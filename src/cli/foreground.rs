@@ -36,7 +36,7 @@ pub struct RunFlags {
     /// Exit with 1 if the run ends with a verdict of `blocked`
     #[arg(long, value_name = "VERDICT")]
     fail_on: Option<FailOn>,
-    /// Group the run with others towards one goal; a script gets their shared state
+    /// Make it a run of this mission, whose objective, decisions, budget and state it gets
     #[arg(long, value_name = "NAME")]
     mission: Option<String>,
     #[command(flatten)]
@@ -84,7 +84,7 @@ pub struct ShownRunFlags {
     wait: Option<Millis>,
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.parse::<f64>().ok();
     amount
         .filter(|amount| amount.is_finite() && *amount > 0.0)

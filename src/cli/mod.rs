@@ -1,8 +1,10 @@
 //! The command line: parse, call `ops`, render.
 
+mod arg_flags;
 mod commands;
 mod dry_run;
 mod foreground;
+mod help;
 mod live_area;
 mod output;
 mod pager;
@@ -129,7 +131,7 @@ pub fn main() -> ExitCode {
 
 /// The command line, and its RUN. Every command that takes one calls that argument `run`.
 fn parse() -> Result<(Cli, Option<String>), clap::Error> {
-    let matches = Cli::command().try_get_matches()?;
+    let matches = help::with_groups(Cli::command()).try_get_matches()?;
     let run = matches
         .subcommand()
         .and_then(|(_name, arguments)| arguments.try_get_one::<String>("run").ok()?.cloned());

@@ -203,7 +203,7 @@ fn describe_task_event(kind: &EventKind, address: &str) -> Option<(TaskStatus, S
             (TaskStatus::Running, format!("asks: {}", question.text))
         }
         EventKind::Asked { question } => {
-            let text = render::question_text(&question.text, &question.options, address);
+            let text = render::question_text(&question.shown_text(), &question.options, address);
             (TaskStatus::Blocked, text)
         }
         EventKind::Answered { text } => {

@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 
 use super::document::{Node, Value};
 use super::fan_out::{ForEach, Variants};
-use super::fields::{At, FromNode, Names, Reader, fields, parse_flag, same_key, value};
+use super::fields::{At, FromNode, Names, OrFalse, Reader, fields, parse_flag, same_key, value};
 use super::guards::GuardFields;
-use crate::model::spec::{Access, CommandLine, DefaultFlags, Gate, Thinking};
+use crate::model::spec::{Access, CommandLine, DefaultFlags, Gate, OutputMode, Thinking};
 use crate::model::text::quoted;
 use crate::model::time::Millis;
 use crate::model::words::words;
@@ -64,6 +64,10 @@ fields! {
         fallback_models: Names = "fallbackModels",
         /// `fork` starts from the conversation of the parent Pi.
         context: ContextChoice = "context",
+        /// The only skills that the agent gets, by name or path, in place of its persona's; `false` for none.
+        skills: OrFalse<Names> = "skills" | "skill",
+        /// Files for the agent to read before it starts, in place of its persona's; `false` for none.
+        reads: OrFalse<Names> = "reads",
         /// Shown in place of the name.
         label: String = "label",
         /// Groups tasks in views.
@@ -85,7 +89,9 @@ fields! {
         /// A JSON Schema that the report's `data` must match.
         output_schema: serde_json::Value = "outputSchema",
         /// A file that also receives the result.
-        output: String = "output",
+        output: OrFalse<String> = "output",
+        /// With `file-only`, whoever asks for a completed result is told where it is saved, and not its text.
+        output_mode: OutputMode = "outputMode",
         /// A command that must pass after a completed report.
         gate: Gate = "gate",
         /// `true` for a checkout and branch of its own, the name of the task whose worktree to use, or a list of tasks whose work to start from.
@@ -155,7 +161,18 @@ impl TaskFields {
             ("thinking", line(&self.thinking)),
             ("fallbackModels", line(&self.fallback_models)),
             ("context", line(&self.context)),
+            ("skills", line(&self.skills)),
+            ("reads", line(&self.reads)),
         ])
+    }
+
+    /// Its `output`, unless that is `false`.
+    pub fn output_file(&self) -> Option<At<String>> {
+        let At { value, line } = self.output.clone()?;
+        Some(At {
+            value: value.0?,
+            line,
+        })
     }
 
     /// The fields that say what a task does, with the lines of those that are set.
@@ -196,7 +213,8 @@ impl TaskFields {
 
     /// Refuses the fields that cannot be the same for every task.
     pub fn check_as_defaults(&self, reader: &mut Reader) {
-        let unique = given([("name", line(&self.name)), ("output", line(&self.output))]);
+        let output = self.output_file().map(|file| file.line);
+        let unique = given([("name", line(&self.name)), ("output", output)]);
         for (field, line) in self
             .work_fields()
             .chain(unique)
@@ -246,6 +264,8 @@ impl TaskFields {
         } else {
             &none
         };
+        // Only `false` can be the same for every task.
+        let no_output = defaults.output.clone().filter(|it| it.value.0.is_none());
         let worktree = or(self.worktree, &defaults.worktree);
         let for_own_worktree = if value(&worktree).is_some_and(|choice| choice.takes_base_ref()) {
             defaults
@@ -266,6 +286,10 @@ impl TaskFields {
             runner: or(self.runner, &for_agents.runner),
             fallback_models: or(self.fallback_models, &for_agents.fallback_models),
             context: or(self.context, &for_agents.context),
+            skills: or(self.skills, &for_agents.skills),
+            reads: or(self.reads, &for_agents.reads),
+            output: or(self.output, &no_output),
+            output_mode: or(self.output_mode, &defaults.output_mode),
             output_schema: or(self.output_schema, &for_agents.output_schema),
             base_ref: or(self.base_ref, &for_own_worktree.base_ref),
             worktree,
@@ -282,7 +306,6 @@ impl TaskFields {
             prompt: self.prompt,
             prompt_file: self.prompt_file,
             command: self.command,
-            output: self.output,
             for_each: self.for_each,
             variants: self.variants,
         }

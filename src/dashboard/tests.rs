@@ -54,6 +54,7 @@ fn asking(order: usize, name: &str, text: &str, options: &[&str]) -> TaskView {
         id: name.to_owned().into(),
         text: text.into(),
         options,
+        schema: None,
         answer: None,
     };
     TaskView {

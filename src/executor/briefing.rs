@@ -1,6 +1,5 @@
 //! What a child is told of other tasks and of its earlier attempts: its placeholders' values, and its note.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
@@ -10,9 +9,11 @@ use crate::attempt::system_prompt::paragraphs;
 use crate::model::attempt::AttemptSpec;
 use crate::model::fan_out::{GroupKind, Member};
 use crate::model::limits;
+use crate::model::output;
 use crate::model::report::Report;
 use crate::model::spec::TaskSpec;
 use crate::model::task::{Handover, TaskRecord};
+use crate::model::template::Args;
 use crate::model::template::{self, AnyPlaceholder, Placeholder, ResultField};
 use crate::model::text::quoted;
 use crate::store::{AttemptDir, TaskDir, files};
@@ -26,6 +27,8 @@ pub struct Upstream {
     pub result_path: PathBuf,
     /// Its branch, or the commit at which it started if it left none.
     pub branch: Option<String>,
+    /// The file that stands in place of its result, if it is `file-only`.
+    saved_to: Option<PathBuf>,
     /// What its members are, if it stands for a group.
     group_kind: Option<GroupKind>,
 }
@@ -36,7 +39,10 @@ impl Upstream {
         // A worktree that left no branch still has a commit, at which another can start.
         let base = task.pinned_worktree().map(|worktree| worktree.base);
         let branch = task.branch().map(str::to_owned).or(base);
+        let saved_to = || dir.output_of(task).unwrap_or(attempt.result_path());
+        let is_file_only = task.spec.is_file_only() && !task.spec.is_group();
         Self {
+            saved_to: is_file_only.then(saved_to),
             name: task.spec.name.clone(),
             report: attempt.report_without_data(),
             result_path: attempt.result_path(),
@@ -61,9 +67,15 @@ impl Upstream {
                 Some(report) => Ok(report.summary.clone()),
                 None => Err(format!("the report of {name} is missing or damaged")),
             },
-            ResultField::Result | ResultField::Results => files::read_text(&self.result_path)
-                .map_err(|error| error.message)?
-                .ok_or_else(missing_result),
+            ResultField::Result | ResultField::Results => {
+                let result = files::read_text(&self.result_path)
+                    .map_err(|error| error.message)?
+                    .ok_or_else(missing_result)?;
+                Ok(match &self.saved_to {
+                    Some(path) => output::pointer(path, result.as_bytes()),
+                    None => result,
+                })
+            }
             ResultField::ResultPath if !self.result_path.exists() => Err(missing_result()),
             ResultField::ResultPath => Ok(self.result_path.display().to_string()),
             ResultField::Branch => self
@@ -104,7 +116,7 @@ impl Upstream {
 pub fn fill_placeholders(
     spec: &mut TaskSpec,
     upstream: &[Upstream],
-    args: &BTreeMap<String, String>,
+    args: &Args,
 ) -> Result<(), String> {
     let member = spec.member.clone().filter(|_| spec.has_item());
     for text in spec.templates_mut() {
@@ -118,7 +130,7 @@ pub fn fill_placeholders(
 fn fill(
     text: &str,
     upstream: &[Upstream],
-    args: &BTreeMap<String, String>,
+    args: &Args,
     member: Option<&Member>,
 ) -> Result<String, String> {
     let mut size = text.len();
@@ -148,12 +160,12 @@ fn fill(
 fn value_of(
     placeholder: Placeholder<'_>,
     upstream: &[Upstream],
-    args: &BTreeMap<String, String>,
+    args: &Args,
 ) -> Result<String, String> {
     match placeholder {
         Placeholder::Arg(key) => args
             .get(key)
-            .cloned()
+            .map(template::as_text)
             .ok_or_else(|| format!("the argument {} was not given", quoted(key))),
         Placeholder::Task(name, field) => upstream
             .iter()

@@ -3,10 +3,10 @@
 //! The supervisor decides what runs and keeps the task records. An executor does everything that is slow or that
 //! depends on where the attempt runs: Git, panes, processes and the user's `output` files.
 
+mod background;
 pub mod briefing;
 mod launch_text;
 pub mod local;
-mod output;
 mod preflight;
 mod prepare;
 pub mod remote;
@@ -69,6 +69,8 @@ pub struct AttemptKey(pub u64);
 pub struct AttemptPlan {
     pub run: RunDir,
     pub options: Arc<RunOptions>,
+    /// The name of the run's mission.
+    pub mission: Option<String>,
     /// The task as it is on record, with its placeholders still in it.
     pub task: TaskRecord,
     /// The tasks that it needs, all of them completed.

@@ -1,11 +1,12 @@
 //! Writes an attempt's folder: everything that its wrapper and its agent will read.
 
-use super::AttemptPlan;
 use super::briefing::{self, Upstream};
+use super::{AttemptPlan, background};
 use crate::attempt::system_prompt::system_prompt;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
 use crate::model::id::Id;
+use crate::model::output;
 use crate::model::spec::TaskSpec;
 use crate::model::task::{ErrorKind, Failure, Handover, TaskState};
 use crate::model::time::now;
@@ -36,6 +37,11 @@ impl<'a> AttemptDraft<'a> {
             .collect();
         let mut task = plan.task.spec.clone();
         task.machines = plan.machine.iter().cloned().collect();
+        if let Some(default) = &task.default_output {
+            let record = &plan.task;
+            let path = output::unique_path(default, &record.run_id, record.order, &task.name);
+            task.output = Some(path);
+        }
         if let Some(agent) = task.agent_mut()
             && let Some(last_used) = plan.task.fallbacks_used.checked_sub(1)
             && let Some(fallback) = agent.fallback_models.get(last_used as usize).cloned()
@@ -78,7 +84,8 @@ impl<'a> AttemptDraft<'a> {
     }
 
     /// Writes the folder, and returns the spec that is in it.
-    pub fn write(self) -> Result<AttemptSpec> {
+    pub fn write(mut self) -> Result<AttemptSpec> {
+        background::add_to(&mut self.task, self.plan)?;
         let record = &self.plan.task;
         let options = &self.plan.options;
         let handover = self.handover();

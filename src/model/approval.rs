@@ -36,6 +36,7 @@ impl Approval {
             id: Id::random(),
             text,
             options: vec!["yes".into(), "no".into()],
+            schema: None,
             answer: None,
         };
         Self { attempt, question }

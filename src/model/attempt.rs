@@ -168,6 +168,9 @@ pub struct Question {
     pub id: Id,
     pub text: String,
     pub options: Vec<String>,
+    /// A JSON Schema that a person's answer must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<serde_json::Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
 }

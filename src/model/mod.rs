@@ -2,6 +2,7 @@
 
 pub mod approval;
 pub mod attempt;
+pub mod calendar;
 pub mod commit_message;
 pub mod error;
 pub mod event;
@@ -12,11 +13,15 @@ pub mod landing;
 pub mod limits;
 pub mod machine;
 pub mod mail;
+pub mod memory;
+pub mod mission;
 pub mod occupancy;
+pub mod output;
 pub mod pane;
 pub mod paths;
 pub mod provider_limit;
 pub mod published_event;
+pub mod question;
 pub mod report;
 pub mod report_data;
 pub mod request;

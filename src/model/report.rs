@@ -34,6 +34,9 @@ pub struct Report<Data = serde_json::Value> {
     /// Its answers to the task's acceptance criteria.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub criteria: Vec<CriterionAnswer>,
+    /// What the child wants its persona to remember.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub reported_at: Time,
 }
 
@@ -57,6 +60,7 @@ impl<Data> Report<Data> {
             data,
             commit_message: self.commit_message.clone(),
             criteria: self.criteria.clone(),
+            notes: self.notes.clone(),
             reported_at: self.reported_at,
         }
     }

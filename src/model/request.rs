@@ -1,7 +1,5 @@
 //! What other processes may ask of a run's supervisor, and how it answers.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::attempt::Answer;
@@ -9,6 +7,7 @@ use super::error::Error;
 use super::id::Id;
 use super::run::{Parent, RunRecord};
 use super::task::TaskRecord;
+use super::template::Args;
 use super::time::{Millis, Time, now};
 
 /// Something that another process asks of a run's supervisor. A task is named by its order, from 1.
@@ -120,7 +119,7 @@ pub struct Addition {
     /// Their ids tell a supervisor whether the one before it has admitted them.
     pub tasks: Vec<TaskRecord>,
     /// Further values for `{{args.KEY}}`.
-    pub args: BTreeMap<String, String>,
+    pub args: Args,
     pub parent: Parent,
 }
 

@@ -1,6 +1,5 @@
 //! A run's record.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +12,7 @@ use super::pane::{LaunchMode, Layout, MuxChoice};
 use super::provider_limit::ProviderLimit;
 use super::spec::{Access, AgentSpec, CommandLine, DefaultFlags, TaskSpec, Thinking};
 use super::task::TaskStatus;
+use super::template::Args;
 use super::text::quoted;
 use super::time::{Millis, Time};
 use super::usage::Budget;
@@ -170,6 +170,9 @@ pub struct RunOptions {
     /// The branch on which the run is landed once it has settled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub land_on: Option<String>,
+    /// The file that gets the run's value or its error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<PathBuf>,
     pub deadline: Option<Time>,
     pub budget: Budget,
     /// The most that the run's tasks may cost together, in US dollars. Unlike `budget`, it stops live tasks too.
@@ -181,7 +184,7 @@ pub struct RunOptions {
     /// Nobody is there, so nothing may wait for a person.
     #[serde(default)]
     pub unattended: bool,
-    pub args: BTreeMap<String, String>,
+    pub args: Args,
     #[serde(rename = "patience")]
     pub timeouts: Timeouts,
     pub ceilings: Ceilings,

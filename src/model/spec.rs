@@ -10,6 +10,7 @@ use super::guards::Guards;
 use super::guards::acceptance::{Criterion, Reviewer};
 use super::id::Id;
 use super::machine::Machine;
+use super::memory::Memory;
 use super::time::Millis;
 use super::words::{Word, words};
 use super::{template, text};
@@ -24,6 +25,11 @@ words! {
     Thinking {
         Off = "off", Minimal = "minimal", Low = "low", Medium = "medium", High = "high", Xhigh = "xhigh", Max = "max",
     }
+}
+
+words! {
+    /// Whether those who ask for a completed task's result get its text, or only where it is saved.
+    OutputMode { Inline = "inline", FileOnly = "file-only" }
 }
 
 /// All that is needed to run a task, with its paths absolute.
@@ -54,6 +60,11 @@ pub struct TaskSpec {
     pub needs: Vec<String>,
     pub output_schema: Option<serde_json::Value>,
     pub output: Option<PathBuf>,
+    /// Its persona's `output`. An attempt's `output` is this, with the run and the task put into the file's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_output: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_mode: Option<OutputMode>,
     pub gate: Option<Gate>,
     pub worktree: Option<Worktree>,
     #[serde(default, skip_serializing_if = "Guards::is_empty")]
@@ -72,6 +83,15 @@ pub struct TaskSpec {
 impl TaskSpec {
     /// A command that only reads, at the top of `worktree`.
     pub fn command(name: &str, command: CommandLine, worktree: Worktree) -> Self {
+        let spec = Self::command_in(name, command, &worktree.path);
+        Self {
+            worktree: Some(worktree),
+            ..spec
+        }
+    }
+
+    /// A command that only reads, in `folder`.
+    pub fn command_in(name: &str, command: CommandLine, folder: &Path) -> Self {
         Self {
             name: name.into(),
             label: None,
@@ -79,8 +99,8 @@ impl TaskSpec {
             work: Work::Command(command),
             access: Access::Read,
             declares_access: true,
-            cwd: worktree.path.clone(),
-            checkout: worktree.path.clone(),
+            cwd: folder.to_owned(),
+            checkout: folder.to_owned(),
             env: BTreeMap::new(),
             templated: false,
             port_marker: None,
@@ -90,13 +110,25 @@ impl TaskSpec {
             needs: Vec::new(),
             output_schema: None,
             output: None,
+            default_output: None,
+            output_mode: None,
             gate: None,
-            worktree: Some(worktree),
+            worktree: None,
             guards: Guards::default(),
             machines: Vec::new(),
             fan_out: None,
             member: None,
         }
+    }
+
+    /// Its persona's memory, if it may add notes to that.
+    pub fn memory_to_write(&self) -> Option<&Memory> {
+        let memory = self.agent()?.memory.as_ref();
+        memory.filter(|_| self.access == Access::Write)
+    }
+
+    pub fn is_file_only(&self) -> bool {
+        self.output_mode == Some(OutputMode::FileOnly)
     }
 
     pub fn title(&self) -> &str {
@@ -178,6 +210,7 @@ impl TaskSpec {
             ask_timeout: Some(Millis::default()),
             output_schema: None,
             output: None,
+            default_output: None,
             gate: None,
             guards,
             ..self.clone()
@@ -331,6 +364,11 @@ pub struct AgentSpec {
     pub exclude_tools: Vec<String>,
     pub skills: Option<Vec<PathBuf>>,
     pub extensions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    /// What it is told of its run's mission. Each attempt gets this anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mission: Option<String>,
     #[serde(default, skip_serializing_if = "PiOptions::is_default")]
     pub pi: PiOptions,
 }

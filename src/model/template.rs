@@ -71,6 +71,9 @@ pub fn value_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     })
 }
 
+/// The values that a run was given, for `{{args.KEY}}` and for a script's `args`.
+pub type Args = std::collections::BTreeMap<String, Value>;
+
 /// A string as it is, and any other value as JSON.
 pub fn as_text(value: &Value) -> String {
     match value {

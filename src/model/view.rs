@@ -16,6 +16,7 @@ use super::provider_limit::ProviderLimit;
 use super::report::Document;
 use super::report_data::ReportData;
 use super::run::RunStatus;
+use super::spec::OutputMode;
 use super::task::{ErrorKind, TaskStatus};
 use super::text;
 use super::time::{Millis, Time};
@@ -215,6 +216,9 @@ pub struct TaskView {
     pub messages: Vec<MessageReceipt>,
     pub usage: Option<Usage>,
     pub result_path: Option<PathBuf>,
+    /// The `output` file that a completed result was copied to.
+    pub output_path: Option<PathBuf>,
+    pub output_mode: Option<OutputMode>,
     pub report_path: Option<PathBuf>,
     pub session_path: Option<PathBuf>,
     pub screen_path: Option<PathBuf>,
@@ -274,6 +278,8 @@ impl TaskView {
             messages: Vec::new(),
             usage: None,
             result_path: None,
+            output_path: None,
+            output_mode: None,
             report_path: None,
             session_path: None,
             screen_path: None,
@@ -288,6 +294,14 @@ impl TaskView {
             started_at: None,
             completed_at: None,
         }
+    }
+
+    /// The file that stands in place of the result, if the task is `file-only` and has completed.
+    pub fn saved_to(&self) -> Option<&PathBuf> {
+        if self.output_mode != Some(OutputMode::FileOnly) || self.status != TaskStatus::Completed {
+            return None;
+        }
+        self.output_path.as_ref().or(self.result_path.as_ref())
     }
 
     /// The `verdict` in its report's data, as a reviewer gives one.

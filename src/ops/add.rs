@@ -1,7 +1,5 @@
 //! Adds tasks to a run that has not ended.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use super::source::{Content, Source};
@@ -18,6 +16,7 @@ use crate::model::request::{Addition, Request};
 use crate::model::run::{Parent, RunRecord, RunStatus};
 use crate::model::spec::{Access, DefaultFlags, TaskSpec};
 use crate::model::task::TaskRecord;
+use crate::model::template::Args;
 use crate::model::text::quoted;
 use crate::model::view::RunView;
 use crate::process::lock::Lock;
@@ -29,7 +28,7 @@ pub struct AddRequest {
     /// These go on top of the flags that the run was started with.
     pub defaults: DefaultFlags,
     pub model: Option<String>,
-    pub args: BTreeMap<String, String>,
+    pub args: Args,
     pub parent: Parent,
 }
 
@@ -40,7 +39,7 @@ impl AddRequest {
             source,
             defaults: DefaultFlags::default(),
             model: None,
-            args: BTreeMap::new(),
+            args: Args::new(),
             parent: Parent::default(),
         }
     }

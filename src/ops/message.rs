@@ -99,6 +99,7 @@ pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
             "`steer` sends a message to a running task, and `continue` to one that has ended",
         ));
     };
+    question.read_answer(&text)?;
     if policy::tools::lets_a_call_run(question, &text) {
         check_is_outside_the_run(task)?;
     }

@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use crate::model::error::{Code, Error, Result};
+use crate::model::output;
 use crate::model::text::quoted;
 use crate::model::view::TaskView;
 use crate::store::files;
 
-/// A task with its full result, if it has one.
+/// A task with its full result, if it has one. A `file-only` task has a line that says where that is.
 #[derive(Serialize)]
 pub struct TaskResult {
     #[serde(flatten)]
@@ -28,12 +29,15 @@ fn as_text<S: serde::Serializer>(
 
 impl TaskResult {
     pub fn of(task: &TaskView) -> Result<Self> {
-        let result = task
+        let mut result = task
             .result_path
             .as_deref()
             .map(files::read)
             .transpose()?
             .flatten();
+        if let Some(path) = task.saved_to() {
+            result = result.map(|text| output::pointer(path, &text).into_bytes());
+        }
         Ok(Self {
             task: task.clone(),
             result,

@@ -1,21 +1,24 @@
 //! Runs that start by the clock. The clock itself is cron's or the like, which calls [`run_due`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::start::{self, Overrides, Source, StartRequest};
 use super::{Context, resume};
-use crate::model::error::{Code, Error, Result};
+use crate::model::calendar::Calendar;
+use crate::model::error::{Code, Error, IoContext, Result};
 use crate::model::id::Id;
 use crate::model::run::{FORMAT_VERSION, Parent, RunStatus};
 use crate::model::runners::BUILT_IN;
+use crate::model::template::Args;
 use crate::model::text::{quoted, shell_word};
 use crate::model::time::{Millis, Time, now};
 use crate::model::words::words;
-use crate::process::own_program;
+use crate::process::{call, own_program};
 use crate::store::{RecordStore, snapshot};
 
 /// A task file or script, and the times at which to run it.
@@ -27,10 +30,15 @@ pub struct Schedule {
     /// Read afresh each time it is due.
     pub file: PathBuf,
     pub cwd: PathBuf,
-    pub args: BTreeMap<String, String>,
+    pub args: Args,
     pub mission: Option<String>,
     #[serde(rename = "everyMs")]
     pub every: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calendar: Option<Calendar>,
+    /// The `PATH` of its author's shell. Earlier releases recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
     /// `None` once a one-off has been started.
     pub next_due: Option<Time>,
     pub paused: bool,
@@ -41,7 +49,13 @@ pub struct Schedule {
 /// Whether a schedule repeats or runs once.
 pub enum Timing {
     Every(Millis),
+    On(Calendar),
     At(Time),
+}
+
+words! {
+    /// Why a schedule is acted on: because it is due, or because the user asks for a run now.
+    Occasion { Due = "due", Asked = "asked" }
 }
 
 words! {
@@ -50,7 +64,7 @@ words! {
 
 /// What [`run_due`] did about one schedule.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Due {
     pub name: String,
@@ -69,17 +83,21 @@ pub fn add(
     name: &str,
     file: &Path,
     timing: Timing,
-    args: BTreeMap<String, String>,
+    args: Args,
     mission: Option<String>,
 ) -> Result<Schedule> {
     let store = store(context);
     store.check_name(name)?;
-    let (every, next_due) = match timing {
+    let (every, calendar, next_due) = match timing {
         Timing::Every(every) if every.is_zero() => {
             return Err(Error::new(Code::Usage, "--every must be longer than zero"));
         }
-        Timing::Every(every) => (Some(every), every.after(now())),
-        Timing::At(time) => (None, time),
+        Timing::Every(every) => (Some(every), None, every.after(now())),
+        Timing::On(calendar) => {
+            let first = calendar.next_after(now())?;
+            (None, Some(calendar), first)
+        }
+        Timing::At(time) => (None, None, time),
     };
     let schedule = Schedule {
         format_version: FORMAT_VERSION,
@@ -93,6 +111,8 @@ pub fn add(
         args,
         mission,
         every,
+        calendar,
+        path: std::env::var("PATH").ok(),
     };
     // A mistake in the file is better heard of now than at three in the morning.
     start::plan(context, schedule.request()?)?;
@@ -151,7 +171,7 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
     let _lock = store.take_turn()?;
     let mut report = Vec::new();
     for schedule in store.all()? {
-        let mut schedule = match schedule {
+        let schedule = match schedule {
             Ok(schedule) => schedule,
             Err(error) => {
                 report.push(Due::failed("", error));
@@ -161,24 +181,74 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
         if !schedule.is_due(now()) {
             continue;
         }
-        match act_on(context, &store, &schedule) {
-            Ok(due) => report.push(due),
-            Err(error) => {
-                // It stays due, so the next call tries again.
-                schedule.last_error = Some(error.message.clone());
-                store.save(&schedule.name, &schedule)?;
-                report.push(Due::failed(&schedule.name, error));
-            }
-        }
+        report.push(act_with_authors_path(context, &schedule, Occasion::Due));
     }
     Ok(report)
 }
 
-/// Starts a run for a schedule that is due, unless its last run is unfinished. Then moves it on.
-fn act_on(context: &Context, store: &RecordStore<Schedule>, schedule: &Schedule) -> Result<Due> {
+/// Starts a schedule's run now, even if it is paused. Its next time stays as it is.
+pub fn run_now(context: &Context, name: &str) -> Result<Due> {
+    let store = store(context);
+    store.load(name)?;
+    let _lock = store.take_turn()?;
+    Ok(act_with_authors_path(
+        context,
+        &store.load(name)?,
+        Occasion::Asked,
+    ))
+}
+
+/// A run finds its programs by the environment of the process that starts it. So that is a process of its own, with
+/// the `PATH` of the schedule's author, in which [`act_on`] is called.
+fn act_with_authors_path(context: &Context, schedule: &Schedule, occasion: Occasion) -> Due {
+    let act = || {
+        let mut command = Command::new(own_program()?);
+        command.arg("--project").arg(context.project.root());
+        command.args([
+            "internal",
+            "schedule",
+            "--",
+            &schedule.name,
+            &occasion.to_string(),
+        ]);
+        command.envs(schedule.path.iter().map(|path| ("PATH", path)));
+        let output = command.output().during("start the schedule's run")?;
+        serde_json::from_slice(&output.stdout)
+            .map_err(|_| Error::new(Code::Io, call::text(&output.stderr)))
+    };
+    act().unwrap_or_else(|error| Due::failed(&schedule.name, error))
+}
+
+/// Starts a run for a schedule, unless its last run is unfinished. The caller's parent holds the schedules' lock.
+pub fn act_on(context: &Context, name: &str, occasion: Occasion) -> Due {
+    let store = store(context);
+    let acted = store
+        .load(name)
+        .and_then(|schedule| start_or_resume(context, &store, &schedule, occasion));
+    acted.unwrap_or_else(|error| {
+        // If it was due it stays so, and the next call tries again.
+        if let Ok(mut schedule) = store.load(name) {
+            schedule.last_error = Some(error.message.clone());
+            let _ = store.save(name, &schedule);
+        }
+        Due::failed(name, error)
+    })
+}
+
+fn start_or_resume(
+    context: &Context,
+    store: &RecordStore<Schedule>,
+    schedule: &Schedule,
+    occasion: Occasion,
+) -> Result<Due> {
     let context = Context::new(context.project.clone(), schedule.cwd.clone());
+    let next_due = match (occasion, &schedule.calendar) {
+        (Occasion::Asked, _) => schedule.next_due,
+        (Occasion::Due, Some(calendar)) => Some(calendar.next_after(now())?),
+        (Occasion::Due, None) => schedule.time_after(now()),
+    };
     let mut updated = Schedule {
-        next_due: schedule.time_after(now()),
+        next_due,
         last_error: None,
         ..schedule.clone()
     };

@@ -1,8 +1,7 @@
 //! Plans a new run from a task file, and creates it.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Context;
 use super::launch::{self, NewRun, RunHandle};
@@ -12,7 +11,7 @@ use crate::attempt::child::Child;
 use crate::config::persona::Personas;
 use crate::config::pi_setup::PiSetup;
 use crate::config::plan::{Concurrency, Plan, PlanFlags};
-use crate::config::resolve::Resolver;
+use crate::config::resolve::{Resolver, can_be_file, without_symlinks};
 use crate::config::settings::Settings;
 use crate::config::user_folder;
 use crate::executor;
@@ -25,6 +24,7 @@ use crate::model::run::{
 };
 use crate::model::spec::{DefaultFlags, TaskSpec};
 use crate::model::task::TaskRecord;
+use crate::model::template::Args;
 use crate::model::text::one_line;
 use crate::model::time::{Millis, now};
 use crate::model::usage::Budget;
@@ -57,6 +57,8 @@ pub struct Overrides {
     pub defaults: DefaultFlags,
     /// Whether a new run is landed once it has settled.
     pub lands: bool,
+    /// The file that gets a new run's value or its error.
+    pub output: Option<PathBuf>,
 }
 
 impl Overrides {
@@ -89,7 +91,7 @@ impl Overrides {
 pub struct StartRequest {
     pub source: Source,
     pub overrides: Overrides,
-    pub args: BTreeMap<String, String>,
+    pub args: Args,
     pub parent: Parent,
 }
 
@@ -100,6 +102,23 @@ pub struct Planned {
     pub notices: Vec<String>,
     script: Option<String>,
     parent: Parent,
+}
+
+impl Planned {
+    /// Checks the agents and keys that its script writes out. A real run leaves that to each call, since a script may
+    /// never reach one, or catch its error.
+    pub fn check_script(&self, context: &Context) -> Result<()> {
+        let (Some(record), Some(text)) = (&self.run.script, &self.script) else {
+            return Ok(());
+        };
+        let allowed = self.run.options.ceilings.allowed_agents.as_deref();
+        script::check_literals(
+            &record.name,
+            text,
+            &Personas::load_from(&context.project, &context.cwd),
+            allowed,
+        )
+    }
 }
 
 /// Checks and resolves all that can be known before the run starts. It writes no record.
@@ -113,7 +132,12 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
     let settings = Settings::load(context.project.root())?;
     let mut run = new_record(context, &settings)?;
     if let Some(name) = &overrides.mission {
-        Missions::of(&context.project).check_takes_runs(name)?;
+        let missions = Missions::of(&context.project);
+        missions.check_takes_runs(name)?;
+        missions.check_has_budget(name)?;
+    }
+    if let Some(file) = &overrides.output {
+        run.options.output = Some(output_file(&context.cwd.join(file))?);
     }
     if overrides.lands {
         run.options.land_on = Some(super::land::target_for_new_run(&context.cwd)?);
@@ -132,7 +156,7 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
                 file_folder: &folder,
                 run_id: &run.id,
                 settings: &settings,
-                personas: &Personas::load(&context.project),
+                personas: &Personas::load_from(&context.project, &context.cwd),
                 ceilings: &run.options.ceilings,
                 model_flag: overrides.model.as_deref(),
                 args: has_placeholders.then_some(&args),
@@ -199,6 +223,15 @@ pub fn plan(context: &Context, request: StartRequest) -> Result<Planned> {
         script,
         parent,
     })
+}
+
+fn output_file(written: &Path) -> Result<PathBuf> {
+    let path = without_symlinks(written);
+    if !can_be_file(&path) || written.to_string_lossy().ends_with('/') {
+        let message = format!("--output {} cannot be a file", written.display());
+        return Err(Error::new(Code::Usage, message));
+    }
+    Ok(path)
 }
 
 /// A script's tasks are resolved as it goes. They get the model that is Pi's default now, whatever
@@ -288,12 +321,13 @@ pub(super) fn new_record(context: &Context, settings: &Settings) -> Result<RunRe
             fail_on: None,
             prestart: settings.prestart,
             land_on: None,
+            output: None,
             deadline: None,
             budget: Budget::default(),
             max_cost: None,
             wait_for_limits: None,
             unattended: Child::enclosing()?.is_some_and(|parent| parent.spec.unattended),
-            args: BTreeMap::new(),
+            args: Args::new(),
             timeouts: settings.timeouts,
             ceilings,
             depth,

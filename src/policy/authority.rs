@@ -3,11 +3,11 @@
 //! A command runs with all of the user's rights and under no agent's permissions. So it needs the
 //! user's word, and so does whatever could stand in for one.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::model::error::{Code, Error, Result};
 use crate::model::spec::{CommandLine, TaskSpec, Work};
+use crate::model::template::Args;
 use crate::model::template::{self, Placeholder};
 use crate::model::text::{one_line, quoted};
 
@@ -61,11 +61,7 @@ pub fn check_from_listing_script(
 
 /// Checks a task of a task file that lists its commands. Only its placeholders can vary, so each
 /// command is compared with `args` filled in.
-pub fn check_from_listing_file(
-    task: &TaskSpec,
-    listed: &[CommandLine],
-    args: &BTreeMap<String, String>,
-) -> Result<()> {
+pub fn check_from_listing_file(task: &TaskSpec, listed: &[CommandLine], args: &Args) -> Result<()> {
     let varies = |text: &String| task.has_placeholder_in(text);
     let uses_item =
         |text: &String| task.has_item() && template::item_placeholders(text).next().is_some();
@@ -101,9 +97,9 @@ pub fn check_from_listing_file(
 }
 
 /// `None` if some word has a placeholder that `args` do not fill.
-fn with_args(words: &[String], args: &BTreeMap<String, String>) -> Option<CommandLine> {
+fn with_args(words: &[String], args: &Args) -> Option<CommandLine> {
     let value = |placeholder: Placeholder<'_>| match placeholder {
-        Placeholder::Arg(key) => args.get(key).cloned().ok_or(()),
+        Placeholder::Arg(key) => args.get(key).map(template::as_text).ok_or(()),
         _ => Err(()),
     };
     let filled = words.iter().map(|word| template::fill(word, value).ok());
@@ -260,7 +256,7 @@ mod tests {
     fn a_listing_file_is_compared_with_its_arguments_filled_in() {
         let listed = [argv("make test"), argv("make {{tasks.a.summary}}")];
         let check = |task: &TaskSpec, goal: &str| {
-            let args = BTreeMap::from([("goal".to_owned(), goal.to_owned())]);
+            let args = Args::from([("goal".to_owned(), goal.into())]);
             check_from_listing_file(task, &listed, &args).is_ok()
         };
         let mut task = command(argv("make {{args.goal}}"));

@@ -4,6 +4,7 @@
 mod command_list;
 mod engine;
 pub mod library;
+mod literals;
 mod watchdog;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ use serde_json::Value;
 
 pub use self::command_list::listed_commands;
 pub use self::engine::{Engine, check_syntax};
+pub use self::literals::check_literals;
+use crate::config::persona::Personas;
 use crate::model::mail::SteerMode;
 use crate::model::time::Time;
 use crate::model::usage::Budget;
@@ -31,6 +34,10 @@ pub enum Op {
     /// Admits all of these tasks, or none.
     Admit {
         tasks: Vec<serde_json::Map<String, Value>>,
+    },
+    /// Admits the task that puts a question to the user.
+    Ask {
+        question: ScriptQuestion,
     },
     /// Answered once the task has settled.
     Await {
@@ -65,6 +72,17 @@ pub enum Op {
     },
 }
 
+/// What a script gives to `runs.ask`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScriptQuestion {
+    pub key: String,
+    pub text: String,
+    pub options: Vec<String>,
+    pub schema: Option<Value>,
+    pub timeout_ms: Option<u64>,
+}
+
 /// One line of a run's journal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CallAnswer {
@@ -83,4 +101,20 @@ pub struct Turn {
     pub calls: Vec<Call>,
     /// What it returned, or why it failed, once it has ended.
     pub end: Option<Result<Option<Value>, String>>,
+}
+
+/// The built-in agents of pi-subagents that have a counterpart here.
+const COUNTERPARTS: [(&str, &str); 4] = [
+    ("scout", "explorer"),
+    ("researcher", "analyst"),
+    ("oracle", "analyst"),
+    ("delegate", "worker"),
+];
+
+/// The persona that a script means by `name`. A persona that has this very name comes before any counterpart.
+pub fn persona_meant<'a>(name: &'a str, personas: &Personas) -> &'a str {
+    match COUNTERPARTS.iter().find(|(theirs, _)| *theirs == name) {
+        Some((_, ours)) if !personas.0.contains_key(name) => ours,
+        _ => name,
+    }
 }

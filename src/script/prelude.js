@@ -57,6 +57,37 @@
 		return key;
 	};
 
+	const resultPrototype = Object.defineProperty({}, "toString", {
+		/** @this {Fields} */
+		value() {
+			return this.output ?? "";
+		},
+	});
+
+	/**
+	 * Joined into text, a result is its output.
+	 * @type {(fields: Fields) => Fields}
+	 */
+	const asResult = (fields) => Object.setPrototypeOf(fields, resultPrototype);
+
+	/**
+	 * The ends of the `async` tasks. The run waits for them once the script has returned.
+	 * @type {Promise<unknown>[]}
+	 */
+	const background = [];
+
+	/**
+	 * What the script gets for an admitted task: its result, or for an `async` one a receipt at once.
+	 * @type {(item: Fields) => Promise<Fields>}
+	 */
+	const follow = async ({ key, async: isAsync }) => {
+		const ended = call({ op: "await", key });
+		if (!isAsync) return asResult(await ended);
+		background.push(ended);
+		const { runId } = await call({ op: "status", key });
+		return asResult({ key, ok: false, status: "running", state: "running", output: "", runId, artifactPaths: [] });
+	};
+
 	/** @type {Map<string, { fields: string, result: Promise<Fields> }>} */
 	const started = new Map();
 
@@ -72,6 +103,7 @@
 		const fresh = new Map();
 		for (const item of items) {
 			const key = checkKey(item.key);
+			if (typeof (item.async ?? false) !== "boolean") throw new TypeError('"async" must be true or false');
 			const known = started.get(key)?.fields ?? (fresh.has(key) ? canonical(fresh.get(key)) : undefined);
 			if (known === undefined) fresh.set(key, item);
 			else if (known !== canonical(item))
@@ -84,7 +116,7 @@
 				for (const key of fresh.keys()) started.delete(key);
 			});
 			for (const [key, item] of fresh) {
-				started.set(key, { fields: canonical(item), result: admitted.then(() => call({ op: "await", key })) });
+				started.set(key, { fields: canonical(item), result: admitted.then(() => follow(item)) });
 			}
 		}
 		return items.map((item) => started.get(item.key)?.result ?? Promise.reject());
@@ -95,7 +127,7 @@
 		const fail = callSite();
 		if (!isObject(fields)) throw new TypeError("expected a key and an object of task fields");
 		const result = await start([{ ...fields, key }])[0];
-		if (!result.ok) throw fail(`task "${key}" ${result.status}: ${result.error}`, { result });
+		if (!result.ok && !fields.async) throw fail(`task "${key}" ${result.status}: ${result.error}`, { result });
 		return result;
 	};
 
@@ -117,7 +149,7 @@
 			const result = await (stages.length === 0 ? first : later().catch(refused));
 			const verdict = result.structuredOutput?.verdict;
 			const state = !result.ok ? "failed" : verdict === "blocked" ? "blocked" : "completed";
-			stages.push({ ...result, key: stage.key, state, verdict });
+			stages.push(asResult({ ...result, key: stage.key, state, verdict }));
 			if (state !== "completed") failedStage = stage.key;
 		}
 		return { key: lane.key, state: failedStage === undefined ? "complete" : "blocked", failedStage, stages };
@@ -135,8 +167,31 @@
 		if (repeated) throw new Error(`the stage "${repeated}" is there twice`);
 		if (lanes.some((lane) => lane.stages[0].resume === "previous"))
 			throw new Error("a lane's first stage has no previous one to resume");
+		if (lanes.some((lane) => lane.stages.some((/** @type {Fields} */ stage) => stage.async)))
+			throw new Error("a lane waits for each of its stages, so none can be async");
 		const firsts = start(lanes.map((lane) => ({ ...lane.stages[0], key: `${lane.key}.${lane.stages[0].key}` })));
 		return Promise.all(lanes.map((lane, index) => runLane(lane, firsts[index])));
+	};
+
+	let questionCount = 0;
+
+	/** @type {(text: unknown, settings?: Fields) => Promise<unknown>} */
+	const ask = async (text, { key = `ask-${++questionCount}`, options = [], schema, timeoutMs, ...unknown } = {}) => {
+		const fail = callSite();
+		const hasOptions = Array.isArray(options) && options.every((option) => typeof option === "string");
+		const hasTimeout = timeoutMs === undefined || (Number.isSafeInteger(timeoutMs) && timeoutMs > 0);
+		if (typeof text !== "string" || !hasOptions || !hasTimeout || Object.keys(unknown).length > 0) {
+			throw new TypeError("expected a text and optionally {options, schema, key, timeoutMs}");
+		}
+		const question = { key: checkKey(key), text, options, schema, timeoutMs };
+		const fields = canonical(question);
+		const known = started.get(key);
+		if (known && known.fields !== fields) throw new Error(`the key "${key}" was already used with different parameters`);
+		const answered = known?.result ?? call({ op: "ask", question }, fail).then(() => follow({ key }));
+		started.set(key, { fields, result: answered });
+		const result = await answered;
+		if (!result.ok) throw fail(`the question "${key}" got no answer: ${result.error}`, { result });
+		return result.structuredOutput.answer;
 	};
 
 	/** @type {(result: Fields) => string} */
@@ -145,10 +200,11 @@
 	const runs = {
 		run,
 		lanes,
+		ask,
 		ref,
 		refs: (/** @type {Fields[]} */ results) => results.map(ref).join("\n"),
 		all: async (/** @type {unknown} */ items) => Promise.all(start(items)),
-		status: async (/** @type {string} */ key) => call({ op: "status", key: checkKey(key) }),
+		status: async (/** @type {string} */ key) => asResult(await call({ op: "status", key: checkKey(key) })),
 		budget: async (/** @type {unknown} */ budget) => {
 			const bounds = isObject(budget) ? Object.entries(budget) : [];
 			const isBound = (/** @type {[string, any]} */ [name, bound]) =>
@@ -200,9 +256,15 @@
 	};
 	for (const name of ["performance", "WeakRef", "FinalizationRegistry"]) Reflect.deleteProperty(globalThis, name);
 
+	/** @type {(value: any) => unknown} */
+	const deeplyFrozen = (value) => {
+		if (typeof value === "object" && value !== null) Object.values(value).forEach(deeplyFrozen);
+		return Object.freeze(value);
+	};
+
 	Object.assign(globalThis, {
 		runs: Object.freeze(runs),
-		args: Object.freeze(setup.args),
+		args: deeplyFrozen(setup.args),
 		Date: recordedDate,
 		emit: (/** @type {unknown} */ value) => void call({ op: "emit", value: value ?? null }),
 		console: { log, info: log, warn: log, error: log, debug: log },
@@ -229,7 +291,8 @@
 	});
 
 	script()
-		.then((value) => {
+		.then(async (value) => {
+			if (background.length > 0) await Promise.all(background);
 			end = { done: true, value: value === undefined ? undefined : parse(stringify(value) ?? "null") };
 		})
 		.catch((thrown) => {

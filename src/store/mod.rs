@@ -10,6 +10,7 @@ mod find_run;
 mod known_projects;
 mod legacy;
 pub mod mailbox;
+pub mod memory;
 mod missions;
 mod needs;
 mod project;
@@ -28,7 +29,7 @@ pub mod votes;
 pub use attempt_dir::{AttemptDir, Verdict};
 pub use events::{EventLog, EventTail};
 pub use known_projects::KnownProjects;
-pub use missions::{Mission, Missions};
+pub use missions::Missions;
 pub use project::Project;
 
 pub use record_store::RecordStore;

@@ -75,6 +75,8 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
             _ => task.machine.clone(),
         },
         attempts: task.attempts,
+        output_mode: spec.output_mode,
+        output_path: dir.output_of(task),
         usage: task.usage,
         changed_files: changes.files,
         branch: task.branch().map(str::to_owned),

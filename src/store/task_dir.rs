@@ -14,6 +14,17 @@ use crate::model::task::TaskRecord;
 pub struct TaskDir(PathBuf);
 
 impl TaskDir {
+    /// The file that the task's result was copied to, once it has completed.
+    pub fn output_of(&self, task: &TaskRecord) -> Option<PathBuf> {
+        if !task.is_completed() {
+            return None;
+        }
+        match task.spec.default_output {
+            Some(_) => self.attempt(task.attempts).spec().ok()?.task.output,
+            None => task.spec.output.clone(),
+        }
+    }
+
     pub(super) fn at(path: PathBuf) -> Self {
         Self(path)
     }

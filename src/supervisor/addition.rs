@@ -7,6 +7,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::request::Addition;
 use crate::model::run::RunRecord;
 use crate::model::task::TaskRecord;
+use crate::model::template::as_text;
 use crate::model::text::quoted;
 
 /// True if an earlier supervisor admitted these tasks, and died before it said so.
@@ -24,7 +25,7 @@ pub fn check_args(addition: &Addition, run: &RunRecord) -> Result<()> {
             let message = format!(
                 "the run has the argument {} already, as {}",
                 quoted(key),
-                quoted(known)
+                quoted(&as_text(known))
             );
             return Err(Error::new(Code::Usage, message).hint("give the new value another key"));
         }

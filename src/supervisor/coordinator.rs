@@ -15,7 +15,7 @@ use super::ledger::RunLedger;
 use super::news::news;
 use super::requests::RequestReader;
 use super::spending::SpendingWatch;
-use super::{SupervisorEvent, SupervisorSender, addition, provider_limits};
+use super::{SupervisorEvent, SupervisorSender, addition, mission_share, provider_limits};
 use crate::executor::{
     self, AttemptControl, AttemptEvent, AttemptKey, Executor, ExecutorEvent, ReadyAttempt,
     StartMode,
@@ -138,7 +138,7 @@ impl Supervisor {
             supervisor.pending_events.push_back(hold);
         }
         supervisor.read_requests()?;
-        supervisor.check_budget(None);
+        supervisor.check_budget(None)?;
         if !is_driven {
             supervisor.pending_events.push_back(SchedulerEvent::Close);
         }
@@ -178,6 +178,8 @@ impl Supervisor {
             }
             self.watch_machines_of(index);
         }
+        // Other runs may have spent it while this one had nothing to do.
+        self.check_mission_budget()?;
         self.pending_events.push_back(SchedulerEvent::Admit(jobs));
         Ok(())
     }
@@ -315,6 +317,7 @@ impl Supervisor {
         if self.ledger.run().paused {
             self.call_off_launches();
         }
+        self.check_mission_budget()?;
         // A pause takes hold before more slots could be filled.
         self.update_hold();
         self.pending_events
@@ -719,7 +722,7 @@ impl Supervisor {
                 .push_back(SchedulerEvent::UnderWay(index));
         }
         if state.usage != seen.usage {
-            self.check_budget(Some(index));
+            self.check_budget(Some(index))?;
         }
         for text in state.notices {
             self.ledger.notice(text)?;
@@ -750,7 +753,7 @@ impl Supervisor {
             self.note_unsaved_work(index);
         }
         self.ledger.count_attempt(index, ending.clone(), usage);
-        self.check_budget(None);
+        self.check_budget(None)?;
         let events = match ending {
             Some(ending) => provider_limits::end_events(&mut self.ledger, index, ending, usage)?,
             None => vec![SchedulerEvent::Lost(index)],
@@ -802,7 +805,7 @@ impl Supervisor {
             }
             DriverRequest::NarrowBudget(budget) => {
                 self.ledger.narrow_budget(budget)?;
-                self.check_budget(None);
+                self.check_budget(None)?;
             }
             DriverRequest::End(end) => {
                 self.ledger.end_driver(end)?;
@@ -915,9 +918,17 @@ impl Supervisor {
     }
 
     /// `spender` is the live task whose usage has just grown, if that is the occasion.
-    fn check_budget(&mut self, spender: Option<TaskIndex>) {
+    fn check_budget(&mut self, spender: Option<TaskIndex>) -> Result<()> {
         let events = self.spending.check(&self.ledger, &self.attempts, spender);
         self.pending_events.extend(events);
+        self.check_mission_budget()
+    }
+
+    fn check_mission_budget(&mut self) -> Result<()> {
+        if mission_share::exchange(&mut self.ledger, &self.attempts)? {
+            self.pending_events.push_back(SchedulerEvent::BudgetSpent);
+        }
+        Ok(())
     }
 
     fn stop_run(&mut self, cause: StopCause) {

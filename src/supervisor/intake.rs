@@ -1,7 +1,7 @@
 //! Brings tasks into a live run that has no driver. Their folders may be many, so they are written off the
 //! supervisor's thread, one batch at a time, since each batch is numbered after the one before it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use super::admission::{TaskBatch, TaskOrigin};
 use super::inherit::NewTask;
@@ -10,6 +10,7 @@ use crate::model::error::{Code, Error, Result};
 use crate::model::limits;
 use crate::model::run::RunRecord;
 use crate::model::task::TaskRecord;
+use crate::model::template::Args;
 use crate::process::background;
 use crate::scheduler::TaskIndex;
 use crate::store::{RunDir, files};
@@ -27,7 +28,7 @@ pub struct Admission {
 #[derive(Debug, Clone, PartialEq)]
 pub enum AdmissionSource {
     /// The request with this key, which also brings these values for `{{args.KEY}}`.
-    Request(String, BTreeMap<String, String>),
+    Request(String, Args),
     /// The group that settled like this in the run that it was followed in, and that got its items there.
     FollowedGroup(Box<TaskRecord>),
     /// The task that stands for these items.

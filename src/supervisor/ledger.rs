@@ -2,15 +2,15 @@
 //!
 //! Sums and counts over the tasks are kept up to date as the tasks change, so that no event costs a pass over them all.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
 use itertools::Itertools;
 
-use super::SupervisorSender;
 use super::admission::{TaskBatch, TaskOrigin};
 use super::driver::{DriverEnd, DriverNews, RunLink};
+use super::{SupervisorSender, run_output};
 use crate::executor::AttemptPlan;
 use crate::model::approval::Approval;
 use crate::model::attempt::Ending;
@@ -24,6 +24,7 @@ use crate::model::run::{RunOptions, RunRecord, RunStatus};
 use crate::model::spec::{Access, TaskSpec, Worktree};
 use crate::model::task::{Changes, Handover, Outcome, TaskRecord, TaskState, TaskStatus};
 use crate::model::template;
+use crate::model::template::Args;
 use crate::model::text::one_line;
 use crate::model::time::now;
 use crate::model::usage::{Budget, Usage};
@@ -283,6 +284,7 @@ impl RunLedger {
         AttemptPlan {
             run: self.dir.clone(),
             options: self.options.clone(),
+            mission: self.run.mission.clone(),
             task: task.clone(),
             upstream: self
                 .needs_of(task)
@@ -308,7 +310,7 @@ impl RunLedger {
         }
     }
 
-    pub fn add_args(&mut self, args: &BTreeMap<String, String>) -> Result<()> {
+    pub fn add_args(&mut self, args: &Args) -> Result<()> {
         if args.is_empty() {
             return Ok(());
         }
@@ -569,6 +571,17 @@ impl RunLedger {
             RunStatus::of_tasks(self.statuses())
         };
         self.run.status = status;
+        if let Some(file) = &self.run.options.output
+            && let Err(failure) = run_output::write(&self.dir, &self.run, &self.tasks, file)?
+        {
+            self.run
+                .error
+                .get_or_insert(format!("the run {}", failure.error));
+            if !was_cancelled {
+                self.run.status = RunStatus::Failed;
+            }
+        }
+        let status = self.run.status;
         self.run.paused = false;
         self.run.provider_limits.clear();
         self.run.completed_at = Some(now());

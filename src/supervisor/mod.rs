@@ -14,10 +14,12 @@ mod follow;
 pub mod inherit;
 mod intake;
 mod ledger;
+mod mission_share;
 mod news;
 pub mod notifier;
 mod provider_limits;
 mod requests;
+mod run_output;
 mod script_host;
 mod spending;
 #[cfg(test)]

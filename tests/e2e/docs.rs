@@ -176,11 +176,13 @@ fn the_quickstart_needs_no_agent_and_no_multiplexer() {
 fn helps(sandbox: &Sandbox, words: Vec<String>) -> Vec<(String, String)> {
     let args: Vec<&str> = words.iter().map(String::as_str).chain(["--help"]).collect();
     let help = sandbox.cli(&args).exits(0).stdout;
+    // The top level has several lists of commands, and each ends before the options do.
     let listed = help
         .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
+        .skip_while(|line| !["Commands:", "Start work:"].contains(line))
+        .take_while(|line| {
+            !line.to_lowercase().ends_with("options:") && !line.starts_with("Example")
+        });
     let names: Vec<String> = listed
         .filter_map(|line| Some(line.strip_prefix("  ")?.split(' ').next()?.to_owned()))
         .collect();

@@ -23,6 +23,7 @@ fields! {
         data: Value = "data",
         commit_message: String = "commitMessage",
         criteria: Vec<AnswerFields> = "criteria",
+        notes: Vec<String> = "notes",
     }
 }
 
@@ -53,6 +54,8 @@ pub struct ReportDraft {
     pub commit_message: Option<String>,
     /// Each names its criterion as the child wrote that.
     pub criteria: Vec<CriterionAnswer>,
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl ReportDraft {
@@ -102,6 +105,7 @@ impl ReportDraft {
             data: data.map(unquote).transpose()?,
             commit_message: value(&fields.commit_message),
             criteria,
+            notes: value(&fields.notes).unwrap_or_default(),
         })
     }
 }

@@ -146,6 +146,7 @@ fn complete(mut draft: ReportDraft, spec: &AttemptSpec) -> Result<Report> {
         data: draft.data,
         commit_message: draft.commit_message.filter(|text| !text.trim().is_empty()),
         criteria: draft.criteria,
+        notes: draft.notes,
         reported_at: now(),
     })
 }

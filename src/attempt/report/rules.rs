@@ -7,6 +7,7 @@ use super::criteria;
 use super::size::DataSize;
 use crate::model::attempt::AttemptSpec;
 use crate::model::limits;
+use crate::model::memory::{LONGEST_NOTE, MOST_NOTES};
 use crate::model::report::{Document, Report, ReportStatus};
 use crate::model::text::one_line;
 
@@ -34,7 +35,24 @@ pub fn check_outline(report: &Report<DataSize>, spec: &AttemptSpec) -> Result<()
     if report.status == ReportStatus::Completed {
         criteria::check_answered(&report.criteria, spec.task.criteria())?;
     }
+    check_notes(&report.notes, spec)?;
     check_documents(&report.documents)
+}
+
+fn check_notes(notes: &[String], spec: &AttemptSpec) -> Result<(), String> {
+    if !notes.is_empty() && spec.task.memory_to_write().is_none() {
+        return Err(
+            "\"notes\" are only for a writer whose persona has a memory; put them in \"result\""
+                .into(),
+        );
+    }
+    let is_too_long = |note: &String| note.chars().count() > LONGEST_NOTE;
+    if notes.len() > MOST_NOTES || notes.iter().any(is_too_long) {
+        return Err(format!(
+            "\"notes\" may be at most {MOST_NOTES}, of {LONGEST_NOTE} characters each"
+        ));
+    }
+    Ok(())
 }
 
 /// The schema that a report with this status must meet. A failed task owes no data, and nor does one whose

@@ -4,15 +4,16 @@
 //! what happens when a wrapper is cut off among them.
 
 use super::{Interruption, Wrapper};
-use crate::attempt::report;
 use crate::attempt::review::prompt::{self, WriterReport};
 use crate::attempt::review::{ReviewFindings, ReviewJob};
+use crate::attempt::{output, report};
 use crate::git::is_checkout;
 use crate::model::attempt::Ending;
 use crate::model::error::Result;
 use crate::model::guards::acceptance::{CheckRecord, Reviewer};
 use crate::model::task::{ErrorKind, Failure};
 use crate::model::text::{clip, one_line};
+use crate::process::cancel::CancelToken;
 use crate::store::files::{self, Durability};
 use crate::workspace::{Activity, own_work};
 
@@ -54,10 +55,23 @@ impl Wrapper {
         {
             return Ok(Ending::Failed(failure));
         }
+        if let Err(failure) = self.save_output_for_gates() {
+            return Ok(Ending::Failed(failure));
+        }
         let gated = self.run_gates(&mut record).await?;
         match self.spec.task.reviewer().cloned() {
             Some(reviewer) if gated == Ending::Completed => self.run_review(reviewer, record).await,
             _ => Ok(gated),
+        }
+    }
+
+    /// A `file-only` result is meant to be read from its file, so the gates find it there.
+    fn save_output_for_gates(&self) -> Result<(), Failure> {
+        match &self.spec.task.output {
+            Some(path) if self.spec.task.is_file_only() => {
+                output::deliver(&self.dir.result_path(), path, &CancelToken::default())
+            }
+            _ => Ok(()),
         }
     }
 

@@ -180,6 +180,7 @@ impl Finished {
             status: ReportStatus::Completed,
             summary,
             result: self.output,
+            notes: Vec::new(),
             error: None,
             documents: Vec::new(),
             data,

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{parse_args, text_or_stdin};
+use super::text_or_stdin;
+use crate::cli::arg_flags::ArgFlags;
 use crate::cli::{Exit, Session};
 use crate::config::document;
 use crate::model::error::Result;
@@ -62,14 +63,13 @@ pub struct AddArgs {
     /// Where tasks that name no machine run: one of your machines, `any`, or several with commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     machine: Vec<String>,
-    /// A value for {{args.KEY}}, beside those that the run has
-    #[arg(long = "arg", value_name = "KEY=VALUE")]
-    args: Vec<String>,
+    #[command(flatten)]
+    args: ArgFlags,
 }
 
 pub fn run(args: AddArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
-    let values = parse_args(&args.args)?;
+    let values = args.args.parse()?;
     let source = match args.file {
         Some(file) if file.as_os_str() == "-" => Source::text(
             "stdin",

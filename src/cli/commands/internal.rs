@@ -5,13 +5,15 @@ use std::path::PathBuf;
 
 use crate::attempt::child::{Child, Tool};
 use crate::attempt::report::invalid;
-use crate::attempt::wrapper;
+use crate::attempt::{script_question, wrapper};
 use crate::cli::{Exit, Session, log_to_stderr, output};
 use crate::executor::remote::home::{follower, pane};
 use crate::executor::remote::{far, link};
 use crate::model::error::{IoContext, Result};
+use crate::model::template::as_text;
 use crate::model::text::printable;
 use crate::model::{limits, vars};
+use crate::ops::schedule::{self, Occasion};
 use crate::ops::{self, launch, open};
 use crate::runner::reopen;
 use crate::store::AttemptDir;
@@ -47,6 +49,14 @@ enum Role {
         command: Vec<String>,
     },
     Tools,
+    CheckAnswer {
+        question: String,
+    },
+    ScriptQuestion,
+    Schedule {
+        name: String,
+        occasion: Occasion,
+    },
     Hook,
     Parent,
     Open {
@@ -100,6 +110,15 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
             offset,
             command,
         } => notifier::run(&run, offset, command)?,
+        Role::CheckAnswer { question } => {
+            let text = as_text(&arguments_from_stdin()?);
+            Child::current()?.check_answer(&question.into(), &text)?;
+        }
+        Role::ScriptQuestion => script_question::ask_and_report(&Child::current()?)?,
+        Role::Schedule { name, occasion } => {
+            let due = schedule::act_on(&session.context()?, &name, occasion);
+            output::write_stdout(serde_json::json!(due).to_string().as_bytes());
+        }
         Role::Tools => crate::mcp::child::serve()?,
         Role::Hook => {
             // To the agent, our exit code 2 would mean "block this step", so no fault of ours gets that far.

@@ -1,12 +1,9 @@
 //! One file for each command.
 
-use std::collections::BTreeMap;
-
 use super::{Exit, Session};
 use crate::config::document;
-use crate::model::error::{Code, Error, Result};
+use crate::model::error::Result;
 use crate::model::limits;
-use crate::model::text::quoted;
 use crate::ops::FoundTask;
 
 mod add;
@@ -159,29 +156,4 @@ fn text_or_stdin(text: String) -> Result<String> {
     } else {
         text
     })
-}
-
-/// The values of `--arg KEY=VALUE`.
-fn parse_args(pairs: &[String]) -> Result<BTreeMap<String, String>> {
-    let mut values = BTreeMap::new();
-    for pair in pairs {
-        let malformed = || {
-            Error::new(
-                Code::Usage,
-                format!("--arg {} has no key and value", quoted(pair)),
-            )
-            .hint("write `--arg KEY=VALUE`")
-        };
-        let (key, value) = pair
-            .split_once('=')
-            .filter(|(key, _)| !key.is_empty())
-            .ok_or_else(malformed)?;
-        if values.insert(key.to_owned(), value.to_owned()).is_some() {
-            return Err(
-                Error::new(Code::Usage, format!("--arg {} is given twice", quoted(key)))
-                    .hint("keep one of them"),
-            );
-        }
-    }
-    Ok(values)
 }

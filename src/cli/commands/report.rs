@@ -45,6 +45,9 @@ pub struct ReportArgs {
     /// Why an acceptance criterion is not met
     #[arg(long, value_name = "ID=TEXT")]
     unmet: Vec<String>,
+    /// A short note for the persona's memory
+    #[arg(long = "note", value_name = "TEXT", allow_hyphen_values = true)]
+    notes: Vec<String>,
 }
 
 pub fn run(args: ReportArgs, session: &Session) -> Result<Exit> {
@@ -79,6 +82,7 @@ impl ReportArgs {
             data,
             commit_message: self.commit_message,
             criteria,
+            notes: self.notes,
         })
     }
 }

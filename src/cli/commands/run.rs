@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{parse_args, text_or_stdin};
+use super::text_or_stdin;
+use crate::cli::arg_flags::ArgFlags;
 use crate::cli::dry_run::DryRun;
 use crate::cli::foreground::RunFlags;
 use crate::cli::{Exit, Session};
@@ -58,12 +59,14 @@ pub struct RunArgs {
     /// Where tasks that name no machine run: one of your machines, `any`, or several with commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     machine: Vec<String>,
-    /// A value for {{args.KEY}}, or for a script's `args`
-    #[arg(long = "arg", value_name = "KEY=VALUE")]
-    args: Vec<String>,
+    #[command(flatten)]
+    args: ArgFlags,
     /// Give every writer a worktree, and `land` the run on the current branch once it has ended
     #[arg(long)]
     land: bool,
+    /// When the run ends, write its value to this file, or else its tasks' results, or its error
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// Check everything and show the plan, but start nothing
     #[arg(long)]
     dry_run: bool,
@@ -79,9 +82,10 @@ pub struct RunArgs {
 
 pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
-    let values = parse_args(&args.args)?;
+    let values = args.args.parse()?;
     let mut overrides = args.flags.overrides();
     overrides.lands = args.land;
+    overrides.output = args.output;
     overrides.defaults = DefaultFlags {
         worktree: args.worktree,
         read_only: args.read_only,
@@ -120,6 +124,7 @@ pub fn run(args: RunArgs, session: &Session) -> Result<Exit> {
         },
     )?;
     if args.dry_run {
+        planned.check_script(&context)?;
         for notice in &planned.notices {
             session.out.warning(notice);
         }

@@ -3,8 +3,10 @@ use std::path::PathBuf;
 use chrono::{DateTime, Days, Local, NaiveDateTime, NaiveTime};
 use serde_json::json;
 
+use crate::cli::arg_flags::ArgFlags;
 use crate::cli::output::Output;
 use crate::cli::{Exit, Session, render};
+use crate::model::calendar::Calendar;
 use crate::model::error::Result;
 use crate::model::text::one_line;
 use crate::model::time::{Millis, Time, now};
@@ -15,7 +17,7 @@ const CLOCK_ADVICE: &str = "Nothing starts until a clock calls `schedule run-due
 
 /// Start runs by the clock, through cron, systemd or launchd
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  herdr-subagents schedule add nightly audit.json --every 24h")]
+#[command(after_help = "Example:\n  herdr-subagents schedule add nightly audit.json --daily 03:00")]
 pub struct ScheduleArgs {
     #[command(subcommand)]
     action: ScheduleCommand,
@@ -40,6 +42,9 @@ enum ScheduleCommand {
     /// Delete a schedule; its runs stay
     #[command(after_help = "Example:\n  herdr-subagents schedule remove nightly")]
     Remove { name: String },
+    /// Start a schedule's run now, in the background; its next time stays
+    #[command(after_help = "Example:\n  herdr-subagents schedule run nightly")]
+    Run { name: String },
     /// Start what is due, in the background; this is what the clock calls
     #[command(after_help = "Example:\n  herdr-subagents schedule run-due")]
     RunDue,
@@ -55,12 +60,17 @@ struct AddScheduleArgs {
     /// Again and again, the first time this long from now
     #[arg(long, value_name = "D", group = "timing")]
     every: Option<Millis>,
+    /// Every day at this local time, also when the clocks change
+    #[arg(long, value_name = "HH:MM", group = "timing", value_parser = Calendar::daily)]
+    daily: Option<Calendar>,
+    /// Every week on this day, at this local time
+    #[arg(long, value_name = "'DAY HH:MM'", group = "timing", value_parser = Calendar::weekly)]
+    weekly: Option<Calendar>,
     /// Once: RFC 3339, local `YYYY-MM-DD HH:MM`, the next local `HH:MM`, or `+D`
     #[arg(long, value_name = "TIME", group = "timing", value_parser = parse_time)]
     at: Option<Time>,
-    /// A value for {{args.KEY}}, or for a script's `args`
-    #[arg(long = "arg", value_name = "KEY=VALUE")]
-    args: Vec<String>,
+    #[command(flatten)]
+    args: ArgFlags,
     /// The mission that its runs belong to
     #[arg(long, value_name = "NAME")]
     mission: Option<String>,
@@ -83,18 +93,26 @@ pub fn run(args: ScheduleArgs, session: &Session) -> Result<Exit> {
             let text = format!("removed {}", one_line(&name, 60));
             out.result(&json!({ "removed": name }), |_| text);
         }
+        ScheduleCommand::Run { name } => {
+            let due = schedule::run_now(&context, &name)?;
+            out.result(&due, |due| render::table(&[due_row(due)]).concat());
+            if matches!(due.action, DueAction::Skipped | DueAction::Failed) {
+                return Ok(Exit::Failure);
+            }
+        }
         ScheduleCommand::RunDue => return run_due(&context, out),
     }
     Ok(Exit::Success)
 }
 
 fn add(args: AddScheduleArgs, context: &Context, out: Output) -> Result<()> {
-    // The parser lets through exactly one of `--at` and `--every`.
-    let timing = match args.at {
-        Some(time) => Timing::At(time),
-        None => Timing::Every(args.every.unwrap_or_default()),
+    // The parser lets through exactly one of these flags.
+    let timing = match (args.at, args.daily.or(args.weekly)) {
+        (Some(time), _) => Timing::At(time),
+        (None, Some(calendar)) => Timing::On(calendar),
+        (None, None) => Timing::Every(args.every.unwrap_or_default()),
     };
-    let values = super::parse_args(&args.args)?;
+    let values = args.args.parse()?;
     let added = schedule::add(
         context,
         &args.name,
@@ -152,9 +170,10 @@ fn describe(schedule: &Schedule) -> String {
 }
 
 fn row(schedule: &Schedule) -> Vec<String> {
-    let interval = match schedule.every {
-        Some(every) => format!("every {every}"),
-        None => "once".into(),
+    let interval = match (schedule.every, &schedule.calendar) {
+        (Some(every), _) => format!("every {every}"),
+        (None, Some(calendar)) => calendar.to_string(),
+        (None, None) => "once".into(),
     };
     let next = match schedule.next_due {
         _ if schedule.paused => "paused".into(),

@@ -118,7 +118,7 @@ fn dim(text: &str) -> String {
 fn headline(run: &Id, task: &TaskView) -> String {
     if let Some(question) = &task.question {
         let address = address(run, &task.name, task.order);
-        question_text(&question.text, &question.options, &address)
+        question_text(&question.shown_text(), &question.options, &address)
     } else if task.error.is_some() {
         printable(&task.headline())
     } else {

@@ -2,7 +2,7 @@
 
 mod values;
 
-pub use self::values::{Names, parse_flag};
+pub use self::values::{Names, OrFalse, parse_flag};
 use super::document::{Member, Node, Value};
 use crate::model::error::{Error, Problem, Result};
 use crate::model::text::{nearest, quoted};

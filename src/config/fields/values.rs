@@ -128,6 +128,26 @@ impl FromNode for serde_json::Value {
     }
 }
 
+/// A value, or `false` for none at all, whatever a persona or a default gives.
+#[derive(Debug, Clone)]
+pub struct OrFalse<T>(pub Option<T>);
+
+impl<T: FromNode> FromNode for OrFalse<T> {
+    fn read(node: &Node, field: &str, reader: &mut Reader) -> Option<Self> {
+        match node.value {
+            Value::Bool(false) => Some(Self(None)),
+            Value::Bool(true) => reader.wrong_type(node, field, "a value or false"),
+            _ => Some(Self(Some(T::read(node, field, reader)?))),
+        }
+    }
+
+    fn schema() -> serde_json::Value {
+        let mut schema = T::schema();
+        schema["type"] = serde_json::json!([schema["type"], "boolean"]);
+        schema
+    }
+}
+
 /// A list, or one text with commas.
 #[derive(Debug, Clone, Default, serde::Serialize)]
 pub struct Names(pub Vec<String>);

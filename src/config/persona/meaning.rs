@@ -5,7 +5,7 @@ use std::path::Path;
 use super::discovery::{BUILT_IN_SOURCE, FoundPersona};
 use super::overrides::{PiOverrides, WrittenField};
 use super::tool_names::{self, WRITING};
-use super::{Dialect, Persona, frontmatter};
+use super::{Dialect, Persona, frontmatter, paths};
 use crate::config::document::{Member, Node, Value};
 use crate::config::fields::{At, FromNode, Names, Reader, parse_flag, same_key};
 use crate::config::guards::GuardFields;
@@ -55,6 +55,9 @@ enum Meaning {
     Isolation,
     Machine,
     OutputSchema,
+    Output,
+    OutputMode,
+    Memory,
     NestingLimit,
     Disabled,
     Enabled,
@@ -99,9 +102,12 @@ const KEYS: &[(Meaning, &[&str])] = {
         (ToolTimeoutMs, &["toolTimeoutMs"]),
         (ToolBudget, &["toolBudget"]),
         (Context, &["defaultContext"]),
-        (Reads, &["defaultReads"]),
+        (Reads, &["defaultReads", "reads"]),
         (Isolation, &["isolation"]),
         (OutputSchema, &["outputSchema"]),
+        (Output, &["output"]),
+        (OutputMode, &["outputMode"]),
+        (Memory, &["memory"]),
         (NestingLimit, &["allowedAgents", "maxSubagentDepth"]),
         (Disabled, &["disabled", "disable"]),
         (Enabled, &["enabled"]),
@@ -117,7 +123,7 @@ const KEYS: &[(Meaning, &[&str])] = {
 };
 
 /// The keys that are offered to someone who misspelt one.
-const DOCUMENTED_KEYS: [&str; 13] = [
+const DOCUMENTED_KEYS: [&str; 16] = [
     "name",
     "description",
     "access",
@@ -131,6 +137,9 @@ const DOCUMENTED_KEYS: [&str; 13] = [
     "inheritExtensions",
     "timeout",
     "fallbackModels",
+    "output",
+    "outputMode",
+    "memory",
 ];
 
 impl Meaning {
@@ -145,7 +154,15 @@ impl Meaning {
         use Meaning::*;
         matches!(
             self,
-            Aliases | Description | Thinking | FallbackModels | Reads | Context | PromptMode
+            Aliases
+                | Description
+                | Thinking
+                | FallbackModels
+                | Reads
+                | Context
+                | PromptMode
+                | Output
+                | OutputMode
         )
     }
 
@@ -382,6 +399,8 @@ impl PersonaBuilder {
             | Meaning::Isolation
             | Meaning::Machine
             | Meaning::OutputSchema
+            | Meaning::Output
+            | Meaning::Memory
                 if is_unset => {}
             Meaning::Model => persona.tuning.model = Some(String::read(node, key, reader)?),
             Meaning::Thinking => persona.tuning.thinking = Some(Thinking::read(node, key, reader)?),
@@ -398,6 +417,22 @@ impl PersonaBuilder {
                 persona.extras.output_schema = Some(node.to_json());
             }
             Meaning::OutputSchema => return reader.wrong_type(node, key, "a JSON Schema"),
+
+            // For pi-subagents, such a path lies among the run's records, where every result is kept anyway.
+            Meaning::Output if persona.dialect == Dialect::PiSubagents => {
+                paths::read_inner_path(node, key, reader)?;
+            }
+            Meaning::Output => {
+                persona.extras.output = Some(paths::read_inner_path(node, key, reader)?)
+            }
+            Meaning::OutputMode => {
+                persona.extras.output_mode = Some(FromNode::read(node, key, reader)?)
+            }
+            // One word is Claude Code's form, which names a folder of its own.
+            Meaning::Memory if persona.dialect != Dialect::Ours && node.scalar().is_some() => {
+                self.ignore(key)
+            }
+            Meaning::Memory => persona.extras.memory = Some(paths::read_memory(node, key, reader)?),
 
             Meaning::Tools => self.read_tools(key, node, reader)?,
             Meaning::ExcludeTools if is_unset => {}

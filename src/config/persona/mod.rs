@@ -8,6 +8,7 @@ mod discovery;
 mod frontmatter;
 mod meaning;
 mod overrides;
+mod paths;
 #[cfg(test)]
 mod tests;
 pub mod tool_names;
@@ -19,11 +20,12 @@ use serde::Serialize;
 
 use crate::config::guards::GuardFields;
 use crate::model::error::{Problem, Result};
-use crate::model::spec::{Access, PromptOptions, Thinking};
+use crate::model::spec::{Access, OutputMode, PromptOptions, Thinking};
 use crate::model::time::Millis;
 use crate::store::Project;
 
 pub use self::discovery::package_folders;
+pub use self::paths::{MemoryChoice, MemoryScope};
 
 /// What both a persona file and settings may say of an agent.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -117,6 +119,10 @@ pub struct PersonaExtras {
     /// The names of the machines on which it runs.
     pub machines: Vec<String>,
     pub output_schema: Option<serde_json::Value>,
+    /// Where its tasks' results are saved, below the folder in which the run is started.
+    pub output: Option<PathBuf>,
+    pub output_mode: Option<OutputMode>,
+    pub memory: Option<MemoryChoice>,
     /// A field that limits the agents which it may start. It holds only while it can start none.
     pub nesting_limit: Option<String>,
     pub guards: GuardFields,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Findings, Resolver, TaskDraft, resources, tools};
+use super::{Findings, Resolver, TaskDraft, tools};
 use crate::config::fields::value;
 use crate::config::persona::{AgentOptions, Dialect, Persona};
 use crate::config::task_file::{ContextChoice, TaskFields};
@@ -38,7 +38,7 @@ impl Resolver<'_> {
         let mut agent = AgentSpec {
             prompt: self.prompt(draft, findings),
             persona: persona.name.clone(),
-            persona_prompt: persona_prompt(persona),
+            persona_prompt: persona_prompt(persona, &draft.fields),
             forks: self.forks(draft, persona, &runner, findings),
             runner,
             model,
@@ -48,17 +48,12 @@ impl Resolver<'_> {
             exclude_tools: Vec::new(),
             skills: None,
             extensions: Vec::new(),
+            memory: self.memory(draft, persona, findings),
+            mission: None,
             pi: PiOptions::default(),
         };
 
-        if let Some(with_skills) = options.iter().find(|it| it.skills.is_some()) {
-            let skills = self.skills(draft, persona, with_skills, findings);
-            if persona.dialect == Dialect::ClaudeCode {
-                agent.persona_prompt += &resources::skills_as_text(draft, &skills, findings);
-            } else {
-                agent.skills = Some(skills);
-            }
-        }
+        self.add_skills(draft, persona, &options, &mut agent, findings);
         // The `default*` settings name Pi's models and extensions, which mean nothing to another program.
         if is_pi {
             agent.extensions = self.extensions(draft, &self.settings.default_extensions, findings);
@@ -313,13 +308,17 @@ fn falls_back_to_pi(persona: &Persona) -> bool {
 }
 
 /// The persona's body, with what its fields add to it.
-fn persona_prompt(persona: &Persona) -> String {
+fn persona_prompt(persona: &Persona, task: &TaskFields) -> String {
     let mut prompt = persona.prompt.clone();
     if prompt.contains("contact_supervisor") {
         prompt += "\n\nIn place of `contact_supervisor`, use `subagent_ask` for a decision and `subagent_progress` for an update.";
     }
-    if !persona.extras.reads.is_empty() {
-        let files = persona.extras.reads.join(", ");
+    let reads = match value(&task.reads) {
+        Some(own) => own.0.unwrap_or_default().0,
+        None => persona.extras.reads.clone(),
+    };
+    if !reads.is_empty() {
+        let files = reads.join(", ");
         prompt += &format!("\n\nBefore you start, read those of these files that exist: {files}");
     }
     prompt
@@ -423,7 +422,8 @@ fn check_support(draft: &TaskDraft, agent: &AgentSpec, findings: &mut Findings<'
     if agent.tools.is_some() || !agent.exclude_tools.is_empty() {
         wishes.push((Feature::Tools, "tools".into()));
     }
-    if agent.skills.as_ref().is_some_and(|it| !it.is_empty()) {
+    let wants_no_skills = value(&draft.fields.skills).is_some_and(|own| own.0.is_none());
+    if wants_no_skills || agent.skills.as_ref().is_some_and(|it| !it.is_empty()) {
         wishes.push((Feature::Skills, "skills".into()));
     }
     if !agent.extensions.is_empty() {

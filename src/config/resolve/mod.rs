@@ -6,6 +6,7 @@ mod fan_out;
 mod guards;
 mod isolation;
 mod machines;
+mod memory;
 mod names;
 mod needs;
 mod pi;
@@ -18,13 +19,14 @@ mod worktrees;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use itertools::Itertools;
 
 pub use self::isolation::Isolation;
+pub use self::places::{can_be_file, without_symlinks};
 use self::resolved_tasks::ResolvedTasks;
 pub use self::worktrees::plain_worktree;
 use super::fields::{At, Names, Reader, value};
@@ -39,6 +41,7 @@ use crate::model::id::Id;
 use crate::model::limits;
 use crate::model::run::{Ceilings, Parent};
 use crate::model::spec::{Access, CommandLine, TaskSpec, Work};
+use crate::model::template::Args;
 use crate::model::text::{did_you_mean, quoted};
 use crate::mux::SavedMachine;
 
@@ -56,7 +59,7 @@ pub struct Resolver<'a> {
     pub model_flag: Option<&'a str>,
     pub parent: &'a Parent,
     /// The values for `{{args.KEY}}`; `None` where placeholders are plain text.
-    pub args: Option<&'a BTreeMap<String, String>>,
+    pub args: Option<&'a Args>,
     /// The run's tasks from earlier batches.
     pub earlier: &'a [TaskSpec],
 }
@@ -275,6 +278,9 @@ impl Resolver<'_> {
             needs: Vec::new(),
             output_schema: value(&fields.output_schema),
             output: self.output(draft, findings),
+            default_output: persona.and_then(|persona| self.default_output(draft, persona)),
+            output_mode: value(&fields.output_mode)
+                .or(persona.and_then(|persona| persona.extras.output_mode)),
             gate: value(&fields.gate),
             worktree: None,
             machines: self.machines(draft, findings),

@@ -1,9 +1,10 @@
 //! What a task needs of others, declared or implied by its placeholders.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::{Findings, Resolver, TaskDraft};
 use crate::model::spec::{CommandLine, TaskSpec};
+use crate::model::template::Args;
 use crate::model::template::{self, Placeholder, ResultField};
 use crate::model::text::{did_you_mean, quoted};
 
@@ -83,7 +84,7 @@ fn check_shell_lines(draft: &TaskDraft, spec: &TaskSpec, line: usize, findings: 
 fn tasks_in_placeholders(
     draft: &TaskDraft,
     spec: &mut TaskSpec,
-    args: &BTreeMap<String, String>,
+    args: &Args,
     line: usize,
     findings: &mut Findings<'_>,
 ) -> Vec<String> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Findings, Resolver, TaskDraft};
 use crate::config::path_from;
+use crate::config::persona::Persona;
 use crate::git;
 
 /// As many as Linux follows before it gives up.
@@ -37,12 +38,9 @@ impl Resolver<'_> {
     }
 
     pub(super) fn output(&self, draft: &TaskDraft, findings: &mut Findings<'_>) -> Option<PathBuf> {
-        let written = draft.fields.output.as_ref()?;
+        let written = draft.fields.output_file()?;
         let path = without_symlinks(&path_from(self.cwd, &written.value));
-        if path.is_dir()
-            || written.value.ends_with('/')
-            || path.ancestors().skip(1).any(Path::is_file)
-        {
+        if !can_be_file(&path) || written.value.ends_with('/') {
             findings.problem(
                 draft,
                 written.line,
@@ -51,10 +49,23 @@ impl Resolver<'_> {
         }
         Some(path)
     }
+
+    /// The persona's `output`, for a task that says nothing of its own.
+    pub(super) fn default_output(&self, draft: &TaskDraft, persona: &Persona) -> Option<PathBuf> {
+        if draft.fields.output.is_some() {
+            return None;
+        }
+        Some(without_symlinks(self.cwd).join(persona.extras.output.as_ref()?))
+    }
+}
+
+/// False for a folder, and for a path below a file.
+pub fn can_be_file(path: &Path) -> bool {
+    !path.is_dir() && !path.ancestors().skip(1).any(Path::is_file)
 }
 
 /// Like `canonicalize`, for a path that need not exist and links that may point at nothing yet.
-pub(super) fn without_symlinks(path: &Path) -> PathBuf {
+pub fn without_symlinks(path: &Path) -> PathBuf {
     follow_links(path, MOST_SYMLINKS)
 }
 

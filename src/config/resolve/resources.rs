@@ -3,15 +3,47 @@
 use std::path::PathBuf;
 
 use super::{Findings, Resolver, TaskDraft};
+use crate::config::fields::value;
 use crate::config::persona::{AgentOptions, Dialect, Persona, package_folders};
 use crate::config::trust::ExtensionChoice;
 use crate::config::{claude_user_folder, document, path_from, user_folder};
 use crate::model::limits;
+use crate::model::spec::AgentSpec;
 use crate::model::text::quoted;
+use crate::runner::{self, Feature};
 
 impl Resolver<'_> {
+    /// Gives the agent the skills that its task names, or else those of the strongest of `layers` that names any.
+    pub(super) fn add_skills(
+        &self,
+        draft: &TaskDraft,
+        persona: &Persona,
+        layers: &[AgentOptions],
+        agent: &mut AgentSpec,
+        findings: &mut Findings<'_>,
+    ) {
+        let of_task = value(&draft.fields.skills).map(|own| AgentOptions {
+            skills: Some(own.0.unwrap_or_default().0),
+            folder: Some(self.file_folder.to_owned()),
+            ..AgentOptions::default()
+        });
+        let Some(options) = of_task.iter().chain(layers).find(|it| it.skills.is_some()) else {
+            return;
+        };
+        let skills = self.skills(draft, persona, options, findings);
+        let goes_in_prompt = match of_task {
+            Some(_) => !runner::of(&agent.runner).supports(Feature::Skills),
+            None => persona.dialect == Dialect::ClaudeCode,
+        };
+        if goes_in_prompt {
+            agent.persona_prompt += &skills_as_text(draft, &skills, findings);
+        } else {
+            agent.skills = Some(skills);
+        }
+    }
+
     /// The path of each skill that `options` names.
-    pub(super) fn skills(
+    fn skills(
         &self,
         draft: &TaskDraft,
         persona: &Persona,
@@ -119,11 +151,7 @@ impl Resolver<'_> {
 }
 
 /// The skills' texts for a system prompt, which is where Claude Code puts those that its agents name.
-pub(super) fn skills_as_text(
-    draft: &TaskDraft,
-    skills: &[PathBuf],
-    findings: &mut Findings<'_>,
-) -> String {
+fn skills_as_text(draft: &TaskDraft, skills: &[PathBuf], findings: &mut Findings<'_>) -> String {
     let mut text = String::new();
     for skill in skills {
         let file = if skill.is_dir() {

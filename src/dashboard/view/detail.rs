@@ -173,9 +173,10 @@ fn alerts(task: &TaskView, area: Rect) -> Vec<AlertLine> {
     let height = usize::from(area.height);
     let mut lines = if let Some(question) = &task.question {
         // The page shows what would be launched, which is the rest of an approval's text.
-        let text = match question.text.split_once('\n') {
+        let whole = question.shown_text();
+        let text = match whole.split_once('\n') {
             Some((first_line, _)) if task.needs_approval => first_line,
-            _ => &question.text,
+            _ => &whole,
         };
         question_lines(text, &question.options, area)
     } else if task.error.is_some() {

@@ -8,8 +8,8 @@ use nix::errno::Errno;
 use super::launch::{FinalOutcome, Mishap};
 use super::worktrees;
 use crate::attempt::session::SessionFollower;
-use crate::attempt::{report, teardown};
-use crate::executor::output;
+use crate::attempt::{output, report, teardown};
+use crate::executor::background;
 use crate::executor::remote::home::{RemoteProgress, follower};
 use crate::model::attempt::{AttemptSpec, Ending};
 use crate::model::error::Result;
@@ -70,6 +70,13 @@ impl Finalization {
             }
             None => self.finalize_here(&spec, was_unclaimed)?,
         };
+        if let Some(notice) = background::keep_notes(dir, &spec) {
+            outcome
+                .changes
+                .get_or_insert_default()
+                .warnings
+                .push(notice);
+        }
         if outcome.ending == Ending::Completed
             && let Some(path) = &spec.task.output
             && let Err(failure) = output::deliver(&dir.result_path(), path, &self.cancellation)

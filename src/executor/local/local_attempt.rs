@@ -74,7 +74,8 @@ impl TaskFacts {
                 && spec.access == Access::Read
                 && spec.worktree.is_none()
                 && !spec.has_checks()
-                && spec.output.is_none(),
+                && spec.output.is_none()
+                && spec.default_output.is_none(),
         }
     }
 }

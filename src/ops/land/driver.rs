@@ -18,10 +18,12 @@ use crate::landing::target::TargetBranch;
 use crate::model::error::{Code, Error, Result};
 use crate::model::event::EventKind;
 use crate::model::landing::{LandingRecord, LandingSpec, LandingStatus, LandingView};
+use crate::model::mission::MissionReceipt;
 use crate::model::spec::Worktree;
 use crate::model::task::TaskRecord;
 use crate::model::text::{last_lines, one_line};
 use crate::ops::merge::{check_checkout_is_free, with_hint};
+use crate::ops::mission;
 use crate::process::background;
 use crate::process::lock::Lock;
 use crate::store::RunDir;
@@ -91,14 +93,17 @@ impl LandingRun {
                 .any(|branch| branch.status.is_on_target())
         {
             let (title, body) = super::pull_request_text(&self.source, &view)?;
-            view.pull_request = Some(pull_request::open(
-                &self.git,
-                request,
-                &self.spec.target,
-                &title,
-                &body,
-            )?);
+            let url = pull_request::open(&self.git, request, &self.spec.target, &title, &body)?;
+            view.pull_request = Some(url.clone());
             self.record(&view, None)?;
+            if let Some(name) = &self.link.run.mission {
+                let receipt = MissionReceipt {
+                    url,
+                    title: Some(title),
+                    run_id: Some(self.link.run.id.clone()),
+                };
+                mission::add_receipt(&self.link.dir.project(), name, receipt)?;
+            }
         }
         Ok(view)
     }

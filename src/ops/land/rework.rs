@@ -213,6 +213,7 @@ impl LandingRun {
             needs: Vec::new(),
             output_schema: None,
             output: None,
+            default_output: None,
             // The landing checks the result itself, together with the branches that follow.
             gate: None,
             ..spec

@@ -30,7 +30,7 @@ fields! {
         /// A saved workflow. `review` and `review-loop` (implements, then reviews) are built in, and take `args.task`.
         workflow: String = "workflow",
         /// Values for `{{args.KEY}}` in prompts, and for a script's `args`.
-        args: BTreeMap<String, String> = "args",
+        args: BTreeMap<String, Value> = "args",
         /// Names the run and its tab.
         label: String = "label",
         /// How many tasks run at once.
@@ -43,6 +43,8 @@ fields! {
         context: ContextChoice = "context",
         /// Once spent, no more tasks start.
         budget: BudgetFields = "budget",
+        /// Its tasks are told this mission's objective and decisions, and share its budget.
+        mission: String = "mission",
         /// Cancel the rest when a task fails.
         fail_fast: bool = "failFast",
         /// Go on to wait this long, as the tool `wait` does.

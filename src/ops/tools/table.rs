@@ -51,7 +51,7 @@ The default persona, `worker`, edits files; `explorer`, `reviewer` and `analyst`
 A `script` is for steps that depend on results. It is the body of an async JavaScript function: \
 `await runs.run(key, {agent, prompt, ...})` runs one task and throws if it fails; `await runs.all([{key, prompt, ...}])` \
 runs several and does not. A result has `ok`, `output`, and `structuredOutput` if the task had an `outputSchema`. What the \
-script returns is the run's `value`. It has no files, network, commands or gates.";
+script returns is the run's `value`. `await runs.ask(text, {options})` asks the user. It has no files, network, commands or gates.";
 
 /// The schema of a type of arguments, followed by the names of those that must be given.
 macro_rules! schema_of {

@@ -151,6 +151,7 @@ impl Toolset<'_> {
                     tokens: value(&budget.tokens),
                     cost: value(&budget.cost),
                 },
+                mission: value(&given.mission),
                 fail_fast: is_set(&given.fail_fast),
                 ..Overrides::default()
             },

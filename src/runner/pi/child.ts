@@ -18,7 +18,7 @@ type Mail = { kind: string } & Record<string, unknown>;
 type Message = { id: string; mode: "steer" | "follow-up"; text: string };
 type Reply = { ok: boolean; text: string };
 type Decision = { decision: "allow" | "approved" } | { decision: "refuse"; reason: string };
-type Question = { id: string; text: string; options: string[] };
+type Question = { id: string; text: string; options: string[]; schema?: unknown };
 
 const binary: string = process.env.HERDR_SUBAGENTS_BIN ?? "herdr-subagents";
 const attemptDir: string = process.env.HERDR_SUBAGENTS_ATTEMPT_DIR ?? "";
@@ -145,6 +145,19 @@ async function askInPane(ctx: ExtensionContext, question: string, options: strin
 	return choice === OWN_ANSWER ? ctx.ui.input(printable(question), undefined, { signal }) : choice;
 }
 
+/** Like `askInPane`. An answer that does not fit the question's schema is asked for again, with the reason. */
+async function askUntilItFits(ctx: ExtensionContext, question: Question, signal: AbortSignal) {
+	if (!question.schema) return askInPane(ctx, question.text, question.options, signal);
+	let remark = `The answer must match this JSON Schema: ${JSON.stringify(question.schema)}`;
+	for (;;) {
+		const text = await askInPane(ctx, `${question.text}\n(${remark})`, question.options, signal);
+		if (!text || signal.aborted) return undefined;
+		const check = await callBinary(["internal", "check-answer", question.id], text, ctx.cwd, signal);
+		if (check.ok) return text;
+		remark = check.text;
+	}
+}
+
 /** Loads the model's client while Pi waits for its prompt. The request is built and dropped: nothing is sent. */
 function warmUp(ctx: ExtensionContext): void {
 	// Only Pi's own clients are known to heed the guards below.
@@ -222,7 +235,7 @@ export default function (pi: ExtensionAPI): void {
 	const showQuestion = (ctx: ExtensionContext, question: Question): (() => void) => {
 		const settled = new AbortController();
 		asking += 1;
-		askInPane(ctx, question.text, question.options, settled.signal).then(
+		askUntilItFits(ctx, question, settled.signal).then(
 			(text) => text && post({ kind: "answer", questionId: question.id, answer: { id: crypto.randomUUID(), text } }),
 			() => {},
 		);
@@ -345,11 +358,12 @@ export default function (pi: ExtensionAPI): void {
 
 	pi.registerTool({
 		...tools.ask,
-		parameters: Type.Unsafe<{ question: string; options?: string[] }>(tools.ask.parameters),
+		parameters: Type.Unsafe<{ question: string; options?: string[]; schema?: unknown }>(tools.ask.parameters),
 		async execute(_id, params, signal, _onUpdate, ctx) {
 			const id = crypto.randomUUID();
 			const answer = runTool("ask", { ...params, id }, ctx.cwd, signal);
-			const hideQuestion = showQuestion(ctx, { id, text: params.question, options: params.options ?? [] });
+			const { question: text, options = [], schema } = params;
+			const hideQuestion = showQuestion(ctx, { id, text, options, schema });
 			try {
 				return await answer;
 			} finally {

@@ -100,6 +100,9 @@ impl Relocation {
 
     pub fn apply_to_run(&self, run: &mut RunRecord) {
         run.options.cwd = self.path(&run.options.cwd);
+        if let Some(output) = &mut run.options.output {
+            *output = self.path(output);
+        }
         if let Some(script) = &mut run.script {
             script.folder = self.path(&script.folder);
             if let Some(session) = &mut script.parent.session {
@@ -111,12 +114,15 @@ impl Relocation {
     pub fn apply_to_task(&self, task: &mut TaskSpec) {
         task.cwd = self.path(&task.cwd);
         task.checkout = self.checkout(&task.checkout);
-        if let Some(output) = &mut task.output {
+        for output in task.output.iter_mut().chain(&mut task.default_output) {
             *output = self.path(output);
         }
         if let Some(agent) = task.agent_mut() {
             for skill in agent.skills.iter_mut().flatten() {
                 *skill = self.path(skill);
+            }
+            if let Some(memory) = &mut agent.memory {
+                memory.root = self.path(&memory.root);
             }
             // An extension may also be the name of a package.
             for extension in agent

@@ -12,6 +12,7 @@ use crate::model::error::{Code, Result};
 use crate::model::event::EventKind;
 use crate::model::limits;
 use crate::model::mail::{Control, Message};
+use crate::model::output;
 use crate::model::run::ScriptRecord;
 use crate::model::spec::CommandLine;
 use crate::model::task::{TaskRecord, TaskStatus};
@@ -19,7 +20,7 @@ use crate::model::text::{clip, quoted};
 use crate::model::time::Millis;
 use crate::policy::authority;
 use crate::runner::{self, Feature};
-use crate::script::Op;
+use crate::script::{Op, ScriptQuestion};
 use crate::store::{Missions, files, snapshot};
 use crate::supervisor::admission::TaskOrigin;
 use crate::supervisor::driver::RunLink;
@@ -68,7 +69,10 @@ impl CallServer {
                 value: value.clone(),
             })?,
             Op::SetState { key, entry } => self.with_mission(|missions, name| {
-                missions.set(name, key, entry.get("value"), &self.link.run.id, id)?;
+                let run = &self.link.run.id;
+                missions.update(name, |mission| {
+                    mission.set(key, entry.get("value"), run, id)
+                })?;
                 Ok(Value::Null)
             })?,
             Op::GetState { key } => self.with_mission(|missions, name| {
@@ -81,7 +85,10 @@ impl CallServer {
                 self.link.narrow_budget(*budget)?;
                 Ok(Value::Null)
             }
-            Op::Admit { tasks } => self.admit(tasks)?,
+            Op::Admit { tasks } => {
+                self.admit_once(tasks, |server| server.resolve_and_admit(tasks))?
+            }
+            Op::Ask { question } => self.ask(question)?,
             Op::Status { key } => self.find(key).and_then(|task| self.result_of(task)),
             Op::Await { key } => return Ok(self.find(key).err().map(Err)),
             Op::Steer {
@@ -125,7 +132,22 @@ impl CallServer {
         }
     }
 
-    fn admit(&mut self, calls: &[TaskCall]) -> Result<CallReply> {
+    fn ask(&mut self, question: &ScriptQuestion) -> Result<CallReply> {
+        let call = json!(question).as_object().cloned().unwrap_or_default();
+        self.admit_once(std::slice::from_ref(&call), |server| {
+            let task = server
+                .resolver
+                .resolve_question(&server.link, question, &call)?;
+            // Its command is ours, whoever wrote the script.
+            server.link.admit(TaskOrigin::User, vec![task], Vec::new())
+        })
+    }
+
+    fn admit_once(
+        &mut self,
+        calls: &[TaskCall],
+        admit: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<CallReply> {
         // An earlier supervisor may have admitted the batch, and died before it wrote the answer down.
         let is_admitted = |call: &TaskCall| {
             let key = call.get("key").and_then(Value::as_str);
@@ -135,7 +157,7 @@ impl CallServer {
         if calls.iter().all(is_admitted) {
             return Ok(Ok(Value::Null));
         }
-        match self.resolve_and_admit(calls) {
+        match admit(self) {
             Ok(()) => Ok(Ok(Value::Null)),
             Err(error) if error.code == Code::Io => Err(error),
             Err(error) => {
@@ -167,7 +189,7 @@ impl CallServer {
     /// A task's result so far, in the form that a script gets it.
     pub fn result_of(&self, task: &TaskRecord) -> CallReply {
         let view = snapshot::task_view(&self.link.dir.task(task), task, true);
-        let output = match &view.result_path {
+        let mut output = match &view.result_path {
             Some(path) => files::read_text(path).map_err(|error| error.message)?,
             None => None,
         };
@@ -175,7 +197,17 @@ impl CallServer {
             let name = quoted(&task.spec.name);
             return Err(format!("task {name} completed, but its result is missing"));
         }
-        let output_file = task.spec.output.clone().filter(|_| task.is_completed());
+        if let Some(path) = view.saved_to() {
+            output = output.map(|text| output::pointer(path, text.as_bytes()));
+        }
+        let records = [
+            &view.output_path,
+            &view.result_path,
+            &view.report_path,
+            &view.session_path,
+        ];
+        let documents = view.documents.iter().map(|document| &document.path);
+        let artifacts: Vec<_> = records.into_iter().flatten().chain(documents).collect();
         let mut result = json!({
             "key": view.name,
             "ok": view.status == TaskStatus::Completed,
@@ -189,7 +221,8 @@ impl CallServer {
             "error": view.error,
             "errorKind": view.error_kind,
             "runId": task.reference(),
-            "outputReference": output_file.or(view.result_path),
+            "outputReference": view.output_path.as_ref().or(view.result_path.as_ref()),
+            "artifactPaths": artifacts,
             "branch": view.branch,
             "question": view.question,
             "progress": view.progress,

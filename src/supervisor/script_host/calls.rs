@@ -111,6 +111,7 @@ impl OpenCalls {
                 Op::Admit { tasks } => {
                     keys.extend(tasks.iter().filter_map(|task| task.get("key")?.as_str()));
                 }
+                Op::Ask { question } => keys.push(question.key.as_str()),
                 Op::Await { key } => keys.push(key.as_str()),
                 _ => {}
             }

@@ -7,29 +7,26 @@ use serde_json::{Value, json};
 
 use super::TaskCall;
 use super::predecessor::Predecessor;
+use crate::attempt::script_question;
 use crate::config::document::Node;
 use crate::config::fields::{At, FromNode, Reader, same_key};
 use crate::config::persona::Personas;
 use crate::config::resolve::{Isolation, Resolver};
 use crate::config::settings::Settings;
 use crate::config::task_file::TaskFields;
+use crate::model::attempt::Question;
 use crate::model::error::{Code, Error, Result};
+use crate::model::id::Id;
 use crate::model::run::ScriptRecord;
 use crate::model::spec::TaskSpec;
 use crate::model::task::TaskRecord;
 use crate::model::text::quoted;
+use crate::model::time::Millis;
 use crate::runner::{self, Feature};
+use crate::script::{self, ScriptQuestion};
 use crate::store::{RunDir, files};
 use crate::supervisor::driver::RunLink;
 use crate::supervisor::inherit::NewTask;
-
-/// The built-in agents of pi-subagents that have a counterpart here, unless a persona takes their name.
-const COUNTERPARTS: [(&str, &str); 4] = [
-    ("scout", "explorer"),
-    ("researcher", "analyst"),
-    ("oracle", "analyst"),
-    ("delegate", "worker"),
-];
 
 /// Turns the fields that a script gives into resolved tasks.
 pub struct BatchResolver {
@@ -54,6 +51,43 @@ impl BatchResolver {
         }
     }
 
+    fn check_has_room(&self, link: &RunLink, more: usize) -> Result<()> {
+        let most = self.script.max_tasks;
+        if link.tasks().len() + more > most {
+            let message =
+                format!("this would be more than {most} tasks, the maxTasksPerScript setting");
+            return Err(refusal(message));
+        }
+        Ok(())
+    }
+
+    /// The task that asks the user. A retry keeps the answer that the run before it got to the same `call`.
+    pub fn resolve_question(
+        &self,
+        link: &RunLink,
+        asked: &ScriptQuestion,
+        call: &TaskCall,
+    ) -> Result<NewTask> {
+        self.check_has_room(link, 1)?;
+        let question = Question {
+            id: Id::random(),
+            text: asked.text.clone(),
+            options: asked.options.clone(),
+            schema: asked.schema.clone(),
+            answer: None,
+        };
+        question.check()?;
+        let mut spec = script_question::task(&asked.key, &question, link.dir.path());
+        spec.ask_timeout = asked.timeout_ms.map(Millis::from);
+        let predecessor = self.predecessor.as_ref();
+        let answered = predecessor
+            .and_then(|earlier| earlier.hand_down(call, &link.run, &self.script))
+            .filter(|task| task.record.is_completed());
+        let mut task = answered.unwrap_or_else(|| TaskRecord::new(&link.run.id, 0, spec).into());
+        task.record.script_call = Some(call.clone());
+        Ok(task)
+    }
+
     /// Returns a task for each call, and the notices that came up. Nothing is written.
     pub fn resolve(
         &mut self,
@@ -61,12 +95,7 @@ impl BatchResolver {
         calls: &[TaskCall],
     ) -> Result<(Vec<NewTask>, Vec<String>)> {
         let script = &self.script;
-        if link.tasks().len() + calls.len() > script.max_tasks {
-            return Err(refusal(format!(
-                "this would be more than {} tasks, the maxTasksPerScript setting",
-                script.max_tasks
-            )));
-        }
+        self.check_has_room(link, calls.len())?;
         for task in link.tasks().iter().skip(self.earlier.len()) {
             self.earlier.push(task.spec.clone());
         }
@@ -223,7 +252,7 @@ fn has_field(call: &TaskCall, name: &str) -> bool {
 /// A call's fields as a task file would have them.
 fn task_fields(call: &TaskCall, resumed: Option<&Resumed>, personas: &Personas) -> Value {
     let mut fields = call.clone();
-    fields.retain(|key, value| key != "resume" && !(key == "output" && *value == json!(false)));
+    fields.retain(|key, _| key != "resume" && key != "async");
     for (theirs, ours) in [("timeoutMs", "timeout"), ("toolTimeoutMs", "toolTimeout")] {
         if let Some(millis) = fields.remove(theirs).filter(|value| !value.is_null()) {
             let timeout = match millis.as_f64() {
@@ -233,10 +262,8 @@ fn task_fields(call: &TaskCall, resumed: Option<&Resumed>, personas: &Personas) 
             fields.insert(ours.into(), timeout);
         }
     }
-    for (theirs, ours) in COUNTERPARTS {
-        if call.get("agent") == Some(&json!(theirs)) && !personas.0.contains_key(theirs) {
-            fields.insert("agent".into(), json!(ours));
-        }
+    if let Some(Value::String(agent)) = fields.get_mut("agent") {
+        *agent = script::persona_meant(agent, personas).to_owned();
     }
     if let Some(resumed) = resumed
         && let Some(agent) = resumed.task.spec.agent()

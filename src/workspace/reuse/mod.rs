@@ -98,7 +98,8 @@ impl Workspace {
 
     fn remove_if_spare(&self, folder: &SlotFolder) -> Result<()> {
         let is_free = || self.is_spare() && self.other_user().is_none();
-        if !folder.is_held_by(REMOVER) && !(is_free() && folder.take_for(REMOVER)?) {
+        let is_ours = folder.is_held_by(REMOVER) || (is_free() && folder.take_for(REMOVER)?);
+        if !is_ours {
             return Ok(());
         }
         self.delete_files()?;

@@ -6,10 +6,10 @@ use super::{AttemptMachine, AttemptStage, IDLE_WITHOUT_REPORT, new_message};
 use crate::model::attempt::{Answer, Ending, StopCause};
 use crate::model::id::Id;
 use crate::model::mail::Control;
+use crate::model::question::NO_ANSWER;
 use crate::model::task::ErrorKind;
 use crate::model::time::{Millis, Time};
 
-pub const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
 /// An agent is told of its timeout when a fifth of it is left, and at most this long before it.
 const LONGEST_WRAP_UP: Duration = Duration::from_secs(120);
 

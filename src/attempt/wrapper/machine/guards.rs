@@ -197,6 +197,7 @@ impl AttemptMachine {
                     id: id.clone(),
                     text: question,
                     options: CHOICES.map(str::to_owned).into(),
+                    schema: None,
                     answer: None,
                 };
                 self.on_question(question, now);

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::clocks::{Clock, NO_ANSWER};
+use super::clocks::Clock;
 use super::{AttemptMachine, AttemptStage, new_message};
 use crate::model::attempt::Delivery;
+use crate::model::question::NO_ANSWER;
 use crate::model::task::ErrorKind;
 
 const REMINDER: &str = "You ended your turn without a report, so nobody has received your work. If the task is finished, \

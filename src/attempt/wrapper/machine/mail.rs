@@ -9,13 +9,12 @@ use super::{AttemptMachine, AttemptStage};
 use crate::model::attempt::{Answer, Delivery, Ending, MessageReceipt, Question};
 use crate::model::id::Id;
 use crate::model::mail::{AgentEvent, Control, InboxItem, Message};
+use crate::model::question::NOBODY_IS_THERE;
 use crate::model::task::ErrorKind;
 use crate::model::text::one_line;
 
 /// Agents that start together sometimes boot without their login, and have it at the next start.
 const MOST_RESTARTS_FOR_LOGIN: u32 = 2;
-const NOBODY_IS_THERE: &str = "The run is unattended, so nobody can answer. Decide for yourself, carry on, and state \
-    your assumption in your report.";
 
 impl AttemptMachine {
     pub fn read_inbox_item(&mut self, item: InboxItem, now: Instant) {

@@ -75,6 +75,7 @@ impl Scenario {
             id: id(name),
             text: "Which?".into(),
             options: Vec::new(),
+            schema: None,
             answer: None,
         }));
     }

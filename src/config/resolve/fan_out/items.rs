@@ -27,6 +27,7 @@ impl Resolver<'_> {
         let mut source = None;
         let items = match for_each.value {
             ForEach::List(items) => items,
+            ForEach::Text(text) if let Some(items) = self.list_argument(&text) => items.clone(),
             ForEach::Text(text) => {
                 source = item_source(&text);
                 match source {
@@ -55,6 +56,17 @@ impl Resolver<'_> {
         tasks.push(draft, group, findings);
     }
 
+    /// The list that `written` stands for, if it is nothing but `{{args.KEY}}` and that argument is a list.
+    fn list_argument(&self, written: &str) -> Option<&Vec<Value>> {
+        let written = written.trim();
+        match template::placeholders(written).next()? {
+            (range, Placeholder::Arg(key)) if range.len() == written.len() => {
+                self.args?.get(key)?.as_array()
+            }
+            _ => None,
+        }
+    }
+
     fn items_from_glob(
         &self,
         written: &str,
@@ -63,10 +75,13 @@ impl Resolver<'_> {
         findings: &mut Findings<'_>,
     ) -> Vec<Value> {
         let glob = template::fill(written, |placeholder| match placeholder {
-            Placeholder::Arg(key) => self.args.and_then(|args| args.get(key).cloned()).ok_or((
-                format!("uses the argument {}, which was not given", quoted(key)),
-                format!("add `--arg {key}=VALUE`"),
-            )),
+            Placeholder::Arg(key) => self
+                .args
+                .and_then(|args| args.get(key).map(template::as_text))
+                .ok_or((
+                    format!("uses the argument {}, which was not given", quoted(key)),
+                    format!("add `--arg {key}=VALUE`"),
+                )),
             _ => Err((
                 format!("cannot take its items from {}", quoted(written)),
                 "only a list in a task's data will do: \"{{tasks.NAME.data.PATH}}\"".into(),

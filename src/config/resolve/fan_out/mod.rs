@@ -65,7 +65,8 @@ impl Resolver<'_> {
                 )
                 .hint("in a script, start one task for each in a loop");
         }
-        if let Some(output) = draft.fields.output.take() {
+        if let Some(output) = draft.fields.output_file() {
+            draft.fields.output = None;
             let message = format!("has {field}, so all of its tasks would write to one output");
             findings.problem(draft, output.line, message).hint(format!(
                 "give \"output\" to a task that uses {{{{tasks.{}.results}}}}",
@@ -95,6 +96,7 @@ pub(super) fn missing_group_tasks(earlier: &[TaskSpec]) -> Vec<TaskSpec> {
             label: None,
             needs: Vec::new(),
             output: None,
+            default_output: None,
             member: None,
             fan_out: Some(FanOut {
                 kind: member.kind,

@@ -72,6 +72,7 @@ fn group_task(draft: &TaskDraft, first_variant: &TaskSpec) -> TaskSpec {
         label: value(&draft.fields.label),
         templated: false,
         output: None,
+        default_output: None,
         fan_out: Some(FanOut {
             kind: GroupKind::Variants,
             source: None,

@@ -76,6 +76,15 @@ pub fn relocate(assignment: &Assignment, here: &Surroundings) -> Option<AttemptS
     spec.run_max_cost = None;
     spec.task.machines.clear();
     spec.task.output = None;
+    for memory in spec
+        .task
+        .all_agents_mut()
+        .into_iter()
+        .flat_map(|agent| &mut agent.memory)
+    {
+        // Notes go home in the report. The copy that is made here goes with the attempt's folder.
+        memory.root.clone_from(&here.attempt_folder);
+    }
     Some(spec)
 }
 

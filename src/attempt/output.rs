@@ -1,4 +1,4 @@
-//! Copies a completed result to the task's `output` file.
+//! Copies a result to the `output` file that a task or a run names.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
