@@ -6,6 +6,8 @@ pub mod fields;
 mod graph;
 pub mod guards;
 mod machines;
+#[cfg(test)]
+mod manual_tests;
 pub mod persona;
 pub mod pi_setup;
 pub mod plan;

@@ -448,3 +448,8 @@ impl SettingsFiles {
         personas
     }
 }
+
+#[cfg(test)]
+pub(super) fn keys() -> Vec<&'static str> {
+    SettingsFile::keys()
+}

@@ -111,13 +111,13 @@ fn show(
                     Some(DashboardEffect::Quit) => return Ok(()),
                     Some(DashboardEffect::Perform(action)) => {
                         let Some(request) = action.terminal_request(context) else {
-                            events.perform(context.clone(), action);
+                            events.perform(context.clone(), *action);
                             continue;
                         };
                         drop(terminal);
                         let outcome = action.open(request, &|line| tell(&printable(line)));
                         terminal = DashboardTerminal::enter()?;
-                        app.finish(action, outcome);
+                        app.finish(*action, outcome);
                         next_refresh = Instant::now();
                     }
                     Some(DashboardEffect::Copy(text)) => terminal.copy(&text)?,

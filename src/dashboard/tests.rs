@@ -326,7 +326,7 @@ fn what_is_typed_goes_to_the_task_it_was_begun_for_though_the_rows_move() {
     assert!(matches!(&action.kind, ActionKind::Answer(question) if question.id.as_str() == "api"));
 
     app.finish(
-        action,
+        *action,
         Err(Error::new(Code::WrongState, "it was already answered")),
     );
     assert!(screen(&mut app, 60, 15).contains("✗ it was already answered"));

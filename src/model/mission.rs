@@ -78,13 +78,9 @@ impl Mission {
         }
     }
 
-    /// What its runs have used. Work of unknown price counts as free here, as it does in a run's budget.
+    /// What its runs have used, with the cost that is known.
     pub fn usage(&self) -> Option<Usage> {
-        let priced = |usage: &Usage| Usage {
-            cost: usage.cost.or(Some(0.0)),
-            ..*usage
-        };
-        Usage::total(self.spent.values().map(|usage| Some(priced(usage))))
+        Usage::known_total(self.spent.values().copied())
     }
 
     pub fn is_budget_spent(&self) -> bool {

@@ -36,6 +36,16 @@ impl Usage {
         })
     }
 
+    /// Like [`Self::total`], but a part of unknown price does not hide the others' cost. With no cost at all, the cost
+    /// is unknown.
+    pub fn known_total(parts: impl Iterator<Item = Self> + Clone) -> Option<Self> {
+        let cost: f64 = parts.clone().filter_map(|part| part.cost).sum();
+        Some(Self {
+            cost: (cost > 0.0).then_some(cost),
+            ..Self::total(parts.map(Some))?
+        })
+    }
+
     /// The cost for a narrow column, or the tokens if that is unknown.
     pub fn brief_cost(self) -> String {
         match self.cost {

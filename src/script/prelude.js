@@ -186,7 +186,8 @@
 		const question = { key: checkKey(key), text, options, schema, timeoutMs };
 		const fields = canonical(question);
 		const known = started.get(key);
-		if (known && known.fields !== fields) throw new Error(`the key "${key}" was already used with different parameters`);
+		if (known && known.fields !== fields)
+			throw new Error(`the key "${key}" was already used with different parameters`);
 		const answered = known?.result ?? call({ op: "ask", question }, fail).then(() => follow({ key }));
 		started.set(key, { fields, result: answered });
 		const result = await answered;

@@ -18,15 +18,9 @@ pub fn exchange(ledger: &mut RunLedger, attempts: &LiveAttempts) -> Result<bool>
         return Ok(false);
     };
     let parts = ledger.spent().into_iter().chain(attempts.usage());
-    let priced = parts.map(|part| {
-        Some(Usage {
-            cost: part.cost.or(Some(0.0)),
-            ..part
-        })
-    });
     let recorded = mission.spent.get(&run.id).map_or(0, |usage| usage.tokens());
     // A supervisor that has just taken over has not heard from every live attempt yet, so the sum only ever grows.
-    if let Some(usage) = Usage::total(priced).filter(|usage| usage.tokens() > recorded) {
+    if let Some(usage) = Usage::known_total(parts).filter(|usage| usage.tokens() > recorded) {
         mission = missions.update(name, |mission| {
             mission.spent.insert(run.id.clone(), usage);
             Ok(())

@@ -12,6 +12,7 @@ fn pages() -> Vec<PathBuf> {
     let docs = std::fs::read_dir(repository().join("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|path| path.extension().is_some_and(|it| it == "md"));
     docs.chain([repository().join("README.md")]).collect()
 }
 
@@ -44,10 +45,18 @@ fn follow(page: &str) -> Sandbox {
     let sandbox = Sandbox::with_agents(true);
     let data = json!({ "verdict": "approved", "files": ["README.md"] });
     let report = json!({ "status": "completed", "summary": "Done.", "result": "All is well.", "data": data });
-    sandbox.model.script(
-        "Working as a subagent",
-        vec![Step::call("subagent_report", report); 10],
-    );
+    // These pages land what their agents wrote, so there must be something.
+    let writes = ["getting-started.md", "recipes.md"].contains(&page);
+    let step = Step::with(move |request| {
+        let is_writer = request.system.contains("You work in a Git worktree");
+        if writes && is_writer && request.tool_results.is_empty() {
+            return Step::bash(r#"touch "made-by-$HERDR_SUBAGENTS_TASK""#);
+        }
+        Step::call("subagent_report", report.clone())
+    });
+    sandbox
+        .model
+        .script("Working as a subagent", vec![step; 20]);
     let mut examples = 0;
     for (heading, body) in blocks(&format!("docs/{page}")) {
         if let Some((_, file)) = heading.split_once(' ') {
@@ -74,6 +83,10 @@ macro_rules! pages_with_examples {
 }
 
 pages_with_examples! {
+    the_examples_of_getting_started_run: "getting-started.md",
+    the_examples_of_recipes_run: "recipes.md",
+    the_examples_of_missions_run: "missions.md",
+    the_examples_of_memory_run: "memory.md",
     the_examples_of_tasks_run: "tasks.md",
     the_examples_of_children_run: "children.md",
     the_examples_of_recovery_run: "recovery.md",
@@ -128,11 +141,18 @@ fn the_readmes_task_file_runs_as_it_shows() {
             .unwrap()
             .1,
     );
-    sandbox.write("cart.ts", "export {};\n");
-    sandbox.model.script(
-        "Working as a subagent",
-        vec![Step::report("Done.", "All is well."); 3],
-    );
+    sandbox.commit("test.sh", "test -s README.md\n");
+    for (marker, file) in [
+        ("no discount", "discount"),
+        ("20% tax", "tax"),
+        ("the prices", "docs"),
+    ] {
+        let steps = [
+            Step::bash(format!("touch {file}")),
+            Step::report("Done.", "All is well."),
+        ];
+        sandbox.model.script(marker, steps);
+    }
     run_shell(
         &sandbox,
         blocks
@@ -141,8 +161,8 @@ fn the_readmes_task_file_runs_as_it_shows() {
             .unwrap(),
     );
     assert_eq!(
-        column(&sandbox.status(), "summary"),
-        json!(["Done.", "Done.", "Done.", "1 cart.ts"])
+        sandbox.git(&["diff", "--name-only", "HEAD~3"]),
+        "discount\ndocs\ntax"
     );
 }
 

@@ -19,6 +19,7 @@ mod landing;
 mod live;
 #[cfg(target_os = "linux")]
 mod machines;
+mod memory;
 mod messages;
 mod missions;
 mod own_setup;

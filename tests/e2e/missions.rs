@@ -3,7 +3,8 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::sandbox::{Sandbox, held_command};
+use crate::support::model::Step;
+use crate::support::sandbox::{Sandbox, column, held_command};
 use crate::support::{assert_contains, text};
 
 #[test]
@@ -96,4 +97,76 @@ fn a_replay_does_not_write_over_a_later_value_even_if_its_journal_lost_the_answe
         "second"
     );
     assert_eq!(sandbox.times_begun("held"), 1);
+}
+
+#[test]
+fn tasks_are_told_the_objective_and_the_settled_decisions() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["mission", "set", "m", "--objective", "THE-GOAL"], 0);
+    sandbox.json(&["mission", "decide", "m", "Which store?"], 0);
+    sandbox.json(&["mission", "decide", "m", "STILL-OPEN?"], 0);
+    let shown = sandbox.json(&["mission", "decide", "m", "1", "PLAIN-FILES"], 0);
+    assert_eq!(
+        shown["next"],
+        json!({ "kind": "decision", "number": 2, "question": "STILL-OPEN?" })
+    );
+    sandbox.model.script("WORK", [Step::report("ok", "ok")]);
+    sandbox.json(&["run", "--prompt", "WORK", "--mission", "m"], 0);
+    let system = sandbox.wait_for_request("WORK", 1).system;
+    assert_eq!(
+        ["THE-GOAL", "PLAIN-FILES", "STILL-OPEN"].map(|part| system.contains(part)),
+        [true, true, false]
+    );
+
+    sandbox.json(
+        &[
+            "mission",
+            "link",
+            "m",
+            "https://example.com/1",
+            "--title",
+            "Plan",
+        ],
+        0,
+    );
+    let shown = sandbox.cli(&["mission", "show", "m"]).exits(0).stdout;
+    for line in [
+        "decision 2, open: STILL-OPEN?",
+        "receipt: https://example.com/1 Plan",
+        "used: ",
+    ] {
+        assert_contains(&shown, line);
+    }
+}
+
+#[test]
+fn runs_share_the_budget_and_a_cleanup_gives_none_of_it_back() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["mission", "set", "m", "--budget-tokens", "1500"], 0);
+    sandbox.model.script(
+        "SPEND",
+        vec![Step::report("ok", "ok").input_tokens(1000); 2],
+    );
+    let spend = ["run", "--prompt", "SPEND", "--read-only", "--mission", "m"];
+    let first = sandbox.json(&spend, 0);
+    sandbox.json(&["cleanup", text(&first["id"])], 0);
+    let used = 1000 + first["usage"]["outputTokens"].as_u64().unwrap();
+    let shown = sandbox.json(&["mission", "show", "m"], 0);
+    assert_eq!(
+        (&shown["budgetLeft"]["tokens"], &shown["usage"]),
+        (&json!(1500 - used), &first["usage"])
+    );
+
+    let tasks = json!([{ "command": held_command("held") }, { "command": "true" }]);
+    let waiting = sandbox.start(tasks, &["--mission", "m"]);
+    sandbox.wait_until_begun("held");
+    sandbox.json(&spend, 0);
+    sandbox.release("held");
+    assert_eq!(
+        column(&waiting.finish().exits(1).json(), "errorKind"),
+        json!([null, "budget"])
+    );
+    assert_contains(sandbox.refusal(&spend, 2, "usage"), "is spent");
+    sandbox.json(&["mission", "set", "m", "--no-budget"], 0);
+    sandbox.json(&[&spend[..], &["--dry-run"]].concat(), 0);
 }

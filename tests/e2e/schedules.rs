@@ -141,3 +141,61 @@ fn pausing_removing_and_mistakes() {
     sandbox.cli(&["schedule", "remove", "job"]).exits(0);
     sandbox.cli(&["schedule", "remove", "job"]).exits(2);
 }
+
+#[test]
+fn a_clock_finds_the_programs_that_the_authors_shell_found() {
+    let mut sandbox = Sandbox::new();
+    let tool = sandbox.write_script(sandbox.home.join("own/tool"), "echo \"got $1\"");
+    let usual_path = format!("{}:/usr/bin:/bin", sandbox.bin.display());
+    sandbox.set_env(
+        "PATH",
+        format!("{}:{usual_path}", tool.parent().unwrap().display()),
+    );
+    let tasks = sandbox.tasks(json!({ "command": ["tool", "{{args.list}}"] }));
+    sandbox.json(
+        &[
+            "schedule",
+            "add",
+            "job",
+            &tasks,
+            "--at",
+            "+0s",
+            "--arg-json",
+            "list=[1]",
+        ],
+        0,
+    );
+    sandbox.set_env("PATH", usual_path);
+    assert_eq!(next_action(&sandbox), "started");
+    assert_eq!(
+        sandbox.json(&["wait", "last"], 0)["tasks"][0]["summary"],
+        "got [1]"
+    );
+}
+
+#[test]
+fn a_daily_time_is_its_authors_and_a_run_on_request_leaves_it_alone() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("TZ", "Asia/Tokyo");
+    let tasks = sandbox.tasks(json!({ "command": held_command("job") }));
+    let added =
+        sandbox.json(&["schedule", "add", "job", &tasks, "--daily", "03:00"], 0)["schedule"].take();
+    assert_contains(text(&added["nextDue"]), "T18:00:00");
+    assert_eq!(added["calendar"]["timeZone"], "Asia/Tokyo");
+
+    assert_eq!(
+        sandbox.json(&["schedule", "run", "job"], 0)["action"],
+        "started"
+    );
+    assert_eq!(
+        sandbox.json(&["schedule", "run", "job"], 1)["action"],
+        "skipped"
+    );
+    sandbox.release("job");
+    sandbox.json(&["wait", "last"], 0);
+    assert_eq!(
+        sandbox.json(&["schedule", "list"], 0)["schedules"][0]["nextDue"],
+        added["nextDue"]
+    );
+    sandbox.refusal(&["schedule", "run", "other"], 2, "usage");
+}

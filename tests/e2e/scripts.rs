@@ -1,5 +1,8 @@
 //! JavaScript workflows.
 
+mod asking;
+mod results;
+
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! What `scripts/soak`, `demo`, `bench` and `check-install` run, each in one of the tests' sandboxes.
+//! What `scripts/soak`, `demo`, `picture`, `bench` and `check-install` run, each in one of the tests' sandboxes.
 
 mod bench;
 mod demo;
@@ -20,6 +20,8 @@ enum Lab {
     /// Show three real Pi children in panes, against a scripted model
     #[command(bin_name = "scripts/demo")]
     Demo,
+    #[command(bin_name = "scripts/picture")]
+    Picture(demo::picture::Args),
     #[command(bin_name = "scripts/bench")]
     Bench(bench::Args),
     Installed(installed::Args),
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     match lab {
         Lab::Soak(args) => passed = soak::run(&args),
         Lab::Demo => passed = demo::run(),
+        Lab::Picture(args) => demo::picture::draw(&args),
         Lab::Bench(args) => bench::run(&args),
         Lab::Installed(args) => installed::check(&args),
     }

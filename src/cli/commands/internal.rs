@@ -112,7 +112,10 @@ pub fn run(args: InternalArgs, session: &Session) -> Result<Exit> {
         } => notifier::run(&run, offset, command)?,
         Role::CheckAnswer { question } => {
             let text = as_text(&arguments_from_stdin()?);
-            Child::current()?.check_answer(&question.into(), &text)?;
+            if let Err(misfit) = Child::current()?.check_answer(&question.into(), &text) {
+                output::write_stdout(printable(&misfit.message).as_bytes());
+                return Ok(Exit::Failure);
+            }
         }
         Role::ScriptQuestion => script_question::ask_and_report(&Child::current()?)?,
         Role::Schedule { name, occasion } => {

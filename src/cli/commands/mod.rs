@@ -48,7 +48,7 @@ mod watch;
 /// The commands, in the order of `--help`.
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
-    Run(run::RunArgs),
+    Run(Box<run::RunArgs>),
     Status(status::StatusArgs),
     Watch(watch::WatchArgs),
     History(history::HistoryArgs),
@@ -93,7 +93,7 @@ pub enum Subcommand {
 impl Subcommand {
     pub fn run(self, session: &Session) -> Result<Exit> {
         match self {
-            Self::Run(args) => run::run(args, session),
+            Self::Run(args) => run::run(*args, session),
             Self::Status(args) => status::run(args, session),
             Self::Watch(args) => watch::run(args, session),
             Self::History(args) => history::run(args, session),

@@ -29,7 +29,7 @@ enum ScheduleCommand {
     #[command(
         after_help = "Example:\n  herdr-subagents schedule add release check.js --at '2030-01-31 09:00'"
     )]
-    Add(AddScheduleArgs),
+    Add(Box<AddScheduleArgs>),
     /// List the project's schedules
     #[command(after_help = "Example:\n  herdr-subagents schedule list")]
     List,
@@ -80,7 +80,7 @@ pub fn run(args: ScheduleArgs, session: &Session) -> Result<Exit> {
     let context = session.context()?;
     let out = session.out;
     match args.action {
-        ScheduleCommand::Add(args) => add(args, &context, out)?,
+        ScheduleCommand::Add(args) => add(*args, &context, out)?,
         ScheduleCommand::List => list(&context, out)?,
         ScheduleCommand::Pause { name } => {
             out.result(&schedule::set_paused(&context, &name, true)?, describe);

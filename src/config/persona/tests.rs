@@ -81,7 +81,7 @@ fn each_way_to_forbid_writing_makes_a_reader() {
 #[test]
 fn a_restriction_that_cannot_be_honoured_refuses_the_persona() {
     for (head, culprit) in [
-        ("machine: mac", "machine"),
+        ("cwd: elsewhere", "cwd"),
         ("launcher: net", "launcher"),
         ("max_turns: 5", "max_turns"),
         ("hooks: {PreToolUse: [x]}", "hooks"),

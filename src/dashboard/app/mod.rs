@@ -34,7 +34,7 @@ pub enum InputMode {
 /// What only the event loop can do.
 #[derive(Debug, PartialEq)]
 pub enum DashboardEffect {
-    Perform(UserAction),
+    Perform(Box<UserAction>),
     Copy(String),
     Repaint,
     Quit,
@@ -268,7 +268,7 @@ impl App {
     fn perform(&mut self, action: UserAction) -> DashboardEffect {
         self.mode = InputMode::Browsing;
         self.pending.push(action.clone());
-        DashboardEffect::Perform(action)
+        DashboardEffect::Perform(Box::new(action))
     }
 
     fn copy(&mut self) -> Option<DashboardEffect> {

@@ -125,3 +125,19 @@ fn only_pr_pushes_and_it_opens_one_pull_request() {
         "\n@all see #1\n```",
     );
 }
+
+#[test]
+fn a_pull_request_becomes_a_receipt_of_the_runs_mission() {
+    let sandbox = Sandbox::new();
+    sandbox.git(&["init", "--quiet", "--bare", "../remote"]);
+    sandbox.git(&["remote", "add", "origin", "../remote"]);
+    sandbox.install_script("gh", "cat > /dev/null; echo https://example.com/pull/1");
+    let tasks = sandbox.tasks(json!([writer("a", "touch a")]));
+    sandbox.json(&["run", &tasks, "--mission", "m"], 0);
+    let landing = land(&sandbox, &["--into", "x", "--pr"], 0);
+    let receipt = &sandbox.json(&["mission", "show", "m"], 0)["receipts"][0];
+    assert_eq!(
+        (text(&receipt["url"]), &receipt["runId"]),
+        ("https://example.com/pull/1", &landing["id"])
+    );
+}

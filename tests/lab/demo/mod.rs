@@ -2,11 +2,13 @@
 //!
 //! They run in a sandbox with a HOME of its own, so the viewer's Pi settings and keys are never read.
 
+pub mod picture;
 mod scenario;
+mod svg;
 
 use std::io::IsTerminal;
 
-use self::scenario::TASK_FILE;
+use self::scenario::ARGUMENTS;
 use crate::support::sandbox::Sandbox;
 use crate::support::tmux::Tmux;
 
@@ -24,7 +26,7 @@ const PANE_VARIABLES: [&str; 8] = [
 
 pub fn run() -> bool {
     let mut sandbox = Sandbox::new();
-    scenario::install(&sandbox);
+    scenario::install(&sandbox, |report| report);
     sandbox.install_script("show", include_str!("show.sh"));
     let pane = inherited(&PANE_VARIABLES);
     let is_in_pane = pane
@@ -63,12 +65,16 @@ fn inherited(names: &[&str]) -> Vec<(String, String)> {
 }
 
 fn show_here(sandbox: &Sandbox) {
-    sandbox.program("show").arg(TASK_FILE).status().unwrap();
+    sandbox
+        .program("show")
+        .args(ARGUMENTS.split(' '))
+        .status()
+        .unwrap();
 }
 
 fn show_in_private_tmux(sandbox: &Sandbox) {
     let tmux = Tmux::at(sandbox.root().join("tmux"), &sandbox.env);
-    let line = format!(r"show {TASK_FILE}; printf '\nEnter ends the demo. '; read -r _");
+    let line = format!(r"show {ARGUMENTS}; printf '\nEnter ends the demo. '; read -r _");
     let mut client = sandbox.program("tmux");
     client
         .args(["-u", "-f", "/dev/null", "-S"])

@@ -7,90 +7,96 @@ use serde_json::json;
 use crate::support::model::Step;
 use crate::support::sandbox::Sandbox;
 
-pub const TASK_FILE: &str = "review.json";
+/// What the user types, after the program's name.
+pub const ARGUMENTS: &str = "run tasks.json --concurrency 3 --land --layout split";
 
-const PRICE: &str = r#"#!/bin/sh
-# price.sh CENTS COUNT prints the total, with 10% off from 10 items.
-total=$(($1 * $2))
-[ "$2" -gt 10 ] && total=$((total * 9 / 10))
-echo "$total"
+const PRICE: &str = r#"# price CENTS COUNT prints the total, with 10% off from 10 items.
+price() {
+  total=$(($1 * $2))
+  [ "$2" -gt 10 ] && total=$((total * 9 / 10))
+  echo "$total"
+}
 "#;
 
-const TESTS: &str = r#"#!/bin/sh
-check() { [ "$(sh price.sh "$1" "$2")" = "$3" ] && echo "ok   $2 items" || echo "FAIL $2 items"; }
-check 100 1 100
-check 100 20 1800
+const TEST: &str = r#"for file in lib/*.sh; do . "./$file"; done
+check() { [ "$1" = "$2" ] && echo "ok $2" || { echo "FAIL: $1 is not $2"; exit 1; }; }
+for file in tests/*.sh; do . "./$file"; done
 "#;
 
 /// One task, and what its agent does.
-struct DemoTask {
+pub struct DemoTask {
     name: &'static str,
-    agent: &'static str,
-    prompt: &'static str,
+    pub prompt: &'static str,
     /// What it says, and the command that it then runs.
     commands: [(&'static str, &'static str); 2],
     summary: &'static str,
-    result: &'static str,
 }
 
-const TASKS: [DemoTask; 3] = [
+pub const TASKS: [DemoTask; 3] = [
     DemoTask {
-        name: "map",
-        agent: "explorer",
-        prompt: "Map this project.",
+        name: "discount",
+        prompt: "Ten items get no discount. Fix it.",
         commands: [
-            ("First, the files.", "git ls-files"),
-            ("Who uses the script?", "git grep -l price.sh"),
+            (
+                "The bound is off by one.",
+                "perl -pi -e 's/-gt/-ge/' lib/price.sh",
+            ),
+            (
+                "Now a test.",
+                "echo 'check $(price 100 10) 900' > tests/ten.sh; sh test.sh",
+            ),
         ],
-        summary: "One script and its tests",
-        result: "price.sh computes a total; test.sh checks it.",
+        summary: "Give the discount from ten items on",
     },
     DemoTask {
-        name: "review",
-        agent: "reviewer",
-        prompt: "Review price.sh for bugs.",
+        name: "tax",
+        prompt: "Add a function that adds 20% tax.",
         commands: [
-            ("Reading it.", "cat price.sh"),
-            ("Ten items should cost 900.", "sh price.sh 100 10"),
+            (
+                "It gets a file of its own.",
+                "echo 'tax() { echo $(($1 * 6 / 5)); }' > lib/tax.sh",
+            ),
+            (
+                "Now a test.",
+                "echo 'check $(tax 100) 120' > tests/tax.sh; sh test.sh",
+            ),
         ],
-        summary: "The discount starts one item late",
-        result: "price.sh:4 has -gt for -ge, so 10 items cost 1000, not 900.",
+        summary: "Add 20% tax",
     },
     DemoTask {
-        name: "tests",
-        agent: "analyst",
-        prompt: "What do the tests miss?",
+        name: "docs",
+        prompt: "Explain the prices in the README.",
         commands: [
-            ("Do they pass?", "sh test.sh"),
-            ("They do. What do they try?", "grep '^check ' test.sh"),
+            ("First, the rules.", "head -1 lib/price.sh"),
+            (
+                "Writing them down.",
+                "echo 'Ten items or more cost 10% less.' >> README.md",
+            ),
         ],
-        summary: "No test at the boundary",
-        result: "The tests try 1 and 20 items. Add 9 and 10.",
+        summary: "Explain the prices",
     },
 ];
 
-/// Writes the project and the task file, and scripts the model.
-pub fn install(sandbox: &Sandbox) {
-    sandbox.commit("price.sh", PRICE);
-    sandbox.commit("test.sh", TESTS);
+/// Writes the project and the task file, and scripts the model. `last_step` may hold each report back.
+pub fn install(sandbox: &Sandbox, last_step: impl Fn(Step) -> Step) {
+    sandbox.commit("lib/price.sh", PRICE);
+    sandbox.commit("tests/one.sh", "check $(price 100 1) 100\n");
+    sandbox.commit("test.sh", TEST);
     sandbox.pi_settings(json!({ "quietStartup": true }));
+    sandbox.settings(json!({ "inheritExtensions": false }));
     for (task, index) in TASKS.iter().zip(0..) {
         // Each at its own pace, so that they can be seen to end one by one.
         let pause = Duration::from_millis(3000 + 700 * index);
         let commands = task
             .commands
             .map(|(words, command)| Step::bash(command).saying(words));
-        let steps = commands
-            .into_iter()
-            .chain([Step::report(task.summary, task.result)]);
+        let report = last_step(Step::report(task.summary, "It is done."));
+        let steps = commands.into_iter().chain([report]);
         sandbox
             .model
             .script(task.prompt, steps.map(|step| step.after(pause)));
     }
-    let tasks =
-        TASKS.map(|task| json!({ "name": task.name, "agent": task.agent, "prompt": task.prompt }));
-    sandbox.write(
-        TASK_FILE,
-        json!({ "label": "scripted demo", "concurrency": 3, "tasks": tasks }).to_string(),
-    );
+    let tasks = TASKS.map(|task| json!({ "name": task.name, "prompt": task.prompt }));
+    let file = json!({ "label": "shop", "defaults": { "gate": "sh test.sh" }, "tasks": tasks });
+    sandbox.write("tasks.json", file.to_string());
 }
