@@ -13,6 +13,8 @@ use crate::support::sandbox::Sandbox;
 /// The little that a case must know of a runner.
 pub struct Row {
     name: &'static str,
+    /// It writes its own `events.jsonl` a moment after it has told us of an event.
+    saves_late: bool,
     /// A model other than its default, as a task names it.
     model: &'static str,
     /// The user's settings, from their home folder.
@@ -60,6 +62,7 @@ macro_rules! tests {
 
 rows! {
     pi: {
+        saves_late: false,
         model: "scripted/backup",
         settings_file: ".pi/agent/settings.json",
         instructions_file: ".pi/agent/AGENTS.md",
@@ -67,6 +70,7 @@ rows! {
         interrupt: &["Escape"],
     } also [],
     claude: {
+        saves_late: false,
         model: "claude-scripted[1m]",
         settings_file: ".claude/settings.json",
         instructions_file: ".claude/CLAUDE.md",
@@ -74,6 +78,7 @@ rows! {
         interrupt: &["Escape"],
     } also [],
     codex: {
+        saves_late: false,
         model: "backup",
         settings_file: ".codex/config.toml",
         instructions_file: ".codex/AGENTS.md",
@@ -81,6 +86,7 @@ rows! {
         interrupt: &["Escape"],
     } also [],
     copilot: {
+        saves_late: true,
         model: "backup",
         settings_file: ".copilot/settings.json",
         instructions_file: ".copilot/copilot-instructions.md",
@@ -95,6 +101,7 @@ rows! {
         counts_a_subagents_tokens_and_refuses_its_report,
     ],
     opencode: {
+        saves_late: false,
         model: "scripted/backup",
         settings_file: ".config/opencode/opencode.json",
         instructions_file: ".config/opencode/AGENTS.md",
@@ -109,6 +116,7 @@ rows! {
         tells_its_cost_and_needs_a_price_for_a_limit,
     ],
     gemini: {
+        saves_late: false,
         model: "gemini-2.5-flash-lite",
         settings_file: ".gemini/settings.json",
         instructions_file: ".gemini/GEMINI.md",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Row;
 use crate::support::model::{Latch, Step};
-use crate::support::sandbox::{Sandbox, with};
+use crate::support::sandbox::{Sandbox, paths_below, with};
 use crate::support::tmux::Tmux;
 use crate::support::{assert_contains, process, text, wait_until};
 
@@ -243,6 +243,13 @@ pub fn goes_on_after_a_crash_and_is_cancelled_with_all_that_it_started(row: &Row
             .cli(&["logs", "last", "1"])
             .stdout
             .contains("EARLIER42")
+    });
+    // What an agent has not saved yet is lost in a crash, whatever we do.
+    wait_until("the agent to have saved it", || {
+        let mut own = paths_below(&sandbox.home);
+        own.retain(|path| path.ends_with("events.jsonl"));
+        let has_it = |path| std::fs::read_to_string(path).is_ok_and(|it| it.contains("EARLIER42"));
+        !row.saves_late || own.iter().any(has_it)
     });
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
         for process in sandbox.processes() {

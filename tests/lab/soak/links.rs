@@ -166,7 +166,8 @@ fn check(environment: &Environment, hosts: &[Host]) {
         sandbox.model.requests("SOAK").len() <= 2,
         "a prompt was sent twice"
     );
-    sandbox.cli(&["cleanup", "last", "--force"]).exits(0);
+    let cleanup = sandbox.json(&["cleanup", "last", "--force"], 0);
+    assert!(cleanup["warnings"].is_null(), "{cleanup}");
     wait_until("the processes on both sides, and the panes, to go", || {
         let is_ours =
             |command: &String| command.contains("herdr-subagents ") || command.contains("ssh ");

@@ -43,6 +43,8 @@ fn worktree_of(place: &AttemptPlace) -> Option<Worktree> {
 
 /// Call it once home has all that was sent. A worktree with work that Git could not save stays, with its records.
 pub fn remove_if_all_saved(place: &AttemptPlace) -> Result<()> {
+    // Home does not wait for this, so a `cleanup` there may be removing the same things already.
+    let _lock = Lock::take(&place.host_lock_path())?;
     let Some(worktree) = worktree_of(place) else {
         // The record of an attempt that was called off must stay, in case its `Begin` is still on its way.
         return Ok(());
@@ -70,6 +72,8 @@ pub fn remove_run(run: &Id) -> Result<()> {
         if let Some(worktree) = worktree_of(&place) {
             Workspace::of(&worktree).delete()?;
         }
+        // Whoever gets the lock next must find nothing left to remove.
+        files::remove_dir(&place.path().join("attempts"))?;
     }
     cache::forget_run(run)?;
     files::remove_dir(&places::run_folder(run)?)

@@ -46,7 +46,9 @@ impl Link {
         };
         let folder = folder_of(connection)?;
         for _ in 0..MOST_TRIES {
-            let (socket, stream) = find_or_start_carrier(&folder, connection)?;
+            let Some((socket, stream)) = find_or_start_carrier(&folder, connection)? else {
+                continue;
+            };
             let hold = Channel::new(stream);
             if let Ok((greeting, _)) = hold.receive::<Result<()>>() {
                 greeting?;
@@ -83,7 +85,11 @@ fn folder_of(connection: &Connection) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn find_or_start_carrier(folder: &Path, connection: &Connection) -> Result<(PathBuf, UnixStream)> {
+/// `None` if the new carrier has gone already, as it soon does when the machine refuses it.
+fn find_or_start_carrier(
+    folder: &Path,
+    connection: &Connection,
+) -> Result<Option<(PathBuf, UnixStream)>> {
     let _starting = Lock::take(&folder.join("lock"))?;
     let address = folder.join("socket.json");
     // The carrier holds this lock, so a socket that someone else has made in the place of a dead one's is not used.
@@ -92,12 +98,12 @@ fn find_or_start_carrier(folder: &Path, connection: &Connection) -> Result<(Path
         && let Ok(Some(socket)) = files::read_json::<PathBuf>(&address)
         && let Ok(stream) = UnixStream::connect(&socket)
     {
-        return Ok((socket, stream));
+        return Ok(Some((socket, stream)));
     }
     let socket = start_carrier(folder, connection)?;
     files::write_json(&address, &socket, Durability::Cached)?;
-    let stream = UnixStream::connect(&socket).at("connect to", &socket)?;
-    Ok((socket, stream))
+    let stream = UnixStream::connect(&socket).ok();
+    Ok(stream.map(|stream| (socket, stream)))
 }
 
 /// Returns the carrier's socket once that is listened on.
