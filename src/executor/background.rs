@@ -3,13 +3,14 @@
 //! Both are read and written here, on the user's machine and outside any worktree or sandbox.
 
 use super::AttemptPlan;
+use crate::attempt::report;
 use crate::model::attempt::AttemptSpec;
 use crate::model::error::Result;
 use crate::model::memory::LINES_SHOWN;
 use crate::model::spec::TaskSpec;
 use crate::store::{AttemptDir, Missions, memory};
 
-/// Tells each agent of `task` how both stand now.
+/// Gives each agent of `task` its memory and the mission's briefing, as they are now.
 pub fn add_to(task: &mut TaskSpec, plan: &AttemptPlan) -> Result<()> {
     let mission = match &plan.mission {
         Some(name) => Missions::of(&plan.run.project()).find(name)?,
@@ -30,11 +31,8 @@ pub fn add_to(task: &mut TaskSpec, plan: &AttemptPlan) -> Result<()> {
 /// Returns what the user should be told, if anything.
 pub fn keep_notes(dir: &AttemptDir, spec: &AttemptSpec) -> Option<String> {
     let own = spec.task.memory_to_write()?;
-    if !crate::attempt::report::has_arrived(dir, spec) {
-        return None;
-    }
     let notes = dir.report_without_data()?.notes;
-    if notes.is_empty() {
+    if notes.is_empty() || !report::has_arrived(dir, spec) {
         return None;
     }
     match memory::add_notes(own, &notes) {

@@ -17,7 +17,7 @@ pub const NOBODY_IS_THERE: &str = "The run is unattended, so nobody can answer. 
     your assumption in your report.";
 
 impl Question {
-    /// Fails if it is empty or too long, or if its schema is none.
+    /// Fails if it is empty or too long, or if its schema is not a valid JSON Schema.
     pub fn check(&self) -> Result<()> {
         let options: usize = self.options.iter().map(String::len).sum();
         let schema = self.schema.as_ref().map_or(0, |it| it.to_string().len());
@@ -26,7 +26,9 @@ impl Question {
             let message = format!("a question must be from 1 byte to {limit}");
             return Err(Error::new(Code::Usage, message));
         }
-        self.schema.as_ref().map(validator).transpose()?;
+        if let Some(schema) = &self.schema {
+            validator(schema)?;
+        }
         Ok(())
     }
 
@@ -49,30 +51,33 @@ impl Question {
         let validator = validator(schema)?;
         let as_json = serde_json::from_str::<Value>(answer);
         let as_text = Value::from(answer.trim());
-        if let Some(fitting) = as_json
-            .iter()
-            .chain([&as_text])
-            .find(|it| validator.is_valid(it))
+        if let Ok(json) = &as_json
+            && validator.is_valid(json)
         {
-            return Ok(fitting.clone());
+            return Ok(json.clone());
         }
-        let meant = as_json.as_ref().unwrap_or(&as_text);
-        let mut reasons = Vec::new();
-        for fault in validator.iter_errors(meant).take(FAULTS_SHOWN) {
-            let description = one_line(&fault.to_string(), 300);
-            reasons.push(format!("answer{}: {description}", fault.instance_path()));
+        if validator.is_valid(&as_text) {
+            return Ok(as_text);
         }
-        if let Err(fault) = &as_json
-            && answer.trim_start().starts_with(['{', '['])
-        {
-            reasons = vec![format!("it is not JSON: {fault}")];
-        }
-        let message = format!(
-            "the answer does not fit the question's schema: {}",
-            reasons.iter().join("; ")
-        );
+        let reason = match &as_json {
+            Ok(json) => describe_faults(&validator, json),
+            Err(fault) if answer.trim_start().starts_with(['{', '[']) => {
+                format!("it is not JSON: {fault}")
+            }
+            Err(_) => describe_faults(&validator, &as_text),
+        };
+        let message = format!("the answer does not fit the question's schema: {reason}");
         Err(Error::new(Code::Usage, message).hint("the question is still open"))
     }
+}
+
+fn describe_faults(validator: &jsonschema::Validator, answer: &Value) -> String {
+    let faults = validator.iter_errors(answer).take(FAULTS_SHOWN);
+    let mut descriptions = faults.map(|fault| {
+        let description = one_line(&fault.to_string(), 300);
+        format!("answer{}: {description}", fault.instance_path())
+    });
+    descriptions.join("; ")
 }
 
 fn validator(schema: &Value) -> Result<jsonschema::Validator> {

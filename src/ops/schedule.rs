@@ -189,6 +189,7 @@ pub fn run_due(context: &Context) -> Result<Vec<Due>> {
 /// Starts a schedule's run now, even if it is paused. Its next time stays as it is.
 pub fn run_now(context: &Context, name: &str) -> Result<Due> {
     let store = store(context);
+    // Taking the lock creates the folder, which a mistyped name should not do.
     store.load(name)?;
     let _lock = store.take_turn()?;
     Ok(act_with_authors_path(
@@ -211,7 +212,9 @@ fn act_with_authors_path(context: &Context, schedule: &Schedule, occasion: Occas
             &schedule.name,
             &occasion.to_string(),
         ]);
-        command.envs(schedule.path.iter().map(|path| ("PATH", path)));
+        if let Some(path) = &schedule.path {
+            command.env("PATH", path);
+        }
         let output = command.output().during("start the schedule's run")?;
         serde_json::from_slice(&output.stdout)
             .map_err(|_| Error::new(Code::Io, call::text(&output.stderr)))
@@ -219,7 +222,8 @@ fn act_with_authors_path(context: &Context, schedule: &Schedule, occasion: Occas
     act().unwrap_or_else(|error| Due::failed(&schedule.name, error))
 }
 
-/// Starts a run for a schedule, unless its last run is unfinished. The caller's parent holds the schedules' lock.
+/// Starts a run for a schedule, unless its last run is unfinished. The process that started this one holds
+/// the schedules' lock.
 pub fn act_on(context: &Context, name: &str, occasion: Occasion) -> Due {
     let store = store(context);
     let acted = store

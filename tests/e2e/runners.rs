@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Latch, Step};
 use crate::support::sandbox::{Sandbox, column};
-use crate::support::{assert_contains, text, wait_until};
+use crate::support::{assert_contains, text};
 
 const HOOKED: [&str; 2] = ["claude", "codex"];
 
@@ -235,14 +235,7 @@ fn a_permission_is_never_bypassed_and_its_dialog_needs_attention() {
         assert_contains(text(&sandbox.wait_for_field(0, "attention")), "permission");
         let pane = sandbox.wait_for_field(0, "paneId");
         tmux.wait_for_text(text(&pane), "1. Yes");
-        // A dialog ignores keys for its first moments.
-        wait_until("the command to be allowed", || {
-            tmux.keys(text(&pane), &["Enter"]);
-            sandbox.model.requests("MARK").len() == 2
-        });
-        wait_until("the attention to pass", || {
-            sandbox.status()["tasks"][0]["attention"].is_null()
-        });
+        sandbox.allow_first_call(&tmux, text(&pane), "MARK");
         latch.release();
         run.finish().exits(0);
     }

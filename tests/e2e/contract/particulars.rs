@@ -8,7 +8,7 @@ use super::Row;
 use super::cases::{never, wait_for_attention};
 use crate::support::model::{Latch, Step};
 use crate::support::sandbox::{Sandbox, column};
-use crate::support::{assert_contains, text, wait_until};
+use crate::support::{assert_contains, text};
 
 pub fn yields_to_a_custom_runner_and_is_known_to_doctor(row: &Row) {
     let sandbox = Sandbox::new();
@@ -59,14 +59,7 @@ pub fn shows_its_own_dialog_for_a_permission(row: &Row) {
     wait_for_attention(&sandbox, "a dialog is open");
     assert_eq!(sandbox.model.requests("MARK").len(), 1);
     let pane = sandbox.wait_for_field(0, "paneId");
-    // A dialog ignores keys for its first moments.
-    wait_until("the command to be allowed", || {
-        tmux.keys(text(&pane), &["Enter"]);
-        sandbox.model.requests("MARK").len() == 2
-    });
-    wait_until("the attention to pass", || {
-        sandbox.status()["tasks"][0]["attention"].is_null()
-    });
+    sandbox.allow_first_call(&tmux, text(&pane), "MARK");
     latch.release();
     run.finish().exits(0);
 }

@@ -1,5 +1,7 @@
 //! The built-in runners other than Pi, pointed at the scripted model.
 
+use crate::support::tmux::Tmux;
+use crate::support::wait_until;
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
@@ -7,6 +9,19 @@ use serde_json::json;
 use super::{Sandbox, binary, repository};
 
 impl Sandbox {
+    /// Says yes to the dialog in `pane`, and waits until the first task no longer needs attention. The agent follows
+    /// the script `marker`, and its first call is the one that asks.
+    pub fn allow_first_call(&self, tmux: &Tmux, pane: &str, marker: &str) {
+        // A dialog ignores keys for its first moments.
+        wait_until("the command to be allowed", || {
+            tmux.keys(pane, &["Enter"]);
+            self.model.requests(marker).len() == 2
+        });
+        wait_until("the attention to pass", || {
+            self.status()["tasks"][0]["attention"].is_null()
+        });
+    }
+
     /// Each program logged in to the scripted model, and the project trusted by its user unless `trusted` is false.
     pub fn with_agents(trusted: bool) -> Self {
         let mut sandbox = Self::new();
