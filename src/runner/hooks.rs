@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::TOOL_SERVER;
+use super::transcript;
 use super::transcript::text_of;
 use crate::model::mail::{AgentEvent, ToolCall};
 use crate::model::spec::RunnerSpec;
@@ -334,6 +335,18 @@ pub fn late_transcript(runner: &RunnerSpec, event: &Value) -> Option<PathBuf> {
     })
 }
 
+/// True if this line of a [`late_transcript`] is the response that made the call. Claude Code notes the call's start
+/// sooner, on a line that has the same id and no usage.
+pub fn is_response_with_call(line: &[u8], call_id: &str) -> bool {
+    // Most lines are not worth parsing.
+    if !str::from_utf8(line).is_ok_and(|line| line.contains(call_id)) {
+        return false;
+    }
+    let line: Value = serde_json::from_slice(line).unwrap_or_default();
+    let mut calls = transcript::blocks_of(&line["message"]["content"], "tool_use");
+    calls.any(|call| call["id"] == call_id)
+}
+
 /// A reply that puts `text` before the model.
 pub fn add_context(event: &Value, text: &str) -> Value {
     json!({ "hookSpecificOutput": { "hookEventName": event["hook_event_name"], "additionalContext": text } })
@@ -431,5 +444,14 @@ mod tests {
             None
         );
         assert_eq!(Hook::of(&json!("Stop")), None);
+    }
+
+    #[test]
+    fn a_note_of_a_calls_start_is_not_taken_for_its_response() {
+        let matches = |line: Value| is_response_with_call(line.to_string().as_bytes(), "toolu_3");
+        let response = |id| json!({ "message": { "content": [{ "type": "tool_use", "id": id }] } });
+        assert!(matches(response("toolu_3")));
+        assert!(!matches(response("toolu_30")));
+        assert!(!matches(json!({ "type": "call-started", "id": "toolu_3" })));
     }
 }

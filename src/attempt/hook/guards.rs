@@ -11,7 +11,7 @@ use crate::runner::hooks;
 use crate::store::files::Tail;
 
 /// How long to wait for a response to appear in a transcript, if its call's id can be looked for.
-const LONGEST_TRANSCRIPT_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_TRANSCRIPT_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for one that has no call.
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(150);
 const TRANSCRIPT_POLL: Duration = Duration::from_millis(5);
@@ -93,14 +93,12 @@ impl Child {
         let Some(call_id) = hooks::ended_calls(event).pop() else {
             return std::thread::sleep(TRANSCRIPT_LAG);
         };
-        let quoted_id = format!("\"{call_id}\"");
         let mut transcript = Tail::new(path, 0);
         let started = Instant::now();
         loop {
             let mut is_there = false;
-            transcript.for_each_new_line(|line| {
-                is_there |= str::from_utf8(line).is_ok_and(|line| line.contains(&quoted_id));
-            });
+            transcript
+                .for_each_new_line(|line| is_there |= hooks::is_response_with_call(line, call_id));
             if is_there || started.elapsed() > LONGEST_TRANSCRIPT_WAIT {
                 return;
             }
