@@ -248,7 +248,16 @@ pub fn goes_on_after_a_crash_and_is_cancelled_with_all_that_it_started(row: &Row
     wait_until("the agent to have saved it", || {
         let mut own = paths_below(&sandbox.home);
         own.retain(|path| path.ends_with("events.jsonl"));
-        let has_it = |path| std::fs::read_to_string(path).is_ok_and(|it| it.contains("EARLIER42"));
+        // The result is in the events of its hooks first, and those are no part of the conversation.
+        let is_the_result = |line: &str| {
+            line.contains("tool.execution_complete")
+                && line.contains("EARLIER42")
+                && line.ends_with('\n')
+        };
+        let has_it = |path| {
+            let events = std::fs::read_to_string(path).unwrap_or_default();
+            events.split_inclusive('\n').any(is_the_result)
+        };
         !row.saves_late || own.iter().any(has_it)
     });
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {

@@ -31,6 +31,8 @@ impl Sandbox {
             ("ANTHROPIC_BASE_URL", url.as_str()),
             ("ANTHROPIC_AUTH_TOKEN", "scripted"),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            // It would try to fetch its makers' plugins from GitHub at each start.
+            ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
             ("CLAUDE_CODE_MAX_RETRIES", "0"),
             ("DISABLE_AUTOUPDATER", "1"),
             ("SCRIPTED_KEY", "scripted"),
