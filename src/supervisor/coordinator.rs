@@ -528,7 +528,8 @@ impl Supervisor {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.ledger.finish(self.requests.run_is_cancelled())?;
+        let was_cancelled = self.requests.run_is_cancelled();
+        self.ledger.finish(was_cancelled, &self.interrupt)?;
         let run = self.ledger.run();
         let title = format!("{} {}", one_line(&run.label, 60), run.status);
         self.executor.announce(title, tally(self.ledger.statuses()));

@@ -560,7 +560,7 @@ impl RunLedger {
     }
 
     /// Settles the run itself.
-    pub fn finish(&mut self, was_cancelled: bool) -> Result<()> {
+    pub fn finish(&mut self, was_cancelled: bool, interrupt: &CancelToken) -> Result<()> {
         let status = if was_cancelled {
             RunStatus::Cancelled
         } else if self.run.error.is_some() {
@@ -572,7 +572,8 @@ impl RunLedger {
         };
         self.run.status = status;
         if let Some(file) = &self.run.options.output
-            && let Err(failure) = run_output::write(&self.dir, &self.run, &self.tasks, file)?
+            && let Err(failure) =
+                run_output::write(&self.dir, &self.run, &self.tasks, file, interrupt)?
         {
             self.run
                 .error

@@ -12,12 +12,14 @@ use crate::process::cancel::CancelToken;
 use crate::store::files::{self, Durability};
 use crate::store::{RunDir, snapshot};
 
-/// The outer error is a fault in the run's own records, and the inner one in the user's file.
+/// The outer error is a fault in the run's own records, and the inner one in the user's file. Ctrl-C ends the wait
+/// for a file that blocks, such as a pipe that nobody reads.
 pub fn write(
     dir: &RunDir,
     run: &RunRecord,
     tasks: &[TaskRecord],
     file: &Path,
+    interrupt: &CancelToken,
 ) -> Result<Result<(), Failure>> {
     let text = match (&run.error, &run.value) {
         (Some(error), _) => format!("error: {error}\n"),
@@ -30,7 +32,7 @@ pub fn write(
     };
     let kept = dir.path().join("output.txt");
     files::write(&kept, text.as_bytes(), Durability::Cached)?;
-    Ok(output::deliver(&kept, file, &CancelToken::default()))
+    Ok(output::deliver(&kept, file, interrupt))
 }
 
 /// One task's result as it is, or several under headings.

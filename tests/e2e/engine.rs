@@ -55,6 +55,17 @@ fn an_output_that_blocks_does_not_outlast_an_interrupt() {
 }
 
 #[test]
+fn the_runs_own_output_does_not_outlast_an_interrupt_either() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.start(json!({ "command": "mkfifo pipe" }), &["--output", "pipe"]);
+    sandbox.wait_for_status(0, "completed");
+    let records = text(&sandbox.status()["recordDirectory"]).to_owned();
+    sandbox.wait_for_file(format!("{records}/output.txt"));
+    let ended = run.signal(Signal::SIGINT).exits(1).json();
+    assert_contains(text(&ended["error"]), "the write did not finish");
+}
+
+#[test]
 fn a_missing_result_fails_the_task_that_quotes_it_and_an_empty_one_does_not() {
     let sandbox = Sandbox::new();
     let tasks = json!([
