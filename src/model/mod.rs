@@ -27,6 +27,7 @@ pub mod report_data;
 pub mod request;
 pub mod run;
 pub mod runners;
+pub mod schema_faults;
 pub mod spec;
 pub mod task;
 pub mod template;

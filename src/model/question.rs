@@ -1,14 +1,10 @@
 //! What may be asked, and which answers fit.
 
-use itertools::Itertools;
 use serde_json::Value;
 
 use super::attempt::Question;
 use super::error::{Code, Error, Result};
-use super::limits;
-use super::text::one_line;
-
-const FAULTS_SHOWN: usize = 5;
+use super::{limits, schema_faults};
 
 /// What an agent is told in place of an answer once its `askTimeout` has passed.
 pub const NO_ANSWER: &str = "No answer came in time. Decide for yourself, carry on, and state your assumption in your report.";
@@ -60,24 +56,15 @@ impl Question {
             return Ok(as_text);
         }
         let reason = match &as_json {
-            Ok(json) => describe_faults(&validator, json),
+            Ok(json) => schema_faults::describe(&validator, "answer", json),
             Err(fault) if answer.trim_start().starts_with(['{', '[']) => {
                 format!("it is not JSON: {fault}")
             }
-            Err(_) => describe_faults(&validator, &as_text),
+            Err(_) => schema_faults::describe(&validator, "answer", &as_text),
         };
         let message = format!("the answer does not fit the question's schema: {reason}");
         Err(Error::new(Code::Usage, message).hint("the question is still open"))
     }
-}
-
-fn describe_faults(validator: &jsonschema::Validator, answer: &Value) -> String {
-    let faults = validator.iter_errors(answer).take(FAULTS_SHOWN);
-    let mut descriptions = faults.map(|fault| {
-        let description = one_line(&fault.to_string(), 300);
-        format!("answer{}: {description}", fault.instance_path())
-    });
-    descriptions.join("; ")
 }
 
 fn validator(schema: &Value) -> Result<jsonschema::Validator> {

@@ -1,6 +1,5 @@
 //! What makes a report valid. Each function returns what is wrong, in words for the child.
 
-use itertools::Itertools;
 use serde_json::Value;
 
 use super::criteria;
@@ -9,9 +8,7 @@ use crate::model::attempt::AttemptSpec;
 use crate::model::limits;
 use crate::model::memory::{LONGEST_NOTE, MOST_NOTES};
 use crate::model::report::{Document, Report, ReportStatus};
-use crate::model::text::one_line;
-
-const SCHEMA_FAULTS_SHOWN: usize = 8;
+use crate::model::schema_faults;
 
 /// Checks all that can be told without the data itself.
 pub fn check_outline(report: &Report<DataSize>, spec: &AttemptSpec) -> Result<(), String> {
@@ -76,14 +73,9 @@ pub fn check_against_schema(data: Option<&Value>, schema: &Value) -> Result<(), 
     if validator.is_valid(data) {
         return Ok(());
     }
-    let faults = validator.iter_errors(data).take(SCHEMA_FAULTS_SHOWN);
-    let mut descriptions = faults.map(|fault| {
-        let description = one_line(&fault.to_string(), 300);
-        format!("data{}: {description}", fault.instance_path())
-    });
+    let faults = schema_faults::describe(&validator, "data", data);
     Err(format!(
-        "\"data\" does not match the output schema: {}",
-        descriptions.join("; ")
+        "\"data\" does not match the output schema: {faults}"
     ))
 }
 
