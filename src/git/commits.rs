@@ -1,10 +1,11 @@
 //! Making, comparing and merging commits and trees in Git's object store. No ref or file changes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
-use super::{Git, records, to_path};
+use super::{Git, is_object_name, records, to_path};
 use crate::model::error::{Code, Error, Result};
 use crate::process::call::text;
 
@@ -16,13 +17,20 @@ pub struct TreeMerge {
 }
 
 impl Git {
+    /// Saving and removing a worktree ask this of the same few commits many times. The tree of a commit that is named
+    /// by its hash never changes, so Git is asked only once.
     pub fn tree_of(&self, commit: &str) -> Result<String> {
-        self.text(&[
-            "rev-parse",
-            "--verify",
-            "--end-of-options",
-            &format!("{commit}^{{tree}}"),
-        ])
+        static TREES: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+        let known = || TREES.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tree) = known().get(commit) {
+            return Ok(tree.clone());
+        }
+        let name = format!("{commit}^{{tree}}");
+        let tree = self.text(&["rev-parse", "--verify", "--end-of-options", &name])?;
+        if is_object_name(commit) {
+            known().insert(commit.to_owned(), tree.clone());
+        }
+        Ok(tree)
     }
 
     /// The files that differ between two commits or trees. A renamed file counts under both names.

@@ -18,6 +18,8 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 pub use self::commits::TreeMerge;
 pub use self::files::Gitlink;
 pub use self::index::ScratchIndex;
@@ -208,6 +210,21 @@ impl Git {
             Err(_) => own,
         };
         common.canonicalize().map_err(|cause| self.failure(cause))
+    }
+
+    /// False if Git certainly knows of no worktree at `path`. It starts no process. Only the last two parts of the
+    /// path are compared, since Git may have noted it as a relative path, or with its links resolved.
+    pub fn may_list_worktree(&self, path: &Path) -> bool {
+        let ending: PathBuf = path.iter().tail(2).collect();
+        let marker = ending.join(".git");
+        let Ok(common) = self.common_folder() else {
+            return true;
+        };
+        let entries = std::fs::read_dir(common.join("worktrees"));
+        entries.into_iter().flatten().flatten().any(|entry| {
+            let noted = std::fs::read(entry.path().join("gitdir")).unwrap_or_default();
+            to_path(noted.trim_ascii_end()).ends_with(&marker)
+        })
     }
 }
 

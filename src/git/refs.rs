@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::{Git, records, to_path};
 use crate::model::error::Result;
 
@@ -19,6 +21,14 @@ impl Git {
         ])
     }
 
+    /// The commit that the full ref `name` points at, and its only parent. `None` if there is no such ref.
+    pub fn commit_and_parent(&self, name: &str) -> Result<Option<(String, String)>> {
+        let format = "--format=%(objectname) %(parent)";
+        let listing = self.text(&["for-each-ref", format, "--", name])?;
+        let names = listing.split_whitespace().map(str::to_owned);
+        Ok(names.collect_tuple())
+    }
+
     pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
         self.commit(&format!("refs/heads/{branch}"))
     }
@@ -27,6 +37,16 @@ impl Git {
     pub fn current_branch(&self) -> Result<Option<String>> {
         let head = self.query(&["symbolic-ref", "--quiet", "HEAD"])?;
         Ok(head.and_then(|head| Some(head.strip_prefix("refs/heads/")?.to_owned())))
+    }
+
+    /// Makes `branch` the current one, and changes no file. Mostly it is that already, which needs no process to tell.
+    pub fn attach_head(&self, branch: &str) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        let head = std::fs::read_to_string(self.own_folder()?.join("HEAD")).unwrap_or_default();
+        if head.trim_end().strip_prefix("ref: ") != Some(&name) {
+            self.run(&["symbolic-ref", "HEAD", &name])?;
+        }
+        Ok(())
     }
 
     /// Points `reference` at `commit`. If it is a symbolic ref, such as HEAD, that detaches it.

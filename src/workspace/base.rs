@@ -51,13 +51,10 @@ impl Workspace {
     /// The first task of a run to get here takes the snapshot, so that all of them start alike.
     fn position_of_snapshot(&self, reference: &str) -> Result<Position> {
         let git = &self.source;
-        let _lock = self.lock_repository()?;
-        if git.commit(reference)?.is_none() {
-            let (head, tree) = read_checkout(git, reference)?;
-            git.set_ref(reference, &git.private_commit(&tree, &[&head])?)?;
-        }
-        let snapshot = git.text(&["rev-parse", reference])?;
-        let head = git.text(&["rev-parse", &format!("{snapshot}^")])?;
+        let (snapshot, head) = match git.commit_and_parent(reference)? {
+            Some(found) => found,
+            None => self.take_snapshot(reference)?,
+        };
         if git.tree_of(&snapshot)? == git.tree_of(&head)? {
             return Ok(Position::at(&head));
         }
@@ -66,6 +63,19 @@ impl Workspace {
             work: snapshot.clone(),
             published: snapshot,
         })
+    }
+
+    /// Returns the snapshot and the commit that it lies on. Another task may have taken it while this one waited.
+    fn take_snapshot(&self, reference: &str) -> Result<(String, String)> {
+        let git = &self.source;
+        let _lock = self.lock_repository()?;
+        if let Some(found) = git.commit_and_parent(reference)? {
+            return Ok(found);
+        }
+        let (head, tree) = read_checkout(git, reference)?;
+        let snapshot = git.private_commit(&tree, &[&head])?;
+        git.set_ref(reference, &snapshot)?;
+        Ok((snapshot, head))
     }
 
     fn combine(&self, first: &Worktree, rest: &[Worktree]) -> Result<Position, Failure> {

@@ -118,7 +118,11 @@ impl Workspace {
             ScratchIndex::copy_of(&git)?.switch_files(&position.branch, &position.work)?;
         }
         let on_branch = git.gitlinks_of(&position.branch)?;
-        let in_work = git.gitlinks_of(&position.work)?;
+        let in_work = if position.has_snapshot() {
+            git.gitlinks_of(&position.work)?
+        } else {
+            on_branch.clone()
+        };
         let files = git.tree_of(&position.work)?;
         let mut state = RepositoryState::new(position, files);
         for link in in_work {
@@ -143,8 +147,9 @@ impl Workspace {
                 .submodules
                 .insert(link.path, self.fill(&place, position)?);
         }
-        state.furnished = Furnishing::plan(&self.worktree, &self.source, place)?
-            .carry_out(&source, git.folder())?;
+        let furnishing = Furnishing::plan(&self.worktree, &self.source, place)?;
+        let _turn = self.wait_for_turn_to_copy()?;
+        state.furnished = furnishing.carry_out(&source, git.folder())?;
         Ok(state)
     }
 

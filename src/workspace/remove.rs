@@ -61,7 +61,7 @@ impl Workspace {
             // An attempt that has entered and not left is yet to have its changes saved.
             let is_needed =
                 !ledger.attempts.is_empty() || ledger.holds_documents || ledger.unsaved.is_some();
-            if is_needed || self.other_user().is_some() || self.holds_unsaved_work() {
+            if is_needed || self.other_user().is_some() || self.holds_unsaved_work_locked() {
                 return Ok(());
             }
         }
@@ -201,6 +201,9 @@ impl Workspace {
     /// Makes Git forget the worktree, whose folder is gone. It fails harmlessly if Git knows of
     /// none. Forcing twice also lifts the lock that a killed `git worktree add` leaves.
     pub(super) fn unregister(&self) {
+        if !self.source.may_list_worktree(&self.worktree.path) {
+            return;
+        }
         let remove = ["worktree", "remove", "--force", "--force", "--"].map(OsStr::new);
         let _ = self
             .source

@@ -124,6 +124,17 @@ impl Workspace {
 
     /// Whether the worktree holds any work that its refs do not. What cannot be told counts as such.
     pub fn holds_unsaved_work(&self) -> bool {
+        if !self.exists() {
+            return false;
+        }
+        // Another process may be removing the folder, and its missing files would look like changes.
+        let Ok(_lock) = self.lock() else {
+            return true;
+        };
+        self.holds_unsaved_work_locked()
+    }
+
+    pub(super) fn holds_unsaved_work_locked(&self) -> bool {
         let check = || -> Result<bool> {
             let mut saver = Saver::new(self, LEFTOVERS);
             let position = saver.prepare(&self.load_ledger()?.top)?.position;
@@ -159,11 +170,7 @@ impl Workspace {
         git.unlock_own_head()?;
         if place.as_os_str().is_empty() {
             self.record(position)?;
-            git.run(&[
-                "symbolic-ref",
-                "HEAD",
-                &format!("refs/heads/{}", self.worktree.branch),
-            ])?;
+            git.attach_head(&self.worktree.branch)?;
         } else {
             git.set_ref("HEAD", &position.branch)?;
         }

@@ -67,6 +67,8 @@ pub fn run(channel: &Channel, address: &AttemptAddress) -> Result<()> {
             && let ToMachine::Received = message?
         {
             channel.close();
+            // Nobody waits for the removal, so it gives way to the tasks that are starting.
+            let _ = rustix::process::nice(10);
             return removal::remove_if_all_saved(&feed.place);
         }
     }
