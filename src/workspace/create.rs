@@ -148,7 +148,7 @@ impl Workspace {
                 .insert(link.path, self.fill(&place, position)?);
         }
         let furnishing = Furnishing::plan(&self.worktree, &self.source, place)?;
-        let _turn = self.wait_for_turn_to_copy()?;
+        let _lock = self.lock_copying()?;
         state.furnished = furnishing.carry_out(&source, git.folder())?;
         Ok(state)
     }

@@ -131,9 +131,7 @@ impl Furnishing {
                 self.copies.push(path);
             }
         }
-        for path in &self.copies {
-            copier.copy(path)?;
-        }
+        copier.copy_all(&self.copies)?;
         // Links come last, so that no copy is written through one into the user's checkout.
         for path in &self.links {
             let original = source.folder().join(path);

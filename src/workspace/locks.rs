@@ -34,27 +34,17 @@ impl Workspace {
         )
     }
 
-    /// Hold this to copy ignored files into a worktree. As many may do so as there are processors. More would end no
-    /// sooner together, while each task would start only when all had been copied.
-    pub(super) fn wait_for_turn_to_copy(&self) -> Result<Lock> {
+    /// Hold this to copy ignored files into a worktree. One copy keeps the machine busy, so several at once would end
+    /// no sooner, and each task would start only when all of them had.
+    pub(super) fn lock_copying(&self) -> Result<Lock> {
         let folder = self.source.common_folder()?;
-        let count = std::thread::available_parallelism().map_or(1, usize::from);
-        let paths: Vec<PathBuf> = (1..=count)
-            .map(|number| folder.join(format!("herdr-subagents-copying-{number}.lock")))
-            .collect();
-        self.wait_for_any_lock(&paths)
+        self.wait_for_lock(&folder.join("herdr-subagents-copying.lock"))
     }
 
     pub(super) fn wait_for_lock(&self, path: &Path) -> Result<Lock> {
-        self.wait_for_any_lock(&[path.to_owned()])
-    }
-
-    fn wait_for_any_lock(&self, paths: &[PathBuf]) -> Result<Lock> {
         loop {
-            for path in paths {
-                if let Some(lock) = Lock::try_take(path)? {
-                    return Ok(lock);
-                }
+            if let Some(lock) = Lock::try_take(path)? {
+                return Ok(lock);
             }
             self.source.cancel_token().check()?;
             std::thread::sleep(LOCK_POLL);

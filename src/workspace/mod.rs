@@ -23,6 +23,7 @@ mod remove;
 mod reuse;
 mod save;
 mod scan;
+mod side_by_side;
 pub mod visit;
 
 use std::path::PathBuf;

@@ -9,11 +9,11 @@ use std::path::Path;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use walkdir::WalkDir;
 
-use super::{Workspace, base, instructions};
+use super::{Workspace, base, instructions, side_by_side};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::store::files;
 
-/// Folders this deep are deleted one at a time, so that a cancel is seen in between.
+/// Folders this deep are deleted each by itself, so that threads can share them and a cancel is seen in between.
 const DELETION_DEPTH: usize = 2;
 
 /// What becomes of a folder that its worktree no longer needs.
@@ -179,15 +179,16 @@ impl Workspace {
             .follow_root_links(false)
             .min_depth(DELETION_DEPTH)
             .max_depth(DELETION_DEPTH);
-        for entry in entries
+        let folders: Vec<_> = entries
             .into_iter()
             .flatten()
             .filter(|entry| entry.file_type().is_dir())
-        {
-            self.source.cancel_token().check()?;
+            .collect();
+        side_by_side::for_each(&folders, self.source.cancel_token(), |folder| {
             // Whatever resists here is tried again below, where its error counts.
-            let _ = fs::remove_dir_all(entry.path());
-        }
+            let _ = fs::remove_dir_all(folder.path());
+            Ok(())
+        })?;
         match fs::remove_dir_all(path) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 make_folders_writable(path);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use super::places::AttemptPlace;
 use super::{begin, outcome, removal};
@@ -17,6 +18,9 @@ use crate::model::mail::Control;
 use crate::process::background;
 use crate::process::lock::{self, Lock};
 use crate::process::watch::Watcher;
+
+/// Nobody waits for a worktree's removal, so the task that starts in its slot gets the processors first.
+const REMOVAL_DELAY: Duration = Duration::from_secs(2);
 
 enum FollowWake {
     FilesChanged,
@@ -67,8 +71,7 @@ pub fn run(channel: &Channel, address: &AttemptAddress) -> Result<()> {
             && let ToMachine::Received = message?
         {
             channel.close();
-            // Nobody waits for the removal, so it gives way to the tasks that are starting.
-            let _ = rustix::process::nice(10);
+            std::thread::sleep(REMOVAL_DELAY);
             return removal::remove_if_all_saved(&feed.place);
         }
     }
