@@ -18,6 +18,12 @@ pub struct Gitlink {
     pub commit: String,
 }
 
+pub struct IndexSummary {
+    /// The files that a merge has left in conflict.
+    pub unmerged: Vec<PathBuf>,
+    pub gitlinks: Vec<Gitlink>,
+}
+
 impl Git {
     /// Files that differ from the last commit, untracked ones too.
     pub fn uncommitted(&self) -> Result<Vec<PathBuf>> {
@@ -82,13 +88,18 @@ impl Git {
         Ok(records(&listing).map(to_path).collect())
     }
 
-    /// The files that a merge has left in conflict.
-    pub fn unmerged(&self) -> Result<Vec<PathBuf>> {
-        let listing = self.run(&["ls-files", "-z", "--unmerged"])?;
-        let paths = records(&listing)
+    /// What saving needs to know of the index, from one call.
+    pub fn index_summary(&self) -> Result<IndexSummary> {
+        let listing = self.run(&["ls-files", "-z", "--stage"])?;
+        // An entry's last word is its stage, which is 0 unless it is in conflict.
+        let unmerged = records(&listing)
             .filter_map(split_entry)
+            .filter(|(words, _)| !words.ends_with(" 0"))
             .map(|(_, path)| path);
-        Ok(paths.dedup().collect())
+        Ok(IndexSummary {
+            unmerged: unmerged.dedup().collect(),
+            gitlinks: gitlinks_in(&listing, 1),
+        })
     }
 
     /// The submodules in the index.

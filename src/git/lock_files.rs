@@ -12,7 +12,7 @@ use crate::model::error::{IoContext, Result};
 /// Git holds a ref's lock for milliseconds, and itself waits only a tenth of a second for one.
 const ABANDONED_AFTER: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(20);
-const OWN_REFS: [&str; 2] = ["refs/heads/herdr-subagents/", "refs/herdr-subagents/"];
+const OWN_REFS: [&str; 2] = [super::OWN_BRANCHES, "refs/herdr-subagents/"];
 
 impl Git {
     /// Removes an abandoned lock on `reference`, if that ref is one of ours.

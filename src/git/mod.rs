@@ -33,6 +33,9 @@ use crate::process::environment::Environment;
 /// Long enough to check out a very large tree.
 const DEADLINE: Duration = Duration::from_secs(600);
 
+/// The start of the full name of every task's branch.
+const OWN_BRANCHES: &str = "refs/heads/herdr-subagents/";
+
 /// The variables that tell Git where a repository is. A hook or an alias that runs us has them set,
 /// and they would beat both `-C` and the current folder.
 pub const LOCATION_VARIABLES: [&str; 11] = [

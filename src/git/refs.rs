@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::{Git, records, to_path};
+use super::{Git, OWN_BRANCHES, is_object_name, records, to_path};
 use crate::model::error::Result;
 
 impl Git {
@@ -30,7 +30,22 @@ impl Git {
     }
 
     pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
-        self.commit(&format!("refs/heads/{branch}"))
+        let name = format!("refs/heads/{branch}");
+        match self.loose_branch(&name) {
+            Some(tip) => Ok(Some(tip)),
+            None => self.commit(&name),
+        }
+    }
+
+    /// The tip of the branch with the full name `name`, if Git keeps it in a file of its own, as it does one that has
+    /// just moved. A task's branch is asked about often, and this starts no process.
+    fn loose_branch(&self, name: &str) -> Option<String> {
+        if !name.starts_with(OWN_BRANCHES) {
+            return None;
+        }
+        let content = std::fs::read_to_string(self.common_folder().ok()?.join(name)).ok()?;
+        let tip = content.trim_end();
+        is_object_name(tip).then(|| tip.to_owned())
     }
 
     /// `None` while HEAD is detached, as it is during a rebase.
@@ -52,7 +67,9 @@ impl Git {
     /// Points `reference` at `commit`. If it is a symbolic ref, such as HEAD, that detaches it.
     pub fn set_ref(&self, reference: &str, commit: &str) -> Result<()> {
         self.unlock_own_ref(reference)?;
-        self.run(&["update-ref", "--no-deref", "--", reference, commit])?;
+        if self.loose_branch(reference).as_deref() != Some(commit) {
+            self.run(&["update-ref", "--no-deref", "--", reference, commit])?;
+        }
         Ok(())
     }
 
@@ -183,6 +200,11 @@ impl Git {
 
     /// The commits that were made here and then left by a checkout of something else, newest first.
     pub fn commits_left_by_checkouts(&self) -> Result<Vec<String>> {
+        // Unless refs are kept in a table, the log is a file, which most tasks never cause to be written.
+        let folder = self.own_folder()?;
+        if !folder.join("logs/HEAD").exists() && !folder.join("reftable").exists() {
+            return Ok(Vec::new());
+        }
         let reflog = self.text(&[
             "log",
             "--walk-reflogs",

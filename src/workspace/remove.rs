@@ -48,8 +48,10 @@ impl Workspace {
     }
 
     fn retire_as(&self, fate: FolderFate, deletes_empty_branch: bool) -> Result<()> {
-        // A cancel may settle thousands of items that never began, and Git need not be asked about any of them.
-        if self.worktree.borrows_folder && !self.control_folder()?.exists() {
+        // A cancel may settle thousands of items that never began, and a task on another machine may send nothing back.
+        // Nothing was made for them here, so Git need not be asked about any of them.
+        let is_made_on_demand = self.worktree.borrows_folder || self.worktree.automatic;
+        if is_made_on_demand && !self.control_folder()?.exists() {
             return Ok(());
         }
         let _lock = self.lock()?;

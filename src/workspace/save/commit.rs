@@ -68,9 +68,10 @@ impl<'a> Saver<'a> {
     ) -> Result<RepositoryState> {
         let git = self.workspace.git().in_folder(place);
         let is_top = place.as_os_str().is_empty();
-        check_no_conflict_is_left(&git)?;
+        let index = git.index_summary()?;
+        check_no_conflict_is_left(&git, index.unmerged)?;
         let mut state = before.clone();
-        state.submodules = self.prepare_submodules(place, before)?;
+        state.submodules = self.prepare_submodules(place, before, index.gitlinks)?;
         let (found, staged) = self.workspace.scan_files(place, &state)?;
         self.warn_of_left_out(place, &staged, "came from your checkout");
         self.note_nested(place, &mut state, &found.nested);
@@ -103,9 +104,10 @@ impl<'a> Saver<'a> {
         &mut self,
         place: &Path,
         before: &RepositoryState,
+        in_index: Vec<Gitlink>,
     ) -> Result<BTreeMap<PathBuf, RepositoryState>> {
         let git = self.workspace.git().in_folder(place);
-        let mut paths: Vec<PathBuf> = git.gitlinks()?.into_iter().map(|link| link.path).collect();
+        let mut paths: Vec<PathBuf> = in_index.into_iter().map(|link| link.path).collect();
         paths.extend(before.submodules.keys().cloned());
         let mut submodules = BTreeMap::new();
         for path in paths {
@@ -405,14 +407,13 @@ fn no_home_for(place: &Path) -> Error {
 }
 
 /// A conflict counts as resolved once its file has no markers, whether or not it was staged.
-fn check_no_conflict_is_left(git: &Git) -> Result<()> {
+fn check_no_conflict_is_left(git: &Git, mut unresolved: Vec<PathBuf>) -> Result<()> {
     if git.operation_under_way()? == Some("rebase") {
         return Err(Error::new(
             Code::GitFailed,
             "the worktree is in the middle of a rebase",
         ));
     }
-    let mut unresolved = git.unmerged()?;
     unresolved.retain(|path| {
         std::fs::read(git.folder().join(path)).is_ok_and(|content| has_conflict_markers(&content))
     });

@@ -45,12 +45,16 @@ pub fn take_code(
         "for-each-ref",
         "--sort=-committerdate",
         MOST_TIPS,
-        "--format=%(objectname)",
+        "--format=%(objectname) %(refname)",
         LATEST,
         RECEIVED,
     ])?;
-    let tips = listing.lines().unique().map(str::to_owned).collect();
-    channel.send(&FromMachine::Tips(tips))?;
+    let refs: Vec<(&str, &str)> = listing
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .collect();
+    let tips = refs.iter().map(|(tip, _)| tip.to_string()).unique();
+    channel.send(&FromMachine::Tips(tips.collect()))?;
 
     let git_folder = git.own_folder()?;
     let incoming = tempfile::tempdir_in(&git_folder).at("create a folder in", &git_folder)?;
@@ -70,7 +74,9 @@ pub fn take_code(
         .iter()
         .map(|commit| (format!("{RECEIVED}/{run}/{commit}"), commit));
     let latest = commits.first().map(|commit| (LATEST.to_owned(), commit));
-    git.set_refs(of_run.chain(latest))
+    // Most tasks of a run start from the same commits as its first.
+    let is_new = |(name, commit): &(String, &String)| !refs.contains(&(commit, name));
+    git.set_refs(of_run.chain(latest).filter(is_new))
 }
 
 /// Held while a cache, or a repository in it, is changed.

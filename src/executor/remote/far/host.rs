@@ -19,6 +19,7 @@ use crate::process::lock::Lock;
 use crate::process::{background, own_program, private_socket_folder, take_stdin};
 use crate::store::files::{self, Durability};
 use crate::workspace::Workspace;
+use crate::workspace::branch::Position;
 
 /// Runs the attempt at `place` and records its outcome. Its standard input is the place's lock.
 pub fn run(place: &Path) -> Result<()> {
@@ -35,7 +36,11 @@ pub fn run(place: &Path) -> Result<()> {
 fn run_wrapper(place: &AttemptPlace, spec: &AttemptSpec) -> Result<()> {
     let dir = place.dir();
     if let Some(worktree) = &spec.task.worktree {
-        Workspace::of(worktree).create_branch_at(&place.sent_code()?.position)?;
+        let position = place.sent_code()?.position;
+        // A worktree makes its own branch, unless that is to start elsewhere than at its base.
+        if position != Position::at(&worktree.base) {
+            Workspace::of(worktree).create_branch_at(&position)?;
+        }
     }
     let sockets = private_socket_folder("subagents-host-")?;
     let screen_socket = sockets.path().join("screen");

@@ -115,6 +115,10 @@ impl Homecoming<'_> {
     }
 
     fn take_work(&self, workspace: &Workspace, work: &[(PathBuf, Position)]) -> Result<()> {
+        // Such a branch would only be deleted again for holding nothing.
+        if work.is_empty() && self.worktree.automatic {
+            return Ok(());
+        }
         workspace.create_branch_at(&self.sent.position)?;
         let mut of_top = None;
         for (index, (place, position)) in work.iter().enumerate() {
