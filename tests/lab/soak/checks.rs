@@ -206,6 +206,10 @@ impl<'a> Checker<'a> {
         }
         let parses = |json: &str| serde_json::from_str::<Value>(json).is_ok();
         for path in paths_below(text(&self.status["recordDirectory"])) {
+            // A kill may leave half a draft. Its name starts with a dot, so nothing ever reads it.
+            if path.file_name().unwrap().to_string_lossy().starts_with('.') {
+                continue;
+            }
             let content = || fs::read_to_string(&path).unwrap_or_default();
             let is_whole = match path.extension().and_then(|extension| extension.to_str()) {
                 Some("json") => parses(&content()),
