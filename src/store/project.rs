@@ -62,6 +62,7 @@ impl Project {
         let ignore_file = folder.join(".gitignore");
         if !ignore_file.exists() {
             std::fs::create_dir_all(&home).at("create", &home)?;
+            protection::exclude_in_advance(&home);
             files::create_dir(&folder)?;
             files::write(&ignore_file, b"*\n", Durability::Synced)?;
         }

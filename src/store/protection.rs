@@ -8,7 +8,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::files::{self, Durability};
 use crate::git::{self, Git};
@@ -30,6 +30,7 @@ const EXCLUDE_RULES: &str = "\
 **/.pi/herdr-subagents/runs/
 **/.pi/herdr-subagents/missions/
 **/.pi/herdr-subagents/schedules/
+**/.pi/herdr-subagents/.draft-*
 ";
 
 /// The placeholder's only commit, which has no files. `git add --force` fails on a repository that has no commit.
@@ -50,8 +51,7 @@ pub fn protect(home: &Path) -> Result<()> {
         return Ok(());
     }
 
-    let real_home = home.canonicalize().at("find", home)?;
-    let git_folder = git::top_level(&real_home).and_then(|top| Git::at(top).common_folder().ok());
+    let git_folder = git_folder_above(home)?;
     let is_excluded = git_folder
         .as_deref()
         .is_some_and(|folder| add_exclude_rules(folder).is_ok());
@@ -74,6 +74,19 @@ pub fn protect(home: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Hides the folders of records before anything is written in them. Otherwise the draft of the first ignore file would
+/// show in `git status`, and stay there after a kill. Where this fails, [`protect`] hides them a moment later.
+pub fn exclude_in_advance(home: &Path) {
+    if let Ok(Some(git_folder)) = git_folder_above(home) {
+        let _ = add_exclude_rules(&git_folder);
+    }
+}
+
+fn git_folder_above(home: &Path) -> Result<Option<PathBuf>> {
+    let real_home = home.canonicalize().at("find", home)?;
+    Ok(git::top_level(&real_home).and_then(|top| Git::at(top).common_folder().ok()))
 }
 
 /// Whether the repository at `folder` is our placeholder. A clone cannot forge one, as Git checks out no `.git`.
