@@ -10,8 +10,9 @@ use crate::mux;
 /// An input box is among this many of the screen's last lines with text.
 const BOTTOM_LINES: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// It is also long enough that an agent does not take the Enter for a part of a paste.
 const PAUSE: Duration = Duration::from_millis(200);
+const PASTE_START: &str = "\x1b[200~";
+const PASTE_END: &str = "\x1b[201~";
 
 /// A way to type in the child's terminal from another thread.
 pub enum Keyboard {
@@ -26,7 +27,8 @@ impl Keyboard {
     pub fn send_line(&self, line: &str, empty_input: &str) -> Result<(), &'static str> {
         let is_empty = || self.screen().is_some_and(|it| ends_near(&it, empty_input));
         wait_until(is_empty).ok_or("its input box is not empty")?;
-        self.send(line);
+        // Left to guess where a paste ends, a busy agent would take the Enter for a part of it.
+        self.send(&format!("{PASTE_START}{line}{PASTE_END}"));
         wait_until(|| !is_empty()).ok_or("its terminal takes no keys")?;
         std::thread::sleep(PAUSE);
         self.send("\r");
