@@ -4,9 +4,7 @@ use serde_json::json;
 
 use crate::support::assert_contains;
 use crate::support::model::Step;
-use crate::support::sandbox::{Sandbox, with};
-
-const FILE: &str = ".pi/agent-memory/team/keeper/MEMORY.md";
+use crate::support::sandbox::Sandbox;
 
 fn add_persona(sandbox: &Sandbox, scope: &str, path: &str) {
     let persona = format!("---\nmemory:\n  scope: {scope}\n  path: {path}\n---\nKeep notes.");
@@ -21,6 +19,9 @@ fn report_with_note(note: &str) -> Step {
 #[cfg(target_os = "linux")]
 #[test]
 fn notes_reach_the_main_checkout_from_a_worktree_a_sandbox_and_a_machine_at_once() {
+    use crate::support::sandbox::with;
+
+    const FILE: &str = ".pi/agent-memory/team/keeper/MEMORY.md";
     let sandbox = Sandbox::new();
     let _host = sandbox.add_host("box", json!({}));
     add_persona(&sandbox, "project", "team/keeper");

@@ -1,11 +1,8 @@
 //! Printing a long log of what a pane showed.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use crate::support::sandbox::Sandbox;
-use crate::support::text;
 
 #[test]
 fn a_log_is_printed_as_one_json_document() {
@@ -23,6 +20,10 @@ fn a_log_is_printed_as_one_json_document() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_log_larger_than_the_memory_allowed_is_printed_whole() {
+    use std::path::Path;
+
+    use crate::support::text;
+
     const LINES: usize = 40_000;
     let sandbox = Sandbox::new();
     let run = sandbox.run(json!({ "command": "echo one" }), 0);
