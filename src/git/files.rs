@@ -18,6 +18,7 @@ pub struct Gitlink {
     pub commit: String,
 }
 
+/// The conflicts and the submodules in an index.
 pub struct IndexSummary {
     /// The files that a merge has left in conflict.
     pub unmerged: Vec<PathBuf>,

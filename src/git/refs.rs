@@ -54,7 +54,7 @@ impl Git {
         Ok(head.and_then(|head| Some(head.strip_prefix("refs/heads/")?.to_owned())))
     }
 
-    /// Makes `branch` the current one, and changes no file. Mostly it is that already, which needs no process to tell.
+    /// Makes `branch` the current one, and changes no file. Git is not started if HEAD names that branch already.
     pub fn attach_head(&self, branch: &str) -> Result<()> {
         let name = format!("refs/heads/{branch}");
         let head = std::fs::read_to_string(self.own_folder()?.join("HEAD")).unwrap_or_default();

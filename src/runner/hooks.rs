@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::TOOL_SERVER;
-use super::transcript;
-use super::transcript::text_of;
+use super::transcript::{blocks_of, text_of};
 use crate::model::mail::{AgentEvent, ToolCall};
 use crate::model::spec::RunnerSpec;
 use crate::model::text::one_line;
@@ -343,7 +342,7 @@ pub fn is_response_with_call(line: &[u8], call_id: &str) -> bool {
         return false;
     }
     let line: Value = serde_json::from_slice(line).unwrap_or_default();
-    let mut calls = transcript::blocks_of(&line["message"]["content"], "tool_use");
+    let mut calls = blocks_of(&line["message"]["content"], "tool_use");
     calls.any(|call| call["id"] == call_id)
 }
 

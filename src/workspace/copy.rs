@@ -59,7 +59,7 @@ impl Copier<'_> {
         path.strip_prefix(self.from).unwrap_or(path)
     }
 
-    /// A folder is made empty. Sockets, pipes and devices belong to running programs, and are passed over.
+    /// Creates a folder without its content. Sockets, pipes and devices belong to running programs, and are passed over.
     fn copy_folder_or_link(&self, entry: &DirEntry) -> io::Result<()> {
         let target = self.to.join(self.inside(entry.path()));
         if entry.file_type().is_dir() {

@@ -13,7 +13,7 @@ use super::{Workspace, base, instructions, side_by_side};
 use crate::model::error::{Code, Error, IoContext, Result};
 use crate::store::files;
 
-/// Folders this deep are deleted each by itself, so that threads can share them and a cancel is seen in between.
+/// Each folder at this depth is deleted separately, so that threads can share the work and a cancel is seen in between.
 const DELETION_DEPTH: usize = 2;
 
 /// What becomes of a folder that its worktree no longer needs.

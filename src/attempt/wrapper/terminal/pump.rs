@@ -68,6 +68,7 @@ impl<S: Sink> Pump<S> {
         // The lock is taken before the read, so that two readers cannot change the output's order.
         let mut sink = self.sink();
         let mut master = &*self.master;
+        // An empty buffer would grow in small steps, with a read for each.
         let mut bytes = Vec::with_capacity(TRICKLE);
         // The read ends in an error either way: nothing more for now, or nothing more ever.
         let _ = master.take(MOST_AT_ONCE).read_to_end(&mut bytes);

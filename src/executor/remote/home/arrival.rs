@@ -115,7 +115,7 @@ impl Homecoming<'_> {
     }
 
     fn take_work(&self, workspace: &Workspace, work: &[(PathBuf, Position)]) -> Result<()> {
-        // Such a branch would only be deleted again for holding nothing.
+        // A worktree that the user did not ask for leaves no branch if nothing changed, so none is made.
         if work.is_empty() && self.worktree.automatic {
             return Ok(());
         }
