@@ -3,8 +3,10 @@
 use super::Project;
 use super::record_store::RecordStore;
 use crate::model::error::{Code, Error, Result};
+use crate::model::id::Id;
 use crate::model::mission::Mission;
 use crate::model::text::{quoted, shell_word};
+use crate::model::usage::Usage;
 
 /// A project's missions.
 pub struct Missions(RecordStore<Mission>);
@@ -66,6 +68,17 @@ impl Missions {
         change: impl FnOnce(&mut Mission) -> Result<()>,
     ) -> Result<Mission> {
         self.0.update(name, change)
+    }
+
+    /// Saves what a run has used, and returns the mission. It does not wait: `None` if another process holds the lock.
+    pub fn try_save_usage(&self, name: &str, run: &Id, usage: Usage) -> Result<Option<Mission>> {
+        let Some(_turn) = self.0.try_take_turn()? else {
+            return Ok(None);
+        };
+        let mut mission = self.load(name)?;
+        mission.spent.insert(run.clone(), usage);
+        self.0.save(name, &mission)?;
+        Ok(Some(mission))
     }
 
     /// Like [`Self::update`], and begins the mission if need be.

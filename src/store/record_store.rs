@@ -80,9 +80,19 @@ impl<T: Serialize + DeserializeOwned> RecordStore<T> {
 
     /// Locks the folder. Hold the lock from reading a record until it is saved.
     pub fn take_turn(&self) -> Result<Lock> {
+        Lock::take(&self.lock_path()?)
+    }
+
+    /// Like [`Self::take_turn`], but `None` if another process holds the lock.
+    pub fn try_take_turn(&self) -> Result<Option<Lock>> {
+        Lock::try_take(&self.lock_path()?)
+    }
+
+    /// Creates the folder if need be.
+    fn lock_path(&self) -> Result<PathBuf> {
         let folder = self.project.private_folder(&self.folder_name())?;
         self.project.protect_records();
-        Lock::take(&folder.join(".lock"))
+        Ok(folder.join(".lock"))
     }
 
     pub fn find(&self, name: &str) -> Result<Option<T>> {

@@ -1,9 +1,12 @@
 //! Missions and their shared state.
 
+use std::fs::File;
+
 use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::support::model::Step;
+use crate::support::process::Running;
 use crate::support::sandbox::{Sandbox, column, held_command};
 use crate::support::{assert_contains, text};
 
@@ -169,4 +172,54 @@ fn runs_share_the_budget_and_a_cleanup_gives_none_of_it_back() {
     assert_contains(sandbox.refusal(&spend, 2, "usage"), "is spent");
     sandbox.json(&["mission", "set", "m", "--no-budget"], 0);
     sandbox.json(&[&spend[..], &["--dry-run"]].concat(), 0);
+}
+
+/// Holds the lock of the project's missions, as a supervisor that was suspended at the wrong moment would.
+fn lock_missions(sandbox: &Sandbox) -> File {
+    let lock = File::open(sandbox.project.join(".pi/herdr-subagents/missions/.lock")).unwrap();
+    lock.lock().unwrap();
+    lock
+}
+
+/// Starts a run of the mission `m` whose agent works between the commands `before` and `after`.
+fn start_spending(sandbox: &Sandbox) -> Running {
+    let report = Step::report("ok", "ok").input_tokens(1000);
+    sandbox.model.script("SPEND", [report]);
+    let tasks = json!([
+        { "name": "before", "command": held_command("before") },
+        { "name": "spend", "agent": "explorer", "prompt": "SPEND", "needs": ["before"] },
+        { "command": held_command("after"), "needs": ["spend"] },
+    ]);
+    let run = sandbox.start(tasks, &["--mission", "m"]);
+    sandbox.wait_until_begun("before");
+    run
+}
+
+#[test]
+fn a_run_goes_on_while_its_mission_is_locked_and_is_counted_afterwards() {
+    let sandbox = Sandbox::new();
+    let run = start_spending(&sandbox);
+    let lock = lock_missions(&sandbox);
+    sandbox.release("before");
+    sandbox.wait_until_begun("after");
+
+    drop(lock);
+    sandbox.release("after");
+    let run = run.finish().exits(0).json();
+    sandbox.json(&["cleanup", text(&run["id"])], 0);
+    let mission = sandbox.json(&["mission", "show", "m"], 0);
+    assert_eq!(mission["usage"]["inputTokens"], 1000);
+}
+
+#[test]
+fn ctrl_c_ends_a_run_whose_mission_stays_locked() {
+    let sandbox = Sandbox::new();
+    let run = start_spending(&sandbox);
+    let _lock = lock_missions(&sandbox);
+    sandbox.release("before");
+    sandbox.wait_until_begun("after");
+
+    let ended = run.signal(Signal::SIGINT).exits(130);
+    assert_contains(ended.stderr, "does not count all that this run used");
+    sandbox.assert_no_children();
 }

@@ -15,6 +15,7 @@ use super::fan_out::DueGroups;
 use super::intake::Intake;
 use super::ledger::RunLedger;
 use super::lifecycle::{RunActivity, RunLifecycle, SupervisorStep};
+use super::mission_share;
 use super::requests::RequestReader;
 use super::spending::SpendingWatch;
 use super::{SupervisorEvent, SupervisorSender};
@@ -161,6 +162,7 @@ impl Supervisor {
             SupervisorEvent::Tick => {
                 self.read_requests()?;
                 self.check_deadline();
+                mission_share::catch_up(&self.ledger, &self.attempts)?;
                 self.pending_events.push_back(SchedulerEvent::Tick);
             }
             SupervisorEvent::RequestsChanged => self.read_requests()?,
@@ -227,6 +229,7 @@ impl Supervisor {
     }
 
     fn finish(&mut self) -> Result<()> {
+        mission_share::conclude(&mut self.ledger, &self.attempts, &self.interrupt)?;
         let was_cancelled = self.requests.run_is_cancelled();
         self.ledger.finish(was_cancelled, &self.interrupt)?;
         let run = self.ledger.run();
