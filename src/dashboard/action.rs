@@ -121,7 +121,7 @@ fn action_kind_for_task(command: UiCommand, task: &TaskView) -> Result<ActionKin
         UiCommand::Retry => Err("This task has not ended."),
         _ if task.status == TaskStatus::Queued => Err("This task has not started yet."),
         UiCommand::Answer(_) => match &task.question {
-            Some(question) => Ok(ActionKind::Answer(question.clone())),
+            Some(question) => Ok(ActionKind::Answer(Question::clone(question))),
             None => Err("This task has no open question."),
         },
         _ if task.stands_for.is_some() => Err("This task stands for a group; select a member."),
@@ -185,7 +185,7 @@ impl UserAction {
             ActionKind::Answer(question) => {
                 // The answer is to the question that was on the screen, not to one asked since.
                 let mut task = self.target.find_task(context)?;
-                task.view.question = Some(question.clone());
+                task.view.question = Some(Box::new(question.clone()));
                 message::respond_as_person(&task, text)?;
                 Ok(format!("answered {title}"))
             }

@@ -58,7 +58,7 @@ fn asking(order: usize, name: &str, text: &str, options: &[&str]) -> TaskView {
         answer: None,
     };
     TaskView {
-        question: Some(question),
+        question: Some(Box::new(question)),
         ..task(order, name, TaskStatus::Blocked)
     }
 }

@@ -108,7 +108,7 @@ impl Outcome {
     }
 }
 
-/// A task's `task.json`.
+/// A task's `task.json`. A supervisor holds one for every task of its run, so what is large and rare is boxed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskRecord {
@@ -140,7 +140,7 @@ pub struct TaskRecord {
     pub machine: Option<String>,
     /// The latest approval that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub approval: Option<Approval>,
+    pub approval: Option<Box<Approval>>,
     /// The fields that a script gave, by which a replay or a retry knows the task again.
     pub script_call: Option<serde_json::Map<String, serde_json::Value>>,
 }

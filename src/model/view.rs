@@ -163,7 +163,7 @@ pub struct Damage {
     pub message: String,
 }
 
-/// A task's record, together with what its latest attempt has said.
+/// A task's record, together with what its latest attempt has said. As in the record, what is large and rare is boxed.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -197,7 +197,7 @@ pub struct TaskView {
     /// Empty for a task that has no more than a plain `gate`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gates: Vec<GateView>,
-    pub review: Option<Review>,
+    pub review: Option<Box<Review>>,
     pub error: Option<String>,
     pub error_kind: Option<ErrorKind>,
     pub attention: Option<String>,
@@ -206,7 +206,7 @@ pub struct TaskView {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stalled: bool,
     pub waiting_for: Option<String>,
-    pub question: Option<Question>,
+    pub question: Option<Box<Question>>,
     /// Its question asks whether it may start, which only a person can answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_approval: bool,

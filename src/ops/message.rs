@@ -131,7 +131,7 @@ pub fn respond(task: &FoundTask, text: String) -> Result<Question> {
     match recorded.and_then(|asked| asked.answer) {
         Some(first) if first == answer => Ok(Question {
             answer: Some(answer),
-            ..question.clone()
+            ..Question::clone(question)
         }),
         Some(first) => {
             Err(task.wrong_state(format!("was already answered: {}", quoted(&first.text))))

@@ -2,7 +2,7 @@
 
 use super::AttemptDir;
 use super::files::existing;
-use crate::model::guards::acceptance::{AcceptanceStatus, Review};
+use crate::model::guards::acceptance::AcceptanceStatus;
 use crate::model::spec::TaskSpec;
 use crate::model::task::TaskStatus;
 use crate::model::view::{GateOutcome, GateView, TaskView};
@@ -14,9 +14,9 @@ pub fn add_checks(view: &mut TaskView, task: &TaskSpec, attempt: Option<&Attempt
         return;
     };
     let record = attempt.checks();
-    view.review = record.review.map(|review| Review {
-        result_path: existing(attempt.review_path()),
-        ..review
+    view.review = record.review.map(|mut review| {
+        review.result_path = existing(attempt.review_path());
+        Box::new(review)
     });
     // The outcome of a lone gate is that of its task.
     if task.gates().eq(&task.gate) && !task.gates().any(|gate| gate.allow_failure) {

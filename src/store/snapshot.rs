@@ -95,7 +95,7 @@ pub fn task_view(dir: &TaskDir, task: &TaskRecord, supervised: bool) -> TaskView
         }
         TaskState::Queued { .. } if let Some(question) = task.open_approval() => {
             view.status = TaskStatus::Blocked;
-            view.question = Some(question.clone());
+            view.question = Some(Box::new(question.clone()));
             view.needs_approval = true;
         }
         TaskState::Queued { .. } => {
@@ -173,7 +173,7 @@ fn add_live_state(view: &mut TaskView, attempt: &AttemptDir, task: &TaskRecord, 
                 view.waiting_for.clone_from(&state.waiting_for);
                 view.out_of_reach.clone_from(&state.out_of_reach);
             }
-            view.question = state.open_question().cloned();
+            view.question = state.open_question().cloned().map(Box::new);
             view.status = if view.question.is_some() {
                 TaskStatus::Blocked
             } else {

@@ -83,7 +83,7 @@ pub fn record_answer(
         let message = format!("task {} {complaint}", quoted(&task.spec.name));
         Ok(Err(Error::new(Code::WrongState, message)))
     };
-    let asked = task.approval.as_ref();
+    let asked = task.approval.as_deref();
     let Some(approval) = asked.filter(|approval| approval.question.id == *question) else {
         return refusal("no longer asks that; `status` shows what it would run now");
     };

@@ -202,29 +202,39 @@ impl RunLedger {
             self.dir.save(&self.run)?;
         }
         let first = self.tasks.len();
-        for task in batch.into_tasks() {
-            let index = self.tasks.len();
-            self.index_by_name.insert(task.spec.name.clone(), index);
-            self.settlements = self.settlements.max(task.settlement_number().unwrap_or(0));
-            if task.carried_from.is_none() {
-                self.spend(task.usage);
-            }
-            let checkout = self
-                .checkouts
-                .entry(task.spec.checkout.clone())
-                .or_default();
-            checkout.unsettled += usize::from(task.outcome().is_none());
-            if let Some(name) = task.spec.group() {
-                let group = self.groups.entry(name.to_owned()).or_default();
-                group.all.push(index);
-                group.unsettled += usize::from(task.outcome().is_none());
-            }
-            self.tasks.push(task);
-            self.remember_base(index);
+        if first == 0 {
+            // Copying the list would double the memory that a large run needs as it starts.
+            self.tasks = batch.into_tasks();
+        } else {
+            self.tasks.extend(batch.into_tasks());
+        }
+        for index in first..self.tasks.len() {
+            self.count_in(index);
         }
         Ok((first..self.tasks.len())
             .map(|index| self.job(index))
             .collect())
+    }
+
+    /// Adds a newly admitted task to the ledger's sums and indexes.
+    fn count_in(&mut self, index: TaskIndex) {
+        let task = &self.tasks[index];
+        self.index_by_name.insert(task.spec.name.clone(), index);
+        self.settlements = self.settlements.max(task.settlement_number().unwrap_or(0));
+        let checkout = self
+            .checkouts
+            .entry(task.spec.checkout.clone())
+            .or_default();
+        checkout.unsettled += usize::from(task.outcome().is_none());
+        if let Some(name) = task.spec.group() {
+            let group = self.groups.entry(name.to_owned()).or_default();
+            group.all.push(index);
+            group.unsettled += usize::from(task.outcome().is_none());
+        }
+        if task.carried_from.is_none() {
+            self.spend(task.usage);
+        }
+        self.remember_base(index);
     }
 
     fn job(&self, index: TaskIndex) -> Job {
@@ -351,7 +361,7 @@ impl RunLedger {
     }
 
     pub fn set_approval(&mut self, index: TaskIndex, approval: Approval) -> Result<()> {
-        self.tasks[index].approval = Some(approval);
+        self.tasks[index].approval = Some(Box::new(approval));
         self.save_task(index)
     }
 
