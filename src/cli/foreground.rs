@@ -11,7 +11,7 @@ use crate::model::pane::{Layout, MuxChoice};
 use crate::model::run::{FailOn, RunStatus};
 use crate::model::time::Millis;
 use crate::model::usage::Budget;
-use crate::model::view::RunView;
+use crate::model::view::{RunView, WaitReason};
 use crate::ops::Context;
 use crate::ops::land::{self, FollowUp};
 use crate::ops::launch::RunHandle;
@@ -198,6 +198,7 @@ fn supervise(handle: RunHandle, options: WaitOptions, out: Output) -> Result<Run
     let may_redraw = handle.run.landing.is_none();
     // The display reads the records like any other onlooker, so a slow terminal cannot hold the run up.
     let mut display = None;
+    let dir = handle.dir.clone();
     let supervised = handle.supervise(|| {
         announce();
         display = Some(std::thread::Builder::new().spawn(move || {
@@ -212,12 +213,14 @@ fn supervise(handle: RunHandle, options: WaitOptions, out: Output) -> Result<Run
     let display = display.transpose().during("start a thread")?;
     let followed = display.and_then(|display| display.join().ok());
     supervised?;
-    followed.unwrap_or_else(|| {
-        Err(Error::new(
+    let Some(reason) = followed else {
+        return Err(Error::new(
             Code::Io,
             "the run's progress could not be shown",
-        ))
-    })
+        ));
+    };
+    // The view of a large run takes megabytes. On this thread, it gets the memory that the supervisor has just freed.
+    wait::view_after(&dir, reason?)
 }
 
 /// Waits for a run that another process supervises, and for the landing that `--land` adds to it.
@@ -250,14 +253,16 @@ pub fn follow_to_completion(tracker: Tracker, options: WaitOptions, out: Output)
 
 fn follow(tracker: Tracker, options: WaitOptions, out: Output) -> Result<RunView> {
     let progress = ProgressDisplay::of_onlooker(out, &tracker.view);
-    display_run(tracker, options, &progress)
+    let dir = tracker.dir.clone();
+    let reason = display_run(tracker, options, &progress)?;
+    wait::view_after(&dir, reason)
 }
 
 fn display_run(
     tracker: Tracker,
     options: WaitOptions,
     progress: &ProgressDisplay,
-) -> Result<RunView> {
+) -> Result<Option<WaitReason>> {
     let options = WaitOptions {
         pace: progress.pace(),
         ..options

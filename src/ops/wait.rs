@@ -8,7 +8,7 @@ use crate::model::run::RunStatus;
 use crate::model::time::Millis;
 use crate::model::view::{RunView, WaitReason};
 use crate::process::watch::FolderWatch;
-use crate::store::Tracker;
+use crate::store::{RunDir, Tracker};
 
 /// A supervisor's death changes no file, so it is looked for this often.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,13 +27,13 @@ pub struct WaitOptions {
     pub pace: Option<Duration>,
 }
 
-/// Waits until the run settles or has a [`WaitReason`], and returns it as it then stands. After every look, `observe`
-/// gets the view and the new events.
+/// Waits until the run settles, or until there is a reason to return early, and gives that reason. After every look,
+/// `observe` gets the view and the new events. [`view_after`] gives the run as it then stands.
 pub fn wait(
     mut tracker: Tracker,
     options: WaitOptions,
     mut observe: impl FnMut(&RunView, &[Event]),
-) -> Result<RunView> {
+) -> Result<Option<WaitReason>> {
     // This refuses a run of the Pi extension, which we cannot follow.
     tracker.dir.load()?;
     let changes = FolderWatch::of(tracker.dir.path());
@@ -44,7 +44,7 @@ pub fn wait(
         let events = tracker.refresh()?;
         observe(&tracker.view, &events);
         if tracker.view.summary.status.is_settled() {
-            return up_to_date(tracker, None);
+            return Ok(None);
         }
         let left = match deadline {
             Some(deadline) => deadline.saturating_duration_since(Instant::now()),
@@ -54,8 +54,8 @@ pub fn wait(
             Some(WaitReason::Interrupted) if let Some(fault) = tracker.dir.fault() => {
                 return Err(fault);
             }
-            Some(reason) => return up_to_date(tracker, Some(reason)),
-            None if left.is_zero() => return up_to_date(tracker, Some(WaitReason::Timeout)),
+            Some(reason) => return Ok(Some(reason)),
+            None if left.is_zero() => return Ok(Some(WaitReason::Timeout)),
             None => {}
         }
         // With no task at work, the run may be about to end.
@@ -66,13 +66,10 @@ pub fn wait(
     }
 }
 
-/// Reads the run afresh. A tracker does not look at a settled task again, but its screen may have been saved
-/// since, or its worktree removed.
-fn up_to_date(tracker: Tracker, reason: Option<WaitReason>) -> Result<RunView> {
-    let dir = tracker.dir.clone();
-    // The view of a large run takes megabytes, so the old one goes first.
-    drop(tracker);
-    let view = Tracker::open(&dir)?.view;
+/// Reads the run afresh after a [`wait`] that gave `reason`. A tracker does not look at a settled task again, but its
+/// screen may have been saved since, or its worktree removed.
+pub fn view_after(dir: &RunDir, reason: Option<WaitReason>) -> Result<RunView> {
+    let view = Tracker::open(dir)?.view;
     Ok(RunView {
         wait_reason: reason.filter(|_| !view.summary.status.is_settled()),
         ..view

@@ -203,7 +203,8 @@ impl Toolset<'_> {
                 returns_on_stall,
                 ..WaitOptions::default()
             };
-            let run = wait::wait(Tracker::open(dir)?, options, |_, _| {})?;
+            let reason = wait::wait(Tracker::open(dir)?, options, |_, _| {})?;
+            let run = wait::view_after(dir, reason)?;
             let has_news = run.wait_reason != Some(WaitReason::Timeout);
             let is_time_up = time_left <= WAIT_SLICE;
             if has_news || is_time_up || (self.is_abandoned)() {
