@@ -131,7 +131,11 @@ impl RunView {
         let names = self.tasks.iter().map(|task| task.name.as_str());
         let guess = text::did_you_mean(wanted, names);
         let message = format!("run {run} has no task {}", text::quoted(wanted));
-        let hint = format!("{guess}`herdr-subagents status {run}` lists its tasks");
+        let mut hint = format!("{guess}`herdr-subagents status {run}` lists its tasks");
+        // After `run --land`, `last` is the landing, though the user is likely to mean the run.
+        if let (Some(_), Some(landed)) = (&self.landing, &self.summary.parent_run_id) {
+            hint += &format!("; it is the landing of run {}", landed.short());
+        }
         Err(Error::new(Code::UnknownTask, message).hint(hint))
     }
 }

@@ -60,6 +60,10 @@ fn one_command_takes_a_plain_task_file_to_a_checked_branch_and_leaves_the_users_
     assert_nothing_is_left(&sandbox);
 
     assert_eq!(sandbox.status()["parentRunId"], run["id"]);
+    assert_contains(
+        sandbox.refusal(&["logs", "last", "one"], 2, "unknown_task"),
+        &format!("it is the landing of run {}", &text(&run["id"])[..8]),
+    );
     let again = land(&sandbox, &[], 0);
     assert_eq!(
         of_branches(&again, "status"),
