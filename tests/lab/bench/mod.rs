@@ -101,6 +101,10 @@ impl Setup {
 }
 
 pub fn run(args: &Args) {
+    assert!(
+        args.runner.is_none() || args.names == [Benchmark::Runners],
+        "`--runner` goes only with the benchmark `runners`"
+    );
     let mut muxes = vec![Mux::Tmux, Mux::Headless];
     if has_real_herdr() {
         muxes.push(Mux::Herdr);
