@@ -38,6 +38,7 @@ impl Wrapper {
             let _ = self.supervisor.set_read_timeout(Some(HAND_OVER_TIMEOUT));
             let _ = std::io::copy(&mut self.supervisor, &mut std::io::sink());
         }
+        self.terminal.leave_pane();
     }
 
     /// An agent that was ended leaves its input box on the screen, as if it still listened. This puts
@@ -75,11 +76,15 @@ impl Wrapper {
         // The run's folder goes with `cleanup`, and so do its kept panes.
         while self.dir.path().exists() && (self.spec.keep_pane || self.terminal.is_focused()) {
             let wake = tokio::time::timeout(FOCUS_POLL, self.sources.wakes.recv()).await;
-            if let Ok(Some(
-                Wake::Dismissed | Wake::Signal(Signal::SIGHUP | Signal::SIGTERM | Signal::SIGINT),
-            )) = wake
-            {
-                return;
+            match wake {
+                Ok(Some(Wake::Signal(Signal::SIGHUP))) => {
+                    self.terminal.hung_up();
+                    return;
+                }
+                Ok(Some(Wake::Dismissed | Wake::Signal(Signal::SIGTERM | Signal::SIGINT))) => {
+                    return;
+                }
+                _ => {}
             }
         }
     }

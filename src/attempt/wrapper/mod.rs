@@ -164,7 +164,6 @@ fn serve(welcome: &Welcome, supervisor: UnixStream, replies: BufReader<UnixStrea
         wrapper.worktree_use = None;
         wrapper.ports = None;
         wrapper.leave(lock, ending?).await;
-        let _ = crate::mux::connect(&welcome.pane.server).leave(&welcome.pane);
         Ok(())
     })
 }

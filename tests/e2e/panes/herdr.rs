@@ -1,6 +1,8 @@
 //! Herdr's tabs, sidebar and faults.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::net::UnixListener;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -270,4 +272,29 @@ fn a_multiplexer_that_hangs_is_an_error_and_cannot_block_a_cancel() {
         "no answer",
     );
     process::send(herdr.pid(), Signal::SIGCONT);
+}
+
+/// Herdr answers nobody while it waits for the processes of a pane that it is closing.
+#[test]
+fn a_wrapper_makes_no_call_once_its_pane_is_hung_up() {
+    let mut sandbox = Sandbox::new();
+    let herdr = sandbox.enter_herdr();
+    sandbox.model.script("KEPT", [Step::report("ok", "ok")]);
+    let tasks = sandbox.tasks(json!({ "agent": "explorer", "prompt": "KEPT" }));
+    sandbox.json(&["run", &tasks, "--keep-panes"], 0);
+    wait_until("the wrapper's last report of its state", || {
+        let panes = herdr.panes();
+        let is_at_rest = |pane: &Value| matches!(text(&pane["agent_status"]), "idle" | "done");
+        panes.iter().any(is_at_rest)
+    });
+
+    let moved_socket = herdr.socket().with_extension("moved");
+    fs::rename(herdr.socket(), &moved_socket).unwrap();
+    let silent_server = UnixListener::bind(herdr.socket()).unwrap();
+    silent_server.set_nonblocking(true).unwrap();
+    process::send(sandbox.wrappers()[0].pid, Signal::SIGHUP);
+    wait_until("the wrapper to exit", || sandbox.wrappers().is_empty());
+    fs::rename(&moved_socket, herdr.socket()).unwrap();
+
+    assert!(silent_server.accept().is_err(), "the wrapper called Herdr");
 }

@@ -336,6 +336,20 @@ impl Terminal {
         }
     }
 
+    /// The wrapper's last act: closes its pane if that would not close by itself.
+    ///
+    /// A pane that is being closed is left alone. Herdr answers no call until the processes of such a pane have gone,
+    /// so a call from here would freeze it until it killed us, half a second later.
+    pub fn leave_pane(&self) {
+        // A terminal that was hung up has no modes. That may show before the signal does.
+        let is_hung_up = termios::tcgetattr(&self.device).is_err();
+        if let TerminalPlace::Pane(pane) = &self.place
+            && !is_hung_up
+        {
+            let _ = mux::connect(&pane.server).leave(pane);
+        }
+    }
+
     /// Call once the child's processes are gone. Shows the last of their output, forgets their status,
     /// and undoes the raw mode that a killed child leaves behind.
     pub fn restore(&mut self) {
