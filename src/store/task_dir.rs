@@ -83,11 +83,16 @@ impl TaskDir {
 
     /// Like [`Self::load`], for a view: it refuses no record and changes nothing.
     pub(super) fn load_to_show(&self) -> Result<TaskRecord> {
-        let mut record: TaskRecord = files::require_json(&self.record_path())?;
+        let mut record = self.load_as_stored()?;
         if let Some(relocation) = Provenance::of(&self.run()).relocation() {
             relocation.apply_to_task(&mut record.spec);
         }
         Ok(record)
+    }
+
+    /// For a reader that needs none of the record's paths. Resolving them may start Git for a run of an earlier release.
+    pub(super) fn load_as_stored(&self) -> Result<TaskRecord> {
+        files::require_json(&self.record_path())
     }
 
     pub fn create(&self, record: &TaskRecord) -> Result<()> {

@@ -24,7 +24,7 @@ impl RunDir {
             return total;
         }
         let dirs = self.task_dirs().ok()?;
-        let tasks = dirs.iter().filter_map(|dir| dir.load_to_show().ok());
+        let tasks = dirs.iter().filter_map(|dir| dir.load_as_stored().ok());
         Usage::total(tasks.map(|task| own_usage(&task)))
     }
 }

@@ -67,10 +67,16 @@ fn history_gives_each_run_its_own_cost_with_or_without_a_saved_total() {
         );
     };
     check();
+
+    // A run of the first release has neither its total nor the mark that spares a question to Git.
     for run in [&run, &retry] {
-        fs::remove_file(Path::new(text(&run["recordDirectory"])).join("usage.json")).unwrap();
+        let folder = Path::new(text(&run["recordDirectory"]));
+        fs::remove_file(folder.join("usage.json")).unwrap();
+        fs::remove_dir(folder.join(".git")).unwrap();
     }
+    sandbox.install_script("git", r#"touch "$TEST_ROOT/git-ran""#);
     check();
+    assert!(!sandbox.root().join("git-ran").exists());
 }
 
 #[test]
