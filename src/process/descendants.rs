@@ -49,6 +49,13 @@ impl Descendants {
         self.processes.iter().any(|known| known.pid == pid)
     }
 
+    /// The pids that an [`update`](Self::update) must be shown besides the new ones: the remembered processes, and
+    /// whatever has the number of a remembered session.
+    pub fn pids_of_interest(&self) -> impl Iterator<Item = u32> {
+        let processes = self.processes.iter().map(|known| known.pid);
+        processes.chain(self.sessions.keys().copied())
+    }
+
     /// The living processes in `table` that are remembered or are in a remembered session.
     pub fn find<'t>(&self, table: &'t [ProcessRow]) -> Vec<&'t ProcessRow> {
         table
