@@ -1,8 +1,10 @@
-//! What `scripts/soak`, `demo`, `picture`, `bench` and `check-install` run, each in one of the tests' sandboxes.
+//! What `scripts/soak`, `demo`, `picture`, `bench`, `order-functions` and `check-install` run, each in one of the tests'
+//! sandboxes.
 
 mod bench;
 mod demo;
 mod environment;
+mod function_order;
 mod installed;
 mod interrupt;
 mod soak;
@@ -25,6 +27,11 @@ enum Lab {
     #[command(bin_name = "scripts/bench")]
     Bench(bench::Args),
     Installed(installed::Args),
+    FunctionOrder(function_order::Args),
+    /// Do the runs that `function-order` traces
+    Workload {
+        name: function_order::Workload,
+    },
 }
 
 /// Like a test, each of these panics when something that it relies on goes wrong.
@@ -38,6 +45,8 @@ fn main() -> ExitCode {
         Lab::Picture(args) => demo::picture::draw(&args),
         Lab::Bench(args) => bench::run(&args),
         Lab::Installed(args) => installed::check(&args),
+        Lab::FunctionOrder(args) => function_order::write(&args),
+        Lab::Workload { name } => name.run(),
     }
     if passed {
         ExitCode::SUCCESS
