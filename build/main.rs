@@ -44,7 +44,7 @@ fn links_with(argument: &str, out_dir: &Path) -> Result<bool, Box<dyn Error>> {
     rustc.arg(&source).arg("--out-dir").arg(out_dir);
     rustc.arg("--target").arg(env::var("TARGET")?);
     rustc.arg(format!("-Clink-arg={argument}"));
-    // These two are how the user chooses a linker.
+    // A user chooses a linker through flags or by name, and the trial must use the same one.
     rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split_terminator('\x1f'));
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

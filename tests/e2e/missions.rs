@@ -181,8 +181,9 @@ fn lock_missions(sandbox: &Sandbox) -> File {
     lock
 }
 
-/// Starts a run of the mission `m` whose agent works between the commands `before` and `after`.
-fn start_spending(sandbox: &Sandbox) -> Running {
+/// Starts a run of the mission `m`, and lets its agent work while the missions are locked. Returns the run, which
+/// waits in the command `after`, and the lock.
+fn spend_while_locked(sandbox: &Sandbox) -> (Running, File) {
     let report = Step::report("ok", "ok").input_tokens(1000);
     sandbox.model.script("SPEND", [report]);
     let tasks = json!([
@@ -192,16 +193,16 @@ fn start_spending(sandbox: &Sandbox) -> Running {
     ]);
     let run = sandbox.start(tasks, &["--mission", "m"]);
     sandbox.wait_until_begun("before");
-    run
+    let lock = lock_missions(sandbox);
+    sandbox.release("before");
+    sandbox.wait_until_begun("after");
+    (run, lock)
 }
 
 #[test]
 fn a_run_goes_on_while_its_mission_is_locked_and_is_counted_afterwards() {
     let sandbox = Sandbox::new();
-    let run = start_spending(&sandbox);
-    let lock = lock_missions(&sandbox);
-    sandbox.release("before");
-    sandbox.wait_until_begun("after");
+    let (run, lock) = spend_while_locked(&sandbox);
 
     drop(lock);
     sandbox.release("after");
@@ -214,10 +215,7 @@ fn a_run_goes_on_while_its_mission_is_locked_and_is_counted_afterwards() {
 #[test]
 fn ctrl_c_ends_a_run_whose_mission_stays_locked() {
     let sandbox = Sandbox::new();
-    let run = start_spending(&sandbox);
-    let _lock = lock_missions(&sandbox);
-    sandbox.release("before");
-    sandbox.wait_until_begun("after");
+    let (run, _lock) = spend_while_locked(&sandbox);
 
     let ended = run.signal(Signal::SIGINT).exits(130);
     assert_contains(ended.stderr, "does not count all that this run used");

@@ -112,9 +112,8 @@ fn functions_of(subcommand: &str, traces: &[String]) -> BTreeSet<String> {
     let command = format!("/herdr-subagents {subcommand} ");
     let mut functions = BTreeSet::new();
     for trace in traces {
-        let mut commands = trace.lines().filter(|line| line.starts_with("cmd:"));
-        let program = commands.next().and_then(|line| line.split_once('/'));
-        if program.is_some_and(|(_, rest)| rest.contains(&command)) {
+        let command_line = trace.lines().find(|line| line.starts_with("cmd:"));
+        if command_line.is_some_and(|line| line.contains(&command)) {
             functions.extend(trace.lines().filter_map(function_in).filter_map(pattern));
         }
     }

@@ -68,7 +68,7 @@ fn history_gives_each_run_its_own_cost_with_or_without_a_saved_total() {
     };
     check();
 
-    // A run of the first release has neither its total nor the mark that spares a question to Git.
+    // A run of the first release has no saved total, and no `.git` folder to mark it as the user's own.
     for run in [&run, &retry] {
         let folder = Path::new(text(&run["recordDirectory"]));
         fs::remove_file(folder.join("usage.json")).unwrap();

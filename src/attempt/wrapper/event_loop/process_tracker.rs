@@ -15,7 +15,7 @@ use crate::store::AttemptDir;
 /// scans starts short at those moments and then triples, so that an idle child costs next to nothing.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// The child counts as quiet once the pause has grown to this, about four seconds after it last started something.
+/// The child counts as quiet once the pause has grown to this, about four seconds after its start or last tool call.
 const QUIET_PAUSE: Duration = Duration::from_secs(5);
 
 /// Keeps the attempt's record of [`Descendants`] up to date.

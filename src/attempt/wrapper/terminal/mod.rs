@@ -341,7 +341,7 @@ impl Terminal {
     /// A pane that is being closed is left alone. Herdr answers no call until the processes of such a pane have gone,
     /// so a call from here would freeze it until it killed us, half a second later.
     pub fn leave_pane(&self) {
-        // A terminal that was hung up has no modes. That may show before the signal does.
+        // Reading a terminal's settings fails once its pane is closed, which may be before we have handled SIGHUP.
         let is_hung_up = termios::tcgetattr(&self.device).is_err();
         if let TerminalPlace::Pane(pane) = &self.place
             && !is_hung_up
