@@ -83,9 +83,9 @@ impl Child {
     }
 }
 
-/// An agent runs a call whose hook was killed. So when the attempt's processes are told to end, this one stays for the
+/// An agent goes on if its hook was killed. So when the attempt's processes are told to end, this one stays for the
 /// moment that it needs to refuse.
-fn outlast_termination() {
+pub(super) fn outlast_termination() {
     let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     let _ = signals.thread_block();
 }

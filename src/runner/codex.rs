@@ -36,6 +36,9 @@ const SANDBOX_FLAGS: [&str; 4] = [
 const SANDBOX_KEYS: [&str; 2] = ["sandbox_mode", "default_permissions"];
 /// macOS lets no process in a sandbox enter a second one.
 const SANDBOXES_NEST: bool = !cfg!(target_os = "macos");
+/// Codex is ended before it has saved the reply to its report, and a later conversation shows that call as aborted.
+const ABOUT_EARLIER_REPORTS: &str =
+    "An earlier subagent_report may show as aborted although it was received. ";
 
 /// One of the hooks that we ask Codex to call.
 struct CodexHook {
@@ -95,6 +98,11 @@ impl Runner for Codex<'_> {
         user_args::conflict_in_codex(&UserArgs::new(self.args))
     }
 
+    /// A hook that asks it to stop only replaces the tool's result.
+    fn goes_on_after_its_report(&self) -> bool {
+        true
+    }
+
     fn wake_method(&self, idle: IdleAgent<'_>) -> Option<WakeMethod> {
         // After Esc, Codex leaves its queue alone until someone has typed.
         if idle.was_interrupted {
@@ -146,11 +154,13 @@ impl Runner for Codex<'_> {
         configure_hooks(&mut codex);
         configure_guards(&mut codex, spec);
         codex.arg("--");
+        let mut opening = "";
         if let Some(id) = continued_session {
             codex.arg(id);
+            opening = ABOUT_EARLIER_REPORTS;
         }
         codex.arg(format!(
-            "Do the task in the developer message that follows. It is also in {}",
+            "{opening}Do the task in the developer message that follows. It is also in {}",
             dir.prompt_path().display()
         ));
         Ok(codex)
@@ -434,6 +444,8 @@ mod tests {
         let codex = attempt.invocation();
         assert_eq!(codex.args[0], "fork");
         assert_eq!(codex.value_of("--"), Some("new"));
+        let prompt = codex.args.last().unwrap().to_string_lossy();
+        assert!(prompt.starts_with(ABOUT_EARLIER_REPORTS), "{prompt}");
     }
 
     #[test]

@@ -102,6 +102,11 @@ pub trait Runner: RunnerFacts {
         false
     }
 
+    /// True if nothing but its end keeps the agent from a further request to its model, once it has reported.
+    fn goes_on_after_its_report(&self) -> bool {
+        false
+    }
+
     /// If `launcher` is a script that does nothing but start the agent's real program, returns that program.
     fn program_behind(&self, _launcher: &Path) -> Option<PathBuf> {
         None

@@ -44,7 +44,8 @@ macro_rules! rows {
                 is_reopened_for_a_person,
                 fails_with_the_providers_error,
                 goes_on_after_a_crash_and_is_cancelled_with_all_that_it_started,
-                obeys_tool_rules_and_a_token_limit
+                obeys_tool_rules_and_a_token_limit,
+                asks_its_model_nothing_after_its_report
             }
             tests! { particulars: $($particular),* }
         })+

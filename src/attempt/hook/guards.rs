@@ -15,7 +15,8 @@ const LONGEST_TRANSCRIPT_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for one that has no call.
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(150);
 const TRANSCRIPT_POLL: Duration = Duration::from_millis(5);
-/// Codex goes on to its model whatever a hook replies, so the hook holds it back while the wrapper ends it.
+/// Codex and Copilot go on to their model whatever a hook replies, so the hook holds them back while the wrapper
+/// ends them.
 const TIME_TO_BE_ENDED: Duration = Duration::from_secs(1);
 /// Codex's own way to ask. It opens a dialog of which no hook tells.
 const CODEX_ASKING_TOOL: &str = "request_user_input";

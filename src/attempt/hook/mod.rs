@@ -5,9 +5,11 @@ mod guards;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use nix::unistd::getppid;
 use serde_json::Value;
 
 use super::child::Child;
+use super::requests::outlast_termination;
 use crate::model::error::{Code, Error, Result};
 use crate::model::mail::{AgentEvent, Message, SteerMode};
 use crate::process::watch::FolderWatch;
@@ -15,13 +17,13 @@ use crate::runner::hooks::{self, Hook, PromptSource, SubagentStep};
 use crate::runner::{Runner, Style};
 use crate::store::files;
 
-/// How long to wait for our tool server to start, or for the wrapper to decide on a reminder. It is
-/// well within a hook's own timeout.
+/// How long to wait for our tool server to start, or for the wrapper to decide on a reminder or to end the
+/// agent. It is well within a hook's own timeout.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// How long a Claude Code that never confirms our tools is given to take in their list.
 const TOOL_LIST_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
-const START_UP_POLL: Duration = Duration::from_millis(3);
+const SHORT_POLL: Duration = Duration::from_millis(3);
 const NOT_YOURS_TO_REPORT: &str = "Only the agent that started you can report on its task. Give what you found as \
     your final answer, and it will reach that agent.";
 
@@ -85,7 +87,7 @@ impl Child {
                 return Ok(self.check_tool_call(event));
             }
             Hook::ToolsFinished | Hook::Requesting if self.has_reported() => {
-                self.post(AgentEvent::TurnEnded)?;
+                self.end_turn_after_report()?;
                 return Ok(Some(hooks::end_turn("Reported")));
             }
             Hook::ToolsFinished => {
@@ -122,6 +124,22 @@ impl Child {
             }
         }
         Ok(context.map(|text| hooks::add_context(event, &text)))
+    }
+
+    /// Tells the wrapper that it may end the agent. An agent that would go back to its model meanwhile is kept
+    /// waiting for this hook until it is gone.
+    fn end_turn_after_report(&self) -> Result<()> {
+        let goes_on = self
+            .runner()
+            .is_some_and(|runner| runner.goes_on_after_its_report());
+        if !goes_on {
+            return self.post(AgentEvent::TurnEnded);
+        }
+        let agent = getppid();
+        outlast_termination();
+        self.post(AgentEvent::TurnEnded)?;
+        poll_until(LONGEST_WAIT, || getppid() != agent);
+        Ok(())
     }
 
     fn on_prompt(&self, event: &Value) -> Result<Option<Value>> {
@@ -217,10 +235,10 @@ impl Child {
     /// Claude Code takes in a list of tools some moments after it was sent. A hook that runs beside this
     /// one calls [`hooks::CONFIRMING_TOOL`] once it has, but an older version may not wait to do so.
     fn wait_for_our_tools(&self) {
-        wait_for_file(&self.dir.tools_ready_path(), LONGEST_WAIT);
+        poll_until(LONGEST_WAIT, || self.dir.tools_ready_path().exists());
         let runner = self.spec.task.agent().map(|agent| &agent.runner);
         if runner.is_some_and(hooks::confirms_our_tools) {
-            wait_for_file(&self.dir.tools_confirmed_path(), TOOL_LIST_LAG);
+            poll_until(TOOL_LIST_LAG, || self.dir.tools_confirmed_path().exists());
         }
     }
 
@@ -288,10 +306,10 @@ fn read_event(input: &[u8]) -> Result<Value> {
 }
 
 /// Gives up after `longest`. Such a wait is usually over sooner than a file watcher could be shut down.
-fn wait_for_file(path: &Path, longest: Duration) {
+fn poll_until(longest: Duration, is_done: impl Fn() -> bool) {
     let started = Instant::now();
-    while !path.exists() && started.elapsed() < longest {
-        std::thread::sleep(START_UP_POLL);
+    while !is_done() && started.elapsed() < longest {
+        std::thread::sleep(SHORT_POLL);
     }
 }
 

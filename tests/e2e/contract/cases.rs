@@ -314,3 +314,25 @@ pub fn obeys_tool_rules_and_a_token_limit(row: &Row) {
     assert_eq!(sandbox.model.requests("MARK").len(), 3);
     assert!(!sandbox.project.join("denied.txt").exists());
 }
+
+pub fn asks_its_model_nothing_after_its_report(row: &Row) {
+    let sandbox = Sandbox::with_agents(true);
+    let latch = Latch::new();
+    let report = Step::report("ok", "ok").held(&latch);
+    sandbox.model.script("MARK", [report]);
+    let run = sandbox.start(row.task("MARK", json!({})), &[]);
+    sandbox.wait_for_request("MARK", 1);
+
+    // On a busy machine the wrapper is slow to end an agent that has reported.
+    let wrapper = sandbox.wrappers()[0].pid;
+    process::send(wrapper, Signal::SIGSTOP);
+    latch.release();
+    // The test cannot wait for the report, since an agent may block on the terminal that nobody reads meanwhile.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    process::send(wrapper, Signal::SIGCONT);
+
+    let task = run.finish().exits(0).json()["tasks"][0].take();
+    assert_eq!(sandbox.model.all_requests().len(), 1);
+    assert_eq!(task["usage"]["inputTokens"], 100);
+    sandbox.assert_no_children();
+}
