@@ -9,12 +9,16 @@ use crate::support::{assert_contains, text, wait_until};
 
 const RUNNERS: [&str; 3] = ["pi", "claude", "codex"];
 
-/// Claude Code may run the probe unasked, so that only the sandbox is in its way.
+/// Claude Code may run the probe unasked, so that only the sandbox is in its way. Codex expects to write in /tmp, as
+/// it does by default.
 fn with_probing_agents() -> Sandbox {
     let sandbox = Sandbox::with_agents(true);
     install_probe(&sandbox);
     let settings = r#"{"permissions": {"allow": ["Bash"]}}"#;
     sandbox.write_home(".claude/settings.json", settings);
+    let config = sandbox.read(sandbox.home.join(".codex/config.toml"));
+    let config = config.replace("exclude_slash_tmp = true\n", "");
+    sandbox.write_home(".codex/config.toml", config);
     sandbox
 }
 

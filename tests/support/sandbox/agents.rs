@@ -53,8 +53,11 @@ impl Sandbox {
         } else {
             String::new()
         };
+        // Codex makes and removes placeholders in each folder that its commands may write in, under a lock in
+        // $TMPDIR. The tests share /tmp and not that lock, so one Codex could make another's command fail.
         let config = format!(
             "model = \"main\"\nmodel_provider = \"scripted\"\ncheck_for_update_on_startup = false\n[analytics]\nenabled = false\n\
+         [sandbox_workspace_write]\nexclude_slash_tmp = true\n\
          [features]\nplugins = false\n[model_providers.scripted]\nname = \"scripted\"\nbase_url = \"{url}/v1\"\n\
          env_key = \"SCRIPTED_KEY\"\nrequest_max_retries = 0\nstream_max_retries = 0\n{trust}\n"
         );
