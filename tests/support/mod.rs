@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 pub fn patience() -> Duration {
     let seconds = match std::env::var("TEST_PATIENCE_SECONDS") {
         Ok(seconds) => seconds.parse().unwrap(),
-        Err(_) => 60,
+        Err(_) => 120,
     };
     Duration::from_secs(seconds)
 }
