@@ -83,8 +83,8 @@ impl Child {
     }
 }
 
-/// An agent goes on if its hook was killed. So when the attempt's processes are told to end, this one stays for the
-/// moment that it needs to refuse.
+/// An agent goes on if its hook was killed. So when the attempt's processes are told to end, this one ignores
+/// that, and stays until it has replied.
 pub(super) fn outlast_termination() {
     let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     let _ = signals.thread_block();

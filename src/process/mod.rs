@@ -6,6 +6,7 @@ pub mod descendants;
 pub mod environment;
 pub mod lock;
 pub mod pid_snapshot;
+pub mod poll;
 pub mod program_status;
 pub mod pty;
 pub mod sweep;

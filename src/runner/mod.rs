@@ -102,7 +102,7 @@ pub trait Runner: RunnerFacts {
         false
     }
 
-    /// True if nothing but its end keeps the agent from a further request to its model, once it has reported.
+    /// True if the agent would send its model another request after its report, whatever our hook replies.
     fn goes_on_after_its_report(&self) -> bool {
         false
     }

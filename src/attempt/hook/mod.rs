@@ -12,6 +12,7 @@ use super::child::Child;
 use super::requests::outlast_termination;
 use crate::model::error::{Code, Error, Result};
 use crate::model::mail::{AgentEvent, Message, SteerMode};
+use crate::process::poll;
 use crate::process::watch::FolderWatch;
 use crate::runner::hooks::{self, Hook, PromptSource, SubagentStep};
 use crate::runner::{Runner, Style};
@@ -23,6 +24,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// How long a Claude Code that never confirms our tools is given to take in their list.
 const TOOL_LIST_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
+/// For waits that are usually over sooner than a file watcher could be shut down.
 const SHORT_POLL: Duration = Duration::from_millis(3);
 const NOT_YOURS_TO_REPORT: &str = "Only the agent that started you can report on its task. Give what you found as \
     your final answer, and it will reach that agent.";
@@ -138,7 +140,8 @@ impl Child {
         let agent = getppid();
         outlast_termination();
         self.post(AgentEvent::TurnEnded)?;
-        poll_until(LONGEST_WAIT, || getppid() != agent);
+        // A process gets another parent when its own has exited.
+        poll::until(LONGEST_WAIT, SHORT_POLL, || getppid() != agent);
         Ok(())
     }
 
@@ -235,10 +238,12 @@ impl Child {
     /// Claude Code takes in a list of tools some moments after it was sent. A hook that runs beside this
     /// one calls [`hooks::CONFIRMING_TOOL`] once it has, but an older version may not wait to do so.
     fn wait_for_our_tools(&self) {
-        poll_until(LONGEST_WAIT, || self.dir.tools_ready_path().exists());
+        let are_ready = || self.dir.tools_ready_path().exists();
+        poll::until(LONGEST_WAIT, SHORT_POLL, are_ready);
         let runner = self.spec.task.agent().map(|agent| &agent.runner);
         if runner.is_some_and(hooks::confirms_our_tools) {
-            poll_until(TOOL_LIST_LAG, || self.dir.tools_confirmed_path().exists());
+            let are_confirmed = || self.dir.tools_confirmed_path().exists();
+            poll::until(TOOL_LIST_LAG, SHORT_POLL, are_confirmed);
         }
     }
 
@@ -303,14 +308,6 @@ fn read_event(input: &[u8]) -> Result<Value> {
         )
     })?;
     Ok(Value::Object(event))
-}
-
-/// Gives up after `longest`. Such a wait is usually over sooner than a file watcher could be shut down.
-fn poll_until(longest: Duration, is_done: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !is_done() && started.elapsed() < longest {
-        std::thread::sleep(SHORT_POLL);
-    }
 }
 
 fn read_or_empty(path: &Path) -> Result<String> {

@@ -1,12 +1,13 @@
 //! Gemini CLI's hooks, which are those of Claude Code under other names, with a few differences.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::session;
 use crate::model::mail::AgentEvent;
+use crate::process::poll;
 use crate::runner::hooks::{self, HookTranslation, MESSAGE_PREFIX};
 use crate::runner::transcript::text_of;
 use crate::store::AttemptDir;
@@ -82,12 +83,14 @@ pub fn translate_hook(mut event: Value, dir: &AttemptDir) -> HookTranslation {
 /// Gemini sends its first prompt without waiting for its import, or for its dialog on trust. Returns
 /// its transcript once it has both the task and our tools, or else what is missing.
 fn begin(event: &Value, dir: &AttemptDir) -> Result<PathBuf, &'static str> {
-    let has_tools = || dir.tools_ready_path().exists().then_some(());
-    wait_for(LONGEST_WAIT_FOR_TOOLS, has_tools).ok_or(NO_TOOLS)?;
+    let has_tools = || dir.tools_ready_path().exists();
+    if !poll::until(LONGEST_WAIT_FOR_TOOLS, POLL, has_tools) {
+        return Err(NO_TOOLS);
+    }
     let named = text_of(&event["transcript_path"]);
     let id = text_of(&event["session_id"]);
     let imported = || session::imported_transcript(Path::new(&named), &id);
-    wait_for(LONGEST_WAIT_FOR_IMPORT, imported).ok_or(NO_IMPORT)
+    poll::until_found(LONGEST_WAIT_FOR_IMPORT, POLL, imported).ok_or(NO_IMPORT)
 }
 
 fn hold_back(obstacle: &str) -> HookTranslation {
@@ -96,17 +99,6 @@ fn hold_back(obstacle: &str) -> HookTranslation {
         news: vec![AgentEvent::Dialog { title }],
         event: None,
         reply: Some(hooks::drop_prompt(obstacle)),
-    }
-}
-
-fn wait_for<T>(longest: Duration, look: impl Fn() -> Option<T>) -> Option<T> {
-    let started = Instant::now();
-    loop {
-        let found = look();
-        if found.is_some() || started.elapsed() > longest {
-            return found;
-        }
-        std::thread::sleep(POLL);
     }
 }
 

@@ -1,11 +1,12 @@
 //! Types in the child's terminal, for an agent that can be woken in no other way.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::emulator::Emulator;
 use super::pump::Pump;
 use crate::model::pane::Pane;
 use crate::mux;
+use crate::process::poll;
 
 /// An input box is among this many of the screen's last lines with text.
 const BOTTOM_LINES: usize = 8;
@@ -26,10 +27,14 @@ impl Keyboard {
     /// draft nor answers a dialog. It blocks, and an error says why nothing was sent.
     pub fn send_line(&self, line: &str, empty_input: &str) -> Result<(), &'static str> {
         let is_empty = || self.screen().is_some_and(|it| ends_near(&it, empty_input));
-        wait_until(is_empty).ok_or("its input box is not empty")?;
+        if !poll::until(LONGEST_WAIT, PAUSE, is_empty) {
+            return Err("its input box is not empty");
+        }
         // Left to guess where a paste ends, a busy agent would take the Enter for a part of it.
         self.send(&format!("{PASTE_START}{line}{PASTE_END}"));
-        wait_until(|| !is_empty()).ok_or("its terminal takes no keys")?;
+        if !poll::until(LONGEST_WAIT, PAUSE, || !is_empty()) {
+            return Err("its terminal takes no keys");
+        }
         std::thread::sleep(PAUSE);
         self.send("\r");
         Ok(())
@@ -57,17 +62,6 @@ impl Keyboard {
 fn ends_near(screen: &str, words: &str) -> bool {
     let lines = screen.lines().rev().filter(|line| !line.trim().is_empty());
     lines.take(BOTTOM_LINES).any(|line| line.contains(words))
-}
-
-fn wait_until(is_so: impl Fn() -> bool) -> Option<()> {
-    let started = Instant::now();
-    while !is_so() {
-        if started.elapsed() > LONGEST_WAIT {
-            return None;
-        }
-        std::thread::sleep(PAUSE);
-    }
-    Some(())
 }
 
 #[cfg(test)]
